@@ -1,0 +1,78 @@
+//! The interpreter of fused expressions: a node at a time, over a block of elements.
+
+use std::ops::Range;
+
+use twinsor_core::Result;
+use twinsor_core::backend::Call;
+use twinsor_core::expr::{NodeId, Rule};
+use twinsor_core::op::{Fused, Map};
+
+use crate::value::Value;
+use crate::{functions, memory, parallel};
+
+pub fn map(op: &Map, call: &Call<'_>) -> Result<()> {
+    parallel::for_each(op.outputs[0].layout.numel(), 1, |block| {
+        let nodes = evaluate(&op.values, call, std::slice::from_ref(&block), &[])?;
+        op.outputs.iter().zip(&op.values.expr.roots).try_for_each(|(output, &root)| {
+            memory::store(call, output, block.start, &nodes[usize::from(root)])
+        })
+    })
+}
+
+/// The values of the one root of `fused` at `positions`, where its product has the values given.
+pub fn evaluate_root(
+    fused: &Fused,
+    call: &Call<'_>,
+    positions: &[Range<usize>],
+    product: &[Value],
+) -> Result<Vec<Value>> {
+    Ok(evaluate(fused, call, positions, product)?.swap_remove(fused.expr.roots[0].into()))
+}
+
+/// The values of every node.
+fn evaluate(
+    fused: &Fused,
+    call: &Call<'_>,
+    positions: &[Range<usize>],
+    product: &[Value],
+) -> Result<Vec<Vec<Value>>> {
+    let count = positions.iter().map(Range::len).sum();
+    let mut nodes: Vec<Vec<Value>> = Vec::with_capacity(fused.expr.nodes.len());
+    for node in &fused.expr.nodes {
+        let of = |id: NodeId| &nodes[usize::from(id)];
+        let mut values: Vec<Value> = match node.rule {
+            Rule::Input(input) => {
+                let input = &fused.inputs[usize::from(input)];
+                let addresses = memory::addresses(&input.layout, positions.iter().cloned());
+                match input.slot {
+                    Some(slot) => memory::load_at(call.buffer(slot), input.dtype, &addresses)?,
+                    None => addresses.into_iter().map(|address| (address as i64).into()).collect(),
+                }
+            }
+            Rule::Scalar(scalar) => vec![fused.scalars[usize::from(scalar)].into(); count],
+            Rule::Product => product.to_vec(),
+            Rule::Cast(x) => {
+                of(x).iter().map(|v| v.convert(fused.expr.dtype(x), node.dtype)).collect()
+            }
+            Rule::Unary(function, x) => {
+                of(x).iter().copied().map(functions::unary(function, fused.expr.dtype(x))).collect()
+            }
+            Rule::Binary(function, [a, b]) => {
+                let function = functions::binary(function, fused.expr.dtype(a));
+                of(a).iter().zip(of(b)).map(|(&a, &b)| function(a, b)).collect()
+            }
+            Rule::Select([condition, a, b]) => {
+                (0..count).map(|i| of(if of(condition)[i].is_true() { a } else { b })[i]).collect()
+            }
+            Rule::Philox(words) => (0..count)
+                .map(|i| {
+                    let [counter @ .., key_0, key_1] = words.map(|id| of(id)[i].integer() as u32);
+                    i64::from(functions::philox(counter, [key_0, key_1])[0]).into()
+                })
+                .collect(),
+        };
+        values.iter_mut().for_each(|value| *value = value.narrow(node.dtype));
+        nodes.push(values);
+    }
+    Ok(nodes)
+}

@@ -1,0 +1,111 @@
+//! The reference backend of Twinsor, and the device that is always there.
+//!
+//! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
+//!
+//! It is written to be plainly right rather than fast: every value is an f64 or an i64 from its
+//! load to its rounding, sums are kept in f64, and there is no `unsafe`. Ops run before they
+//! return.
+
+mod elementwise;
+mod functions;
+mod indexing;
+mod lanes;
+mod matmul;
+mod memory;
+mod parallel;
+mod reduce;
+mod value;
+
+use twinsor_core::backend::{
+    Backend, Call, Elementwise, Indexing, Layers, Outcome, Products, Reductions,
+};
+use twinsor_core::device::{DeviceInfo, DeviceKind};
+use twinsor_core::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort};
+use twinsor_core::{DType, Result};
+
+/// The host's processor, without a driver.
+pub struct Cpu {
+    info: DeviceInfo,
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        let mut info = DeviceInfo::default();
+        info.spec = "cpu".into();
+        info.backend = "cpu";
+        info.platform = "Rust".into();
+        info.name = "built-in CPU".into();
+        info.vendor = "Twinsor".into();
+        info.driver = concat!("Twinsor ", env!("CARGO_PKG_VERSION")).into();
+        info.kind = DeviceKind::Cpu;
+        info.largest_buffer = memory::LARGEST_BUFFER;
+        info.unified_memory = true;
+        info.compute_units = u32::try_from(parallel::threads()).ok();
+        info.max_group_size = 1;
+        info.max_group_shape = [1; 3];
+        info.dtypes = DType::ALL.to_vec();
+        Self { info }
+    }
+}
+
+impl Backend for Cpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn max_operands(&self) -> usize {
+        12
+    }
+}
+
+/// Runs an op as one launch.
+fn launch<T>(run: fn(&T, &Call<'_>) -> Result<()>, op: &T, call: &Call<'_>) -> Result<()> {
+    call.counters().launched();
+    run(op, call)
+}
+
+impl Elementwise for Cpu {
+    fn map(&self, op: &Map, call: &Call<'_>) -> Result<()> {
+        launch(elementwise::map, op, call)
+    }
+}
+
+impl Reductions for Cpu {
+    fn reduce(&self, op: &Reduce, call: &Call<'_>) -> Result<()> {
+        launch(reduce::reduce, op, call)
+    }
+
+    fn scan(&self, op: &Scan, call: &Call<'_>) -> Result<()> {
+        launch(lanes::scan, op, call)
+    }
+
+    fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()> {
+        launch(lanes::sort, op, call)
+    }
+}
+
+impl Indexing for Cpu {
+    fn gather(&self, op: &Gather, call: &Call<'_>) -> Result<()> {
+        launch(indexing::gather, op, call)
+    }
+
+    fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()> {
+        launch(indexing::scatter, op, call)
+    }
+}
+
+impl Products for Cpu {
+    fn matmul(&self, op: &Matmul, call: &Call<'_>) -> Result<()> {
+        launch(matmul::matmul, op, call)
+    }
+}
+
+impl Layers for Cpu {
+    fn softmax(&self, op: &Softmax, call: &Call<'_>) -> Result<Outcome> {
+        launch(lanes::softmax, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn normalize(&self, op: &Normalize, call: &Call<'_>) -> Result<Outcome> {
+        launch(lanes::normalize, op, call).map(|()| Outcome::Enqueued)
+    }
+}

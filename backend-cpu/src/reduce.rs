@@ -1,0 +1,49 @@
+//! Reductions.
+
+use twinsor_core::Result;
+use twinsor_core::backend::Call;
+use twinsor_core::op::{Reduce, Reduction};
+
+use crate::elementwise::evaluate_root;
+use crate::lanes::order;
+use crate::value::Value;
+use crate::{functions, memory, parallel};
+
+/// A value, and for argmax and argmin the position that it stands at.
+type Candidate = (Value, usize);
+
+pub fn reduce(op: &Reduce, call: &Call<'_>) -> Result<()> {
+    let dtype = op.values.expr.dtype(op.values.expr.roots[0]);
+    let outputs = op.output.layout.numel();
+    let length = op.shape.iter().product::<usize>() / outputs;
+    let is_nan = |value: Value| dtype.is_float() && value.real().is_nan();
+    let merge = |best: Candidate, next: Candidate| match op.reduction {
+        Reduction::Fold(fold) => (functions::binary(fold.function(), dtype)(best.0, next.0), 0),
+        _ if is_nan(best.0) => best,
+        _ if is_nan(next.0) => next,
+        Reduction::ArgMax if order(next.0, best.0, dtype).is_gt() => next,
+        Reduction::ArgMin if order(next.0, best.0, dtype).is_lt() => next,
+        _ => best,
+    };
+
+    parallel::for_each(outputs, length, |rows| {
+        // Short rows come many to a block. A long one is reduced block by block, and then once
+        // more, which keeps even an f64 sum accurate.
+        let mut results = vec![None; rows.len()];
+        for part in parallel::blocks(0..length, parallel::BLOCK) {
+            let of_row = |row| row * length + part.start..row * length + part.end;
+            let positions: Vec<_> = rows.clone().map(of_row).collect();
+            let values = evaluate_root(&op.values, call, &positions, &[])?;
+            for (result, values) in results.iter_mut().zip(values.chunks(part.len())) {
+                let partial = values.iter().copied().zip(part.clone()).reduce(merge);
+                *result = result.iter().copied().chain(partial).reduce(merge);
+            }
+        }
+        let answer = |(value, position): Candidate| match op.reduction {
+            Reduction::Fold(_) => value,
+            Reduction::ArgMax | Reduction::ArgMin => (position as i64).into(),
+        };
+        let answers: Vec<_> = results.into_iter().flatten().map(answer).collect();
+        memory::store(call, &op.output, rows.start, &answers)
+    })
+}

@@ -1,0 +1,1 @@
+//! Internal to Twinsor: the wgpu backend.

@@ -1,0 +1,2 @@
+//! The twinsor command.
+fn main() {}

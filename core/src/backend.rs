@@ -1,0 +1,162 @@
+//! The op traits: all that a backend has to implement.
+//!
+//! A backend is one in-order queue that any thread may use. Work takes effect in the order that
+//! the calls return, so a buffer can be handed out again as soon as its last op is enqueued.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::device::{Counters, DeviceInfo, Options, Platform, RawDevice, Storage};
+use crate::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Slot, Softmax, Sort};
+use crate::{Result, error};
+
+/// A way to find and open devices.
+pub trait Provider: Sync {
+    /// What a device spec calls it.
+    fn name(&self) -> &'static str;
+
+    /// What is installed, which stays the same for the life of the process. Devices are numbered
+    /// through all the platforms, and each one's spec is the provider's name, a colon and its number.
+    fn platforms(&self) -> &[Platform];
+
+    /// What to tell a user who has no device, and what to install.
+    fn advice(&self) -> &'static str;
+
+    /// A new queue on the device of that number. Queues on one device share compiled programs.
+    fn open(&self, number: usize, options: &Options) -> Result<Box<dyn Backend>>;
+}
+
+/// A device, as the core sees it.
+pub trait Backend: Memory + Elementwise + Reductions + Indexing + Products + Layers + Any {
+    /// What the device is and has.
+    fn info(&self) -> &DeviceInfo;
+
+    /// The most operands that the core may give one op, counting an expression's inputs: from 6 to
+    /// 12. A backend that binds scratch buffers beside them leaves room for those.
+    fn max_operands(&self) -> usize;
+}
+
+/// Buffers, transfers and the queue. Sizes and offsets count bytes, and no size is 0.
+pub trait Memory: Send + Sync {
+    /// A buffer with any contents. `bytes` is a multiple of [`Buffer::GRAIN`], and at most the
+    /// device's largest buffer.
+    fn allocate(&self, bytes: usize) -> Result<Buffer>;
+
+    /// Overwrites the start of `buffer`, after the work enqueued so far. Bytes after those, up to
+    /// the next multiple of 4, may change too.
+    fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()>;
+
+    /// Waits for the work enqueued so far, and reads from `buffer`.
+    fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()>;
+
+    /// Makes the work enqueued so far start.
+    fn flush(&self) -> Result<()>;
+
+    /// Waits for the work enqueued so far.
+    fn synchronize(&self) -> Result<()>;
+}
+
+/// Fused expressions.
+pub trait Elementwise {
+    /// Enqueues a [`Map`].
+    fn map(&self, op: &Map, call: &Call<'_>) -> Result<()>;
+}
+
+/// Ops that combine or order the values along an axis.
+pub trait Reductions {
+    /// Enqueues a [`Reduce`].
+    fn reduce(&self, op: &Reduce, call: &Call<'_>) -> Result<()>;
+    /// Enqueues a [`Scan`].
+    fn scan(&self, op: &Scan, call: &Call<'_>) -> Result<()>;
+    /// Enqueues a [`Sort`].
+    fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()>;
+}
+
+/// Ops whose addresses come from data.
+pub trait Indexing {
+    /// Enqueues a [`Gather`].
+    fn gather(&self, op: &Gather, call: &Call<'_>) -> Result<()>;
+    /// Enqueues a [`Scatter`].
+    fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()>;
+}
+
+/// Sums of products, with an epilogue.
+pub trait Products {
+    /// Enqueues a [`Matmul`].
+    fn matmul(&self, op: &Matmul, call: &Call<'_>) -> Result<()>;
+}
+
+/// Optional ops. A backend may decline any call, and the core then composes the op.
+pub trait Layers {
+    /// Enqueues a [`Softmax`].
+    fn softmax(&self, _op: &Softmax, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`Normalize`].
+    fn normalize(&self, _op: &Normalize, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+}
+
+/// What a backend did with an optional op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Outcome {
+    /// It is in the queue.
+    Enqueued,
+    /// Nothing: there is no kernel for it.
+    Declined,
+}
+
+/// Device memory, of a type that only its backend knows.
+pub struct Buffer {
+    handle: Box<dyn Any + Send + Sync>,
+    bytes: usize,
+}
+
+impl Buffer {
+    /// Every buffer from the pool is a whole number of these bytes long.
+    pub const GRAIN: usize = 256;
+
+    /// Wraps a backend's handle to `bytes` of memory.
+    pub fn new(handle: impl Any + Send + Sync, bytes: usize) -> Self {
+        Self { handle: Box::new(handle), bytes }
+    }
+
+    /// The buffer's size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The backend's handle.
+    ///
+    /// # Errors
+    /// If another backend made the buffer.
+    pub fn handle<T: Any>(&self) -> Result<&T> {
+        self.handle.downcast_ref().ok_or_else(|| error!(Device, "a buffer is on another backend"))
+    }
+}
+
+/// What an op runs with: its buffers, and the device's pool and counters.
+pub struct Call<'a> {
+    pub(crate) device: &'a RawDevice,
+    pub(crate) storages: &'a [Arc<Storage>],
+}
+
+impl Call<'_> {
+    /// The buffer in `slot`.
+    pub fn buffer(&self, slot: Slot) -> &Buffer {
+        self.storages[slot].buffer()
+    }
+
+    /// Memory with any contents, to be held until the last launch that uses it is enqueued.
+    pub fn scratch(&self, bytes: usize) -> Result<Arc<Storage>> {
+        self.device.allocate(bytes)
+    }
+
+    /// Where launches and compiles are counted.
+    pub fn counters(&self) -> &Counters {
+        self.device.counters()
+    }
+}

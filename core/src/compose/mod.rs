@@ -1,0 +1,8 @@
+//! The optional ops, built from required ones.
+//!
+//! These run wherever a backend declines an op. They keep a new backend small, and they give each
+//! tuned kernel a different algorithm to be checked against.
+
+mod rows;
+
+pub(crate) use self::rows::{normalize, softmax};

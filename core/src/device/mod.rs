@@ -1,0 +1,214 @@
+//! A backend with its pool and counters, and the one function that every op passes through:
+//! [`RawDevice::execute`].
+
+mod faults;
+mod info;
+mod options;
+mod pool;
+mod stats;
+mod storage;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use self::faults::{Doubts, Ledger};
+pub use self::info::{DeviceInfo, DeviceKind, Platform};
+pub use self::options::{KernelFamily, Options};
+use self::pool::Pool;
+pub use self::stats::{Counters, Stats};
+pub use self::storage::Storage;
+use crate::backend::{Backend, Call, Outcome};
+use crate::op::{Op, Operand};
+use crate::{DType, Error, Result, compose, ensure, lock};
+
+/// The buffers that an op is run with, by slot.
+pub type Storages = smallvec::SmallVec<[Arc<Storage>; 6]>;
+
+/// A device without the public API. Clones are the same device, and only they compare equal.
+#[derive(Clone)]
+pub struct RawDevice(Arc<Shared>);
+
+struct Shared {
+    // Buffers are released before the backend that made them.
+    pool: Mutex<Pool>,
+    ledger: Mutex<Ledger>,
+    backend: Box<dyn Backend>,
+    options: Options,
+    counters: Counters,
+}
+
+impl RawDevice {
+    /// A device of its own on `backend`.
+    pub fn new(backend: Box<dyn Backend>, options: Options) -> Self {
+        let pool = Mutex::new(Pool::new(backend.info().largest_buffer, options.memory_limit));
+        let (ledger, counters) = Default::default();
+        Self(Arc::new(Shared { pool, ledger, backend, options, counters }))
+    }
+
+    /// The backend. Ops go through [`execute`](Self::execute), never straight to it.
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    /// What the device is and has.
+    pub fn info(&self) -> &DeviceInfo {
+        self.backend().info()
+    }
+
+    /// The settings that it was made with.
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// What it has done, and what it holds.
+    pub fn stats(&self) -> Stats {
+        self.counters().stats(lock(&self.0.pool).usage())
+    }
+
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.0.counters
+    }
+
+    /// Refuses a dtype that the device lacks.
+    pub fn require(&self, dtype: DType) -> Result<()> {
+        ensure!(self.info().dtypes.contains(&dtype), Unsupported, "{self} has no {dtype}");
+        Ok(())
+    }
+
+    /// Refuses a tensor of `bytes` that the device could never hold.
+    pub fn admit(&self, bytes: usize) -> Result<()> {
+        lock(&self.0.pool).admit(bytes)
+    }
+
+    /// Gives the pool's idle buffers back to the driver.
+    pub fn release_idle(&self) {
+        lock(&self.0.pool).shrink_to(0);
+    }
+
+    /// Memory for `bytes`, with any contents.
+    pub fn allocate(&self, bytes: usize) -> Result<Arc<Storage>> {
+        if bytes == 0 {
+            return Ok(Storage::empty());
+        }
+        let buffer = lock(&self.0.pool).take(bytes, self.backend())?;
+        let storage = Storage::new(buffer, Some(self.clone()));
+        if self.options().poison {
+            self.backend().write(storage.buffer(), &vec![0xFF; storage.buffer().bytes()])?;
+        }
+        Ok(storage)
+    }
+
+    /// New memory that holds `bytes`.
+    pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Storage>> {
+        let storage = self.allocate(bytes.len())?;
+        if !bytes.is_empty() {
+            self.retrying(|| self.backend().write(storage.buffer(), bytes))?;
+            self.counters().uploaded(bytes.len());
+        }
+        Ok(storage)
+    }
+
+    /// Reads from `storage`, unless its contents depend on an index out of range.
+    pub fn download(&self, storage: &Storage, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        self.verify(storage)?;
+        if !bytes.is_empty() {
+            self.retrying(|| self.backend().read(storage.buffer(), offset, bytes))?;
+            self.counters().downloaded(bytes.len());
+        }
+        Ok(())
+    }
+
+    /// Waits, if it has to, to learn whether `storage` depends on an index out of range.
+    pub fn verify(&self, storage: &Storage) -> Result<()> {
+        let mut open = Doubts::default();
+        open.absorb(&lock(&storage.doubts))?;
+        if !open.is_empty() {
+            lock(&self.0.ledger).settle(self.backend())?;
+        }
+        Doubts::default().absorb(&open)
+    }
+
+    /// Enqueues `op`. Every op on every device passes through here.
+    pub fn execute(&self, op: &Op, storages: &[Arc<Storage>]) -> Result<()> {
+        let mut doubts = Doubts::default();
+        for storage in storages {
+            doubts.absorb(&lock(&storage.doubts))?;
+        }
+        self.retrying(|| self.dispatch(op, &Call { device: self, storages }))?;
+        if !doubts.is_empty() {
+            for output in op.outputs() {
+                *lock(&storages[output.slot].doubts) = doubts.clone();
+            }
+        }
+        Ok(())
+    }
+
+    /// Executes the op that `build` makes around a fault word. If the op sets the word, what
+    /// depends on its output fails with `error`; with no error, its indices are trusted.
+    pub(crate) fn execute_indexed(
+        &self,
+        mut storages: Storages,
+        error: Option<Error>,
+        build: impl FnOnce(Operand) -> Op,
+    ) -> Result<()> {
+        let mut ledger = lock(&self.0.ledger);
+        let (fault, doubts) = ledger.take_word(self.backend(), storages.len(), error)?;
+        storages.push(ledger.storage(self.backend())?);
+        let op = build(fault);
+        for output in op.outputs() {
+            lock(&storages[output.slot].doubts).absorb(&doubts)?;
+        }
+        self.execute(&op, &storages)
+    }
+
+    fn dispatch(&self, op: &Op, call: &Call<'_>) -> Result<()> {
+        let backend = self.backend();
+        match op {
+            Op::Map(op) => backend.map(op, call),
+            Op::Reduce(op) => backend.reduce(op, call),
+            Op::Scan(op) => backend.scan(op, call),
+            Op::Sort(op) => backend.sort(op, call),
+            Op::Gather(op) => backend.gather(op, call),
+            Op::Scatter(op) => backend.scatter(op, call),
+            Op::Matmul(op) => backend.matmul(op, call),
+            Op::Softmax(op) => or_else(backend.softmax(op, call), || compose::softmax(op, call)),
+            Op::Normalize(op) => {
+                or_else(backend.normalize(op, call), || compose::normalize(op, call))
+            }
+        }
+    }
+
+    /// Drivers that allocate lazily run out of memory at a launch or a transfer. Those get a second
+    /// try with the idle buffers released.
+    fn retrying(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        match work() {
+            Err(Error::OutOfMemory(_)) if self.stats().bytes_idle > 0 => {
+                self.release_idle();
+                self.backend().synchronize()?;
+                work()
+            }
+            result => result,
+        }
+    }
+}
+
+fn or_else(outcome: Result<Outcome>, compose: impl FnOnce() -> Result<()>) -> Result<()> {
+    match outcome? {
+        Outcome::Enqueued => Ok(()),
+        Outcome::Declined => compose(),
+    }
+}
+
+impl PartialEq for RawDevice {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for RawDevice {}
+
+impl fmt::Display for RawDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.info().spec, self.info().name)
+    }
+}

@@ -1,0 +1,33 @@
+//! The settings that are fixed when a device is made.
+
+/// Which kernels a device runs. All give the same answers, within rounding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum KernelFamily {
+    /// The fastest for the device.
+    #[default]
+    Auto,
+    /// Those shaped for the device, without any vendor's own instructions.
+    Portable,
+    /// Those shaped for a GPU, even on a CPU device, where they are slow. This is for testing them.
+    Gpu,
+}
+
+/// The settings that are fixed when a device is made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Whether elementwise ops wait to be run together.
+    pub fusion: bool,
+    /// Which kernels run.
+    pub kernels: KernelFamily,
+    /// The most bytes that the device may hold, idle buffers included.
+    pub memory_limit: Option<usize>,
+    /// Whether every buffer is filled with `0xFF` bytes before it is handed out.
+    pub poison: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { fusion: true, kernels: KernelFamily::Auto, memory_limit: None, poison: false }
+    }
+}

@@ -1,0 +1,181 @@
+//! The buffer pool, which serves every backend.
+//!
+//! Asking a driver for a buffer costs as much as fifteen launches, so buffers are kept and reused.
+//! Sizes are rounded up to one of eight classes per power of two, which wastes an eighth at most.
+//! Before the pool grows, it releases the buffers that have been idle longest until the idle ones
+//! take no more than the tensors ever took at once: a loop of steady shapes allocates nothing, and
+//! one of ever new shapes does not pile up memory.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::backend::{Buffer, Memory};
+use crate::{Error, Result, bail};
+
+/// Idle buffers up to this total are never worth releasing.
+const SMALL_RESERVE: usize = 16 << 20;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Usage {
+    pub in_use: usize,
+    pub peak: usize,
+    pub idle: usize,
+    pub allocations: u64,
+}
+
+pub(super) struct Pool {
+    /// By size, then in the order of their return. No queue is left empty when the pool grows.
+    idle: BTreeMap<usize, VecDeque<(u64, Buffer)>>,
+    returns: u64,
+    usage: Usage,
+    largest_buffer: usize,
+    limit: usize,
+}
+
+impl Pool {
+    pub fn new(largest_buffer: u64, limit: Option<usize>) -> Self {
+        let largest = usize::try_from(largest_buffer).unwrap_or(usize::MAX).min(isize::MAX as _);
+        Self {
+            idle: BTreeMap::new(),
+            returns: 0,
+            usage: Usage::default(),
+            largest_buffer: largest - largest % Buffer::GRAIN,
+            limit: limit.unwrap_or(usize::MAX),
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// Refuses a size that could not be served even with nothing else held.
+    pub fn admit(&self, bytes: usize) -> Result<()> {
+        let (largest, limit) = (self.largest_buffer, self.limit);
+        if bytes > largest {
+            bail!(OutOfMemory, "{bytes} bytes pass the device's largest buffer, {largest} bytes");
+        }
+        if bytes > limit {
+            bail!(OutOfMemory, "{bytes} bytes pass the device's memory limit, {limit} bytes");
+        }
+        Ok(())
+    }
+
+    /// A buffer of at least `bytes`.
+    pub fn take(&mut self, bytes: usize, memory: &dyn Memory) -> Result<Buffer> {
+        self.admit(bytes)?;
+        let size = size_class(bytes).min(self.largest_buffer);
+        let buffer = match self.idle.get_mut(&size).and_then(VecDeque::pop_back) {
+            Some((_, buffer)) => {
+                self.usage.idle -= size;
+                buffer
+            }
+            None => self.grow(size, memory)?,
+        };
+        self.usage.in_use += size;
+        self.usage.peak = self.usage.peak.max(self.usage.in_use);
+        Ok(buffer)
+    }
+
+    pub fn give_back(&mut self, buffer: Buffer) {
+        self.usage.in_use -= buffer.bytes();
+        self.usage.idle += buffer.bytes();
+        self.returns += 1;
+        self.idle.entry(buffer.bytes()).or_default().push_back((self.returns, buffer));
+    }
+
+    /// Releases the buffers that have been idle longest, until the rest take at most `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        while self.usage.idle > bytes {
+            let queues = self.idle.values_mut().filter(|queue| !queue.is_empty());
+            let oldest = queues.min_by_key(|queue| queue[0].0).and_then(VecDeque::pop_front);
+            let Some((_, buffer)) = oldest else { break };
+            self.usage.idle -= buffer.bytes();
+        }
+        self.idle.retain(|_, queue| !queue.is_empty());
+    }
+
+    fn grow(&mut self, size: usize, memory: &dyn Memory) -> Result<Buffer> {
+        let (held, limit) = (self.usage.in_use, self.limit);
+        let Some(room) = limit.checked_sub(held + size) else {
+            bail!(OutOfMemory, "{size} bytes asked and {held} held pass the memory limit, {limit}");
+        };
+        self.shrink_to(room.min(self.usage.peak.max(SMALL_RESERVE)));
+        let mut allocated = memory.allocate(size);
+        if let Err(Error::OutOfMemory(_)) = allocated {
+            self.shrink_to(0);
+            memory.synchronize()?;
+            allocated = memory.allocate(size);
+        }
+        if let Err(Error::OutOfMemory(cause)) = allocated {
+            bail!(OutOfMemory, "{size} bytes asked with {held} held: {}", cause.message());
+        }
+        self.usage.allocations += u64::from(allocated.is_ok());
+        allocated
+    }
+}
+
+fn size_class(bytes: usize) -> usize {
+    let bytes = bytes.max(1);
+    bytes.next_multiple_of(((1 << bytes.ilog2()) / 8).max(Buffer::GRAIN))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Endless;
+
+    impl Memory for Endless {
+        fn allocate(&self, bytes: usize) -> Result<Buffer> {
+            Ok(Buffer::new((), bytes))
+        }
+        fn write(&self, _: &Buffer, _: &[u8]) -> Result<()> {
+            bail!(Driver, "the pool moves no data")
+        }
+        fn read(&self, _: &Buffer, _: usize, _: &mut [u8]) -> Result<()> {
+            bail!(Driver, "the pool moves no data")
+        }
+        fn flush(&self) -> Result<()> {
+            Ok(())
+        }
+        fn synchronize(&self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_class_wastes_an_eighth_at_most() {
+        for bytes in (2048..1 << 22).step_by(997) {
+            assert!((bytes..=bytes + bytes / 8).contains(&size_class(bytes)), "{bytes}");
+        }
+    }
+
+    #[test]
+    fn a_near_size_reuses_the_buffer() {
+        let mut pool = Pool::new(1 << 30, None);
+        for bytes in [100_000, 99_000, 104_000] {
+            let buffer = pool.take(bytes, &Endless).unwrap();
+            pool.give_back(buffer);
+        }
+        assert_eq!(pool.usage().allocations, 1);
+    }
+
+    #[test]
+    fn ever_new_sizes_do_not_pile_up() {
+        let mut pool = Pool::new(1 << 40, None);
+        for megabytes in 1..1000 {
+            let buffer = pool.take(megabytes << 20, &Endless).unwrap();
+            pool.give_back(buffer);
+        }
+        assert!(pool.usage().idle <= 2 * pool.usage().peak);
+    }
+
+    #[test]
+    fn idle_buffers_make_room_under_the_limit() {
+        let mut pool = Pool::new(1 << 30, Some(4096));
+        let first = pool.take(3072, &Endless).unwrap();
+        assert!(matches!(pool.take(2048, &Endless), Err(Error::OutOfMemory(_))));
+        pool.give_back(first);
+        let _second = pool.take(2048, &Endless).unwrap();
+        assert_eq!((pool.usage().in_use, pool.usage().idle), (2048, 0));
+    }
+}

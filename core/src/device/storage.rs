@@ -1,0 +1,59 @@
+//! A buffer on loan from the pool, with what the core has to know about its contents.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use super::RawDevice;
+use super::faults::Doubts;
+use crate::backend::Buffer;
+use crate::lock;
+use crate::raw::Pending;
+
+/// A buffer that goes back to its pool when it is dropped.
+pub struct Storage {
+    buffer: Buffer,
+    /// `None` for a buffer that no pool lent.
+    lender: Option<RawDevice>,
+    /// The index checks that the contents depend on.
+    pub(super) doubts: Mutex<Doubts>,
+    /// Pending values that will read the contents, and must do so before those change.
+    readers: Mutex<Vec<Weak<Pending>>>,
+}
+
+impl Storage {
+    pub(super) fn new(buffer: Buffer, lender: Option<RawDevice>) -> Arc<Self> {
+        Arc::new(Self { buffer, lender, doubts: Mutex::default(), readers: Mutex::default() })
+    }
+
+    /// What an empty tensor stands on. No op is ever run with it.
+    pub(crate) fn empty() -> Arc<Self> {
+        Self::new(Buffer::new((), 0), None)
+    }
+
+    /// The memory.
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    pub(crate) fn add_reader(&self, reader: &Arc<Pending>) {
+        let mut readers = lock(&self.readers);
+        if readers.len() == readers.capacity() {
+            readers.retain(|reader| reader.upgrade().is_some_and(|reader| reader.is_waiting()));
+            let live = readers.len();
+            readers.reserve(live);
+        }
+        readers.push(Arc::downgrade(reader));
+    }
+
+    pub(crate) fn readers(&self) -> Vec<Arc<Pending>> {
+        lock(&self.readers).iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Some(device) = &self.lender {
+            let buffer = std::mem::replace(&mut self.buffer, Buffer::new((), 0));
+            lock(&device.0.pool).give_back(buffer);
+        }
+    }
+}

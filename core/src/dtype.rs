@@ -1,0 +1,192 @@
+//! Element types, the arithmetic that each is computed in, and the promotion rules.
+
+use std::fmt;
+
+/// The type of a tensor's elements.
+///
+/// `F16` and `BF16` work on every device: they are stored in 16 bits, computed in f32 and rounded
+/// after each op. `I64` and `F64` need a device that has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// `bool`, stored as one byte.
+    Bool,
+    /// `u8`.
+    U8,
+    /// `i8`.
+    I8,
+    /// `i32`.
+    I32,
+    /// `u32`.
+    U32,
+    /// `i64`.
+    I64,
+    /// IEEE half precision.
+    F16,
+    /// The upper half of an `f32`.
+    BF16,
+    /// `f32`.
+    F32,
+    /// `f64`.
+    F64,
+}
+
+impl DType {
+    /// Every dtype of this release.
+    pub const ALL: &'static [Self] = {
+        use DType::*;
+        &[Bool, U8, I8, I32, U32, I64, F16, BF16, F32, F64]
+    };
+
+    /// The name in lower case, such as `"bf16"`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Bool => "bool",
+            Self::U8 => "u8",
+            Self::I8 => "i8",
+            Self::I32 => "i32",
+            Self::U32 => "u32",
+            Self::I64 => "i64",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+
+    /// The bits that one element takes in memory.
+    pub const fn bits(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 8,
+            Self::F16 | Self::BF16 => 16,
+            Self::I32 | Self::U32 | Self::F32 => 32,
+            Self::I64 | Self::F64 => 64,
+        }
+    }
+
+    /// Whether this is a floating-point type.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
+    /// Whether this is an integer type. `Bool` is not.
+    pub const fn is_integer(self) -> bool {
+        matches!(self, Self::U8 | Self::I8 | Self::I32 | Self::U32 | Self::I64)
+    }
+
+    /// The dtype that an op on tensors of these two dtypes computes in.
+    ///
+    /// The rules are PyTorch's; `U32` with a signed integer gives `I64`.
+    pub fn promote(self, other: Self) -> Self {
+        use DType::*;
+        match (self, other) {
+            _ if self == other => self,
+            (Bool, wider) | (wider, Bool) => wider,
+            (float, integer) | (integer, float) if float.is_float() && !integer.is_float() => float,
+            (F16, BF16) | (BF16, F16) => F32,
+            (U8, I8) | (I8, U8) => I32,
+            (U32, I8 | I32) | (I8 | I32, U32) => I64,
+            _ if self.bits() > other.bits() => self,
+            _ => other,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The type that a value has between its load and its store.
+///
+/// A narrow dtype is held in a wider one, and every result is brought back into the dtype's own
+/// set of values: integers wrap, floats round to nearest even, and a bool is 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arith {
+    /// Holds bool, u8, i8 and i32.
+    I32,
+    /// Holds u32.
+    U32,
+    /// Holds i64.
+    I64,
+    /// Holds f16, bf16 and f32.
+    F32,
+    /// Holds f64.
+    F64,
+}
+
+impl Arith {
+    /// The type that `dtype` is computed in.
+    pub const fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool | DType::U8 | DType::I8 | DType::I32 => Self::I32,
+            DType::U32 => Self::U32,
+            DType::I64 => Self::I64,
+            DType::F16 | DType::BF16 | DType::F32 => Self::F32,
+            DType::F64 => Self::F64,
+        }
+    }
+
+    /// The dtype that has exactly this type's values.
+    pub const fn dtype(self) -> DType {
+        match self {
+            Self::I32 => DType::I32,
+            Self::U32 => DType::U32,
+            Self::I64 => DType::I64,
+            Self::F32 => DType::F32,
+            Self::F64 => DType::F64,
+        }
+    }
+}
+
+/// The bytes that `count` consecutive elements take.
+pub const fn byte_len(dtype: DType, count: usize) -> usize {
+    count.saturating_mul(dtype.bits() / 8)
+}
+
+/// The dtype of a sum or product of `dtype` values: bool and 8-bit integers give i32.
+pub const fn summed(dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { widened(dtype) }
+}
+
+/// The dtype of a real-valued function of `dtype` values: bool and integers give f32.
+pub const fn floating(dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { DType::F32 }
+}
+
+/// The dtype that `dtype` is computed in.
+pub const fn widened(dtype: DType) -> DType {
+    Arith::of(dtype).dtype()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DType::{self, *};
+
+    #[test]
+    fn promotion_is_symmetric() {
+        for &a in DType::ALL {
+            for &b in DType::ALL {
+                assert_eq!(a.promote(b), b.promote(a), "{a} with {b}");
+            }
+        }
+    }
+
+    #[test]
+    fn promotion_follows_the_table() {
+        for (a, b, promoted) in [
+            (Bool, U8, U8),
+            (U8, I8, I32),
+            (U8, U32, U32),
+            (I8, U32, I64),
+            (I32, U32, I64),
+            (U32, I64, I64),
+            (I64, F16, F16),
+            (F16, BF16, F32),
+            (BF16, F64, F64),
+        ] {
+            assert_eq!(a.promote(b), promoted, "{a} with {b}");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The Rust types that a tensor's elements are read and written as.
+
+use std::fmt::Debug;
+
+use half::{bf16, f16};
+
+use crate::{DType, Scalar};
+
+/// A Rust type with a [`DType`]: `bool`, `u8`, `i8`, `i32`, `u32`, `i64`, `f16`, `bf16`, `f32` or
+/// `f64`. The trait is sealed.
+pub trait Element: Stored + Debug + PartialEq + Send + Sync {
+    /// The dtype of a tensor made from this type.
+    const DTYPE: DType;
+}
+
+/// How an element stands in memory. Unnameable outside this crate, which seals [`Element`].
+pub trait Stored: bytemuck::NoUninit + Into<Scalar> {
+    /// The same bytes, as a type for which any bytes are valid.
+    type Bits: bytemuck::Pod;
+
+    fn from_stored(bits: Vec<Self::Bits>) -> Vec<Self>;
+}
+
+impl Element for bool {
+    const DTYPE: DType = DType::Bool;
+}
+
+impl Stored for bool {
+    type Bits = u8;
+
+    fn from_stored(bits: Vec<u8>) -> Vec<Self> {
+        bits.into_iter().map(|byte| byte != 0).collect()
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty => $dtype:ident),*) => {$(
+        impl Element for $number {
+            const DTYPE: DType = DType::$dtype;
+        }
+
+        impl Stored for $number {
+            type Bits = Self;
+
+            fn from_stored(bits: Vec<Self>) -> Vec<Self> {
+                bits
+            }
+        }
+    )*};
+}
+
+numbers!(u8 => U8, i8 => I8, i32 => I32, u32 => U32, i64 => I64);
+numbers!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);

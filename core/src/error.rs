@@ -1,0 +1,139 @@
+//! The one error type. Errors are made with [`error!`](crate::error!), [`bail!`](crate::bail) and
+//! [`ensure!`](crate::ensure), which stamp them with the current [`Site`].
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use crate::Site;
+
+/// The result of anything in Twinsor that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The variant says what kind of fault it was; its text says what happened,
+/// and where:
+///
+/// ```text
+/// matmul: inner sizes differ: [32, 768] x [512, 10] (at src/main.rs:41)
+/// ```
+///
+/// `Debug` prints the same text, so an error returned from `main` reads well.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Shapes that do not go together, or one that is too large.
+    #[error("{0}")]
+    Shape(ErrorDetails),
+    /// An axis that the tensor does not have, or one named twice.
+    #[error("{0}")]
+    Axis(ErrorDetails),
+    /// A dtype that the op does not take, or a scalar that does not fit one.
+    #[error("{0}")]
+    DType(ErrorDetails),
+    /// An index out of range.
+    #[error("{0}")]
+    Index(ErrorDetails),
+    /// Any other argument that makes no sense.
+    #[error("{0}")]
+    Argument(ErrorDetails),
+    /// A device that cannot be found, or tensors on different devices.
+    #[error("{0}")]
+    Device(ErrorDetails),
+    /// Something valid that this device cannot do, such as f64 arithmetic.
+    #[error("{0}")]
+    Unsupported(ErrorDetails),
+    /// More memory than the device has, or than its limit allows.
+    #[error("{0}")]
+    OutOfMemory(ErrorDetails),
+    /// A driver refused or failed a build, a launch or a transfer.
+    #[error("{0}")]
+    Driver(ErrorDetails),
+    /// A file that cannot be read or written.
+    #[error("{0}")]
+    Io(ErrorDetails),
+    /// A file whose contents are not what they should be.
+    #[error("{0}")]
+    Format(ErrorDetails),
+}
+
+impl Error {
+    /// The parts of the error's text.
+    pub fn details(&self) -> &ErrorDetails {
+        use Error::*;
+        let (Shape(details) | Axis(details) | DType(details) | Index(details) | Argument(details)
+        | Device(details) | Unsupported(details) | OutOfMemory(details) | Driver(details)
+        | Io(details) | Format(details)) = self;
+        details
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What happened, in which op, called from where.
+#[derive(Clone, Debug)]
+pub struct ErrorDetails(Arc<(String, Option<Site>)>);
+
+impl ErrorDetails {
+    /// What happened, without the op and the line.
+    pub fn message(&self) -> &str {
+        &self.0.0
+    }
+
+    /// The name of the function that the user called.
+    pub fn op(&self) -> Option<&'static str> {
+        self.0.1.map(|site| site.op)
+    }
+
+    /// Where the user called it.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.1.map(|site| site.location)
+    }
+}
+
+impl fmt::Display for ErrorDetails {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            (message, Some(Site { op, location })) => {
+                write!(f, "{op}: {message} (at {}:{})", location.file(), location.line())
+            }
+            (message, None) => f.write_str(message),
+        }
+    }
+}
+
+/// `message`, stamped with the call in progress.
+#[cold]
+pub fn details(message: fmt::Arguments<'_>) -> ErrorDetails {
+    ErrorDetails(Arc::new((message.to_string(), Site::current())))
+}
+
+/// An [`Error`] of the given variant, with a formatted message.
+#[macro_export]
+macro_rules! error {
+    ($variant:ident, $($message:tt)+) => {
+        $crate::Error::$variant($crate::error::details(format_args!($($message)+)))
+    };
+}
+
+/// Returns an [`error!`](crate::error!).
+#[macro_export]
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error!($($error)+))
+    };
+}
+
+/// Returns an [`error!`](crate::error!) unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            $crate::bail!($($error)+);
+        }
+    };
+}

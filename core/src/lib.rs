@@ -1,0 +1,41 @@
+//! The backend-agnostic engine of Twinsor.
+//!
+//! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
+//!
+//! Modules stand in the order that an op travels:
+//!
+//! 1. [`raw`]: tensors as layouts over stored or pending values. Fusion happens here.
+//! 2. [`op`] and [`expr`]: what runs, as plain data.
+//! 3. [`device`]: the one function that every op passes through, and the memory behind it.
+//! 4. [`backend`]: the traits that carry an op out. Where a backend declines an optional op,
+//!    `compose` builds it from required ones.
+
+pub mod backend;
+mod compose;
+pub mod device;
+pub mod dtype;
+mod element;
+pub mod error;
+pub mod expr;
+pub mod layout;
+pub mod op;
+pub mod raw;
+mod scalar;
+mod site;
+
+pub use device::RawDevice;
+pub use dtype::{Arith, DType};
+pub use element::Element;
+pub use error::{Error, Result};
+pub use layout::{Layout, Shape};
+pub use raw::RawTensor;
+pub use scalar::{Number, Scalar};
+pub use site::{Scope, Site};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex` even if a thread panicked while holding it, so that one thread's panic does not
+/// spread. State behind such a lock must be valid between any two statements.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,217 @@
+//! An expression together with the memory that it reads: what fusion works on.
+//!
+//! A formula is flat. It copies the nodes of its pending operands instead of pointing at them, so
+//! nothing here recurses, however long a chain of ops grows, and equal nodes are shared as they are
+//! added. Scalars are told apart by where they came from and never by value, or a program's
+//! kernels would depend on its numbers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use smallvec::SmallVec;
+
+use super::bindings::Bindings;
+use super::product::Product;
+use super::{RawTensor, Source};
+use crate::device::Storage;
+use crate::expr::{Expr, Node, NodeId, Rule};
+use crate::layout::merge_axes;
+use crate::op::{Fused, Input, Map, Op};
+use crate::{DType, Layout, Number, RawDevice, Result, Site};
+
+/// Three full formulas still have node numbers that fit a [`NodeId`].
+const MAX_NODES: usize = 64;
+/// With twelve operands, these fit the 1,024 bytes of arguments that every OpenCL device takes.
+const MAX_SCALARS: usize = 24;
+
+/// What a formula reads at each element: memory, or with none the element's own address.
+#[derive(Clone)]
+pub(super) struct Leaf {
+    pub storage: Option<Arc<Storage>>,
+    pub dtype: DType,
+    pub layout: Layout,
+}
+
+impl PartialEq for Leaf {
+    fn eq(&self, other: &Self) -> bool {
+        self.storage.as_ref().map(Arc::as_ptr) == other.storage.as_ref().map(Arc::as_ptr)
+            && self.dtype == other.dtype
+            && self.layout == other.layout
+    }
+}
+
+/// Whether a formula may go on from a product that has not run yet.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Products {
+    Defer,
+    Run,
+}
+
+/// Nodes over leaves that all have one shape. A pending value is its formula's last node.
+#[derive(Default)]
+pub(super) struct Formula {
+    pub nodes: Vec<Node>,
+    pub sites: Vec<Option<Site>>,
+    pub leaves: Vec<Leaf>,
+    scalars: Vec<(u64, Number)>,
+    /// What the `Product` node stands for. Its elements are the formula's, in row-major order.
+    pub product: Option<Arc<Product>>,
+}
+
+impl Formula {
+    /// The last node.
+    pub fn root(&self) -> NodeId {
+        (self.nodes.len() - 1) as NodeId
+    }
+
+    /// Whether one kernel can compute this formula and bind `others` operands beside its leaves.
+    /// A product counts as the leaf that it becomes if it is stored.
+    pub fn fits(&self, others: usize, device: &RawDevice) -> bool {
+        let operands = self.leaves.len() + usize::from(self.product.is_some()) + others;
+        self.nodes.len() <= MAX_NODES
+            && self.scalars.len() <= MAX_SCALARS
+            && operands <= device.backend().max_operands()
+    }
+
+    pub fn node(&mut self, rule: Rule, dtype: DType) -> NodeId {
+        self.node_from(Node { rule, dtype }, Site::current())
+    }
+
+    pub fn cast(&mut self, node: NodeId, dtype: DType) -> NodeId {
+        let same = self.nodes[usize::from(node)].dtype == dtype;
+        if same { node } else { self.node(Rule::Cast(node), dtype) }
+    }
+
+    pub fn leaf(&mut self, leaf: Leaf) -> NodeId {
+        let dtype = leaf.dtype;
+        let input = intern(&mut self.leaves, leaf, Leaf::eq);
+        self.node(Rule::Input(input), dtype)
+    }
+
+    pub fn scalar(&mut self, number: Number) -> NodeId {
+        static ORIGINS: AtomicU64 = AtomicU64::new(0);
+        self.scalar_from(ORIGINS.fetch_add(1, Ordering::Relaxed), number)
+    }
+
+    /// Adds the value of `tensor`, which has the formula's shape: its own formula if it is pending
+    /// and that pays, else a read of its memory.
+    pub fn include(&mut self, tensor: &RawTensor, products: Products) -> Result<NodeId> {
+        if let Source::Pending(pending) = &tensor.source
+            && let Some(root) = pending
+                .while_waiting(|other| {
+                    self.inline(other, pending.shape(), &tensor.layout, products)
+                })
+                .flatten()
+        {
+            return Ok(root);
+        }
+        let storage = Some(tensor.storage()?);
+        Ok(self.leaf(Leaf { storage, dtype: tensor.dtype, layout: tensor.layout.clone() }))
+    }
+
+    /// Adds the nodes of `other`, a formula over `shape`, as seen through `view`.
+    pub fn inline(
+        &mut self,
+        other: &Self,
+        shape: &[usize],
+        view: &Layout,
+        products: Products,
+    ) -> Option<NodeId> {
+        let count: usize = shape.iter().product();
+        if view.numel() > count && other.nodes.iter().any(|node| node.rule.is_costly()) {
+            return None;
+        }
+        let in_order = view.numel() == count && view.is_contiguous();
+        let seen = |leaf: &Leaf| {
+            let unchanged = in_order && view.shape[..] == *shape;
+            if unchanged { Some(leaf.layout.clone()) } else { view.over(&leaf.layout) }
+        };
+        let layouts: SmallVec<[Layout; 4]> =
+            other.leaves.iter().map(seen).collect::<Option<_>>()?;
+
+        let stored_product = other.product.as_ref().and_then(|product| product.result());
+        if let (Some(product), None) = (&other.product, &stored_product) {
+            let free = self.product.as_ref().is_none_or(|own| Arc::ptr_eq(own, product));
+            if !(products == Products::Defer && in_order && free) {
+                return None;
+            }
+            self.product = Some(product.clone());
+        }
+
+        let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
+        for (&(mut node), &site) in other.nodes.iter().zip(&other.sites) {
+            ids.push(match node.rule {
+                Rule::Input(input) => {
+                    let input = usize::from(input);
+                    let storage = other.leaves[input].storage.clone();
+                    self.leaf(Leaf { storage, dtype: node.dtype, layout: layouts[input].clone() })
+                }
+                Rule::Scalar(scalar) => {
+                    let (origin, number) = other.scalars[usize::from(scalar)];
+                    self.scalar_from(origin, number)
+                }
+                Rule::Product if stored_product.is_some() => {
+                    let storage = stored_product.clone();
+                    self.leaf(Leaf { storage, dtype: node.dtype, layout: view.clone() })
+                }
+                _ => {
+                    for operand in node.rule.operands_mut() {
+                        *operand = ids[usize::from(*operand)];
+                    }
+                    self.node_from(node, site)
+                }
+            });
+        }
+        ids.last().copied()
+    }
+
+    /// The formula as an op carries it.
+    pub fn bind(&self, roots: &[NodeId], bindings: &mut Bindings) -> Fused {
+        let input = |leaf: &Leaf| Input {
+            slot: leaf.storage.as_ref().map(|storage| bindings.slot(storage)),
+            dtype: leaf.dtype,
+            layout: leaf.layout.clone(),
+        };
+        Fused {
+            expr: Expr { nodes: self.nodes.clone(), roots: SmallVec::from_slice(roots) },
+            inputs: self.leaves.iter().map(input).collect(),
+            scalars: self.scalars.iter().map(|&(_, number)| number).collect(),
+            sites: self.sites.clone(),
+        }
+    }
+
+    /// Stores each of `roots` in its output. The formula has no product.
+    pub fn map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<()> {
+        let Some(first) = outputs.first().filter(|first| !first.is_empty()) else { return Ok(()) };
+        let mut bindings = Bindings::default();
+        let values = self.bind(roots, &mut bindings);
+        let outputs =
+            outputs.iter().map(|output| bindings.operand(output)).collect::<Result<_>>()?;
+        let mut map = Map { values, outputs };
+
+        let written = map.outputs.iter_mut().map(|output| &mut output.layout);
+        let read = map.values.inputs.iter_mut().map(|input| &mut input.layout);
+        merge_axes(&mut written.chain(read).collect::<SmallVec<[_; 12]>>(), 0..first.layout.rank());
+        first.device.execute(&Op::Map(map), &bindings.0)
+    }
+
+    fn node_from(&mut self, node: Node, site: Option<Site>) -> NodeId {
+        let id = intern(&mut self.nodes, node, Node::eq);
+        self.sites.resize(self.nodes.len(), site);
+        id
+    }
+
+    fn scalar_from(&mut self, origin: u64, number: Number) -> NodeId {
+        let scalar = intern(&mut self.scalars, (origin, number), |a, b| a.0 == b.0);
+        self.node(Rule::Scalar(scalar), number.arith().dtype())
+    }
+}
+
+/// The position of `item` in `list`, which gains it if it has nothing that is the `same`.
+fn intern<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) -> u8 {
+    let position = list.iter().position(|known| same(known, &item)).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    });
+    position as u8
+}

@@ -1,0 +1,205 @@
+//! Tensors without the public API: a layout over a value that is stored, pending or failed.
+//!
+//! Methods here take axes that are in range and tensors of one device, which `twinsor` has checked
+//! and can word errors about. They keep the promises that [`op`](crate::op) makes to backends, and
+//! check dtypes and broadcasting themselves.
+
+mod bindings;
+mod elementwise;
+mod formula;
+mod indexing;
+mod lanes;
+mod pending;
+mod product;
+mod reduce;
+mod write;
+
+use std::sync::Arc;
+
+pub use self::elementwise::Arg;
+pub use self::indexing::Indices;
+pub(crate) use self::pending::Pending;
+use crate::backend::Call;
+use crate::device::Storage;
+use crate::dtype::byte_len;
+use crate::layout::element_count;
+use crate::op::Operand;
+use crate::{DType, Element, Error, Layout, RawDevice, Result, bail, ensure};
+
+/// A layout over a value on a device. Cloning shares the value.
+#[derive(Clone)]
+pub struct RawTensor {
+    source: Source,
+    layout: Layout,
+    dtype: DType,
+    device: RawDevice,
+}
+
+#[derive(Clone)]
+enum Source {
+    Stored(Arc<Storage>),
+    /// The layout addresses the row-major buffer that the value would be stored in.
+    Pending(Arc<Pending>),
+    Failed(Error),
+}
+
+impl RawTensor {
+    /// Uploads elements that stand in row-major order in `bytes`.
+    pub fn from_bytes(
+        bytes: &[u8],
+        shape: &[usize],
+        dtype: DType,
+        device: &RawDevice,
+    ) -> Result<Self> {
+        device.require(dtype)?;
+        let (count, given) = (element_count(shape)?, bytes.len() / byte_len(dtype, 1));
+        ensure!(
+            bytes.len() == byte_len(dtype, count),
+            Shape,
+            "the shape {shape:?} holds {count} elements, but {given} were given"
+        );
+        Ok(Self::stored(device.upload(bytes)?, Layout::contiguous(shape), dtype, device))
+    }
+
+    /// A tensor that yields `error`, with the shape, dtype and device of this one.
+    pub fn failed(&self, error: Error) -> Self {
+        Self { source: Source::Failed(error), ..self.clone() }
+    }
+
+    /// New memory with any contents, for an op to fill.
+    fn allocate(shape: &[usize], dtype: DType, device: &RawDevice) -> Result<Self> {
+        device.require(dtype)?;
+        let storage = device.allocate(byte_len(dtype, element_count(shape)?))?;
+        Ok(Self::stored(storage, Layout::contiguous(shape), dtype, device))
+    }
+
+    fn stored(storage: Arc<Storage>, layout: Layout, dtype: DType, device: &RawDevice) -> Self {
+        Self { source: Source::Stored(storage), layout, dtype, device: device.clone() }
+    }
+
+    /// An operand of a running op, as a tensor that a composition can work with.
+    pub(crate) fn of(operand: &Operand, call: &Call<'_>) -> Self {
+        let storage = call.storages[operand.slot].clone();
+        Self::stored(storage, operand.layout.clone(), operand.dtype, call.device)
+    }
+
+    /// Where the elements stand.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The elements' type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The device that holds the value.
+    pub fn device(&self) -> &RawDevice {
+        &self.device
+    }
+
+    fn is_empty(&self) -> bool {
+        self.shape().contains(&0)
+    }
+
+    /// The error of a failed tensor. This neither runs nor waits for anything.
+    pub fn status(&self) -> Result<()> {
+        match &self.source {
+            Source::Failed(error) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses `other` as a second operand if it has failed or is on another device.
+    pub fn accepts(&self, other: &Self) -> Result<()> {
+        other.status()?;
+        let (here, there) = (&self.device, &other.device);
+        if here != there {
+            let private = if here.info().spec == there.info().spec { "a separate " } else { "" };
+            bail!(
+                Device,
+                "tensors are on different devices, {here} and {private}{there}: move one with `to_device`"
+            );
+        }
+        Ok(())
+    }
+
+    /// The same value under `layout`, which reaches no address that a layout of it could not.
+    pub fn view(&self, layout: Layout) -> Self {
+        Self { source: self.source.clone(), layout, dtype: self.dtype, device: self.device.clone() }
+    }
+
+    /// A view with the elements repeated to fill `shape`.
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        element_count(shape)?;
+        match self.layout.broadcast(shape) {
+            Some(layout) => Ok(self.view(layout)),
+            None => bail!(Shape, "the shape {:?} does not broadcast to {shape:?}", self.shape()),
+        }
+    }
+
+    /// The same elements under `shape`, which holds as many: a view if there is one, else a copy.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        match self.layout.reshape(shape) {
+            Some(layout) => Ok(self.view(layout)),
+            None => Ok(self.copy()?.view(Layout::contiguous(shape))),
+        }
+    }
+
+    /// This tensor if its layout is contiguous, else a copy that is.
+    pub fn contiguous(&self) -> Result<Self> {
+        if self.layout.is_contiguous() { Ok(self.clone()) } else { self.copy() }
+    }
+
+    /// The memory that the layout addresses. A pending value is enqueued now, once.
+    pub fn storage(&self) -> Result<Arc<Storage>> {
+        match &self.source {
+            Source::Stored(storage) => Ok(storage.clone()),
+            Source::Pending(pending) => pending.realize(&self.device),
+            Source::Failed(error) => Err(error.clone()),
+        }
+    }
+
+    /// The same view, standing on its memory directly.
+    fn realized(&self) -> Result<Self> {
+        Ok(Self::stored(self.storage()?, self.layout.clone(), self.dtype, &self.device))
+    }
+
+    /// Downloads the elements in row-major order. `bytes` has exactly their size.
+    pub fn read_into(&self, bytes: &mut [u8]) -> Result<()> {
+        let dense = self.contiguous()?;
+        let storage = dense.storage()?;
+        self.device.download(&storage, byte_len(self.dtype, dense.layout.offset), bytes)
+    }
+
+    /// Downloads the elements in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.status()?;
+        let (held, asked) = (self.dtype, T::DTYPE);
+        ensure!(held == asked, DType, "the tensor holds {held}, not {asked}: use `to_dtype` first");
+        // The device refuses an absurd size before the host tries to allocate it.
+        let dense = self.contiguous()?;
+        dense.storage()?;
+        let mut bits = vec![<T::Bits as bytemuck::Zeroable>::zeroed(); self.layout.numel()];
+        dense.read_into(bytemuck::cast_slice_mut(&mut bits))?;
+        Ok(T::from_stored(bits))
+    }
+
+    /// The same elements on `device`, moved through the host.
+    pub fn to_device(&self, device: &RawDevice) -> Result<Self> {
+        if *device == self.device {
+            return Ok(self.clone());
+        }
+        device.require(self.dtype)?;
+        let size = byte_len(self.dtype, self.layout.numel());
+        device.admit(size)?;
+        let mut bytes = vec![0; size];
+        self.read_into(&mut bytes)?;
+        Self::from_bytes(&bytes, self.shape(), self.dtype, device)
+    }
+}

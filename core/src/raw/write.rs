@@ -1,0 +1,91 @@
+//! Writes. A tensor is a value, so no write may show through another one.
+
+use std::sync::Arc;
+
+use super::formula::{Formula, Products};
+use super::{Arg, RawTensor, Source};
+use crate::{DType, Layout, Result, Shape};
+
+/// Picks part of a layout, without repeating an element.
+type Window<'a> = &'a dyn Fn(&Layout) -> Result<Layout>;
+
+impl RawTensor {
+    /// The tensors side by side along `axis`, as `dtype`. Their other sizes are equal.
+    pub fn concatenate(first: &Self, rest: &[&Self], axis: usize, dtype: DType) -> Result<Self> {
+        let parts = || [first].into_iter().chain(rest.iter().copied());
+        let mut shape = Shape::from_slice(first.shape());
+        shape[axis] = parts().fold(0, |size, part| part.shape()[axis].saturating_add(size));
+        let result = Self::allocate(&shape, dtype, &first.device)?;
+        let mut start = 0;
+        for part in parts() {
+            let len = part.shape()[axis];
+            part.cast(dtype)?.store_into(&result.view(result.layout.narrow(axis, start, len)))?;
+            start += len;
+        }
+        Ok(result)
+    }
+
+    /// Overwrites a window with `value`, cast and broadcast.
+    pub fn assign(&mut self, window: Window<'_>, value: Arg<'_>) -> Result<()> {
+        let value = match value {
+            Arg::Tensor(tensor) => tensor.clone(),
+            Arg::Scalar(scalar) => Self::full(scalar, &[], self.dtype, &self.device)?,
+        };
+        self.accepts(&value)?;
+        self.update(window, &|_| Ok(value.clone()))
+    }
+
+    /// Replaces a window with `change` of it, cast and broadcast. If that fails, the tensor keeps
+    /// its value.
+    ///
+    /// `change` is called once, after pending readers of the memory have been realized. It may
+    /// read the window only element by element, because its result may be written over it.
+    pub fn update(
+        &mut self,
+        window: Window<'_>,
+        change: &dyn Fn(&Self) -> Result<Self>,
+    ) -> Result<()> {
+        let changed = |old: &Self| change(old)?.cast(old.dtype)?.broadcast(old.shape());
+        self.status()?;
+        let picked = window(&self.layout)?;
+        let waiting = self.pending_nodes().is_some();
+        if picked.numel() == 0 {
+            return changed(&self.view(picked)).map(drop);
+        }
+        if picked == self.layout && (waiting || !self.claim()?) {
+            // No old element survives, so the new value needs no copy of them, and can stay pending.
+            *self = changed(self)?.contiguous()?;
+            if !waiting {
+                self.device.counters().copied();
+            }
+            return Ok(());
+        }
+        if !self.claim()? {
+            *self = self.copy()?.realized()?;
+            self.device.counters().copied();
+        }
+        let target = self.view(window(&self.layout)?);
+        changed(&target)?.store_into(&target)
+    }
+
+    /// Realizes this tensor and whatever has yet to read its memory, and says whether that memory
+    /// can now be written without anything else showing it.
+    fn claim(&mut self) -> Result<bool> {
+        *self = self.realized()?;
+        let Source::Stored(storage) = &mut self.source else { return Ok(false) };
+        if Arc::get_mut(storage).is_none() {
+            for reader in storage.readers() {
+                // A reader that cannot be realized keeps its hold, and the write goes to a copy.
+                let _ = reader.realize(&self.device);
+            }
+        }
+        Ok(Arc::get_mut(storage).is_some() && !self.layout.may_overlap())
+    }
+
+    /// Stores the elements in the memory of `target`, which has their shape and dtype.
+    pub(crate) fn store_into(&self, target: &Self) -> Result<()> {
+        let mut formula = Formula::default();
+        let root = formula.include(self, Products::Run)?;
+        formula.map(&[root], std::slice::from_ref(target))
+    }
+}

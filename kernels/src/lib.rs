@@ -1,0 +1,1 @@
+//! Internal to Twinsor: the OpenCL kernels, and the choice among them.

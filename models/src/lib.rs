@@ -1,0 +1,1 @@
+//! Pretrained networks on Twinsor, with runnable demos.

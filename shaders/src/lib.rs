@@ -1,0 +1,1 @@
+//! Internal to Twinsor: the WGSL shaders, and the choice among them.

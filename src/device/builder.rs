@@ -1,0 +1,146 @@
+//! A device's settings: from the builder, or else from the environment.
+
+use std::env::{self, VarError};
+
+use twinsor_core::device::Options;
+use twinsor_core::{Site, bail};
+
+use super::{Device, discovery};
+use crate::{KernelFamily, Result};
+
+/// Makes a private [`Device`], with its own queue, pool, counters and settings. It shares compiled
+/// programs with the others on the same hardware, but not tensors.
+///
+/// A setting that is not given here comes from its environment variable.
+///
+/// ```
+/// # use twinsor::Device;
+/// let device = Device::builder("cpu").fusion(false).memory_limit(1 << 20).build()?;
+/// assert_ne!(device, Device::cpu());
+/// # Ok::<(), twinsor::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DeviceBuilder {
+    spec: String,
+    fusion: Option<bool>,
+    kernels: Option<KernelFamily>,
+    memory_limit: Option<usize>,
+    poison: Option<bool>,
+}
+
+impl DeviceBuilder {
+    pub(super) fn new(spec: &str) -> Self {
+        Self { spec: spec.into(), fusion: None, kernels: None, memory_limit: None, poison: None }
+    }
+
+    /// Whether elementwise ops are fused, as they are by default. It changes no result.
+    /// The variable is `TWINSOR_FUSION`, `0` or `1`.
+    pub fn fusion(self, fusion: bool) -> Self {
+        Self { fusion: Some(fusion), ..self }
+    }
+
+    /// Which kernels run. The variable is `TWINSOR_KERNELS`: `auto`, `portable` or `gpu`.
+    pub fn kernels(self, kernels: KernelFamily) -> Self {
+        Self { kernels: Some(kernels), ..self }
+    }
+
+    /// The most bytes that the device may hold, its pool included. The variable is
+    /// `TWINSOR_MEMORY_LIMIT`: bytes, or a whole number of `KiB`, `MiB` or `GiB`.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Whether every buffer is filled with `0xFF` bytes (NaN, or -1) before it is handed out, so
+    /// that an element which no kernel wrote shows. It is slow, and off by default. The variable is
+    /// `TWINSOR_POISON`, `0` or `1`.
+    pub fn poison(self, poison: bool) -> Self {
+        Self { poison: Some(poison), ..self }
+    }
+
+    /// Opens the device.
+    ///
+    /// # Errors
+    /// As for [`Device::open`].
+    #[track_caller]
+    pub fn build(&self) -> Result<Device> {
+        let _call = Site::enter("DeviceBuilder::build");
+        Ok(Device(discovery::find(&self.spec)?.open(self.options()?)?))
+    }
+
+    fn options(&self) -> Result<Options> {
+        let default = Options::default();
+        Ok(Options {
+            fusion: setting(self.fusion, "TWINSOR_FUSION", switch)?.unwrap_or(default.fusion),
+            kernels: setting(self.kernels, "TWINSOR_KERNELS", family)?.unwrap_or(default.kernels),
+            memory_limit: setting(self.memory_limit, "TWINSOR_MEMORY_LIMIT", byte_count)?,
+            poison: setting(self.poison, "TWINSOR_POISON", switch)?.unwrap_or(default.poison),
+        })
+    }
+}
+
+/// The settings of a device that no builder made.
+pub(super) fn defaults() -> Result<Options> {
+    DeviceBuilder::new("").options()
+}
+
+/// The value of an environment variable, unless it is unset or blank.
+pub(super) fn variable(name: &str) -> Result<Option<String>> {
+    match env::var(name) {
+        Ok(text) => Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(error) => bail!(Argument, "{name}: {error}"),
+    }
+}
+
+/// A parser of a variable's text, in lower case. Its error says what the text should be.
+type Parser<T> = fn(&str) -> Result<T, &'static str>;
+
+fn setting<T>(given: Option<T>, name: &str, parse: Parser<T>) -> Result<Option<T>> {
+    let (None, Some(text)) = (&given, variable(name)?) else { return Ok(given) };
+    match parse(&text.to_lowercase()) {
+        Ok(value) => Ok(Some(value)),
+        Err(expected) => bail!(Argument, "{name} is `{text}`, but must be {expected}"),
+    }
+}
+
+fn switch(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "on" | "true" => Ok(true),
+        "0" | "off" | "false" => Ok(false),
+        _ => Err("`0` or `1`"),
+    }
+}
+
+fn family(text: &str) -> Result<KernelFamily, &'static str> {
+    match text {
+        "auto" => Ok(KernelFamily::Auto),
+        "portable" => Ok(KernelFamily::Portable),
+        "gpu" => Ok(KernelFamily::Gpu),
+        _ => Err("`auto`, `portable` or `gpu`"),
+    }
+}
+
+fn byte_count(text: &str) -> Result<usize, &'static str> {
+    let with_unit = |(unit, shift)| Some((text.strip_suffix(unit)?, shift));
+    let units = [("kib", 10), ("mib", 20), ("gib", 30)];
+    let (count, shift) = units.into_iter().find_map(with_unit).unwrap_or((text, 0));
+    let bytes = count.trim().parse().ok().and_then(|count: usize| count.checked_mul(1 << shift));
+    bytes.ok_or("a number of bytes, or a whole number of KiB, MiB or GiB")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::byte_count;
+
+    #[test]
+    fn a_memory_limit_takes_binary_units() {
+        assert_eq!(
+            ["4096", "3kib", "512 mib"].map(byte_count),
+            [Ok(4096), Ok(3072), Ok(512 << 20)]
+        );
+        for text in ["-1", "1.5gib", "2gb", "99999999999999999gib"] {
+            assert!(byte_count(text).is_err(), "{text}");
+        }
+    }
+}

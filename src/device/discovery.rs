@@ -1,0 +1,103 @@
+//! From a spec, or from none, to a device. A backend is woken only if the answer depends on it.
+
+use twinsor_backend_cpu::Cpu;
+use twinsor_core::backend::{Backend, Provider};
+use twinsor_core::device::Options;
+use twinsor_core::{RawDevice, bail};
+
+use crate::{DeviceInfo, DeviceKind, Platform, Result};
+
+/// In order of preference.
+const PROVIDERS: &[&dyn Provider] = &[];
+
+/// In order of preference.
+const KINDS: [DeviceKind; 4] =
+    [DeviceKind::DiscreteGpu, DeviceKind::IntegratedGpu, DeviceKind::Other, DeviceKind::Cpu];
+
+/// A device that has been found, but not opened.
+#[derive(Clone, Copy)]
+pub(super) enum Choice {
+    Driven { provider: &'static dyn Provider, number: usize, info: &'static DeviceInfo },
+    BuiltIn,
+}
+
+impl Choice {
+    pub fn open(self, options: Options) -> Result<RawDevice> {
+        let backend = match self {
+            Self::Driven { provider, number, .. } => provider.open(number, &options)?,
+            Self::BuiltIn => Box::<Cpu>::default(),
+        };
+        Ok(RawDevice::new(backend, options))
+    }
+}
+
+pub(super) fn platforms() -> Vec<Platform> {
+    let info = Cpu::default().info().clone();
+    let mut built_in = Platform::default();
+    built_in.backend = info.backend;
+    built_in.name = info.platform.clone();
+    built_in.devices = vec![info];
+    PROVIDERS.iter().flat_map(|provider| provider.platforms()).cloned().chain([built_in]).collect()
+}
+
+pub(super) fn best() -> Choice {
+    let of_kind = |kind| {
+        // Vulkan on a CPU is for checking; it is slower than the built-in CPU.
+        let wanted = |_, info: &DeviceInfo| {
+            info.kind == kind && (kind != DeviceKind::Cpu || info.backend == "opencl")
+        };
+        PROVIDERS.iter().find_map(|&provider| best_of(provider, &wanted))
+    };
+    KINDS.into_iter().find_map(of_kind).unwrap_or(Choice::BuiltIn)
+}
+
+pub(super) fn find(spec: &str) -> Result<Choice> {
+    let lower = spec.to_lowercase();
+    let (backend, which) = lower.split_once(':').unwrap_or((&lower, ""));
+    let (backend, which) = (backend.trim(), which.trim());
+    let Some(&provider) = PROVIDERS.iter().find(|provider| provider.name() == backend) else {
+        match (backend, which) {
+            ("cpu", "" | "0") => return Ok(Choice::BuiltIn),
+            ("opencl" | "wgpu", _) => {
+                bail!(Device, "`{spec}` needs the feature `{backend}`, which this build lacks")
+            }
+            _ => bail!(
+                Device,
+                "unknown device `{spec}`: write `opencl`, `wgpu` or `cpu`, or pick one of several \
+                 as in `opencl:1` or `wgpu:nvidia`"
+            ),
+        }
+    };
+    let wanted = |number, info: &DeviceInfo| match which.parse::<usize>() {
+        Ok(asked) if asked < devices(provider).count() => number == asked,
+        // A number that is no device's may still be a model's, as in `opencl:4090`.
+        Ok(asked) if asked < 100 => false,
+        _ => [&info.name, &info.vendor, &info.platform]
+            .iter()
+            .any(|text| text.to_lowercase().contains(which)),
+    };
+    if let Some(choice) = best_of(provider, &wanted) {
+        return Ok(choice);
+    }
+    let known: Vec<_> =
+        devices(provider).map(|info| format!("{} ({})", info.spec, info.name)).collect();
+    if known.is_empty() {
+        bail!(Device, "{}", provider.advice());
+    }
+    bail!(Device, "no device matches `{spec}`: there is {}", known.join(", "))
+}
+
+fn devices(provider: &'static dyn Provider) -> impl Iterator<Item = &'static DeviceInfo> {
+    provider.platforms().iter().flat_map(|platform| &platform.devices)
+}
+
+/// The first device of the best kind among those that are `wanted` by their number and info.
+fn best_of(
+    provider: &'static dyn Provider,
+    wanted: &dyn Fn(usize, &DeviceInfo) -> bool,
+) -> Option<Choice> {
+    let found = devices(provider).enumerate().filter(|&(number, info)| wanted(number, info));
+    let (number, info) =
+        found.min_by_key(|(_, info)| KINDS.iter().position(|&k| k == info.kind))?;
+    Some(Choice::Driven { provider, number, info })
+}

@@ -1,0 +1,174 @@
+//! Devices: where tensors live and ops run.
+
+mod builder;
+mod discovery;
+
+use std::fmt;
+use std::sync::{Mutex, OnceLock};
+
+use ref_cast::{RefCastCustom, ref_cast_custom};
+use twinsor_backend_cpu::Cpu;
+use twinsor_core::{RawDevice, Site, lock};
+
+pub use self::builder::DeviceBuilder;
+use self::discovery::Choice;
+use crate::{DType, DeviceInfo, Platform, Result, Stats};
+
+/// Where tensors live and ops run: one in-order queue, with a pool of memory.
+///
+/// Clones are the same device, and any thread may use it. Ops are enqueued and return at once;
+/// reading a tensor waits for what it needs. Data moves between devices only through
+/// [`Tensor::to_device`](crate::Tensor::to_device).
+#[derive(Clone, PartialEq, Eq, RefCastCustom)]
+#[repr(transparent)]
+pub struct Device(RawDevice);
+
+impl Device {
+    /// The device that `TWINSOR_DEVICE` names, or else the best that there is: a discrete GPU
+    /// before an integrated one, through OpenCL before wgpu; then a CPU through OpenCL; then
+    /// [`Device::cpu`].
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    #[track_caller]
+    pub fn best() -> Result<Self> {
+        let _call = Site::enter("Device::best");
+        match builder::variable("TWINSOR_DEVICE")? {
+            Some(spec) => Self::open(&spec),
+            None => Self::shared(discovery::best()),
+        }
+    }
+
+    /// The device that `spec` names. The same device opened twice is one device.
+    ///
+    /// | Spec | Device |
+    /// |---|---|
+    /// | `opencl`, `wgpu` | the best one of that backend |
+    /// | `opencl:1` | the one of that number, as [`Device::available`] lists them |
+    /// | `opencl:nvidia` | the best one with that in its name, vendor or platform, in any case |
+    /// | `cpu` | [`Device::cpu`] |
+    ///
+    /// # Errors
+    /// If there is no such device, its driver fails, or a `TWINSOR_` variable makes no sense.
+    ///
+    /// ```
+    /// # use twinsor::Device;
+    /// assert_eq!(Device::open("cpu")?, Device::cpu());
+    /// assert!(Device::open("abacus").is_err());
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn open(spec: &str) -> Result<Self> {
+        let _call = Site::enter("Device::open");
+        Self::shared(discovery::find(spec)?)
+    }
+
+    /// The host's processor, with no driver. It is always there, and is the reference that the
+    /// other backends are checked against: it sums in f64, and is not tuned for speed.
+    pub fn cpu() -> Self {
+        static CPU: OnceLock<Device> = OnceLock::new();
+        // A variable that makes no sense is reported by `open` and `best`, which can fail.
+        let options = || builder::defaults().unwrap_or_default();
+        CPU.get_or_init(|| Self(RawDevice::new(Box::<Cpu>::default(), options()))).clone()
+    }
+
+    /// Sets up a private device on the hardware that `spec` names, as for [`open`](Self::open).
+    pub fn builder(spec: &str) -> DeviceBuilder {
+        DeviceBuilder::new(spec)
+    }
+
+    /// Every device that can be opened: those of OpenCL, those of wgpu, and the built-in CPU.
+    pub fn available() -> Vec<DeviceInfo> {
+        Self::platforms().into_iter().flat_map(|platform| platform.devices).collect()
+    }
+
+    /// The same devices by driver, with the drivers that have none.
+    pub fn platforms() -> Vec<Platform> {
+        discovery::platforms()
+    }
+
+    /// What the device is and has.
+    pub fn info(&self) -> &DeviceInfo {
+        self.0.info()
+    }
+
+    /// Whether tensors on it can have `dtype`.
+    pub fn supports(&self, dtype: DType) -> bool {
+        self.info().dtypes.contains(&dtype)
+    }
+
+    /// What it has done so far, and the memory that it holds.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let device = Device::builder("cpu").build()?;
+    /// let x = Tensor::new([1.0f32, 2.0], &device)?;
+    /// ((&x * &x + 1.0).tanh() * 0.5).realize()?;
+    /// assert_eq!(device.stats().launches, 1);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    /// Makes the enqueued work start, without waiting for it.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    #[track_caller]
+    pub fn flush(&self) -> Result<()> {
+        let _call = Site::enter("flush");
+        self.0.backend().flush()
+    }
+
+    /// Waits for the enqueued work. A pending value is not enqueued until it is needed or
+    /// [realized](crate::Tensor::realize).
+    ///
+    /// # Errors
+    /// If the driver fails.
+    #[track_caller]
+    pub fn synchronize(&self) -> Result<()> {
+        let _call = Site::enter("synchronize");
+        self.0.backend().synchronize()
+    }
+
+    /// Gives the memory that the pool keeps for reuse back to the driver.
+    #[doc(alias = "empty_cache")]
+    pub fn release_idle_memory(&self) {
+        self.0.release_idle();
+    }
+
+    #[ref_cast_custom]
+    pub(crate) fn from_raw(raw: &RawDevice) -> &Self;
+
+    pub(crate) fn raw(&self) -> &RawDevice {
+        &self.0
+    }
+
+    /// The process's one device for `choice`.
+    fn shared(choice: Choice) -> Result<Self> {
+        static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+        let options = builder::defaults()?;
+        let Choice::Driven { info, .. } = choice else { return Ok(Self::cpu()) };
+        let mut open = lock(&OPEN);
+        if let Some(device) = open.iter().find(|device| device.info().spec == info.spec) {
+            return Ok(device.clone());
+        }
+        let device = Self(choice.open(options)?);
+        open.push(device.clone());
+        Ok(device)
+    }
+}
+
+/// The spec and the name, as in `opencl:0 (NVIDIA H200)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.to_string())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,37 @@
+//! Tensors on any GPU, through OpenCL and wgpu, which check each other.
+//!
+//! ```
+//! use twinsor::{Device, Keep, Tensor};
+//!
+//! let device = Device::best()?;
+//! let x = Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], &device)?;
+//! let scores = (x.matmul(&x.transpose(0, 1)?)? * 0.1 + 1.0).tanh(); // one launch
+//! let centred = &scores - scores.mean(Keep(-1))?;
+//! assert_eq!(centred.argmax(-1)?.to_vec::<i32>()?, [1, 1]);
+//! # Ok::<(), twinsor::Error>(())
+//! ```
+//!
+//! Start at [`Tensor`], which has every op, and [`Device`], which says where they run.
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `opencl` | yes | Devices with an OpenCL driver, which is loaded at run time |
+//! | `wgpu` | yes | Devices with a Vulkan, Metal or DX12 driver |
+//! | `io` | yes | Tensor files |
+//!
+//! With none of them there is still [`Device::cpu`].
+
+mod args;
+mod device;
+mod tensor;
+
+pub use half::{bf16, f16};
+pub use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Platform, Stats};
+pub use twinsor_core::error::ErrorDetails;
+pub use twinsor_core::{DType, Element, Error, Result, Scalar};
+
+pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Slice, TensorData};
+pub use self::device::{Device, DeviceBuilder};
+pub use self::tensor::Tensor;

@@ -1,0 +1,84 @@
+//! To another dtype, to another device, and to the host.
+
+use twinsor_core::dtype::{floating, widened};
+use twinsor_core::ensure;
+
+use super::Tensor;
+use crate::{DType, Device, Element, Result};
+
+/// # Conversion
+impl Tensor {
+    /// The elements as `dtype`. Floats round to nearest even. Integers wrap. Float to integer is
+    /// Rust's `as`: it truncates, saturates, and takes NaN to 0. Anything but 0 is true.
+    ///
+    /// The result fails if the device lacks `dtype`.
+    #[doc = example!([-1.5f32, 2.9, 300.0], "x.to_dtype(DType::U8)", "[  0   2 255]")]
+    #[doc(alias = "cast", alias = "astype")]
+    #[track_caller]
+    pub fn to_dtype(&self, dtype: DType) -> Self {
+        self.elementwise("to_dtype", || self.raw.cast(dtype).map(Self::from_raw))
+    }
+
+    /// The same elements on `device`. They pass through the host, unless they are there already.
+    ///
+    /// # Errors
+    /// If `device` lacks the dtype or the memory.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let x = Tensor::new([1, 2], &Device::best()?)?.to_device(&Device::cpu())?;
+    /// assert_eq!(x.device(), &Device::cpu());
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let _call = self.enter("to_device")?;
+        self.raw.to_device(device.raw()).map(Self::from_raw)
+    }
+
+    /// Waits for the elements, and downloads them in row-major order.
+    ///
+    /// # Errors
+    /// If `T` is not the tensor's dtype, or the tensor has failed.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let x = Tensor::new([[1, 2], [3, 4]], &Device::cpu())?;
+    /// assert_eq!(x.transpose(0, 1)?.to_vec::<i32>()?, [1, 3, 2, 4]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "tolist")]
+    #[track_caller]
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let _call = self.enter("to_vec")?;
+        self.raw.to_vec()
+    }
+
+    /// Waits for the tensor's one element, and downloads it.
+    ///
+    /// # Errors
+    /// If there are more or fewer, `T` is not the tensor's dtype, or the tensor has failed.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// assert_eq!(Tensor::new([1, 2], &Device::cpu())?.sum(..)?.to_scalar::<i32>()?, 3);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "item")]
+    #[track_caller]
+    pub fn to_scalar<T: Element>(&self) -> Result<T> {
+        let _call = self.enter("to_scalar")?;
+        ensure!(self.numel() == 1, Shape, "needs one element, not the shape {:?}", self.shape());
+        Ok(self.to_vec()?[0])
+    }
+
+    /// A real-valued `function` composed of several ops, rounded once: it is given the elements as
+    /// f32 or f64, and its result is cast to this tensor's dtype, or to f32 if that is no float.
+    pub(crate) fn in_full_precision(
+        &self,
+        function: impl FnOnce(&Self) -> Result<Self>,
+    ) -> Result<Self> {
+        let dtype = floating(self.dtype());
+        Ok(function(&self.to_dtype(widened(dtype)))?.to_dtype(dtype))
+    }
+}

@@ -1,0 +1,86 @@
+//! Reading elements by index.
+
+use twinsor_core::raw::Indices;
+use twinsor_core::{Shape, ensure};
+
+use super::Tensor;
+use crate::args::{check_rank, resolve_lane_axis};
+use crate::{Axis, Result};
+
+/// # Indexing
+///
+/// Indices may have any integer dtype. One that is out of range, as every negative one is, touches
+/// no memory. It fails the result and what depends on it, at the latest when that is read or
+/// [checked](Self::check).
+impl Tensor {
+    /// For each element of `index`, the element of this tensor at the same position, except that
+    /// along `axis` it is at the index: `out[i][j] = x[i][index[i][j]]` for axis 1.
+    ///
+    /// # Errors
+    /// If `index` has another rank, or is larger along any other axis.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let x = Tensor::new([[1, 2], [3, 4]], &Device::cpu())?;
+    /// let index = Tensor::new([[1], [0]], x.device())?;
+    /// assert_eq!(x.gather(1, &index)?.to_vec::<i32>()?, [2, 3]);
+    /// assert!(x.gather(1, &(index + 1))?.check().is_err());
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "take_along_axis")]
+    #[track_caller]
+    pub fn gather(&self, axis: impl Axis, index: &Self) -> Result<Self> {
+        let _call = self.enter_with("gather", [index])?;
+        self.gathered(resolve_lane_axis(axis.signed(), self.shape())?, index, Indices::Checked)
+    }
+
+    /// The slices along `axis` that `index` names. The axis is replaced by those of `index`, which
+    /// may be any number.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let x = Tensor::new([[1, 2], [3, 4]], &Device::cpu())?;
+    /// let rows = x.index_select(0, &Tensor::new([1, 1, 0], x.device())?)?;
+    /// assert_eq!(rows.to_string(), "[[3 4]\n [3 4]\n [1 2]]");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "take")]
+    #[track_caller]
+    pub fn index_select(&self, axis: impl Axis, index: &Self) -> Result<Self> {
+        let _call = self.enter_with("index_select", [index])?;
+        self.selected(resolve_lane_axis(axis.signed(), self.shape())?, index, Indices::Checked)
+    }
+
+    /// `gather`, from indices that may be trusted.
+    pub(crate) fn gathered(&self, axis: usize, index: &Self, indices: Indices) -> Result<Self> {
+        let (source, lanes) = (self.with_an_axis()?, index.with_an_axis()?);
+        let mut sizes = source.shape().iter().zip(lanes.shape()).enumerate();
+        ensure!(
+            source.rank() == lanes.rank()
+                && sizes.all(|(i, (size, used))| i == axis || used <= size),
+            Shape,
+            "indices of {:?} do not fit {:?} along the axes other than {axis}",
+            index.shape(),
+            self.shape()
+        );
+        Self::from_raw(source.raw.gather(axis, &lanes.raw, indices)?).reshaped(index.shape())
+    }
+
+    /// `index_select`, from indices that may be trusted.
+    pub(crate) fn selected(&self, axis: usize, index: &Self, indices: Indices) -> Result<Self> {
+        let source = self.with_an_axis()?;
+        let (before, after) = (&source.shape()[..axis], &source.shape()[axis + 1..]);
+        let around = |middle: &[usize]| -> Shape { [before, middle, after].concat().into() };
+        let shape = around(index.shape());
+        check_rank(&shape)?;
+        let mut line = Shape::from_elem(1, source.rank());
+        line[axis] = index.numel();
+        let spread = index.reshaped(&line)?.broadcast_to(&around(&[index.numel()])[..])?;
+        source.gathered(axis, &spread, indices)?.reshaped(&shape)
+    }
+
+    /// A tensor of rank 0 as `[1]`, and any other as it is.
+    pub(crate) fn with_an_axis(&self) -> Result<Self> {
+        if self.rank() == 0 { self.reshaped(&[1]) } else { Ok(self.clone()) }
+    }
+}

@@ -1,0 +1,41 @@
+//! Joining tensors.
+
+use std::borrow::Borrow;
+
+use twinsor_core::{RawTensor, Site, bail, ensure};
+
+use super::Tensor;
+use crate::{Axis, Result};
+
+/// # Joining
+impl Tensor {
+    /// The tensors, owned or borrowed, one after another along `axis`. Their dtypes are promoted.
+    ///
+    /// # Errors
+    /// If there are none, or their shapes differ along any other axis.
+    #[doc = example!([1, 2], "Tensor::cat(&[&x, &(&x * 3)], 0)?", "[1 2 3 6]")]
+    #[doc(alias = "concat", alias = "concatenate")]
+    #[track_caller]
+    pub fn cat(tensors: &[impl Borrow<Self>], axis: impl Axis) -> Result<Self> {
+        Self::joined(&tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis.signed())
+    }
+
+    #[track_caller]
+    fn joined(tensors: &[&Self], axis: isize) -> Result<Self> {
+        let _call = Site::enter("cat");
+        let [first, rest @ ..] = tensors else { bail!(Argument, "needs at least one tensor") };
+        let _call = first.enter_with("cat", rest.iter().copied())?;
+        let (axis, shape) = (first.axis(axis)?, first.shape());
+        for other in rest.iter().map(|tensor| tensor.shape()) {
+            let agrees = |i: usize| i == axis || shape[i] == other[i];
+            ensure!(
+                other.len() == shape.len() && (0..shape.len()).all(agrees),
+                Shape,
+                "the shapes {shape:?} and {other:?} differ along an axis other than {axis}"
+            );
+        }
+        let dtype = rest.iter().fold(first.dtype(), |dtype, other| dtype.promote(other.dtype()));
+        let rest: Vec<_> = rest.iter().map(|tensor| &tensor.raw).collect();
+        RawTensor::concatenate(&first.raw, &rest, axis, dtype).map(Self::from_raw)
+    }
+}

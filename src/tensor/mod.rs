@@ -1,0 +1,184 @@
+//! [`Tensor`], and its ops by family.
+//!
+//! A public op begins with [`Tensor::enter`] (or, if it returns no `Result`, runs inside
+//! [`Tensor::elementwise`]), which makes every error beneath it carry the op's name and the caller's
+//! line. Few ops reach down to the raw tensor; all others are composed from those, as `Tensor`
+//! methods, so that whatever holds for the few holds for them too.
+
+/// The doc example of an elementwise op: what `$call` on `x`, made from `$data`, prints.
+macro_rules! example {
+    ($data:expr, $call:expr, $printed:literal) => {
+        concat!(
+            "\n```\n# use twinsor::*;\nlet x = Tensor::new(",
+            stringify!($data),
+            ", &Device::cpu())?;\nassert_eq!(",
+            $call,
+            ".to_string(), ",
+            stringify!($printed),
+            ");\n# Ok::<(), Error>(())\n```"
+        )
+    };
+}
+
+mod activation;
+mod binary;
+mod convert;
+mod create;
+mod display;
+mod index;
+mod join;
+mod matmul;
+mod normalize;
+mod operators;
+mod reduce;
+mod unary;
+mod view;
+mod write;
+
+use twinsor_core::{RawTensor, Scope, Site};
+
+use crate::args::resolve_axis;
+use crate::{Axis, DType, Device, Result};
+
+/// An array of up to 8 axes, of one [`DType`], on one [`Device`].
+///
+/// **A tensor is a value.** Cloning is cheap, and views share memory, but no write shows through
+/// another tensor.
+///
+/// **Nothing panics.** Elementwise ops and operators return a `Tensor`, and everything else a
+/// [`Result`]. An elementwise op that cannot run gives a *failed* tensor, whose error comes out of
+/// the next `Result` that depends on it, out of [`check`](Self::check), and in its `Display`.
+///
+/// **Elementwise ops are fused.** They wait until something needs their result, and then run as one
+/// kernel, inside the reduction that reads them or the matmul that feeds them.
+///
+/// ```
+/// # use twinsor::{Device, Tensor};
+/// let x = Tensor::new([1.0f32, 2.0], &Device::cpu())?;
+/// let y = Tensor::new([1.0f32, 2.0, 3.0], &Device::cpu())?;
+/// let error = (x + y).tanh().sum(..).unwrap_err();
+/// assert!(error.to_string().starts_with("add: the shapes [2] and [3] do not broadcast"));
+/// # Ok::<(), twinsor::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Tensor {
+    raw: RawTensor,
+}
+
+impl Tensor {
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.raw.shape()
+    }
+
+    /// The size of one axis.
+    ///
+    /// # Errors
+    /// If `axis` is out of range.
+    #[track_caller]
+    pub fn size(&self, axis: impl Axis) -> Result<usize> {
+        let _call = self.enter("size")?;
+        Ok(self.shape()[self.axis(axis)?])
+    }
+
+    /// The number of axes.
+    #[doc(alias = "ndim", alias = "dim")]
+    pub fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub fn numel(&self) -> usize {
+        self.raw.layout().numel()
+    }
+
+    /// The elements' type.
+    pub fn dtype(&self) -> DType {
+        self.raw.dtype()
+    }
+
+    /// The device that holds the tensor.
+    pub fn device(&self) -> &Device {
+        Device::from_raw(self.raw.device())
+    }
+
+    /// Whether the elements stand one after another, in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        self.raw.layout().is_contiguous()
+    }
+
+    /// Enqueues the work that the tensor is still waiting for, without waiting for it to end.
+    /// Programs need not call this; benchmarks do.
+    ///
+    /// # Errors
+    /// If the tensor has failed, or cannot be computed.
+    #[track_caller]
+    pub fn realize(&self) -> Result<()> {
+        let _call = Site::enter("realize");
+        self.raw.storage().map(drop)
+    }
+
+    /// [`realize`](Self::realize) for several tensors. Neighbours of one shape share a launch, which
+    /// computes what they have in common once.
+    ///
+    /// # Errors
+    /// If a tensor has failed, or cannot be computed.
+    #[track_caller]
+    pub fn realize_all(tensors: &[&Self]) -> Result<()> {
+        let _call = Site::enter("realize_all");
+        RawTensor::realize_all(&tensors.iter().map(|tensor| &tensor.raw).collect::<Vec<_>>())
+    }
+
+    /// The error that reading the tensor would give, if any. This realizes it, and waits for the
+    /// device only if it depends on indices that have not been checked yet.
+    ///
+    /// # Errors
+    /// If the tensor has failed, or depends on an index out of range.
+    #[track_caller]
+    pub fn check(&self) -> Result<()> {
+        let _call = Site::enter("check");
+        self.raw.device().verify(&*self.raw.storage()?)
+    }
+
+    pub(crate) fn from_raw(raw: RawTensor) -> Self {
+        Self { raw }
+    }
+
+    pub(crate) fn raw(&self) -> &RawTensor {
+        &self.raw
+    }
+
+    /// Begins the op named `op`. A failed tensor gives its own error before any that its stand-in
+    /// shape could cause.
+    #[track_caller]
+    pub(crate) fn enter(&self, op: &'static str) -> Result<Scope> {
+        let scope = Site::enter(op);
+        self.raw.status()?;
+        Ok(scope)
+    }
+
+    /// Begins an op that also takes `others`, which must be on this tensor's device.
+    #[track_caller]
+    pub(crate) fn enter_with<'a>(
+        &self,
+        op: &'static str,
+        others: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<Scope> {
+        let scope = self.enter(op)?;
+        others.into_iter().try_for_each(|other| self.raw.accepts(&other.raw))?;
+        Ok(scope)
+    }
+
+    /// Runs an op that reports its error as a failed tensor.
+    #[track_caller]
+    pub(crate) fn elementwise(&self, op: &'static str, run: impl FnOnce() -> Result<Self>) -> Self {
+        let result = self.enter(op).and_then(|_call| run());
+        result.unwrap_or_else(|error| Self::from_raw(self.raw.failed(error)))
+    }
+
+    /// One of this tensor's axes, counted from the start.
+    pub(crate) fn axis(&self, axis: impl Axis) -> Result<usize> {
+        resolve_axis(axis.signed(), self.rank(), self.shape())
+    }
+}

@@ -1,0 +1,107 @@
+//! The reductions that every backend has.
+
+use twinsor_core::dtype::{floating, summed};
+use twinsor_core::op::{Fold, Reduction};
+use twinsor_core::{RawTensor, Shape};
+
+use super::Tensor;
+use crate::args::AxisList;
+use crate::{Axes, DType, Result};
+
+/// # Reductions
+///
+/// Each takes [`Axes`], which it drops unless they stand in [`Keep`](crate::Keep), and fails if one
+/// is out of range or named twice. Floats are combined in f32 or better and rounded once.
+impl Tensor {
+    /// The sum, which is 0 over nothing. Bools and 8-bit integers give i32; other integers wrap.
+    #[doc = example!([[1, 2], [3, 4]], "x.sum(0)?", "[4 6]")]
+    #[track_caller]
+    pub fn sum(&self, axes: impl Axes) -> Result<Self> {
+        self.folded("sum", Fold::Sum, summed(self.dtype()), &axes.list())
+    }
+
+    /// The product, which is 1 over nothing. Its dtype is that of a [`sum`](Self::sum).
+    #[doc = example!([[1, 2], [3, 4]], "x.prod(..)?", "24")]
+    #[track_caller]
+    pub fn prod(&self, axes: impl Axes) -> Result<Self> {
+        self.folded("prod", Fold::Prod, summed(self.dtype()), &axes.list())
+    }
+
+    /// The mean, which is NaN over nothing. Bools and integers are taken as f32.
+    #[doc = example!([[1, 2], [3, 4]], "x.mean(-1)?", "[1.5 3.5]")]
+    #[track_caller]
+    pub fn mean(&self, axes: impl Axes) -> Result<Self> {
+        let dtype = floating(self.dtype());
+        self.reduced("mean", &axes.list(), &|x, axes| x.cast(dtype)?.mean(axes)?.cast(dtype))
+    }
+
+    /// The largest element, or NaN if there is one.
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0.
+    #[doc = example!([[1, 9], [3, 4]], "x.amax(1)?", "[9 4]")]
+    #[doc(alias = "max")]
+    #[track_caller]
+    pub fn amax(&self, axes: impl Axes) -> Result<Self> {
+        self.folded("amax", Fold::Max, self.dtype(), &axes.list())
+    }
+
+    /// The smallest element, or NaN if there is one.
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0.
+    #[doc = example!([[1, 9], [3, 4]], "x.amin(1)?", "[1 3]")]
+    #[doc(alias = "min")]
+    #[track_caller]
+    pub fn amin(&self, axes: impl Axes) -> Result<Self> {
+        self.folded("amin", Fold::Min, self.dtype(), &axes.list())
+    }
+
+    /// The index of the largest element, as i32. Ties go to the lowest index, and NaN wins. Over
+    /// several axes, the index counts their elements in row-major order.
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0, or an i32 cannot count their elements.
+    #[doc = example!([1.0f32, 9.0, 9.0], "x.argmax(0)?", "1")]
+    #[track_caller]
+    pub fn argmax(&self, axes: impl Axes) -> Result<Self> {
+        self.located("argmax", Reduction::ArgMax, &axes.list())
+    }
+
+    /// The index of the smallest element, by the rules of [`argmax`](Self::argmax).
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0, or an i32 cannot count their elements.
+    #[doc = example!([[5, 2], [0, 7]], "x.argmin(..)?", "2")]
+    #[track_caller]
+    pub fn argmin(&self, axes: impl Axes) -> Result<Self> {
+        self.located("argmin", Reduction::ArgMin, &axes.list())
+    }
+
+    #[track_caller]
+    fn folded(&self, op: &'static str, fold: Fold, dtype: DType, axes: &AxisList) -> Result<Self> {
+        self.reduced(op, axes, &|x, axes| x.fold(fold, axes, dtype))
+    }
+
+    #[track_caller]
+    fn located(&self, op: &'static str, reduction: Reduction, axes: &AxisList) -> Result<Self> {
+        self.reduced(op, axes, &|x, axes| {
+            let mut axes = Shape::from_slice(axes);
+            axes.sort_unstable();
+            x.reduce(reduction, &axes, DType::I32)
+        })
+    }
+
+    /// Runs `reduce`, which keeps its axes, and then drops them unless they are to be kept.
+    #[track_caller]
+    fn reduced(
+        &self,
+        op: &'static str,
+        axes: &AxisList,
+        reduce: &dyn Fn(&RawTensor, &[usize]) -> Result<RawTensor>,
+    ) -> Result<Self> {
+        let _call = self.enter(op)?;
+        let result = Self::from_raw(reduce(&self.raw, &axes.resolve(self.shape())?)?);
+        if axes.keep { Ok(result) } else { result.without_unit_axes(axes) }
+    }
+}
