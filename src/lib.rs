@@ -23,8 +23,15 @@
 //!
 //! With none of them there is still [`Device::cpu`].
 
+#[macro_use]
+mod doc;
+
 mod args;
 mod device;
+#[cfg(feature = "io")]
+pub mod io;
+mod layers;
+pub mod parity;
 mod tensor;
 
 pub use half::{bf16, f16};
@@ -34,4 +41,6 @@ pub use twinsor_core::{DType, Element, Error, Result, Scalar};
 
 pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Slice, TensorData};
 pub use self::device::{Device, DeviceBuilder};
-pub use self::tensor::Tensor;
+#[allow(unused_imports)]
+pub use self::layers::*;
+pub use self::tensor::*;

@@ -15,7 +15,7 @@ impl Tensor {
 
     /// A real-valued function of each element, composed of other elementwise ops.
     #[track_caller]
-    pub(super) fn real_function(
+    pub(crate) fn real_function(
         &self,
         op: &'static str,
         function: impl FnOnce(&Self) -> Self,

@@ -5,21 +5,6 @@
 //! line. Few ops reach down to the raw tensor; all others are composed from those, as `Tensor`
 //! methods, so that whatever holds for the few holds for them too.
 
-/// The doc example of an elementwise op: what `$call` on `x`, made from `$data`, prints.
-macro_rules! example {
-    ($data:expr, $call:expr, $printed:literal) => {
-        concat!(
-            "\n```\n# use twinsor::*;\nlet x = Tensor::new(",
-            stringify!($data),
-            ", &Device::cpu())?;\nassert_eq!(",
-            $call,
-            ".to_string(), ",
-            stringify!($printed),
-            ");\n# Ok::<(), Error>(())\n```"
-        )
-    };
-}
-
 mod activation;
 mod binary;
 mod convert;

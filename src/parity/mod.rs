@@ -1,0 +1,1 @@
+//! Checking a device's answers against another's.
