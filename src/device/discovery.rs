@@ -8,7 +8,12 @@ use twinsor_core::{RawDevice, bail};
 use crate::{DeviceInfo, DeviceKind, Platform, Result};
 
 /// In order of preference.
-const PROVIDERS: &[&dyn Provider] = &[];
+const PROVIDERS: &[&dyn Provider] = &[
+    #[cfg(feature = "opencl")]
+    &twinsor_backend_cl::OpenCl,
+    #[cfg(feature = "wgpu")]
+    &twinsor_backend_wgpu::Wgpu,
+];
 
 /// In order of preference.
 const KINDS: [DeviceKind; 4] =
