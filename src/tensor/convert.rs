@@ -4,6 +4,7 @@ use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 
 use super::Tensor;
+use crate::args::Value;
 use crate::{DType, Device, Element, Result};
 
 /// # Conversion
@@ -72,6 +73,17 @@ impl Tensor {
         Ok(self.to_vec()?[0])
     }
 
+    /// `value` with this tensor's dtype, on its device. A number has rank 0.
+    pub(crate) fn alike(&self, value: Value<'_>) -> Result<Self> {
+        match value {
+            Value::Scalar(scalar) => Self::full([], scalar, self.dtype(), self.device()),
+            Value::Tensor(tensor) => {
+                self.raw.accepts(&tensor.raw)?;
+                tensor.to_dtype(self.dtype()).checked()
+            }
+        }
+    }
+
     /// A real-valued `function` composed of several ops, rounded once: it is given the elements as
     /// f32 or f64, and its result is cast to this tensor's dtype, or to f32 if that is no float.
     pub(crate) fn in_full_precision(
@@ -79,6 +91,6 @@ impl Tensor {
         function: impl FnOnce(&Self) -> Result<Self>,
     ) -> Result<Self> {
         let dtype = floating(self.dtype());
-        Ok(function(&self.to_dtype(widened(dtype)))?.to_dtype(dtype))
+        function(&self.to_dtype(widened(dtype)))?.to_dtype(dtype).checked()
     }
 }

@@ -53,6 +53,13 @@ impl Tensor {
 
     /// `gather`, from indices that may be trusted.
     pub(crate) fn gathered(&self, axis: usize, index: &Self, indices: Indices) -> Result<Self> {
+        self.check_index(axis, index)?;
+        let (source, lanes) = (self.with_an_axis()?, index.with_an_axis()?);
+        Self::from_raw(source.raw.gather(axis, &lanes.raw, indices)?).reshaped(index.shape())
+    }
+
+    /// Refuses indices along `axis` whose shape reaches outside this tensor.
+    pub(super) fn check_index(&self, axis: usize, index: &Self) -> Result<()> {
         let (source, lanes) = (self.with_an_axis()?, index.with_an_axis()?);
         let mut sizes = source.shape().iter().zip(lanes.shape()).enumerate();
         ensure!(
@@ -63,7 +70,7 @@ impl Tensor {
             index.shape(),
             self.shape()
         );
-        Self::from_raw(source.raw.gather(axis, &lanes.raw, indices)?).reshaped(index.shape())
+        Ok(())
     }
 
     /// `index_select`, from indices that may be trusted.
@@ -73,9 +80,8 @@ impl Tensor {
         let around = |middle: &[usize]| -> Shape { [before, middle, after].concat().into() };
         let shape = around(index.shape());
         check_rank(&shape)?;
-        let mut line = Shape::from_elem(1, source.rank());
-        line[axis] = index.numel();
-        let spread = index.reshaped(&line)?.broadcast_to(&around(&[index.numel()])[..])?;
+        let line = index.laid_along(axis, source.rank())?;
+        let spread = line.broadcast_to(&around(&[index.numel()])[..])?;
         source.gathered(axis, &spread, indices)?.reshaped(&shape)
     }
 

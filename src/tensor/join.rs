@@ -20,6 +20,28 @@ impl Tensor {
         Self::joined(&tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis.signed())
     }
 
+    /// The tensors, owned or borrowed, along a new axis, which is axis `axis` of the result. Their
+    /// dtypes are promoted.
+    ///
+    /// # Errors
+    /// If there are none, or their shapes differ.
+    #[doc = example!([1, 2], "Tensor::stack(&[&x, &(&x * 3)], 1)?", "[[1 3]\n [2 6]]")]
+    #[track_caller]
+    pub fn stack(tensors: &[impl Borrow<Self>], axis: impl Axis) -> Result<Self> {
+        Self::stacked(&tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis.signed())
+    }
+
+    #[track_caller]
+    fn stacked(tensors: &[&Self], axis: isize) -> Result<Self> {
+        let _call = Site::enter("stack");
+        let slices: Vec<_> = tensors.iter().map(|x| x.unsqueeze(axis)).collect::<Result<_>>()?;
+        for pair in tensors.windows(2) {
+            let (shape, other) = (pair[0].shape(), pair[1].shape());
+            ensure!(shape == other, Shape, "the shapes {shape:?} and {other:?} differ");
+        }
+        Self::cat(&slices, axis)
+    }
+
     #[track_caller]
     fn joined(tensors: &[&Self], axis: isize) -> Result<Self> {
         let _call = Site::enter("cat");

@@ -7,6 +7,7 @@
 
 mod activation;
 mod binary;
+mod compare;
 mod convert;
 mod create;
 mod display;
@@ -15,14 +16,24 @@ mod join;
 mod matmul;
 mod normalize;
 mod operators;
+mod pad;
+mod random;
+mod ranges;
 mod reduce;
+mod scan;
+mod scatter;
+mod sort;
+mod statistics;
 mod unary;
 mod view;
 mod write;
 
 use twinsor_core::{RawTensor, Scope, Site};
 
-use crate::args::resolve_axis;
+pub use self::pad::PadMode;
+pub use self::random::Generator;
+pub use self::sort::Order;
+use crate::args::{resolve_axis, resolve_lane_axis};
 use crate::{Axis, DType, Device, Result};
 
 /// An array of up to 8 axes, of one [`DType`], on one [`Device`].
@@ -165,5 +176,22 @@ impl Tensor {
     /// One of this tensor's axes, counted from the start.
     pub(crate) fn axis(&self, axis: impl Axis) -> Result<usize> {
         resolve_axis(axis.signed(), self.rank(), self.shape())
+    }
+
+    /// An axis for an op that takes a tensor of rank 0 as one lane of one element.
+    pub(crate) fn lane_axis(&self, axis: impl Axis) -> Result<usize> {
+        resolve_lane_axis(axis.signed(), self.shape())
+    }
+
+    /// The size of a [`lane_axis`](Self::lane_axis).
+    pub(crate) fn lane_length(&self, axis: usize) -> usize {
+        self.shape().get(axis).copied().unwrap_or(1)
+    }
+
+    /// The tensor, or its error if it has failed: how an op that returns a `Result` ends, if its
+    /// last step was elementwise. This neither runs nor waits for anything.
+    pub(crate) fn checked(self) -> Result<Self> {
+        self.raw.status()?;
+        Ok(self)
     }
 }

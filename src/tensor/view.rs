@@ -1,5 +1,6 @@
 //! Views: the same memory under another layout.
 
+use twinsor_core::layout::element_count;
 use twinsor_core::{Layout, Shape, ensure};
 
 use super::Tensor;
@@ -22,6 +23,52 @@ impl Tensor {
     pub fn reshape(&self, shape: impl IntoShape) -> Result<Self> {
         let _call = self.enter("reshape")?;
         self.reshaped(&shape.sizes().holding(self.shape())?)
+    }
+
+    /// Joins the axes from `first` to `last`, both included, into one, as [`reshape`](Self::reshape)
+    /// would. A tensor of rank 0 becomes a vector.
+    ///
+    /// # Errors
+    /// If `first` comes after `last`.
+    #[doc = example!([[1, 2], [3, 4]], "x.flatten(0, -1)?", "[1 2 3 4]")]
+    #[doc(alias = "ravel")]
+    #[track_caller]
+    pub fn flatten(&self, first: impl Axis, last: impl Axis) -> Result<Self> {
+        let _call = self.enter("flatten")?;
+        let (first, last, x) =
+            (self.lane_axis(first)?, self.lane_axis(last)?, self.with_an_axis()?);
+        let shape = x.shape();
+        ensure!(first <= last, Axis, "axis {first} of {shape:?} comes after axis {last}");
+        let joined = shape[first..=last].iter().product();
+        x.reshaped(&[&shape[..first], &[joined], &shape[last + 1..]].concat())
+    }
+
+    /// Sliding windows of `size` elements along `axis`, each `step` after the one before. That axis
+    /// counts the windows, and a new last axis runs through each.
+    ///
+    /// # Errors
+    /// If `size` is larger than the axis, or `step` is 0.
+    #[doc = example!([1, 2, 3, 4, 5], "x.unfold(0, 3, 2)?", "[[1 2 3]\n [3 4 5]]")]
+    #[doc(alias = "sliding_window_view")]
+    #[track_caller]
+    pub fn unfold(&self, axis: impl Axis, size: usize, step: usize) -> Result<Self> {
+        let _call = self.enter("unfold")?;
+        let axis = self.lane_axis(axis)?;
+        let (shape, length) = (self.shape(), self.lane_length(axis));
+        ensure!(step > 0, Argument, "the step must not be 0");
+        ensure!(
+            size <= length,
+            Argument,
+            "a window of {size} does not fit axis {axis} of {shape:?}"
+        );
+        self.viewed(&|layout| {
+            let Some(&stride) = layout.strides.get(axis) else {
+                return Ok(layout.insert(0, size, 0));
+            };
+            let starts =
+                layout.slice(axis, 0, (length - size) / step + 1, step.min(length) as isize);
+            Ok(starts.insert(layout.rank(), size, stride))
+        })
     }
 
     /// Swaps two axes.
@@ -153,6 +200,7 @@ impl Tensor {
         self.raw.status()?;
         let layout = view(self.raw.layout())?;
         check_rank(&layout.shape)?;
+        element_count(&layout.shape)?;
         Ok(Self::from_raw(self.raw.view(layout)))
     }
 
@@ -160,6 +208,19 @@ impl Tensor {
     pub(crate) fn reshaped(&self, shape: &[usize]) -> Result<Self> {
         self.raw.status()?;
         self.raw.reshape(shape).map(Self::from_raw)
+    }
+
+    /// All the elements along `axis` of a tensor whose other axes, `rank` in all, have size 1.
+    pub(crate) fn laid_along(&self, axis: usize, rank: usize) -> Result<Self> {
+        let size = |other| if other == axis { self.numel() } else { 1 };
+        self.reshaped(&(0..rank).map(size).collect::<Shape>())
+    }
+
+    /// The one element of `axis`, `size` times.
+    pub(crate) fn stretched(&self, axis: usize, size: usize) -> Result<Self> {
+        let mut shape = Shape::from_slice(self.shape());
+        shape[axis] = size;
+        self.broadcast_to(&shape[..])
     }
 
     pub(super) fn without_unit_axes(&self, axes: &AxisList) -> Result<Self> {

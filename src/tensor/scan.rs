@@ -1,0 +1,67 @@
+//! Running folds along an axis.
+
+use twinsor_core::dtype::summed;
+use twinsor_core::ensure;
+use twinsor_core::op::Fold;
+use twinsor_core::raw::Indices;
+
+use super::Tensor;
+use crate::args::resolve_lane_axis;
+use crate::{Axis, DType, Result};
+
+/// # Running folds
+///
+/// Each keeps the shape, and fails if `axis` is out of range. Floats are combined in f32 or better,
+/// and each result is rounded once.
+impl Tensor {
+    /// The sum of each element and those before it. Bools and 8-bit integers give i32.
+    #[doc = example!([1, 2, 3], "x.cumsum(0)?", "[1 3 6]")]
+    #[track_caller]
+    pub fn cumsum(&self, axis: impl Axis) -> Result<Self> {
+        let _call = self.enter("cumsum")?;
+        self.scanned(Fold::Sum, self.lane_axis(axis)?, summed(self.dtype()))
+    }
+
+    /// The product of each element and those before it. Bools and 8-bit integers give i32.
+    #[doc = example!([1, 2, 3], "x.cumprod(0)?", "[1 2 6]")]
+    #[track_caller]
+    pub fn cumprod(&self, axis: impl Axis) -> Result<Self> {
+        let _call = self.enter("cumprod")?;
+        self.scanned(Fold::Prod, self.lane_axis(axis)?, summed(self.dtype()))
+    }
+
+    /// The largest element so far, and its index as i32. Ties go to the highest index, and NaN wins.
+    #[doc = example!([1, 3, 2, 3], "x.cummax(0)?.1", "[0 1 1 3]")]
+    #[track_caller]
+    pub fn cummax(&self, axis: impl Axis) -> Result<(Self, Self)> {
+        self.running_extreme("cummax", Fold::Max, axis.signed())
+    }
+
+    /// The smallest element so far, and its index, by the rules of [`cummax`](Self::cummax).
+    #[doc = example!([2, 3, 1, 4], "x.cummin(0)?.0", "[2 2 1 1]")]
+    #[track_caller]
+    pub fn cummin(&self, axis: impl Axis) -> Result<(Self, Self)> {
+        self.running_extreme("cummin", Fold::Min, axis.signed())
+    }
+
+    #[track_caller]
+    fn running_extreme(&self, op: &'static str, fold: Fold, axis: isize) -> Result<(Self, Self)> {
+        let _call = self.enter(op)?;
+        let axis = resolve_lane_axis(axis, self.shape())?;
+        let positions = self.coordinates(axis)?;
+        let length = positions.numel();
+        ensure!(
+            positions.dtype() == DType::I32,
+            Shape,
+            "i32 indices cannot count {length} elements"
+        );
+        let leads = self.eq(self.scanned(fold, axis, self.dtype())?) | self.isnan();
+        let indices = leads.if_else(positions, 0).scanned(Fold::Max, axis, DType::I32)?;
+        Ok((self.gathered(axis, &indices, Indices::Trusted)?, indices))
+    }
+
+    /// The running `fold`, as `dtype`, which has the elements' arithmetic type.
+    fn scanned(&self, fold: Fold, axis: usize, dtype: DType) -> Result<Self> {
+        self.raw.scan(fold, axis, None, dtype).map(Self::from_raw)
+    }
+}

@@ -1,0 +1,83 @@
+//! Sorting, and what follows from an order.
+//!
+//! Sorted values are gathered by their indices, so that each is known to be one input element.
+
+use twinsor_core::ensure;
+use twinsor_core::raw::Indices;
+
+use super::Tensor;
+use crate::{Axis, Result};
+
+/// The direction of a sort.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The smallest element first, and NaN last.
+    Ascending,
+    /// NaN first, and then the largest element.
+    Descending,
+}
+
+/// # Sorting
+///
+/// NaN is the largest value, and equal elements keep their order in either direction. Indices are
+/// i32. Each op fails if `axis` is out of range, or longer than an i32 can count.
+impl Tensor {
+    /// The elements in order along `axis`, and the index that each had.
+    #[doc = example!([3, 1, 2], "x.sort(0, Order::Ascending)?.0", "[1 2 3]")]
+    #[track_caller]
+    pub fn sort(&self, axis: impl Axis, order: Order) -> Result<(Self, Self)> {
+        let _call = self.enter("sort")?;
+        let axis = self.lane_axis(axis)?;
+        self.leading(self.lane_length(axis), axis, order)
+    }
+
+    /// The indices that put the elements in order along `axis`.
+    #[doc = example!([5, 9, 5], "x.argsort(0, Order::Descending)?", "[1 0 2]")]
+    #[track_caller]
+    pub fn argsort(&self, axis: impl Axis, order: Order) -> Result<Self> {
+        let _call = self.enter("argsort")?;
+        self.ranking(self.lane_axis(axis)?, order)
+    }
+
+    /// The `k` largest elements along `axis`, the largest first, and their indices.
+    ///
+    /// # Errors
+    /// If the axis has fewer.
+    #[doc = example!([3, 1, 4, 2], "x.topk(2, 0)?.0", "[4 3]")]
+    #[track_caller]
+    pub fn topk(&self, k: usize, axis: impl Axis) -> Result<(Self, Self)> {
+        let _call = self.enter("topk")?;
+        self.leading(k, self.lane_axis(axis)?, Order::Descending)
+    }
+
+    /// The `k` smallest elements along `axis`, the smallest first, and their indices. This is
+    /// PyTorch's `topk` with `largest=False`.
+    ///
+    /// # Errors
+    /// If the axis has fewer.
+    #[doc = example!([3, 1, 4, 2], "x.bottomk(2, 0)?.1", "[1 3]")]
+    #[track_caller]
+    pub fn bottomk(&self, k: usize, axis: impl Axis) -> Result<(Self, Self)> {
+        let _call = self.enter("bottomk")?;
+        self.leading(k, self.lane_axis(axis)?, Order::Ascending)
+    }
+
+    /// The first `count` elements in `order`, and their indices.
+    fn leading(&self, count: usize, axis: usize, order: Order) -> Result<(Self, Self)> {
+        let (shape, length) = (self.shape(), self.lane_length(axis));
+        ensure!(
+            count <= length,
+            Argument,
+            "axis {axis} of {shape:?} has fewer than {count} elements"
+        );
+        let mut indices = self.ranking(axis, order)?;
+        if count < length && self.rank() > 0 {
+            indices = indices.narrow(axis, 0, count)?;
+        }
+        Ok((self.gathered(axis, &indices, Indices::Trusted)?, indices))
+    }
+
+    fn ranking(&self, axis: usize, order: Order) -> Result<Self> {
+        Ok(Self::from_raw(self.raw.sort(axis, order == Order::Descending)?.1))
+    }
+}
