@@ -6,6 +6,8 @@
 //! load to its rounding, sums are kept in f64, and there is no `unsafe`. Ops run before they
 //! return.
 
+mod attention;
+mod conv;
 mod elementwise;
 mod functions;
 mod indexing;
@@ -20,7 +22,9 @@ use twinsor_core::backend::{
     Backend, Call, Elementwise, Indexing, Layers, Outcome, Products, Reductions,
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind};
-use twinsor_core::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort};
+use twinsor_core::op::{
+    Attention, Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
+};
 use twinsor_core::{DType, Result};
 
 /// The host's processor, without a driver.
@@ -107,5 +111,13 @@ impl Layers for Cpu {
 
     fn normalize(&self, op: &Normalize, call: &Call<'_>) -> Result<Outcome> {
         launch(lanes::normalize, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn conv(&self, op: &Conv, call: &Call<'_>) -> Result<Outcome> {
+        launch(conv::conv, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
+        launch(attention::attention, op, call).map(|()| Outcome::Enqueued)
     }
 }

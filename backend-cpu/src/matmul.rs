@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use twinsor_core::Result;
 use twinsor_core::backend::Call;
 use twinsor_core::op::{Matmul, Operand};
+use twinsor_core::{DType, Result};
 
 use crate::elementwise::evaluate_root;
 use crate::value::Value;
@@ -18,7 +18,7 @@ pub fn matmul(op: &Matmul, call: &Call<'_>) -> Result<()> {
     let (rows, columns) = (op.output.layout.shape[row_axis], op.output.layout.shape[row_axis + 1]);
     let depth = op.rhs.layout.shape[row_axis];
     let rhs = Operand { layout: op.rhs.layout.transpose(row_axis, row_axis + 1), ..op.rhs };
-    let dot = if op.lhs.dtype.is_float() { real_dot } else { integer_dot };
+    let dot = dot(op.lhs.dtype);
 
     let (down, across) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(TILE_COLUMNS));
     let tiles = op.output.layout.numel() / (rows * columns) * down * across;
@@ -46,6 +46,11 @@ pub fn matmul(op: &Matmul, call: &Call<'_>) -> Result<()> {
             memory::store_at(call.buffer(op.output.slot), op.output.dtype, &addresses, &values)
         })
     })
+}
+
+/// The sum of the products of two lines of `dtype` values.
+pub fn dot(dtype: DType) -> fn(&[Value], &[Value]) -> Value {
+    if dtype.is_float() { real_dot } else { integer_dot }
 }
 
 fn real_dot(a: &[Value], b: &[Value]) -> Value {

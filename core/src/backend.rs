@@ -7,7 +7,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use crate::device::{Counters, DeviceInfo, Options, Platform, RawDevice, Storage};
-use crate::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Slot, Softmax, Sort};
+use crate::op::{
+    Attention, Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Slot, Softmax, Sort,
+};
 use crate::{Result, error};
 
 /// A way to find and open devices.
@@ -95,6 +97,16 @@ pub trait Layers {
 
     /// Enqueues a [`Normalize`].
     fn normalize(&self, _op: &Normalize, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`Conv`].
+    fn conv(&self, _op: &Conv, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues an [`Attention`].
+    fn attention(&self, _op: &Attention, _call: &Call<'_>) -> Result<Outcome> {
         Ok(Outcome::Declined)
     }
 }

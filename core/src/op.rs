@@ -7,8 +7,8 @@
 //! - Every address lies inside its buffer. Different slots are different buffers.
 //! - An output overlaps neither itself nor anything that the op reads, except where [`Map`] says so.
 //! - An output is contiguous from address 0, except those of [`Map`] and [`Scatter`], whose buffers
-//!   must keep their other elements.
-//! - Neighbouring axes are already merged where all operands allow it.
+//!   must keep their other elements, and that of [`Attention`], which has two axes in either order.
+//! - Where an op's rank is not fixed, neighbouring axes are already merged if all operands allow it.
 //!
 //! In return it gives the same bits every time that it runs the same op on the same data.
 
@@ -69,6 +69,8 @@ pub enum Op {
     Matmul(Matmul),
     Softmax(Softmax),
     Normalize(Normalize),
+    Conv(Conv),
+    Attention(Attention),
 }
 
 impl Op {
@@ -83,7 +85,9 @@ impl Op {
             | Self::Gather(Gather { output, .. })
             | Self::Matmul(Matmul { output, .. })
             | Self::Softmax(Softmax { output, .. })
-            | Self::Normalize(Normalize { output, .. }) => smallvec![output],
+            | Self::Normalize(Normalize { output, .. })
+            | Self::Conv(Conv { output, .. })
+            | Self::Attention(Attention { output, .. }) => smallvec![output],
         }
     }
 }
@@ -260,5 +264,82 @@ pub struct Normalize {
     /// `[length]`.
     pub bias: Option<Operand>,
     /// The results.
+    pub output: Operand,
+}
+
+/// How a kernel moves along one spatial axis of a [`Conv`].
+///
+/// Input element `i` stands at the place `i * input_dilation`, and every other place holds 0. Tap
+/// `k` of output element `o` reads the place `o * stride + k * dilation - padding`.
+///
+/// In an op, every place fits an i32, as does each of the terms above and any partial sum of them,
+/// and a factor is 1 if the index that it multiplies can only be 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slide {
+    /// At least 1.
+    pub stride: usize,
+    /// At least 1.
+    pub dilation: usize,
+    /// At least 1. It is more in a transposed convolution, where it is the stride being undone.
+    pub input_dilation: usize,
+    /// The zeros before the input; a negative number skips its start. What follows the input
+    /// depends only on the output's size.
+    pub padding: isize,
+}
+
+impl Slide {
+    /// One step at a time, without padding.
+    pub const PLAIN: Self = Self { stride: 1, dilation: 1, input_dilation: 1, padding: 0 };
+}
+
+/// A grouped cross-correlation, followed by an expression.
+///
+/// Element `[n, g, f, o..]` is the sum, over the channels `c` and the taps `k..`, of
+/// `weight[g, f, c, k..]` times the place of `input[n, g, c]` that the [`Slide`]s name. There are
+/// always three spatial axes; unused ones come first, have size 1 and are [`Slide::PLAIN`]. With any
+/// strides on both factors, this is also transposed convolution, and both gradients of either.
+///
+/// The factors' dtypes and the sum are as in a [`Matmul`]. A term whose place holds no input element
+/// may be left out, so a weight that is not finite may or may not make that sum NaN.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conv {
+    /// `[batch, groups, channels, depth, height, width]`, where channels count within a group.
+    pub input: Operand,
+    /// `[groups, filters, channels, depth, height, width]`, where filters count within a group.
+    pub weight: Operand,
+    /// For depth, height and width.
+    pub slides: [Slide; 3],
+    /// Over the output's shape, with one [`Product`](crate::expr::Rule::Product) node.
+    pub epilogue: Fused,
+    /// `[batch, groups, filters, depth, height, width]`: the epilogue's root.
+    pub output: Operand,
+}
+
+/// `softmax(query · keyᵀ * scale + mask) · value`, with the softmax along the keys.
+///
+/// Query, key, value and output have one float dtype. Scores and sums are kept in its arithmetic
+/// type or better; the softmax's weights may be rounded to the dtype before they meet the values.
+/// `heads` is a multiple of `key_heads`, and head `h` uses key head `h / (heads / key_heads)`.
+///
+/// A hidden key has the score -∞. A query from which every key is hidden gives 0. Hidden keys and
+/// values may be left unread, so one that is not finite may or may not make a result NaN.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attention {
+    /// `[batch, heads, queries, depth]`.
+    pub query: Operand,
+    /// `[batch, key_heads, keys, depth]`.
+    pub key: Operand,
+    /// `[batch, key_heads, keys, width]`.
+    pub value: Operand,
+    /// `[batch, heads, queries, keys]`. Bools hide a key where they are false. Floats, of the
+    /// query's arithmetic type, are added to the scores, and hide a key where they are -∞.
+    pub mask: Option<Operand>,
+    /// Hides key `j` from query `i` where `j > i + diagonal`: 0 is causal from the top left, and
+    /// `keys - queries` from the bottom right. It lies in `-queries..keys - 1`.
+    pub diagonal: Option<isize>,
+    /// Of the query's arithmetic type.
+    pub scale: Number,
+    /// `[batch, heads, queries, width]`, contiguous from address 0 either as it stands or with heads
+    /// and queries swapped, which saves a copy where the heads are joined next.
     pub output: Operand,
 }

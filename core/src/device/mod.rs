@@ -175,6 +175,10 @@ impl RawDevice {
             Op::Normalize(op) => {
                 or_else(backend.normalize(op, call), || compose::normalize(op, call))
             }
+            Op::Conv(op) => or_else(backend.conv(op, call), || compose::conv(op, call)),
+            Op::Attention(op) => {
+                or_else(backend.attention(op, call), || compose::attention(op, call))
+            }
         }
     }
 

@@ -153,6 +153,18 @@ impl Layout {
         layout
     }
 
+    /// Turns `axis` into `count` windows, `stride` apart, and adds a last axis for the `taps` of each,
+    /// which are `dilation` apart.
+    pub fn windows(
+        &self,
+        axis: usize,
+        [count, stride]: [usize; 2],
+        [taps, dilation]: [usize; 2],
+    ) -> Self {
+        let step = if taps > 1 { self.strides[axis] * dilation as isize } else { 0 };
+        self.slice(axis, 0, count, stride as isize).insert(self.rank(), taps, step)
+    }
+
     /// Repeats the elements along new leading axes and along axes of size 1, if that gives `shape`.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let added = shape.len().checked_sub(self.rank())?;

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::bindings::Bindings;
 use super::product::Product;
 use super::{RawTensor, Source};
+use crate::backend::Call;
 use crate::device::Storage;
 use crate::expr::{Expr, Node, NodeId, Rule};
 use crate::layout::merge_axes;
@@ -163,6 +164,32 @@ impl Formula {
             });
         }
         ids.last().copied()
+    }
+
+    /// Adds a `window` of the epilogue of a running op, with `product` standing for its product.
+    pub fn follow(
+        &mut self,
+        product: NodeId,
+        epilogue: &Fused,
+        window: &dyn Fn(&Layout) -> Layout,
+        call: &Call<'_>,
+    ) {
+        let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
+        for (&(mut node), &site) in epilogue.expr.nodes.iter().zip(&epilogue.sites) {
+            ids.push(match node.rule {
+                Rule::Input(input) => {
+                    let Input { slot, dtype, layout } = &epilogue.inputs[usize::from(input)];
+                    let storage = slot.map(|slot| call.storages[slot].clone());
+                    self.leaf(Leaf { storage, dtype: *dtype, layout: window(layout) })
+                }
+                Rule::Scalar(scalar) => self.scalar(epilogue.scalars[usize::from(scalar)]),
+                Rule::Product => self.cast(product, node.dtype),
+                _ => {
+                    node.rule.operands_mut().iter_mut().for_each(|id| *id = ids[usize::from(*id)]);
+                    self.node_from(node, site)
+                }
+            });
+        }
     }
 
     /// The formula as an op carries it.

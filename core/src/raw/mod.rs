@@ -4,11 +4,14 @@
 //! and can word errors about. They keep the promises that [`op`](crate::op) makes to backends, and
 //! check dtypes and broadcasting themselves.
 
+mod attention;
 mod bindings;
+mod conv;
 mod elementwise;
 mod formula;
 mod indexing;
 mod lanes;
+mod matmul;
 mod pending;
 mod product;
 mod reduce;
@@ -67,7 +70,7 @@ impl RawTensor {
     }
 
     /// New memory with any contents, for an op to fill.
-    fn allocate(shape: &[usize], dtype: DType, device: &RawDevice) -> Result<Self> {
+    pub(crate) fn allocate(shape: &[usize], dtype: DType, device: &RawDevice) -> Result<Self> {
         device.require(dtype)?;
         let storage = device.allocate(byte_len(dtype, element_count(shape)?))?;
         Ok(Self::stored(storage, Layout::contiguous(shape), dtype, device))
@@ -166,7 +169,7 @@ impl RawTensor {
     }
 
     /// The same view, standing on its memory directly.
-    fn realized(&self) -> Result<Self> {
+    pub(crate) fn realized(&self) -> Result<Self> {
         Ok(Self::stored(self.storage()?, self.layout.clone(), self.dtype, &self.device))
     }
 

@@ -65,14 +65,23 @@ impl Pending {
 impl Formula {
     /// Computes the last node into `output`, which is new memory of the formula's shape.
     pub(super) fn store(&self, output: &RawTensor) -> Result<()> {
+        match &self.product {
+            Some(product)
+                if Arc::strong_count(product) == 1 && product.run_with(self, output)? =>
+            {
+                Ok(())
+            }
+            _ => self.store_apart(output),
+        }
+    }
+
+    /// Runs the product, if there is one, on its own, and then the rest as a map into any window.
+    pub(super) fn store_apart(&self, output: &RawTensor) -> Result<()> {
         let outputs = std::slice::from_ref(output);
         let Some(product) = &self.product else { return self.map(&[self.root()], outputs) };
-        if Arc::strong_count(product) == 1 && product.run_with(self, output)? {
-            return Ok(());
-        }
         product.realize()?;
-        let mut rest = Self::default();
-        let root = rest.inline(self, output.shape(), &output.layout, Products::Run);
+        let (mut rest, shape) = (Self::default(), output.shape());
+        let root = rest.inline(self, shape, &Layout::contiguous(shape), Products::Run);
         rest.map(root.as_slice(), outputs)
     }
 

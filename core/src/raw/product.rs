@@ -1,18 +1,18 @@
-//! Matrix products, which wait for the expression that follows them.
+//! Matrix products and convolutions, which wait for the expression that follows them.
 
 use std::sync::{Arc, Mutex};
 
-use smallvec::SmallVec;
-
 use super::RawTensor;
 use super::bindings::Bindings;
-use super::formula::Formula;
+use super::formula::{Formula, Products};
+use super::matmul::merge_batches;
+use crate::backend::Call;
 use crate::device::{Storage, Storages};
-use crate::dtype::{byte_len, summed};
+use crate::dtype::byte_len;
 use crate::expr::Rule;
-use crate::layout::{broadcast_shapes, element_count, merge_axes};
-use crate::op::{Matmul, Op};
-use crate::{Arith, DType, Result, Scalar, Shape, Site, bail, lock};
+use crate::layout::element_count;
+use crate::op::{Conv, Fused, Matmul, Op, Operand, Slide};
+use crate::{Arith, DType, Layout, Result, Scalar, Shape, Site, lock};
 
 /// A product that runs either with the one formula that holds it as its epilogue, or on its own,
 /// once, for all the formulas that hold it.
@@ -29,47 +29,69 @@ enum State {
     Stored(Arc<Storage>),
 }
 
-/// Stored operands, broadcast to the same batch axes.
+/// Stored operands, in the shapes that their op takes.
 struct Factors {
+    pairing: Pairing,
     lhs: RawTensor,
     rhs: RawTensor,
 }
 
+/// Which elements of the factors meet in each sum.
+pub(super) enum Pairing {
+    Matmul,
+    Conv([Slide; 3]),
+}
+
 impl RawTensor {
-    /// The pending product of `[.., rows, depth]` and `[.., depth, columns]`, with the batch axes
-    /// broadcast. Its dtype is that of a sum of the promoted factors.
-    pub fn matmul(&self, rhs: &Self) -> Result<Self> {
-        self.matmul_as(rhs, summed(self.dtype.promote(rhs.dtype)))
-    }
-
-    /// [`matmul`](Self::matmul), summed in the arithmetic type of `dtype` and brought into `dtype`.
-    pub fn matmul_as(&self, rhs: &Self, dtype: DType) -> Result<Self> {
-        let ([left @ .., rows, depth], [right @ .., _, columns]) = (self.shape(), rhs.shape())
-        else {
-            bail!(Shape, "needs matrices, not {:?} and {:?}", self.shape(), rhs.shape());
-        };
-        let Ok(batch) = broadcast_shapes(left, right) else {
-            bail!(Shape, "batch sizes differ: {:?} x {:?}", self.shape(), rhs.shape());
-        };
-        let batched = |matrix: [usize; 2]| batch.iter().copied().chain(matrix).collect::<Shape>();
-        let shape = batched([*rows, *columns]);
-        if self.is_empty() || rhs.is_empty() {
-            return Self::full(Scalar::Integer(0), &shape, dtype, &self.device);
+    /// A pending product of `shape`, summed in the arithmetic type of `dtype` and brought into
+    /// `dtype`. Each factor is broadcast to the shape beside it.
+    pub(super) fn product(
+        pairing: Pairing,
+        [lhs, rhs]: [(&Self, &[usize]); 2],
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Self> {
+        let device = &lhs.0.device;
+        if lhs.0.is_empty() || rhs.0.is_empty() || shape.contains(&0) {
+            return Self::full(Scalar::Integer(0), shape, dtype, device);
         }
-        self.device.admit(byte_len(dtype, element_count(&shape)?))?;
+        device.admit(byte_len(dtype, element_count(shape)?))?;
 
-        let factor = |tensor: &Self, matrix| {
+        let factor = |(tensor, shape): (&Self, &[usize])| {
             let as_is = Arith::of(tensor.dtype) == Arith::of(dtype);
             let tensor = if as_is { tensor.clone() } else { tensor.cast(dtype)? };
-            tensor.realized()?.broadcast(&batched(matrix))
+            tensor.realized()?.broadcast(shape)
         };
-        let factors =
-            Factors { lhs: factor(self, [*rows, *depth])?, rhs: factor(rhs, [*depth, *columns])? };
+        let factors = Factors { pairing, lhs: factor(lhs)?, rhs: factor(rhs)? };
         let state = Mutex::new(State::Waiting(factors));
         let mut formula = bare(dtype);
         formula.product =
-            Some(Arc::new(Product { shape: shape.clone(), dtype, site: Site::current(), state }));
-        formula.into_tensor(&shape, &self.device)
+            Some(Arc::new(Product { shape: shape.into(), dtype, site: Site::current(), state }));
+        formula.into_tensor(shape, device)
+    }
+
+    /// Ends a piece of a composition: stores this value in a `window` of the op's output, after the
+    /// op's `epilogue` if it has one. Where a product may write to that window, one that the value
+    /// starts from takes all that follows it into its own kernel.
+    pub(crate) fn finish(
+        self,
+        epilogue: Option<&Fused>,
+        output: &Operand,
+        window: &dyn Fn(&Layout) -> Layout,
+        call: &Call<'_>,
+    ) -> Result<()> {
+        let target = Self::of(output, call).view(window(&output.layout));
+        let mut formula = Formula::default();
+        let value = formula.include(&self.reshape(target.shape())?, Products::Defer)?;
+        drop(self);
+        if let Some(epilogue) = epilogue {
+            formula.follow(value, epilogue, window, call);
+        }
+        if target.layout.offset == 0 && target.layout.is_contiguous() {
+            formula.store(&target)
+        } else {
+            formula.store_apart(&target)
+        }
     }
 }
 
@@ -92,7 +114,7 @@ impl Product {
     /// The memory that it has yet to read.
     pub fn reads(&self) -> Storages {
         match &*lock(&self.state) {
-            State::Waiting(Factors { lhs, rhs }) => {
+            State::Waiting(Factors { lhs, rhs, .. }) => {
                 lhs.storage().into_iter().chain(rhs.storage()).collect()
             }
             State::Stored(_) => Storages::new(),
@@ -127,40 +149,24 @@ impl Factors {
     /// Runs nothing, and says so, if a leaf of the epilogue cannot be seen in the product's shape.
     fn run(&self, epilogue: &Formula, output: &RawTensor) -> Result<bool> {
         let mut bindings = Bindings::default();
-        let mut op = Matmul {
-            lhs: bindings.operand(&self.lhs)?,
-            rhs: bindings.operand(&self.rhs)?,
-            epilogue: epilogue.bind(&[epilogue.root()], &mut bindings),
-            output: bindings.operand(output)?,
-        };
-        for input in &mut op.epilogue.inputs {
+        let (lhs, rhs) = (bindings.operand(&self.lhs)?, bindings.operand(&self.rhs)?);
+        let mut epilogue = epilogue.bind(&[epilogue.root()], &mut bindings);
+        for input in &mut epilogue.inputs {
             let Some(layout) = input.layout.reshape(output.shape()) else { return Ok(false) };
             input.layout = layout;
         }
-        merge_batches(&mut op);
-        output.device.execute(&Op::Matmul(op), &bindings.0)?;
+        let (device, output) = (&output.device, bindings.operand(output)?);
+        let op = match self.pairing {
+            Pairing::Matmul => {
+                let mut op = Matmul { lhs, rhs, epilogue, output };
+                merge_batches(&mut op);
+                Op::Matmul(op)
+            }
+            Pairing::Conv(slides) => {
+                Op::Conv(Conv { input: lhs, weight: rhs, slides, epilogue, output })
+            }
+        };
+        device.execute(&op, &bindings.0)?;
         Ok(true)
     }
-}
-
-/// Merges the batch axes, and turns those that share the right factor into more rows: a linear
-/// layer over `[batch, tokens, features]` is one tall product.
-fn merge_batches(op: &mut Matmul) {
-    // The right factor takes part as a layout that repeats along the rows.
-    let row_axis = op.output.layout.rank() - 2;
-    let mut rhs = op.rhs.layout.insert(row_axis, op.output.layout.shape[row_axis], 0);
-    let mut layouts: SmallVec<[_; 12]> =
-        [&mut rhs, &mut op.lhs.layout, &mut op.output.layout].into_iter().collect();
-    layouts.extend(op.epilogue.inputs.iter_mut().map(|input| &mut input.layout));
-
-    let mut leading = merge_axes(&mut layouts, 0..row_axis + 1);
-    if layouts[0].strides[leading - 1] != 0 {
-        // There was one row, and merging dropped its axis.
-        leading += merge_axes(&mut layouts, leading..leading);
-    }
-    if leading == 1 {
-        leading += merge_axes(&mut layouts, 0..0);
-    }
-    drop(layouts);
-    op.rhs.layout = rhs.select(leading - 1, 0);
 }
