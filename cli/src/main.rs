@@ -1,2 +1,42 @@
-//! The twinsor command.
-fn main() {}
+//! The `twinsor` command. Results go to stdout, and everything else to stderr.
+
+mod bench;
+mod devices;
+
+use std::error::Error;
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde::Serialize;
+
+type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
+
+/// Shows what Twinsor can do on this machine.
+#[derive(Parser)]
+#[command(name = "twinsor", version)]
+enum Command {
+    Devices(devices::Options),
+    Bench(bench::Options),
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout();
+    let outcome = match Command::parse() {
+        Command::Devices(options) => devices::run(&options, out),
+        Command::Bench(options) => bench::run(&options, out),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader that has seen enough, such as `head`, is no failure.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    // There is nowhere left to report that stderr is closed.
+    let _ = writeln!(io::stderr(), "error: {error}");
+    ExitCode::FAILURE
+}
+
+fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(out, "{}", serde_json::to_string_pretty(value)?)?)
+}

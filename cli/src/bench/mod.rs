@@ -1,0 +1,95 @@
+//! `twinsor bench`: times ops through the public API, and checks what they computed.
+//!
+//! A row that fails or gives a wrong result has no time, and does not stop the others.
+
+mod measure;
+mod report;
+mod rows;
+mod timing;
+mod verify;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+
+use twinsor::{Device, DeviceKind};
+
+use self::report::Record;
+use self::rows::{ROWS, Row};
+use crate::{Result, write_json};
+
+/// Times ops on a device, and checks their results against the reference.
+#[derive(clap::Args)]
+pub struct Options {
+    /// The device, such as `opencl` or `wgpu:1` [default: the best]
+    #[arg(long, value_name = "SPEC")]
+    device: Option<String>,
+    /// Run only the rows whose names contain one of these texts, separated by commas
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    filter: Vec<String>,
+    /// Run the rows that have this many sizes at these instead, such as `1000x3000x777`; several
+    /// may be separated by commas
+    #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = parse_sizes)]
+    size: Vec<Sizes>,
+    /// Print a JSON array, with an object for each row
+    #[arg(long)]
+    json: bool,
+}
+
+/// A size for each of a row's axes.
+type Sizes = Box<[usize]>;
+
+pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
+    let device = options.device.as_deref().map_or_else(Device::best, Device::open);
+    let device = device.map_err(|error| error.details().message().to_owned())?;
+    let plan = plan(options, device.info().kind)?;
+    writeln!(io::stderr(), "timing {device}")?;
+    if !options.json {
+        report::write_heading(out)?;
+    }
+    let mut records = Vec::new();
+    for (row, sizes) in plan {
+        let record = Record::new(row, sizes, &device, measure::measure(row, sizes, &device));
+        if !options.json {
+            record.write_line(out)?;
+        }
+        records.push(record);
+        device.release_idle_memory();
+    }
+    if options.json {
+        write_json(out, &records)?;
+    }
+    let failed: Vec<_> = records.iter().filter_map(Record::failed_row).collect();
+    if failed.is_empty() { Ok(()) } else { Err(format!("failed: {}", failed.join(", ")).into()) }
+}
+
+/// The rows to run, each with its sizes.
+fn plan(options: &Options, kind: DeviceKind) -> Result<Vec<(&'static Row, &[usize])>> {
+    let names = |text: &String, row: &Row| row.name.contains(text.trim());
+    if let Some(text) = options.filter.iter().find(|text| !ROWS.iter().any(|row| names(text, row)))
+    {
+        let known: Vec<_> = ROWS.iter().map(|row| row.name).collect();
+        return Err(format!("no row has `{text}` in its name: {}", known.join(", ")).into());
+    }
+    let wanted = |row: &&Row| options.filter.iter().any(|text| names(text, row));
+    let rows: Vec<_> = ROWS.iter().filter(|row| options.filter.is_empty() || wanted(row)).collect();
+    if options.size.is_empty() {
+        let usual = |row: &Row| if kind == DeviceKind::Cpu { row.cpu_sizes } else { row.sizes };
+        return Ok(rows.into_iter().map(|row| (row, usual(row))).collect());
+    }
+    let mut plan = Vec::new();
+    for sizes in &options.size {
+        let fitting = rows.iter().filter(|row| row.sizes.len() == sizes.len());
+        if fitting.clone().next().is_none() {
+            let usual = |row: &&Row| format!("{} is {}", row.name, report::joined(row.sizes));
+            let usual: Vec<_> = rows.iter().map(usual).collect();
+            return Err(format!("no row has {} sizes: {}", sizes.len(), usual.join(", ")).into());
+        }
+        plan.extend(fitting.map(|&row| (row, &sizes[..])));
+    }
+    Ok(plan)
+}
+
+fn parse_sizes(text: &str) -> Result<Sizes, &'static str> {
+    let sizes = text.split('x').map(|size| size.trim().parse().map(NonZeroUsize::get));
+    sizes.collect::<Result<_, _>>().map_err(|_| "write positive sizes with `x` between them")
+}

@@ -1,0 +1,146 @@
+//! What is timed. `scripts/compare_speed.py` has the same rows for PyTorch and NumPy.
+
+use twinsor::{DType, Result, Tensor};
+
+/// An op on seeded random inputs. Axes are named by letters, as in Einstein's notation.
+pub struct Row {
+    pub name: &'static str,
+    pub job: Job,
+    pub dtype: DType,
+    /// The axes that `sizes` are for.
+    pub axes: &'static str,
+    pub sizes: &'static [usize],
+    pub cpu_sizes: &'static [usize],
+    pub inputs: &'static [&'static str],
+    pub output: &'static str,
+    /// The axes whose slices do not depend on each other, and how many of each are checked.
+    pub sampled: (&'static str, usize),
+    /// The floating-point operations at the given sizes, if those and not bytes measure the work.
+    pub flops: Option<fn(&[usize]) -> f64>,
+}
+
+pub type Op = fn(&[Tensor]) -> Result<Vec<Tensor>>;
+
+pub enum Job {
+    Compute(Op),
+    Upload,
+    Download,
+}
+
+impl Row {
+    /// The size of each of `axes`.
+    pub fn shape(&self, axes: &str, sizes: &[usize]) -> Vec<usize> {
+        axes.chars().filter_map(|axis| Some(sizes[self.axes.find(axis)?])).collect()
+    }
+}
+
+/// A job with one result.
+macro_rules! compute {
+    (|$inputs:ident| $result:expr) => {
+        Job::Compute(|$inputs| Ok(vec![$result]))
+    };
+}
+
+fn product(sizes: &[usize]) -> f64 {
+    sizes.iter().map(|&size| size as f64).product()
+}
+
+const MATMUL: Row = Row {
+    name: "matmul-f32",
+    job: compute!(|x| x[0].matmul(&x[1])?),
+    dtype: DType::F32,
+    axes: "mkn",
+    sizes: &[4096; 3],
+    cpu_sizes: &[1024; 3],
+    inputs: &["mk", "kn"],
+    output: "mn",
+    sampled: ("mn", 48),
+    flops: Some(|sizes| 2.0 * product(sizes)),
+};
+
+const MATVEC: Row = Row {
+    name: "matvec",
+    sizes: &[1, 8192, 8192],
+    cpu_sizes: &[1, 4096, 4096],
+    flops: None,
+    ..MATMUL
+};
+
+/// A row that takes one matrix, and treats each of its rows alone.
+const fn rowwise(name: &'static str, output: &'static str, job: Job) -> Row {
+    Row {
+        name,
+        job,
+        dtype: DType::F32,
+        axes: "mn",
+        sizes: &[8192; 2],
+        cpu_sizes: &[4096; 2],
+        inputs: &["mn"],
+        output,
+        sampled: ("m", 32),
+        flops: None,
+    }
+}
+
+const fn vector(name: &'static str, job: Job) -> Row {
+    Row {
+        axes: "n",
+        sizes: &[1 << 26],
+        cpu_sizes: &[1 << 24],
+        inputs: &["n"],
+        sampled: ("n", 1024),
+        ..rowwise(name, "n", job)
+    }
+}
+
+const ADD: Job = compute!(|x| &x[0] + &x[1]);
+
+pub const ROWS: &[Row] = &[
+    MATMUL,
+    Row {
+        name: "matmul-f32-odd",
+        sizes: &[4095, 4097, 4093],
+        cpu_sizes: &[1023, 1025, 1021],
+        ..MATMUL
+    },
+    Row {
+        name: "matmul-f32-batched",
+        axes: "bmkn",
+        sizes: &[128, 512, 64, 512],
+        cpu_sizes: &[16, 512, 64, 512],
+        inputs: &["bmk", "bkn"],
+        output: "bmn",
+        sampled: ("bmn", 16),
+        ..MATMUL
+    },
+    Row { name: "matmul-f16", dtype: DType::F16, ..MATMUL },
+    Row { name: "matmul-bf16", dtype: DType::BF16, ..MATMUL },
+    MATVEC,
+    Row {
+        name: "matvec-transposed",
+        job: compute!(|x| x[0].matmul(&x[1].transpose(0, 1)?)?),
+        inputs: &["mk", "nk"],
+        ..MATVEC
+    },
+    Row { inputs: &["mn", "mn"], ..rowwise("add", "mn", ADD) },
+    Row { sampled: ("", 0), ..rowwise("sum", "", compute!(|x| x[0].sum(..)?)) },
+    Row { sampled: ("n", 32), ..rowwise("sum-axis0", "n", compute!(|x| x[0].sum(0)?)) },
+    Row {
+        inputs: &["mn", "mn", "n"],
+        ..rowwise("chain", "mn", compute!(|x| (&x[0] * &x[1] + &x[2]).tanh() * 0.5 + &x[0]))
+    },
+    rowwise("argmax", "m", compute!(|x| x[0].argmax(-1)?)),
+    Row {
+        inputs: &["mn", "n", "n"],
+        ..rowwise(
+            "layernorm",
+            "mn",
+            compute!(|x| x[0].layer_norm(x[1].shape(), Some(&x[1]), Some(&x[2]), 1e-5)?),
+        )
+    },
+    rowwise("softmax", "mn", compute!(|x| x[0].softmax(-1)?)),
+    rowwise("transpose", "nm", compute!(|x| x[0].transpose(0, 1)?.contiguous()?)),
+    Row { inputs: &["n", "n"], sizes: &[64], cpu_sizes: &[64], ..vector("tiny-add", ADD) },
+    vector("upload", Job::Upload),
+    vector("download", Job::Download),
+];

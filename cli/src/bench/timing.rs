@@ -1,0 +1,47 @@
+//! The method of timing, which `scripts/compare_speed.py` repeats step for step.
+//!
+//! A batch is a run of calls and one wait for the device. Each result is dropped before the next
+//! call, as in a loop that reuses its memory.
+
+use std::time::{Duration, Instant};
+
+use twinsor::{Device, Result};
+
+/// Batches double in length until one takes this long. Those batches are the warm-up.
+const SHORTEST_BATCH: Duration = Duration::from_millis(15);
+const MOST_BATCHES: usize = 11;
+/// A slow row stops early, once it has this many batches and has used up its `PATIENCE`.
+const FEWEST_BATCHES: usize = 3;
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Timing {
+    /// The first call and the wait for it, with any kernels that it had to build.
+    pub first: Duration,
+    /// Seconds per call, in the median batch.
+    pub median: f64,
+}
+
+/// Times `call`, which enqueues its work on `device`. Also returns the result of one more call.
+pub fn time<T>(device: &Device, call: impl Fn() -> Result<T>) -> Result<(Timing, T)> {
+    let batch = |calls: u32| -> Result<Duration> {
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| call().map(drop))?;
+        device.synchronize()?;
+        Ok(start.elapsed())
+    };
+    device.synchronize()?;
+    let first = batch(1)?;
+    let mut calls = 1;
+    while batch(calls)? < SHORTEST_BATCH {
+        calls *= 2;
+    }
+    let (start, mut batches) = (Instant::now(), Vec::new());
+    while batches.len() < FEWEST_BATCHES
+        || (batches.len() < MOST_BATCHES && start.elapsed() < PATIENCE)
+    {
+        batches.push(batch(calls)?);
+    }
+    batches.sort_unstable();
+    let median = batches[batches.len() / 2].as_secs_f64() / f64::from(calls);
+    Ok((Timing { first, median }, call()?))
+}

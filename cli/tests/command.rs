@@ -1,0 +1,128 @@
+//! The `twinsor` binary, run as a user runs it.
+
+use std::io;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use twinsor::Device;
+
+fn twinsor(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_twinsor"));
+    command.args(arguments.split(' ')).env_remove("TWINSOR_DEVICE");
+    command
+}
+
+fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap()
+}
+
+fn succeeding(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{}{}", text(&stdout), text(&stderr));
+    text(&stdout).into()
+}
+
+/// What a command that fails without a panic prints: stdout and stderr.
+fn failing(command: &mut Command) -> (String, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(matches!(status.code(), Some(1 | 2)), "{status}: {}", text(&stderr));
+    (text(&stdout).into(), text(&stderr).into())
+}
+
+fn json(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+fn items(array: &Value) -> &[Value] {
+    array.as_array().unwrap()
+}
+
+#[test]
+fn devices_lists_every_device_with_the_spec_that_opens_it() {
+    let report = json(&succeeding(&mut twinsor("devices --json")));
+    let listed =
+        items(&report["platforms"]).iter().flat_map(|platform| items(&platform["devices"]));
+    let (listed, available) = (listed.collect::<Vec<_>>(), Device::available());
+    assert_eq!(listed.len(), available.len());
+    assert!(listed.iter().any(|device| device["spec"] == report["best"]));
+
+    let table = succeeding(&mut twinsor("devices"));
+    for device in listed {
+        let opened = Device::open(device["spec"].as_str().unwrap()).unwrap();
+        let info = opened.info();
+        assert_eq!(device["name"], info.name);
+        assert_eq!(device["largest_buffer"], info.largest_buffer);
+        assert!(items(&device["dtypes"]).contains(&"f32".into()));
+        assert!(table.contains(&format!("{}  {}", info.spec, info.name)), "{table}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn devices_says_what_to_install_when_there_is_no_driver() {
+    let hidden = ["OCL_ICD_VENDORS", "VK_DRIVER_FILES", "VK_ICD_FILENAMES"];
+    let without_drivers = |arguments| {
+        let hidden = hidden.map(|name| (name, "/nonexistent"));
+        succeeding(twinsor(arguments).envs(hidden).env_remove("OCL_ICD_FILENAMES"))
+    };
+    let report = json(&without_drivers("devices --json"));
+    assert_eq!(report["best"], "cpu");
+    let table = without_drivers("devices");
+    assert_eq!(items(&report["advice"]).len(), 2);
+    for advice in items(&report["advice"]).iter().map(|advice| advice.as_str().unwrap()) {
+        assert!(table.contains(advice), "{table}");
+    }
+    assert!(table.contains("Device::best() takes cpu"), "{table}");
+}
+
+#[test]
+fn devices_still_lists_when_the_chosen_one_is_unknown() {
+    let (table, error) = failing(twinsor("devices").env("TWINSOR_DEVICE", "abacus"));
+    assert!(table.contains("[cpu]"), "{table}");
+    assert!(error.contains("unknown device `abacus`"), "{error}");
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly() {
+    for arguments in ["devices", "devices --json", "bench --device cpu --filter tiny-add"] {
+        let (reader, writer) = io::pipe().unwrap();
+        drop(reader);
+        let Output { status, stderr, .. } = twinsor(arguments).stdout(writer).output().unwrap();
+        assert!(status.success() && !text(&stderr).contains("pipe"), "{}", text(&stderr));
+    }
+}
+
+#[test]
+fn bench_times_and_checks_rows_on_every_device() {
+    for device in Device::available() {
+        let arguments = "bench --json --filter odd,softmax,upload --size 33x17x9,5x70,100 --device";
+        let rows = json(&succeeding(twinsor(arguments).arg(&device.spec)));
+        let names: Vec<_> = items(&rows).iter().map(|row| row["row"].as_str().unwrap()).collect();
+        assert_eq!(names, ["matmul-f32-odd", "softmax", "upload"]);
+        assert_eq!(rows[0]["inputs"], json("[[33, 17], [17, 9]]"));
+        assert!(items(&rows).iter().all(|row| row["median_ms"].as_f64().unwrap() > 0.0));
+    }
+}
+
+#[test]
+fn a_row_that_fails_does_not_stop_the_others() {
+    let mut command = twinsor("bench --device cpu --filter softmax --size 999x999,3x3");
+    let (table, error) = failing(command.env("TWINSOR_MEMORY_LIMIT", "1MiB"));
+    let lines: Vec<_> = table.lines().collect();
+    assert!(lines[1].contains("FAILED") && lines[2].contains("GB/s"), "{table}");
+    assert!(error.contains("failed: softmax"), "{error}");
+}
+
+#[test]
+fn bench_names_what_is_wrong_with_its_arguments() {
+    for (arguments, cause) in [
+        ("bench --device abacus", "unknown device `abacus`"),
+        ("bench --device cpu --filter add,nonesuch", "no row has `nonesuch` in its name"),
+        ("bench --device cpu --filter softmax --size 1x2x3", "softmax is 8192x8192"),
+        ("bench --size 4x0", "positive sizes"),
+        ("bench --device cpu --filter softmax --size 99999999999x99999999999", "failed: softmax"),
+    ] {
+        let (_, error) = failing(&mut twinsor(arguments));
+        assert!(error.contains(cause), "{arguments}: {error}");
+    }
+}
