@@ -1,6 +1,6 @@
 //! One row from start to end: its inputs, its time and its check.
 
-use twinsor::{Device, Tensor};
+use twinsor::{DType, Device, Generator, Tensor};
 
 use super::rows::{Job, Op, Row};
 use super::timing::{Timing, time};
@@ -14,17 +14,11 @@ pub struct Measurement {
 }
 
 pub fn measure(row: &Row, sizes: &[usize], device: &Device) -> Result<Measurement> {
-    let mut state = 1u64;
+    let generator = Generator::new(0);
     let mut inputs = Vec::new();
     for axes in row.inputs {
-        let shape = row.shape(axes, sizes);
-        let count = Tensor::zeros(&shape, row.dtype, device)?.numel();
-        let values = std::iter::repeat_with(|| {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (state >> 40) as f32 / (1 << 22) as f32 - 2.0
-        });
-        let values: Vec<f32> = values.take(count).collect();
-        let input = Tensor::from_slice(&values, shape, device)?.to_dtype(row.dtype);
+        let uniform = Tensor::rand(row.shape(axes, sizes), DType::F32, device, &generator)?;
+        let input = ((uniform - 0.5) * 12f64.sqrt()).to_dtype(row.dtype);
         input.realize()?;
         inputs.push(input);
     }

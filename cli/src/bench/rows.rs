@@ -1,6 +1,6 @@
 //! What is timed. `scripts/compare_speed.py` has the same rows for PyTorch and NumPy.
 
-use twinsor::{DType, Result, Tensor};
+use twinsor::{DType, Order, Result, Tensor};
 
 /// An op on seeded random inputs. Axes are named by letters, as in Einstein's notation.
 pub struct Row {
@@ -139,7 +139,17 @@ pub const ROWS: &[Row] = &[
         )
     },
     rowwise("softmax", "mn", compute!(|x| x[0].softmax(-1)?)),
+    rowwise("cumsum", "mn", compute!(|x| x[0].cumsum(-1)?)),
     rowwise("transpose", "nm", compute!(|x| x[0].transpose(0, 1)?.contiguous()?)),
+    Row {
+        sizes: &[1 << 24],
+        cpu_sizes: &[1 << 20],
+        sampled: ("", 0),
+        ..vector(
+            "sort",
+            Job::Compute(|x| Ok(<[_; 2]>::from(x[0].sort(0, Order::Ascending)?).into())),
+        )
+    },
     Row { inputs: &["n", "n"], sizes: &[64], cpu_sizes: &[64], ..vector("tiny-add", ADD) },
     vector("upload", Job::Upload),
     vector("download", Job::Download),
