@@ -1,0 +1,95 @@
+//! The op catalogue on every device, one test for each family.
+//!
+//! `TWINSOR_TEST_OPS=exp,argmax` runs only those ops, and `--nocapture` shows every finding.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::{env, io};
+
+use twinsor::parity::{self, Check, Verdict};
+use twinsor::{Device, Error};
+
+use self::common::{Target, targets};
+
+macro_rules! families {
+    ($($family:ident),*) => {
+        const FAMILIES: &[&str] = &[$(stringify!($family)),*];
+        $(
+            #[test]
+            fn $family() {
+                check(stringify!($family));
+            }
+        )*
+    };
+}
+
+families!(views, maps, unary, binary, reductions, normalize, indexing, products);
+
+fn check(family: &str) {
+    let mut ops: Vec<_> = parity::entries();
+    if let Ok(names) = env::var("TWINSOR_TEST_OPS") {
+        for name in names.split(',') {
+            assert!(ops.iter().any(|op| op.name == name), "there is no op called `{name}`");
+        }
+        ops.retain(|op| names.split(',').any(|name| name == op.name));
+    }
+    ops.retain(|op| op.family == family);
+    if ops.is_empty() {
+        return;
+    }
+
+    let devices: Vec<_> = targets().iter().map(Target::open).collect();
+    let target = |device| &targets()[devices.iter().position(|known| known == device).unwrap()];
+    let report = Check::new(devices.clone()).only(ops.iter().map(|op| op.name)).run().unwrap();
+
+    let (mut differences, mut unsupported) = (Vec::new(), BTreeMap::<_, usize>::new());
+    for finding in &report.findings {
+        let (op, dtype, device) = (finding.entry.name, finding.dtype, target(&finding.device));
+        let peer = finding.peer.as_ref().map(|peer| format!(" against {}", target(peer)));
+        let line =
+            format!("{op} in {dtype} on {device}{} {}", peer.unwrap_or_default(), finding.verdict);
+        match finding.verdict {
+            Verdict::Differs { .. } => differences.push(line),
+            Verdict::Unsupported { .. } if finding.peer.is_none() => {
+                assert!(dtype.bits() == 64, "every device has {dtype}, but {line}");
+                *unsupported.entry(format!("{dtype} on {device}")).or_default() += 1;
+            }
+            _ if env::args().any(|argument| argument == "--nocapture") => println!("{line}"),
+            _ => {}
+        }
+    }
+    // Written past the harness, which hides what a passing test prints.
+    for (what, count) in unsupported {
+        writeln!(io::stderr(), "{family}: {count} ops are unsupported in {what}").unwrap();
+    }
+    for device in &devices {
+        println!("{family}: {} kernels built on {}", device.stats().compiles, target(device));
+    }
+    assert!(report.agrees(), "{} differ:\n{}", differences.len(), differences.join("\n"));
+}
+
+#[test]
+fn every_family_has_a_test() {
+    let mut families: Vec<_> = parity::entries().iter().map(|entry| entry.family).collect();
+    families.dedup();
+    assert_eq!(families, FAMILIES);
+}
+
+#[test]
+fn a_check_tells_its_progress() {
+    let mut told = Vec::new();
+    let check = Check::new([Device::cpu()]).only(["floor", "ceil"]);
+    check.run_with_progress(|now| told.push((now.entry.name, now.done, now.total))).unwrap();
+    assert_eq!(told, [("floor", 0, 2), ("ceil", 1, 2)]);
+}
+
+#[test]
+fn a_check_of_nothing_is_refused() {
+    let on_cpu = || Check::new([Device::cpu()]);
+    for check in [Check::new([]), on_cpu().only(["abacus"]), on_cpu().only([""; 0])] {
+        assert!(matches!(check.run(), Err(Error::Argument(_))), "{check:?}");
+    }
+}
