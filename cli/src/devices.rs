@@ -70,7 +70,7 @@ fn facts(device: &DeviceInfo) -> [(&'static str, String); 11] {
     let [x, y, z] = device.max_group_shape;
     let group = format!("{} work-items, within {x} x {y} x {z}", device.max_group_size);
     // The built-in CPU has no work-groups.
-    let of_groups = |text| if device.max_group_size > 0 { text } else { String::new() };
+    let of_groups = |text| if device.backend != "cpu" { text } else { String::new() };
     [
         ("kind", device.kind.to_string()),
         ("vendor", device.vendor.clone()),

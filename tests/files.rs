@@ -1,0 +1,291 @@
+//! Tensor files. What is read is put together here byte by byte, from the format's description.
+
+mod common;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use common::on_each_device;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use twinsor::io::{TensorFile, save_safetensors};
+use twinsor::{DType, Device, Error, Result, Tensor, s};
+
+const NO_METADATA: &BTreeMap<String, String> = &BTreeMap::new();
+
+/// A name, a dtype in the format's words, a shape and the elements.
+type Stored<'a> = (&'a str, &'a str, &'a [usize], &'a [u8]);
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), bytes).unwrap();
+        self.path(name)
+    }
+}
+
+fn framed(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// A file whose elements begin `shift` bytes past a multiple of 8.
+fn encoded(tensors: &[Stored<'_>], shift: usize) -> Vec<u8> {
+    let (mut header, mut data) = (json!({ "__metadata__": { "format": "pt" } }), Vec::new());
+    for &(name, dtype, shape, bytes) in tensors {
+        let offsets = [data.len(), data.len() + bytes.len()];
+        header[name] = json!({ "dtype": dtype, "shape": shape, "data_offsets": offsets });
+        data.extend_from_slice(bytes);
+    }
+    let header = header.to_string();
+    let padding = " ".repeat(header.len().next_multiple_of(8) + shift - header.len());
+    framed(&(header + &padding), &data)
+}
+
+fn values(tensor: &Tensor) -> Result<Vec<f64>> {
+    tensor.to_device(&Device::cpu())?.to_dtype(DType::F64).to_vec()
+}
+
+#[track_caller]
+fn refused<T>(result: Result<T>, cause: &str) -> Error {
+    let Err(error) = result else { panic!("no error, but expected `{cause}`") };
+    assert!(error.to_string().contains(cause), "{error}");
+    assert_eq!(error.details().location().unwrap().file(), file!());
+    error
+}
+
+#[test]
+fn every_dtype_loads_at_any_alignment() {
+    let cases: [(DType, &str, &[u8], f64); 10] = [
+        (DType::Bool, "BOOL", &[1], 1.0),
+        (DType::F64, "F64", &0.1f64.to_le_bytes(), 0.1),
+        (DType::U8, "U8", &[229], 229.0),
+        (DType::I64, "I64", &(-5i64 << 40).to_le_bytes(), (-5i64 << 40) as f64),
+        (DType::F32, "F32", &1.25f32.to_le_bytes(), 1.25),
+        (DType::F16, "F16", &[0x00, 0xC1], -2.5),
+        (DType::I8, "I8", &[0xFD], -3.0),
+        (DType::I32, "I32", &(-70_000i32).to_le_bytes(), -70_000.0),
+        (DType::U32, "U32", &u32::MAX.to_le_bytes(), 4_294_967_295.0),
+        (DType::BF16, "BF16", &[0x40, 0x40], 3.0),
+    ];
+    let bytes = cases.map(|(_, _, element, _)| element.repeat(3));
+    let stored = cases.iter().zip(&bytes);
+    let stored: Vec<Stored<'_>> =
+        stored.map(|(case, bytes)| (case.0.name(), case.1, &[3, 1][..], &bytes[..])).collect();
+    on_each_device(|device| {
+        for shift in 0..8 {
+            let folder = Folder::new();
+            let file = TensorFile::open(folder.write("all", encoded(&stored, shift)))?;
+            for (dtype, _, _, value) in cases {
+                if !device.supports(dtype) {
+                    refused(file.load(dtype.name(), device), "convert it with `load_as`");
+                    continue;
+                }
+                let tensor = file.load(dtype.name(), device)?;
+                assert_eq!((tensor.dtype(), tensor.shape()), (dtype, &[3, 1][..]));
+                assert_eq!(values(&tensor)?, [value; 3], "{dtype} at {shift}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn scalars_empty_tensors_odd_bools_and_conversions_load() {
+    let stored: [Stored<'_>; 3] = [
+        ("scalar", "F64", &[], &0.1f64.to_le_bytes()),
+        ("empty", "F32", &[0, 3], &[]),
+        ("mask", "BOOL", &[5], &[0, 1, 2, 255, 0]),
+    ];
+    let folder = Folder::new();
+    let file = TensorFile::open(folder.write("odd", encoded(&stored, 0))).unwrap();
+    on_each_device(|device| {
+        let narrowed = file.load_as("scalar", DType::F32, device)?;
+        assert_eq!((narrowed.rank(), narrowed.device()), (0, device));
+        assert_eq!(narrowed.to_scalar::<f32>()?, 0.1);
+        assert_eq!(file.load("empty", device)?.shape(), [0, 3]);
+        assert_eq!(file.load_as("mask", DType::I32, device)?.to_vec::<i32>()?, [0, 1, 1, 1, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_file_describes_even_what_cannot_be_loaded() -> Result<()> {
+    let stored: [Stored<'_>; 3] = [
+        ("bert.norm.weight", "U8", &[2], &[1, 2]),
+        ("tiny", "F8_E4M3", &[2, 1], &[0, 0]),
+        ("wide", "U8", &[1; 9], &[7]),
+    ];
+    let folder = Folder::new();
+    let file = TensorFile::open(folder.write("mixed", encoded(&stored, 0)))?;
+    let names: Vec<_> = file.entries().map(|(name, _)| name).collect();
+    assert_eq!(names, ["bert.norm.weight", "tiny", "wide"]);
+    assert_eq!(file.metadata()["format"], "pt");
+    let tiny = file.entry("tiny")?;
+    assert_eq!((tiny.dtype(), tiny.stored_dtype(), tiny.shape()), (None, "F8_E4M3", &[2, 1][..]));
+
+    let device = Device::builder("cpu").build()?;
+    let error = refused(file.load("tiny", &device), "stored as F8_E4M3, which Twinsor lacks");
+    assert!(matches!(error, Error::Unsupported(_)));
+    refused(file.load_all(&device), "`tiny`");
+    refused(file.load("wide", &device), "at most 8 axes");
+    refused(file.load("norm.weight", &device), "the nearest is `bert.norm.weight`");
+    assert_eq!(device.stats().allocations, 0);
+    assert_eq!(file.load("bert.norm.weight", &device)?.to_vec::<u8>()?, [1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_file_cut_anywhere_is_called_truncated() {
+    let (folder, whole) = (Folder::new(), encoded(&[("x", "F32", &[4], &[0; 16])], 0));
+    for length in 0..whole.len() {
+        let error = refused(TensorFile::open(folder.write("cut", &whole[..length])), "truncated");
+        assert!(matches!(error, Error::Format(_)));
+    }
+}
+
+#[test]
+fn a_header_that_lies_is_refused() {
+    let tensor = |shape: Value, start: u64, end: u64| json!({ "dtype": "U8", "shape": shape, "data_offsets": [start, end] });
+    // These sizes add up to nearly 2^64, where a careless sum wraps round.
+    let size = (1 << 61) - 1;
+    let vast = (0..8).map(|i| (format!("x{i}"), tensor(json!([size]), i * size, (i + 1) * size)));
+    let folder = Folder::new();
+    for (header, cause) in [
+        (json!({ "x": tensor(json!([1u64 << 40]), 0, 1 << 40) }), "take 1099511627776 bytes"),
+        (Value::Object(vast.collect()), "truncated"),
+        (json!({ "x": tensor(json!([1u64 << 40]), 0, 4) }), "invalid shape"),
+        (json!({ "x": tensor(json!([1u64 << 40, 1u64 << 40]), 0, 4) }), "overflow"),
+        (json!({ "x": tensor(json!([-4]), 0, 4) }), "invalid safetensors header"),
+        (json!({ "x": tensor(json!([4]), 0, 4), "y": tensor(json!([2]), 2, 4) }), "tensor `y`"),
+        (json!({ "x": tensor(json!([3]), 0, 3) }), "1 bytes after the tensors"),
+        (json!({ "x": { "dtype": "Q3", "shape": [4], "data_offsets": [0, 4] } }), "`Q3`"),
+    ] {
+        let path = folder.write("lying", framed(&header.to_string(), &[0; 4]));
+        refused(TensorFile::open(path), cause);
+    }
+}
+
+#[test]
+fn what_is_no_tensor_file_is_named() {
+    let folder = Folder::new();
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:53aa\nsize 90868376\n";
+    for (path, cause) in [
+        (folder.path("absent"), "cannot read"),
+        (folder.path(""), "is a folder"),
+        (folder.write("pointer", pointer), "git lfs pull"),
+        (folder.write("page", "<!DOCTYPE html><html>"), "begins with \"<!DOCTYPE html>"),
+        (folder.write("model.pt", b"PK\x03\x04\0\0\0\0\0\0archive"), "not a safetensors file"),
+        (folder.write("config.json", "{}"), "no `weight_map`"),
+    ] {
+        let error = refused(TensorFile::open(&path), cause);
+        assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
+    }
+}
+
+#[test]
+fn shards_open_as_one_file() -> Result<()> {
+    let folder = Folder::new();
+    folder.write("one", encoded(&[("a", "U8", &[1], &[1]), ("c", "U8", &[1], &[3])], 0));
+    folder.write("two", encoded(&[("b", "U8", &[1], &[2])], 0));
+    let index = |places| folder.write("index.json", json!({ "weight_map": places }).to_string());
+
+    let file = TensorFile::open(index(json!({ "a": "one", "b": "two", "c": "one" })))?;
+    let all: Vec<_> = file.load_all(&Device::cpu())?.into_values().collect();
+    assert_eq!(Tensor::cat(&all, 0)?.to_vec::<u8>()?, [1, 2, 3]);
+    assert_eq!(file.metadata()["format"], "pt");
+
+    refused(TensorFile::open(index(json!({ "b": "one" }))), "`b` in one, which lacks it");
+    refused(TensorFile::open(index(json!({ "b": "three" }))), "cannot read");
+    for place in [json!("../two"), json!(folder.path("two")), json!(2)] {
+        refused(TensorFile::open(index(json!({ "b": place }))), "not a file beside it");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_saved_file_has_the_bytes_that_the_format_asks_for() {
+    let header = concat!(
+        r#"{"__metadata__":{"step":"7"},"#,
+        r#""flags":{"data_offsets":[8,11],"dtype":"BOOL","shape":[3]},"#,
+        r#""größe":{"data_offsets":[0,8],"dtype":"I32","shape":[2]}}"#,
+    );
+    let padding = " ".repeat(header.len().next_multiple_of(8) - header.len());
+    let expected = framed(&[header, &padding].concat(), &[2, 0, 0, 0, 4, 0, 0, 0, 1, 0, 1]);
+    on_each_device(|device| {
+        let folder = Folder::new();
+        let column = Tensor::new([[1, 2], [3, 4]], device)?.slice(s![.., 1])?;
+        let tensors = [("flags", Tensor::new([true, false, true], device)?), ("größe", column)];
+        let metadata = BTreeMap::from([("step".into(), "7".into())]);
+        save_safetensors(folder.path("saved"), tensors, &metadata)?;
+        assert_eq!(fs::read(folder.path("saved")).unwrap(), expected);
+        Ok(())
+    });
+}
+
+#[test]
+fn every_dtype_survives_a_save_over_the_open_file() -> Result<()> {
+    let (folder, cpu) = (Folder::new(), Device::cpu());
+    let path = folder.path("saved");
+    let x = Tensor::new([[0, 1], [1, 0], [1, 1]], &cpu)?;
+    save_safetensors(&path, DType::ALL.iter().map(|&d| (d.name(), x.to_dtype(d))), NO_METADATA)?;
+    let old = TensorFile::open(&path)?;
+    if cfg!(unix) {
+        save_safetensors(&path, &BTreeMap::<String, Tensor>::new(), NO_METADATA)?;
+        assert_eq!(TensorFile::open(&path)?.entries().len(), 0);
+    }
+    for &dtype in DType::ALL {
+        let loaded = old.load(dtype.name(), &cpu)?;
+        assert_eq!((loaded.dtype(), loaded.shape()), (dtype, x.shape()));
+        assert_eq!(values(&loaded)?, values(&x)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_save_that_fails_leaves_the_old_file_and_nothing_else() -> Result<()> {
+    let (folder, cpu) = (Folder::new(), Device::cpu());
+    let path = folder.write("saved", "the old contents");
+    let x = Tensor::new([1, 2], &cpu)?;
+    // Its error shows only when it is read, after `a` has been written.
+    let late = x.index_select(0, &x)?;
+    let vast = x.broadcast_to([1 << 50, 2])?;
+    for (name, tensor, cause) in [
+        ("a", &x, "two tensors are named `a`"),
+        ("__metadata__", &x, "reserves the name"),
+        ("late", &late, "out of range"),
+        ("vast", &vast, "save_safetensors"),
+    ] {
+        refused(save_safetensors(&path, [("a", &x), (name, tensor)], NO_METADATA), cause);
+    }
+    refused(save_safetensors(folder.path("no/such"), [("a", &x)], NO_METADATA), "cannot write");
+    assert_eq!(fs::read_to_string(&path).unwrap(), "the old contents");
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn a_saved_file_has_the_usual_permissions_or_keeps_its_own() -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = Folder::new();
+    let (plain, saved) = (folder.write("plain", ""), folder.path("saved"));
+    let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    let save = || save_safetensors(&saved, [("x", Tensor::new(1, &Device::cpu())?)], NO_METADATA);
+    save()?;
+    assert_eq!(mode(&saved), mode(&plain));
+    fs::set_permissions(&saved, fs::Permissions::from_mode(0o640)).unwrap();
+    save()?;
+    assert_eq!(mode(&saved), 0o640);
+    Ok(())
+}
