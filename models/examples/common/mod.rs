@@ -1,0 +1,78 @@
+//! What the demos share: finding a model's files, and ending with a readable error.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use hf_hub::Cache;
+use hf_hub::api::sync::{ApiBuilder, ApiError};
+
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Where a model's files are.
+pub enum Source {
+    Folder(PathBuf),
+    /// A repository on the Hugging Face hub. Its files are kept in the hub's usual cache.
+    Hub(&'static str),
+}
+
+impl Source {
+    /// The path of a file, which is downloaded first if need be.
+    pub fn file(&self, name: &str) -> Result<PathBuf> {
+        self.optional_file(name)?.ok_or_else(|| match self {
+            Self::Folder(folder) => format!("{} has no {name}", folder.display()).into(),
+            Self::Hub(model) => format!("{model} has no {name}").into(),
+        })
+    }
+
+    /// The same, for a file that a model need not have.
+    pub fn optional_file(&self, name: &str) -> Result<Option<PathBuf>> {
+        match self {
+            Self::Folder(folder) if !folder.is_dir() => {
+                Err(format!("--model needs a folder, and {} is none", folder.display()).into())
+            }
+            Self::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.exists())),
+            Self::Hub(model) => download(model, name).map_err(|cause| {
+                let advice = "with a copy of the model on disk, use --model DIR";
+                format!("cannot download {name} of {model} ({advice}): {cause}").into()
+            }),
+        }
+    }
+
+    /// The checkpoint: the index of its shards, where a folder has one.
+    pub fn checkpoint(&self) -> Result<PathBuf> {
+        if let Self::Folder(_) = self
+            && let Some(index) = self.optional_file("model.safetensors.index.json")?
+        {
+            return Ok(index);
+        }
+        self.file("model.safetensors")
+    }
+}
+
+fn download(model: &str, name: &str) -> Result<Option<PathBuf>> {
+    if let Some(path) = Cache::from_env().model(model.into()).get(name) {
+        return Ok(Some(path));
+    }
+    // The client adds a progress bar where stderr is a terminal.
+    eprintln!("downloading {name} of {model}");
+    match ApiBuilder::from_env().with_retries(3).build()?.model(model.into()).download(name) {
+        Ok(path) => Ok(Some(path)),
+        Err(ApiError::RequestError(cause)) if matches!(*cause, ureq::Error::Status(404, _)) => {
+            Ok(None)
+        }
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+/// Reports an error, unless it is only that the reader of stdout has left.
+pub fn exit(outcome: Result<()>) -> ExitCode {
+    let is_closed_pipe = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
+    match outcome {
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
