@@ -262,7 +262,7 @@ fn a_save_that_fails_leaves_the_old_file_and_nothing_else() -> Result<()> {
     for (name, tensor, cause) in [
         ("a", &x, "two tensors are named `a`"),
         ("__metadata__", &x, "reserves the name"),
-        ("late", &late, "out of range"),
+        ("late", &late, "an index is outside"),
         ("vast", &vast, "save_safetensors"),
     ] {
         refused(save_safetensors(&path, [("a", &x), (name, tensor)], NO_METADATA), cause);

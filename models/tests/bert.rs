@@ -120,7 +120,7 @@ fn an_input_that_does_not_fit_is_explained() -> Result<()> {
         (full(&[4], 1)?, None, "[batch, length], but one is [4]"),
         (full(&[2, 4], 1)?, Some(full(&[1, 4], 1)?), "but one is [1, 4]"),
         (full(&[1, 17], 1)?, None, "takes 16 tokens, not 17"),
-        (full(&[1, 4], 1000)?, None, "out of range"),
+        (full(&[1, 4], 1000)?, None, "an index is outside"),
     ] {
         let outcome = bert.forward(&tokens, mask.as_ref(), None).and_then(|x| Ok(x.check()?));
         let error = outcome.unwrap_err();
