@@ -49,8 +49,7 @@ pub fn targets() -> &'static [Target] {
             Err(_) => targets.extend(installed()),
         }
         for target in &targets {
-            // Written past the harness, which hides what a passing test prints.
-            writeln!(io::stderr(), "testing on {target}: {}", target.open().info().name).unwrap();
+            say(format_args!("testing on {target}: {}", target.open().info().name));
         }
         targets
     });
@@ -63,6 +62,11 @@ pub fn on_each_device(test: impl Fn(&Device) -> twinsor::Result<()>) {
         println!("on {target}");
         test(&target.open()).unwrap_or_else(|error| panic!("on {target}: {error}"));
     }
+}
+
+/// Writes a line past the harness, which hides what a passing test prints.
+pub fn say(line: impl fmt::Display) {
+    io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 fn target(text: &str) -> Target {
@@ -88,7 +92,7 @@ fn installed() -> Vec<Target> {
                 }
             }
             Err(error) if required => panic!("the tests need {backend}: {error}"),
-            Err(error) => writeln!(io::stderr(), "not testing {backend}: {error}").unwrap(),
+            Err(error) => say(format_args!("not testing {backend}: {error}")),
         }
     }
     targets

@@ -6,13 +6,12 @@
 mod common;
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::{env, io};
+use std::env;
 
 use twinsor::parity::{self, Check, Verdict};
 use twinsor::{Device, Error};
 
-use self::common::{Target, targets};
+use self::common::{Target, say, targets};
 
 macro_rules! families {
     ($($family:ident),*) => {
@@ -61,9 +60,8 @@ fn check(family: &str) {
             _ => {}
         }
     }
-    // Written past the harness, which hides what a passing test prints.
     for (what, count) in unsupported {
-        writeln!(io::stderr(), "{family}: {count} ops are unsupported in {what}").unwrap();
+        say(format_args!("{family}: {count} ops are unsupported in {what}"));
     }
     for device in &devices {
         println!("{family}: {} kernels built on {}", device.stats().compiles, target(device));

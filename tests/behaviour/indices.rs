@@ -1,0 +1,111 @@
+//! An index out of range fails exactly the results that depend on it.
+
+use std::thread;
+
+use twinsor::{Error, Result, Tensor, s};
+
+use crate::common::on_each_device;
+use crate::{counting, integers};
+
+/// Elements 1 and `index` of `x`.
+fn pick(x: &Tensor, index: i32) -> Result<Tensor> {
+    x.index_select(0, &Tensor::new([1, index], x.device())?)
+}
+
+#[track_caller]
+fn assert_outside(result: Result<Tensor>) {
+    match result.and_then(|tensor| tensor.check()) {
+        Err(Error::Index(details)) => assert_eq!(details.op(), Some("index_select")),
+        other => panic!("expected an index out of range, not {other:?}"),
+    }
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error_and_the_device_goes_on() {
+    on_each_device(|device| {
+        let x = counting(&[4], device)?;
+        for index in [4, -1, i32::MAX, i32::MIN] {
+            let error = integers(&pick(&x, index)?).unwrap_err();
+            assert!(error.to_string().contains("outside 0..4"), "{error}");
+            assert_eq!(error.details().location().map(|at| at.file()), Some(file!()));
+            assert_eq!(integers(&pick(&x, 3)?)?, [1, 3]);
+        }
+        assert_outside(pick(&x.slice(s![..0])?, 0));
+        Ok(())
+    });
+}
+
+#[test]
+fn what_depends_on_it_fails_before_and_after_it_is_known() {
+    on_each_device(|device| {
+        let x = counting(&[4], device)?;
+        let (before, bad, after) = (pick(&x, 2)?, pick(&x, 4)?, pick(&x, 3)?);
+        let dependents = || {
+            let mut written = counting(&[4], device)?;
+            Ok::<_, Error>([
+                Ok(&bad + 1),
+                bad.slice(s![..1]),
+                bad.sum(0),
+                bad.matmul(&before),
+                x.gather(0, &bad),
+                Tensor::cat(&[&before, &bad], 0),
+                written.assign(s![..2], &bad).map(|()| written),
+            ])
+        };
+        dependents()?.into_iter().for_each(assert_outside);
+        dependents()?.into_iter().for_each(assert_outside);
+        assert_outside(bad.to_device(&twinsor::Device::cpu()));
+        assert!(bad.to_string().starts_with("<failed: index_select"), "{bad}");
+        assert_eq!(integers(&(before + after))?, [2, 5]);
+        assert_eq!(integers(&x)?, [0, 1, 2, 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn it_does_not_spread_through_reused_memory() {
+    on_each_device(|device| {
+        let x = counting(&[4], device)?;
+        drop(pick(&x, 4)?);
+        assert_eq!(integers(&pick(&x, 3)?)?, [1, 3]);
+        Ok(())
+    });
+}
+
+/// Picks hundreds of times before reading any, some of them out of range.
+fn pick_many(x: &Tensor, first: i32) -> Result<()> {
+    let indices = (first..first + 300).map(|turn| turn % 7 - 1);
+    let picks = indices.map(|index| Ok((index, pick(x, index)?)));
+    for (index, picked) in picks.collect::<Result<Vec<_>>>()?.into_iter().rev() {
+        match index {
+            0..4 => assert_eq!(integers(&picked)?, [1, index]),
+            _ => assert_outside(Ok(picked)),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_of_many_lookups_in_flight_has_its_own_outcome() {
+    on_each_device(|device| pick_many(&counting(&[4], device)?, 0));
+}
+
+#[test]
+fn it_fails_no_other_thread() {
+    on_each_device(|device| {
+        let x = &counting(&[4], device)?;
+        thread::scope(|scope| {
+            let threads = [0, 1, 2, 3].map(|first| scope.spawn(move || pick_many(x, first)));
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })
+    });
+}
+
+#[test]
+fn a_lookup_does_not_wait_for_the_device() {
+    on_each_device(|device| {
+        pick(&counting(&[4], device)?, 4)?.sum(0)?.realize()?;
+        assert_eq!(device.stats().downloads, 0);
+        Ok(())
+    });
+}
