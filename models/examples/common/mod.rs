@@ -1,18 +1,17 @@
 //! What the demos share: finding a model's files, and ending with a readable error.
 
+mod hub;
+
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::ExitCode;
-
-use hf_hub::Cache;
-use hf_hub::api::sync::{ApiBuilder, ApiError};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Where a model's files are.
 pub enum Source {
     Folder(PathBuf),
-    /// A repository on the Hugging Face hub. Its files are kept in the hub's usual cache.
+    /// A repository on the Hugging Face hub.
     Hub(&'static str),
 }
 
@@ -32,7 +31,7 @@ impl Source {
                 Err(format!("--model needs a folder, and {} is none", folder.display()).into())
             }
             Self::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.exists())),
-            Self::Hub(model) => download(model, name).map_err(|cause| {
+            Self::Hub(model) => hub::fetch(model, name).map_err(|cause| {
                 let advice = "with a copy of the model on disk, use --model DIR";
                 format!("cannot download {name} of {model} ({advice}): {cause}").into()
             }),
@@ -47,21 +46,6 @@ impl Source {
             return Ok(index);
         }
         self.file("model.safetensors")
-    }
-}
-
-fn download(model: &str, name: &str) -> Result<Option<PathBuf>> {
-    if let Some(path) = Cache::from_env().model(model.into()).get(name) {
-        return Ok(Some(path));
-    }
-    // The client adds a progress bar where stderr is a terminal.
-    eprintln!("downloading {name} of {model}");
-    match ApiBuilder::from_env().with_retries(3).build()?.model(model.into()).download(name) {
-        Ok(path) => Ok(Some(path)),
-        Err(ApiError::RequestError(cause)) if matches!(*cause, ureq::Error::Status(404, _)) => {
-            Ok(None)
-        }
-        Err(cause) => Err(cause.into()),
     }
 }
 
