@@ -1,1 +1,33 @@
-//! Internal to Twinsor: the OpenCL kernels, and the choice among them.
+//! Twinsor's OpenCL kernels, and the choice among them. Nothing here talks to a driver.
+//!
+//! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
+//!
+//! A [`Plan`] turns an op and a device's [`Traits`] into [`Launch`]es. Each names a [`Kernel`]: one
+//! of the `.cl` files, specialised by a prelude of `#define`s and, if it has one, a printed
+//! expression. Sizes, strides and scalars are arguments, and never part of a kernel.
+//!
+//! Every kernel is OpenCL C 1.2 without extensions (but `cl_khr_fp64` for f64), and right at any
+//! work-group size. A CPU device gets work-groups of one, and so no barriers.
+
+mod kernel;
+mod launch;
+mod plan;
+mod printer;
+mod source;
+mod traits;
+
+pub use kernel::Kernel;
+pub use launch::{Argument, Launch};
+pub use plan::{FIRST_SCRATCH, Plan};
+pub use traits::{Processor, Traits};
+
+pub(crate) fn tune(name: &str, default: usize) -> usize {
+    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
+        let all = std::env::var("TUNE").unwrap_or_default();
+        all.split(',')
+            .filter_map(|x| x.split_once('='))
+            .map(|(a, b)| (a.into(), b.parse().unwrap()))
+            .collect()
+    });
+    ALL.iter().find(|x| x.0 == name).map_or(default, |x| x.1)
+}

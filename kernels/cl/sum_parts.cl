@@ -1,0 +1,22 @@
+// Adds up the parts of a product whose depth was split, in order, and applies the epilogue.
+//
+// A work-item takes one run of a row. From the prelude: what lib/product.cl needs.
+
+#include "lib/product.cl"
+
+KERNEL sum_parts(const shape_t shape, const index_t columns, const index_t runs, const int parts,
+                 __global const sum_t *restrict partial, const layout_t partial_layout FUSED_PARAMETERS) {
+    if (get_global_id(0) >= runs) return;
+    place_t place = place_at(get_global_id(0), shape);
+    place.along[COLUMN] *= LANES;
+    const int count = LESSER(columns - place.along[COLUMN], LANES);
+
+    sum_t sums[LANES], next[LANES];
+    FOR_LANES sums[lane] = 0;
+    for (int part = 0; part < parts; part++) {
+        const index_t address = address_of(place, partial_layout) + part * partial_layout.stride[PART];
+        LOAD_RUN(SUM, next, partial, address, partial_layout.stride[COLUMN], count)
+        FOR_LANES sums[lane] = OF(add, SUM)(sums[lane], next[lane]);
+    }
+    MAP_RUN()
+}

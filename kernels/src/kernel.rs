@@ -1,0 +1,118 @@
+//! One specialisation of a `.cl` file, and the source that it stands for.
+
+use std::fmt::{self, Write};
+
+use smallvec::SmallVec;
+use twinsor_core::expr::{Expr, Rule};
+use twinsor_core::{Arith, DType};
+
+use crate::{printer, source};
+
+/// A `.cl` file and its prelude. Equal kernels have equal sources, so this keys a cache of programs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    pub(crate) name: &'static str,
+    pub(crate) group: usize,
+    pub(crate) defines: SmallVec<[(&'static str, Define); 16]>,
+    pub(crate) expression: Option<Expression>,
+}
+
+/// The value of a macro in the prelude.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Define {
+    Number(usize),
+    DType(DType),
+    Word(&'static str),
+}
+
+impl From<usize> for Define {
+    fn from(number: usize) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<bool> for Define {
+    fn from(truth: bool) -> Self {
+        Self::Number(truth.into())
+    }
+}
+
+impl From<DType> for Define {
+    fn from(dtype: DType) -> Self {
+        Self::DType(dtype)
+    }
+}
+
+impl fmt::Display for Define {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::DType(dtype) => f.write_str(printer::token(*dtype)),
+            Self::Word(word) => f.write_str(word),
+        }
+    }
+}
+
+/// An expression, and what else the kernel's signature depends on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Expression {
+    pub expr: Expr,
+    /// For each input, whether it is a position and not memory.
+    pub positions: SmallVec<[bool; 12]>,
+    /// Whether each root has an output.
+    pub stored: bool,
+}
+
+impl Kernel {
+    /// The name of the kernel function, and of its file.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The size of the one-dimensional work-groups that it must be launched with.
+    pub fn group(&self) -> usize {
+        self.group
+    }
+
+    /// The whole program.
+    pub fn source(&self) -> String {
+        let mut prelude = String::new();
+        // Writing to a `String` cannot fail.
+        let _ = self.write_prelude(&mut prelude);
+        let mut source = String::new();
+        source::expand(&prelude, &mut source);
+        source
+    }
+
+    fn write_prelude(&self, out: &mut String) -> fmt::Result {
+        let nodes = self.expression.iter().flat_map(|expression| &expression.expr.nodes);
+        let defined = self.defines.iter().filter_map(|(_, value)| match value {
+            Define::DType(dtype) => Some(*dtype),
+            _ => None,
+        });
+        let used: Vec<_> =
+            nodes.clone().map(|node| node.dtype).chain(defined).map(Arith::of).collect();
+
+        writeln!(out, "#define GROUP {}", self.group)?;
+        writeln!(out, "#define USES_F64 {}", u8::from(used.contains(&Arith::F64)))?;
+        for (name, value) in &self.defines {
+            writeln!(out, "#define {name} {value}")?;
+        }
+        writeln!(out, "#include \"lib/base.cl\"")?;
+        for arith in [Arith::I32, Arith::U32, Arith::I64, Arith::F32, Arith::F64] {
+            if used.contains(&arith) {
+                let (dtype, is_f32) = (arith.dtype(), u8::from(arith == Arith::F32));
+                let file = if dtype.is_float() { "real" } else { "integer" };
+                writeln!(out, "#define T {dtype}\n#define IS_F32 {is_f32}")?;
+                writeln!(out, "#include \"lib/{file}.cl\"\n#undef T\n#undef IS_F32")?;
+            }
+        }
+        if nodes.clone().any(|node| matches!(node.rule, Rule::Philox(_))) {
+            writeln!(out, "#include \"lib/philox.cl\"")?;
+        }
+        if let Some(expression) = &self.expression {
+            printer::print(expression, out)?;
+        }
+        writeln!(out, "#include \"{}.cl\"", self.name)
+    }
+}

@@ -1,0 +1,212 @@
+//! One launch of a kernel, and the builder that keeps its prelude and its arguments in step.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use twinsor_core::op::{Fused, Operand, Slot};
+use twinsor_core::{Layout, Number};
+
+use crate::Traits;
+use crate::kernel::{Define, Expression, Kernel};
+
+/// Sizes and addresses below this leave a 32-bit index room for the overhang of runs and tiles.
+const NARROW_LIMIT: usize = 1 << 30;
+
+/// A kernel with its arguments, to be run over a one-dimensional grid.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// What runs.
+    pub kernel: Kernel,
+    /// How many work-groups it takes, at least 1.
+    pub groups: usize,
+    arguments: Vec<Encoded>,
+    bytes: Vec<u8>,
+}
+
+/// One argument of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument<'a> {
+    /// The buffer in this slot: the op's own, or from [`FIRST_SCRATCH`](crate::FIRST_SCRATCH) on,
+    /// the plan's.
+    Buffer(Slot),
+    /// A value, in the host's byte order.
+    Bytes(&'a [u8]),
+}
+
+#[derive(Clone, Debug)]
+enum Encoded {
+    Buffer(Slot),
+    Bytes(Range<usize>),
+}
+
+impl Launch {
+    /// The arguments, in order.
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+        self.arguments.iter().map(|argument| match argument {
+            Encoded::Buffer(slot) => Argument::Buffer(*slot),
+            Encoded::Bytes(range) => Argument::Bytes(&self.bytes[range.clone()]),
+        })
+    }
+}
+
+/// The work-items that share one job. See `lib/team.cl`.
+#[derive(Clone, Copy)]
+pub(crate) struct Team {
+    pub size: usize,
+    pub spacing: usize,
+}
+
+impl Team {
+    /// Enough neighbouring work-items, within one group, to take one of `pieces` each.
+    pub fn covering(pieces: usize, group: usize) -> Self {
+        Self { size: pieces.next_power_of_two().min(group), spacing: 1 }
+    }
+
+    /// The work-items that `jobs` teams have.
+    pub fn items(self, jobs: usize) -> usize {
+        jobs * self.size
+    }
+}
+
+/// An argument before the width of an index and the number of axes are known.
+enum Value {
+    Buffer(Slot),
+    Number(Number),
+    Team(Team),
+    Index(isize),
+    /// A `shape_t` or a `layout_t`: one index, and then one for each axis, innermost first.
+    Axes(isize, SmallVec<[isize; 6]>),
+}
+
+/// Collects a launch. Arguments are added in the order of the kernel's parameters; shapes and layouts
+/// are given outermost axis first, as the core has them.
+pub(crate) struct Builder {
+    kernel: Kernel,
+    values: Vec<Value>,
+    /// The largest number that an index has to hold.
+    reach: usize,
+}
+
+impl Builder {
+    pub fn new(name: &'static str, group: usize, traits: &Traits) -> Self {
+        let kernel = Kernel { name, group, defines: SmallVec::new(), expression: None };
+        let mut builder = Self { kernel, values: Vec::with_capacity(24), reach: 0 };
+        builder.define("CPU_SHAPED", traits.is_cpu()).define("NATIVE_FMA", traits.native_fma);
+        builder
+    }
+
+    pub fn define(&mut self, name: &'static str, value: impl Into<Define>) -> &mut Self {
+        self.kernel.defines.push((name, value.into()));
+        self
+    }
+
+    /// Notes that the kernel computes addresses or positions up to `reach`.
+    pub fn reaches(&mut self, reach: usize) -> &mut Self {
+        self.reach = self.reach.max(reach);
+        self
+    }
+
+    pub fn buffer(&mut self, slot: Slot) -> &mut Self {
+        self.push(Value::Buffer(slot))
+    }
+
+    pub fn number(&mut self, number: Number) -> &mut Self {
+        self.push(Value::Number(number))
+    }
+
+    /// An `int`, for a flag or a small count.
+    pub fn int(&mut self, value: impl Into<usize>) -> &mut Self {
+        self.number(Number::I32(value.into() as i32))
+    }
+
+    pub fn team(&mut self, team: Team) -> &mut Self {
+        self.push(Value::Team(team))
+    }
+
+    /// An `index_t` for each of `counts`.
+    pub fn counts<const N: usize>(&mut self, counts: [usize; N]) -> &mut Self {
+        counts.into_iter().fold(self, |builder, count| builder.stride(count as isize))
+    }
+
+    /// An `index_t`.
+    pub fn stride(&mut self, stride: isize) -> &mut Self {
+        self.reaches(stride.unsigned_abs()).push(Value::Index(stride))
+    }
+
+    pub fn shape(&mut self, shape: &[usize]) -> &mut Self {
+        let sizes = shape.iter().rev().map(|&size| size as isize).collect();
+        self.reaches(shape.iter().product()).push(Value::Axes(shape.len() as isize, sizes))
+    }
+
+    pub fn layout(&mut self, layout: &Layout) -> &mut Self {
+        let strides = layout.strides.iter().rev().copied().collect();
+        self.reaches(layout.span().end.max(layout.numel()));
+        self.push(Value::Axes(layout.offset as isize, strides))
+    }
+
+    /// A pointer and its `layout_t`.
+    pub fn operand(&mut self, operand: &Operand) -> &mut Self {
+        self.buffer(operand.slot).layout(&operand.layout)
+    }
+
+    /// The `FUSED_PARAMETERS`, with each layout as `view` sees it.
+    pub fn fused(
+        &mut self,
+        fused: &Fused,
+        outputs: &[Operand],
+        view: impl Fn(&Layout) -> Layout,
+    ) -> &mut Self {
+        self.kernel.expression = Some(Expression {
+            expr: fused.expr.clone(),
+            positions: fused.inputs.iter().map(|input| input.slot.is_none()).collect(),
+            stored: !outputs.is_empty(),
+        });
+        for input in &fused.inputs {
+            self.values.extend(input.slot.map(Value::Buffer));
+            self.layout(&view(&input.layout));
+        }
+        self.values.extend(fused.scalars.iter().copied().map(Value::Number));
+        for output in outputs {
+            self.buffer(output.slot).layout(&view(&output.layout));
+        }
+        self
+    }
+
+    /// The launch over at least `items` work-items.
+    pub fn finish(mut self, items: usize) -> Launch {
+        // Ranks are rounded up, so that few shapes need a kernel of their own.
+        let axes = |value: &Value| if let Value::Axes(_, axes) = value { axes.len() } else { 0 };
+        let rank = self.values.iter().map(axes).fold(4, usize::max).next_multiple_of(2);
+        let wide = self.reach.max(items) >= NARROW_LIMIT;
+        self.define("RANK", rank).define("WIDE", wide);
+
+        let mut bytes = Vec::with_capacity(256);
+        let mut encode = |value: Value| {
+            let start = bytes.len();
+            let mut put = |number: Number| bytes.extend_from_slice(number.bytes());
+            let index =
+                |index| if wide { Number::I64(index as i64) } else { Number::I32(index as i32) };
+            match value {
+                Value::Buffer(slot) => return Encoded::Buffer(slot),
+                Value::Number(number) => put(number),
+                Value::Team(team) => [team.size, team.spacing]
+                    .map(|n| Number::I32(n as i32))
+                    .into_iter()
+                    .for_each(put),
+                Value::Index(value) => put(index(value)),
+                Value::Axes(first, mut axes) => {
+                    axes.resize(rank, 0);
+                    [first].into_iter().chain(axes).map(index).for_each(put);
+                }
+            }
+            Encoded::Bytes(start..bytes.len())
+        };
+        let arguments = self.values.into_iter().map(&mut encode).collect();
+        Launch { groups: items.div_ceil(self.kernel.group), kernel: self.kernel, arguments, bytes }
+    }
+
+    fn push(&mut self, value: Value) -> &mut Self {
+        self.values.push(value);
+        self
+    }
+}

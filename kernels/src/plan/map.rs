@@ -1,0 +1,83 @@
+//! Maps.
+
+use twinsor_core::op::Map;
+use twinsor_core::{Layout, Shape};
+
+use super::{Plan, in_runs};
+use crate::launch::Builder;
+
+/// Below this many elements along either axis, a turned tile would be mostly empty.
+const TURN_FROM: usize = 48;
+
+impl Plan {
+    /// Adds a map.
+    pub fn map(&mut self, op: &Map) {
+        if let Some(axis) = self.turned_axis(op) {
+            return self.map_turned(op, axis);
+        }
+        let inputs = op.values.inputs.iter().map(|input| input.dtype);
+        let widest =
+            inputs.chain(op.outputs.iter().map(|output| output.dtype)).map(|dtype| dtype.bits());
+        let lanes = self.traits.lanes().max(if widest.max() <= Some(16) {
+            8
+        } else {
+            crate::tune("map_lanes", 4)
+        });
+        self.over_runs("map", &op.outputs[0].layout.shape, lanes, |launch| {
+            launch.fused(&op.values, &op.outputs, Layout::clone);
+        });
+    }
+
+    /// Adds a launch of a kernel that takes `shape` in runs, as `map.cl` does. `build` adds the
+    /// arguments after the first three.
+    pub(super) fn over_runs(
+        &mut self,
+        name: &'static str,
+        shape: &[usize],
+        lanes: usize,
+        build: impl FnOnce(&mut Builder),
+    ) {
+        let last = shape.len() - 1;
+        let grid = in_runs(shape, last, lanes);
+        let runs: usize = grid.iter().product();
+        let steps = if self.traits.is_cpu() { 64 } else { 1 };
+        self.launch(
+            name,
+            self.traits.group(0).min(crate::tune("map_group", 256)),
+            runs.div_ceil(steps),
+            |launch| {
+                launch.define("LANES", lanes).define("STEPS", steps);
+                build(launch.shape(&grid).counts([shape[last], runs]));
+            },
+        );
+    }
+
+    /// The axis along which an input is dense, if it is not along the last one, as the outputs are.
+    fn turned_axis(&self, op: &Map) -> Option<usize> {
+        let output = &op.outputs[0].layout;
+        let last = output.rank() - 1;
+        if self.traits.is_cpu() || output.strides[last] != 1 || output.shape[last] < TURN_FROM {
+            return None;
+        }
+        let from_memory = op.values.inputs.iter().filter(|input| input.slot.is_some());
+        let mut strided = from_memory.filter(|input| input.layout.strides[last].abs() > 1);
+        strided.find_map(|input| {
+            input.layout.axes().position(|(size, stride)| stride == 1 && size >= TURN_FROM)
+        })
+    }
+
+    fn map_turned(&mut self, op: &Map, axis: usize) {
+        let last = op.outputs[0].layout.rank() - 1;
+        let view = |layout: &Layout| layout.transpose(axis, last - 1);
+        let shape: Shape = view(&op.outputs[0].layout).shape;
+        let (lanes, group) = (self.traits.lanes(), self.traits.group(0));
+        let across = group.min(crate::tune("turn_across", 8));
+        let grid =
+            in_runs(&in_runs(&shape, last, across * lanes), last - 1, group / across * lanes);
+        self.launch("map_turned", group, grid.iter().product::<usize>() * group, |launch| {
+            launch.define("LANES", lanes).define("ACROSS", across);
+            launch.shape(&grid).counts([shape[last], shape[last - 1]]);
+            launch.fused(&op.values, &op.outputs, view);
+        });
+    }
+}

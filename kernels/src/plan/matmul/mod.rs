@@ -1,0 +1,109 @@
+//! Matrix products: plain dot products where memory bounds the work, and otherwise tiles in local
+//! memory on a GPU, or packed panels on a CPU. Any of them may split the depth into parts.
+
+mod dots;
+mod panels;
+mod tiles;
+
+use twinsor_core::dtype::widened;
+use twinsor_core::expr::Rule;
+use twinsor_core::op::{Fused, Matmul, Operand};
+use twinsor_core::{DType, Layout, Shape};
+
+use super::{Plan, in_runs, single_node, viewed};
+use crate::launch::Builder;
+
+/// The most terms that one work-item adds up in a row.
+const LONGEST_SUM: usize = 16384;
+
+/// The sizes of a [`Matmul`].
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    batches: usize,
+    rows: usize,
+    columns: usize,
+    depth: usize,
+}
+
+impl Sizes {
+    fn of(op: &Matmul) -> Self {
+        let (shape, row_axis) = (&op.output.layout.shape, op.output.layout.rank() - 2);
+        Self {
+            batches: shape[..row_axis].iter().product(),
+            rows: shape[row_axis],
+            columns: shape[row_axis + 1],
+            depth: op.rhs.layout.shape[row_axis],
+        }
+    }
+}
+
+impl Plan {
+    /// Adds a matrix product.
+    pub fn matmul(&mut self, op: &Matmul) {
+        let Sizes { rows, columns, .. } = Sizes::of(op);
+        let thin = rows.min(columns) <= crate::tune("thin", 4) || rows * columns <= 128;
+        let tiled = !thin
+            && if self.traits.is_cpu() { self.matmul_panels(op) } else { self.matmul_tiles(op) };
+        if !tiled {
+            self.matmul_dots(op);
+        }
+    }
+
+    /// Adds what `launch` does for a product whose depth is split into `parts`, and whatever it then
+    /// takes to finish it. `launch` is given the epilogue and output to use, which have an axis for
+    /// the parts before their rows.
+    fn in_parts(
+        &mut self,
+        epilogue: &Fused,
+        output: &Operand,
+        sum: DType,
+        parts: usize,
+        launch: impl FnOnce(&mut Self, &Fused, &Operand),
+    ) {
+        let part_axis = output.layout.rank() - 2;
+        let with_parts = |layout: &Layout| layout.insert(part_axis, 1, 0);
+        let mut epilogue = epilogue.clone();
+        epilogue.inputs.iter_mut().for_each(|input| input.layout = with_parts(&input.layout));
+        let output = viewed(output, with_parts(&output.layout));
+        if parts == 1 {
+            return launch(self, &epilogue, &output);
+        }
+
+        let mut shape = output.layout.shape.clone();
+        shape[part_axis] = parts;
+        let partial = self.temporary(&shape, sum);
+        launch(self, &single_node(Rule::Product, sum, Vec::new()), &partial);
+
+        let lanes = self.traits.lanes();
+        let grid = in_runs(&output.layout.shape, part_axis + 2, lanes);
+        let runs = grid.iter().product();
+        self.launch("sum_parts", self.traits.group(0).min(64), runs, |launch| {
+            launch.define("LANES", lanes).define("SUM", sum);
+            launch.shape(&grid).counts([shape[part_axis + 2], runs]).int(parts).operand(&partial);
+            launch.fused(&epilogue, &[output], Layout::clone);
+        });
+    }
+}
+
+/// The dtype that a product is summed in.
+fn sum_dtype(op: &Matmul) -> DType {
+    widened(op.lhs.dtype)
+}
+
+/// The shape of `output`, counting blocks of `rows` by `columns`.
+fn in_blocks(output: &Operand, rows: usize, columns: usize) -> Shape {
+    let rank = output.layout.rank();
+    in_runs(&in_runs(&output.layout.shape, rank - 2, rows), rank - 1, columns)
+}
+
+/// Adds the `FACTOR_PARAMETERS`, for parts of `span` each.
+fn factors(launch: &mut Builder, op: &Matmul, span: usize) {
+    launch.define("LHS", op.lhs.dtype).define("RHS", op.rhs.dtype).define("SUM", sum_dtype(op));
+    let row_axis = op.output.layout.rank() - 2;
+    for (factor, depth_axis) in [(&op.lhs, row_axis + 1), (&op.rhs, row_axis)] {
+        let (depth, step) = (factor.layout.shape[depth_axis], factor.layout.strides[depth_axis]);
+        let lines = factor.layout.select(depth_axis, 0).insert(depth_axis, 1, 0);
+        let parts = lines.insert(row_axis, depth.div_ceil(span), span.min(depth) as isize * step);
+        launch.reaches(factor.layout.span().end).buffer(factor.slot).layout(&parts).stride(step);
+    }
+}

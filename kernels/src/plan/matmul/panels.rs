@@ -1,0 +1,97 @@
+//! Products from packed panels, for CPUs.
+
+use twinsor_core::dtype::{byte_len, widened};
+use twinsor_core::op::{Fused, Matmul, Operand};
+use twinsor_core::{DType, Layout};
+
+use super::{LONGEST_SUM, Sizes, in_blocks, sum_dtype};
+use crate::plan::{Plan, in_runs, viewed};
+use crate::{Processor, Traits};
+
+/// The depth that one work-item packs.
+const PACKED_SPAN: usize = 256;
+
+/// The rows and columns whose sums fill the vector registers: there are 16 of those, or 32 where
+/// they hold 16 floats, and three are needed for the factors.
+pub(in crate::plan) fn panel_widths(traits: &Traits, sum: DType) -> [usize; 2] {
+    let floats = match traits.processor {
+        Processor::Cpu { vector_width } => vector_width.clamp(4, 16).next_power_of_two(),
+        Processor::Gpu => 4,
+    };
+    [if floats == 16 { 12 } else { 6 }, 2 * floats * 32 / sum.bits()]
+}
+
+impl Plan {
+    /// Says whether the device has room for the panels.
+    pub(super) fn matmul_panels(&mut self, op: &Matmul) -> bool {
+        let (sizes, sum) = (Sizes::of(op), sum_dtype(op));
+        let [height, width] = panel_widths(&self.traits, sum);
+        let row_axis = op.output.layout.rank() - 2;
+        let rhs = viewed(&op.rhs, op.rhs.layout.transpose(row_axis, row_axis + 1));
+        let fits = |factor: &Operand, lanes| {
+            let panels = distinct_panels(&factor.layout, lanes).numel();
+            byte_len(sum, panels.saturating_mul(lanes * sizes.depth)) <= self.traits.largest_buffer
+        };
+        if !(fits(&op.lhs, height) && fits(&rhs, width)) {
+            return false;
+        }
+        let panels = [self.pack(&op.lhs, height), self.pack(&rhs, width)];
+        self.multiply_panels(panels, sizes.depth, &op.epilogue, &op.output);
+        true
+    }
+
+    /// Packs `[batch.., lines, depth]`. The result's layout counts panels, over `[batch.., panels]`.
+    pub(in crate::plan) fn pack(&mut self, factor: &Operand, lanes: usize) -> Operand {
+        let line_axis = factor.layout.rank() - 2;
+        let (lines, depth) = (factor.layout.shape[line_axis], factor.layout.shape[line_axis + 1]);
+        let distinct = distinct_panels(&factor.layout, lanes);
+        let panels = self.temporary(&[distinct.numel(), depth, lanes], widened(factor.dtype));
+        let grid = distinct.insert(line_axis + 1, depth.div_ceil(PACKED_SPAN), 0);
+        self.launch("pack_panels", 1, grid.numel(), |launch| {
+            launch.define("LANES", lanes).define("FACTOR", factor.dtype);
+            launch.shape(&grid.shape).counts([lines, depth, PACKED_SPAN]);
+            launch.operand(factor).buffer(panels.slot);
+        });
+        let shape = in_runs(&factor.layout.shape[..=line_axis], line_axis, lanes);
+        viewed(&panels, distinct.broadcast(&shape).unwrap_or(distinct))
+    }
+
+    /// Multiplies what [`pack`](Self::pack) gave for each side.
+    pub(in crate::plan) fn multiply_panels(
+        &mut self,
+        [lhs, rhs]: [Operand; 2],
+        depth: usize,
+        epilogue: &Fused,
+        output: &Operand,
+    ) {
+        let (sum, row_axis) = (lhs.dtype, output.layout.rank() - 2);
+        let [height, width] = panel_widths(&self.traits, sum);
+        let (rows, columns) = (output.layout.shape[row_axis], output.layout.shape[row_axis + 1]);
+        let span = depth.div_ceil(depth.div_ceil(LONGEST_SUM));
+        // A stack of left panels should stay in the second-level cache while the right ones pass.
+        let stack = ((crate::tune("stack", 256) << 10) / byte_len(sum, height * span)).clamp(1, 32);
+        let lhs = viewed(&lhs, lhs.layout.insert(row_axis + 1, 1, 0).insert(row_axis, 1, 0));
+        let rhs = viewed(&rhs, rhs.layout.insert(row_axis, 1, 0).insert(row_axis, 1, 0));
+
+        self.in_parts(epilogue, output, sum, depth.div_ceil(span), |plan, epilogue, output| {
+            let grid = in_blocks(output, height * stack, width);
+            plan.launch("matmul_panels", 1, grid.iter().product(), |launch| {
+                launch.define("TILE_ROWS", height).define("LANES", width);
+                launch.define("VECTOR_LANES", width / 2).define("SUM", sum);
+                launch.shape(&grid).counts([rows, columns, depth, span]).int(stack);
+                launch.operand(&lhs).operand(&rhs);
+                launch.fused(epilogue, std::slice::from_ref(output), Layout::clone);
+            });
+        });
+    }
+}
+
+/// The panels of `[batch.., lines, depth]` in order, without the repeats along broadcast axes.
+fn distinct_panels(factor: &Layout, lanes: usize) -> Layout {
+    let line_axis = factor.rank() - 2;
+    let mut shape = in_runs(&factor.shape[..=line_axis], line_axis, lanes);
+    for axis in (0..line_axis).filter(|&axis| factor.strides[axis] == 0) {
+        shape[axis] = 1;
+    }
+    Layout::contiguous(&shape)
+}

@@ -1,0 +1,116 @@
+//! From an op to its launches: a pure function of the op and the device's traits.
+//!
+//! No loop in a kernel is left to run for more than a few thousand rounds: longer work is split
+//! into parts. That keeps sums accurate, and Mesa's software rasteriser silently ends all loops
+//! after 65,535.
+
+mod indexing;
+mod map;
+mod matmul;
+mod reduce;
+mod rows;
+mod scan;
+mod sort;
+
+use smallvec::smallvec;
+use twinsor_core::dtype::byte_len;
+use twinsor_core::expr::{Expr, Node, Rule};
+use twinsor_core::op::{Fused, Input, Operand, Slot};
+use twinsor_core::{DType, Layout, Shape};
+
+use crate::launch::{Builder, Team};
+use crate::{Launch, Traits};
+
+/// The slot of a plan's first scratch buffer. An op's own slots are all lower.
+pub const FIRST_SCRATCH: Slot = 64;
+
+/// The launches that carry out an op, and the memory that they need between them.
+///
+/// The method for an optional op adds nothing if there is no kernel for it.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    traits: Traits,
+    /// The bytes of each scratch buffer, by slot from [`FIRST_SCRATCH`] on.
+    pub scratch: Vec<usize>,
+    /// What to run, in order.
+    pub launches: Vec<Launch>,
+}
+
+impl Plan {
+    /// An empty plan for a device.
+    pub fn new(traits: Traits) -> Self {
+        Self { traits, scratch: Vec::new(), launches: Vec::new() }
+    }
+
+    /// Adds a launch of the kernel `name` over `items` work-items, which `build` describes.
+    fn launch(
+        &mut self,
+        name: &'static str,
+        group: usize,
+        items: usize,
+        build: impl FnOnce(&mut Builder),
+    ) {
+        let mut builder = Builder::new(name, group, &self.traits);
+        build(&mut builder);
+        self.launches.push(builder.finish(items));
+    }
+
+    /// A contiguous tensor that lives as long as the plan runs.
+    fn temporary(&mut self, shape: &[usize], dtype: DType) -> Operand {
+        self.scratch.push(byte_len(dtype, shape.iter().product()));
+        Operand {
+            slot: FIRST_SCRATCH + self.scratch.len() - 1,
+            dtype,
+            layout: Layout::contiguous(shape),
+        }
+    }
+
+    /// The team for each of `jobs` that take `steps` each, and the steps that one team should take.
+    /// If `across`, neighbouring jobs read neighbouring memory; otherwise neighbouring steps do.
+    fn share(&self, jobs: usize, steps: usize, across: bool, group: usize) -> (Team, usize) {
+        let busy = self.traits.busy_items();
+        let mut team = Team::covering(steps.div_ceil(crate::tune("min_steps", 4)), group);
+        if across {
+            // At least 128 bytes of each line, and more while that leaves the device enough to do.
+            let side_by_side = jobs.next_power_of_two().min(crate::tune("side", 8)).min(group);
+            let wanted = (busy * crate::tune("over", 2)).div_ceil(jobs).next_power_of_two();
+            team.size = team.size.min(group / side_by_side).min(wanted);
+            team.spacing = group / team.size;
+        }
+        // A second launch pays only if each work-item would otherwise wait for memory many times.
+        let (least, most) = match (self.traits.is_cpu(), across) {
+            (true, true) => (crate::tune("cpu_across", 256), crate::tune("cpu_across", 256)),
+            (true, false) => (512, 2048),
+            (false, _) => (crate::tune("least", 32), 512),
+        };
+        let parts = (busy * crate::tune("waves", 2) / team.items(jobs)).max(1);
+        (team, steps.div_ceil(parts * team.size).clamp(least, most) * team.size)
+    }
+}
+
+/// `shape` with `axis` counting runs of `lanes`.
+fn in_runs(shape: &[usize], axis: usize, lanes: usize) -> Shape {
+    let mut shape = Shape::from_slice(shape);
+    shape[axis] = shape[axis].div_ceil(lanes);
+    shape
+}
+
+/// The expression whose only node is `rule`.
+fn single_node(rule: Rule, dtype: DType, inputs: Vec<Input>) -> Fused {
+    let expr = Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] };
+    Fused { expr, inputs, scalars: Vec::new(), sites: vec![None] }
+}
+
+/// `operand` under another layout.
+fn viewed(operand: &Operand, layout: Layout) -> Operand {
+    Operand { layout, ..*operand }
+}
+
+/// Whether each run of `lanes` along `axis` is whole, dense and aligned.
+fn moves_as_vectors(layout: &Layout, axis: usize, lanes: usize) -> bool {
+    let aligned = |(other, (size, stride)): (usize, (usize, isize))| match other == axis {
+        true => stride == 1 && size.is_multiple_of(lanes),
+        false => size == 1 || stride.unsigned_abs().is_multiple_of(lanes),
+    };
+    layout.offset.is_multiple_of(lanes) && layout.axes().enumerate().all(aligned)
+}

@@ -1,0 +1,89 @@
+//! Reductions, in as many passes as their length takes.
+
+use twinsor_core::dtype::widened;
+use twinsor_core::expr::Rule;
+use twinsor_core::op::{Fold, Input, Reduce, Reduction, Slot};
+use twinsor_core::{DType, Layout};
+
+use super::{Plan, in_runs, single_node};
+use crate::kernel::Define;
+
+impl Plan {
+    /// Adds a reduction.
+    pub fn reduce(&mut self, op: &Reduce) {
+        self.reduce_pass(op, None);
+    }
+
+    /// `earlier` holds the positions of the values, if those come from an earlier pass.
+    fn reduce_pass(&mut self, op: &Reduce, earlier: Option<Slot>) {
+        let (fold, locates) = match op.reduction {
+            Reduction::Fold(fold) => (fold, false),
+            Reduction::ArgMax => (Fold::Max, true),
+            Reduction::ArgMin => (Fold::Min, true),
+        };
+        let dtype = widened(op.values.expr.dtype(op.values.expr.roots[0]));
+        let lanes = self.traits.lanes().max(crate::tune("reduce_lanes", 4));
+        let group = self.traits.group(lanes * (dtype.bits() / 8 + 4));
+
+        let (rank, kept) = (op.shape.len(), op.output.layout.rank());
+        let across = runs_lie_across(op, lanes);
+        let run_axis = if across { kept - 1 } else { rank - 1 };
+        let grid = in_runs(&op.shape, run_axis, lanes);
+        let (jobs, steps) = (grid[..kept].iter().product(), grid[kept..].iter().product());
+        let (team, span) = self.share(jobs, steps, across, group);
+        let (parts, outputs) = (usize::div_ceil(steps, span), op.output.layout.numel());
+
+        // What a launch does not use still has to be some buffer.
+        let unused = op.output.slot;
+        let values = (parts > 1).then(|| self.temporary(&[parts, outputs], dtype));
+        let positions =
+            (parts > 1 && locates).then(|| self.temporary(&[parts, outputs], DType::I32).slot);
+        self.launch("reduce", group, team.items(jobs * parts), |launch| {
+            launch.define("LANES", lanes).define("FOLD", fold).define("DTYPE", dtype);
+            launch.define("OUTPUT", op.output.dtype).define("LOCATES", locates);
+            launch.define("RESUMES", earlier.is_some()).reaches(op.shape.iter().product());
+            launch.shape(&grid).int(rank - kept).int(across);
+            launch.counts([op.shape[run_axis], steps, span, parts, jobs, outputs]).team(team);
+            launch
+                .buffer(op.output.slot)
+                .buffer(values.as_ref().map_or(unused, |values| values.slot));
+            launch.buffer(positions.unwrap_or(unused)).buffer(earlier.unwrap_or(unused));
+            launch.fused(&op.values, &[], Layout::clone);
+        });
+
+        if let Some(values) = values {
+            let layout = values.layout.transpose(0, 1);
+            let shape = layout.shape.clone();
+            let values = single_node(
+                Rule::Input(0),
+                dtype,
+                vec![Input { slot: Some(values.slot), dtype, layout }],
+            );
+            let output = super::viewed(&op.output, Layout::contiguous(&[outputs]));
+            self.reduce_pass(&Reduce { reduction: op.reduction, values, shape, output }, positions);
+        }
+    }
+}
+
+/// Whether runs should lie along the innermost kept axis instead of the innermost reduced one.
+fn runs_lie_across(op: &Reduce, lanes: usize) -> bool {
+    // The share of a run's lanes that hold elements, less for each input that is strided along it.
+    let merit = |axis: usize| {
+        let read = op.values.inputs.iter().filter(|input| input.slot.is_some());
+        let strided = read.filter(|input| input.layout.strides[axis].abs() > 1).count();
+        let filled = op.shape[axis] as f32 / op.shape[axis].next_multiple_of(lanes) as f32;
+        filled / (1 + 2 * strided) as f32
+    };
+    merit(op.output.layout.rank() - 1) > merit(op.shape.len() - 1)
+}
+
+impl From<Fold> for Define {
+    fn from(fold: Fold) -> Self {
+        Self::Word(match fold {
+            Fold::Sum => "sum",
+            Fold::Prod => "prod",
+            Fold::Max => "largest",
+            Fold::Min => "smallest",
+        })
+    }
+}

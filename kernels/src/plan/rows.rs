@@ -1,0 +1,57 @@
+//! Softmax and normalisation, for rows that one team can take. Longer ones, and softmax along an
+//! outer axis, are left to the core's composition, which spreads them over the whole device.
+
+use twinsor_core::op::{Normalize, Operand, Softmax};
+
+use super::{Plan, viewed};
+use crate::launch::{Builder, Team};
+
+/// The longest row for one CPU core: it stays in the cache between passes.
+const LONGEST_CPU_ROW: usize = 1 << 16;
+
+impl Plan {
+    /// Adds a softmax, if there is a kernel for it.
+    pub fn softmax(&mut self, op: &Softmax) {
+        if op.input.layout.shape[2] == 1 {
+            let input = viewed(&op.input, op.input.layout.select(2, 0));
+            self.rows("softmax", &input, &op.output, |launch| {
+                launch.define("LOGARITHM", op.log);
+            });
+        }
+    }
+
+    /// Adds a normalisation, if there is a kernel for it.
+    pub fn normalize(&mut self, op: &Normalize) {
+        self.rows("normalize_rows", &op.input, &op.output, |launch| {
+            launch.define("CENTRE", op.centre);
+            launch.define("WEIGHT", op.weight.is_some()).define("BIAS", op.bias.is_some());
+            for operand in op.weight.iter().chain(&op.bias) {
+                launch.operand(operand);
+            }
+            launch.number(op.eps);
+        });
+    }
+
+    fn rows(
+        &mut self,
+        name: &'static str,
+        input: &Operand,
+        output: &Operand,
+        build: impl FnOnce(&mut Builder),
+    ) {
+        let &[rows, length] = &input.layout.shape[..] else { return };
+        let (lanes, group) = (self.traits.lanes(), self.traits.group(8));
+        let runs = length.div_ceil(lanes);
+        let held = if self.traits.is_cpu() {
+            (length <= LONGEST_CPU_ROW).then_some(0)
+        } else {
+            [2, 8, 16].into_iter().find(|held| runs <= held * group)
+        };
+        let Some(held) = held else { return };
+        let team = Team::covering(runs.div_ceil(held.max(1)), group);
+        self.launch(name, group, team.items(rows), |launch| {
+            launch.define("LANES", lanes).define("HELD", held).define("DTYPE", input.dtype);
+            build(launch.counts([rows, length]).team(team).operand(input).buffer(output.slot));
+        });
+    }
+}

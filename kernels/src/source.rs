@@ -1,0 +1,28 @@
+//! The `.cl` files. They are built into the library, so their `#include`s are resolved here.
+
+macro_rules! files {
+    ($($path:literal)*) => {
+        const FILES: &[(&str, &str)] = &[$(($path, include_str!(concat!("../cl/", $path)))),*];
+    };
+}
+
+files! {
+    "gather.cl" "map.cl" "map_turned.cl" "matmul_dots.cl" "matmul_panels.cl" "matmul_tiles.cl"
+    "normalize_rows.cl" "pack_panels.cl" "reduce.cl" "scan.cl" "scatter.cl" "softmax.cl"
+    "sort_merge.cl" "sort_splits.cl" "sort_tiles.cl" "sum_parts.cl"
+    "lib/address.cl" "lib/base.cl" "lib/branchless.cl" "lib/factor.cl" "lib/fold.cl" "lib/fused.cl"
+    "lib/indexed.cl" "lib/integer.cl" "lib/merge.cl" "lib/philox.cl" "lib/product.cl" "lib/real.cl"
+    "lib/row.cl" "lib/run.cl" "lib/team.cl" "lib/tile.cl"
+}
+
+/// `text` with each `#include` of one of our files replaced by that file, and without the lines
+/// that are only comments, so that editing one does not outdate the cached binaries.
+pub(crate) fn expand(text: &str, source: &mut String) {
+    for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
+        let path = line.strip_prefix("#include \"").and_then(|rest| rest.strip_suffix('"'));
+        match FILES.iter().find(|&&(known, _)| Some(known) == path) {
+            Some((_, included)) => expand(included, source),
+            None => source.extend([line, "\n"]),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What the choice of kernels depends on.
+
+/// The way that a device runs work-items, which decides the shape of its kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Processor {
+    /// A few cores with vector units and large caches, where barriers cost dearly.
+    Cpu {
+        /// How many f32 a vector register holds.
+        vector_width: usize,
+    },
+    /// Thousands of work-items at once, whose neighbours should touch neighbouring memory.
+    Gpu,
+}
+
+/// All that a [`Plan`](crate::Plan) knows about a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Traits {
+    /// The shape of kernel that suits it.
+    pub processor: Processor,
+    /// The most work-items in a one-dimensional work-group.
+    pub max_group: usize,
+    /// The bytes of local memory that a work-group can have.
+    pub local_memory: usize,
+    /// How many work-groups run side by side, at least.
+    pub compute_units: usize,
+    /// The most bytes in one buffer.
+    pub largest_buffer: usize,
+    /// Whether `fma` is one instruction.
+    pub native_fma: bool,
+    /// The major compute capability, if the device is NVIDIA's and that may be used.
+    pub nvidia: Option<u32>,
+}
+
+impl Traits {
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.processor != Processor::Gpu
+    }
+
+    /// The size of a work-group whose work-items each need `bytes` of local memory. Drivers have
+    /// refused more than 256 work-items on devices that advertise 1,024.
+    pub(crate) fn group(&self, bytes: usize) -> usize {
+        let most = if self.is_cpu() { 1 } else { 256 };
+        1 << self.max_group.min(self.local_memory / bytes.max(1)).clamp(1, most).ilog2()
+    }
+
+    /// The elements in a run: a few vectors on a CPU, and one 16-byte access to f32 on a GPU.
+    pub(crate) fn lanes(&self) -> usize {
+        if self.is_cpu() { crate::tune("cpu_lanes", 32) } else { 4 }
+    }
+
+    /// How many work-items keep the device busy.
+    pub(crate) fn busy_items(&self) -> usize {
+        self.compute_units * if self.is_cpu() { 4 } else { 1024 }
+    }
+}
