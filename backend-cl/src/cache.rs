@@ -1,0 +1,114 @@
+//! The disk cache of program binaries.
+//!
+//! An entry is one file, named by a hash of all that its binary depends on. It holds [`MAGIC`], a
+//! checksum of the name and the binary, and the binary. Drivers crash on a damaged binary, so nothing
+//! is loaded unchecked; and files appear by renaming, so processes can share a folder. The cache only
+//! ever saves time: a file that is missing, damaged, of another version or unwritable is no error.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs, io};
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+const MAGIC: &[u8; 16] = b"twinsor-opencl-1";
+
+/// The place of one binary.
+pub struct Entry {
+    key: u128,
+    /// `None` if the user has no cache folder.
+    folder: Option<PathBuf>,
+}
+
+impl Entry {
+    /// The entry for what is built from `parts`, in the user's cache.
+    pub fn new(parts: &[&str]) -> Self {
+        static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+            let chosen = env::var_os("TWINSOR_CACHE_DIR").filter(|folder| !folder.is_empty());
+            let root =
+                chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("twinsor")));
+            root.map(|root| root.join("opencl"))
+        });
+        Self::within(FOLDER.clone(), parts)
+    }
+
+    fn within(folder: Option<PathBuf>, parts: &[&str]) -> Self {
+        Self { key: hash(parts.iter().map(|part| part.as_bytes())), folder }
+    }
+
+    /// The binary, if it is there and whole.
+    pub fn load(&self) -> Option<Vec<u8>> {
+        let file = fs::read(self.path(self.folder.as_ref()?)).ok()?;
+        let (checksum, binary) = file.strip_prefix(MAGIC)?.split_first_chunk()?;
+        (*checksum == self.checksum(binary)).then(|| binary.to_vec())
+    }
+
+    /// Saves what `binary` gives. That can take a driver long, so it is not asked in vain.
+    pub fn store(&self, binary: impl FnOnce() -> Option<Vec<u8>>) {
+        let Some(folder) = &self.folder else { return };
+        let write = || -> io::Result<()> {
+            fs::create_dir_all(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            let Some(binary) = binary() else { return Ok(()) };
+            file.write_all(&[&MAGIC[..], &self.checksum(&binary), &binary].concat())?;
+            file.persist(self.path(folder))?;
+            Ok(())
+        };
+        if let Err(error) = write() {
+            tracing::debug!(%error, ?folder, "a program was not cached");
+        }
+    }
+
+    fn path(&self, folder: &Path) -> PathBuf {
+        folder.join(format!("{:032x}.bin", self.key))
+    }
+
+    fn checksum(&self, binary: &[u8]) -> [u8; 16] {
+        hash([&self.key.to_le_bytes(), binary]).to_le_bytes()
+    }
+}
+
+fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
+    let mut hasher = Xxh3Default::new();
+    for part in parts {
+        hasher.update(&(part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.digest128()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_file_under_its_own_key_is_loaded() {
+        let folder = tempfile::tempdir().unwrap();
+        let entry = |parts: &[&str]| Entry::within(Some(folder.path().into()), parts);
+        let (ours, other) = (entry(&["driver", "source"]), entry(&["drivers", "ource"]));
+        ours.store(|| Some(b"binary".to_vec()));
+        assert_eq!((ours.load(), other.load()), (Some(b"binary".to_vec()), None));
+
+        let path = ours.path(folder.path());
+        let whole = fs::read(&path).unwrap();
+        fs::write(other.path(folder.path()), &whole).unwrap();
+        assert_eq!(other.load(), None);
+        for position in 0..whole.len() {
+            let mut garbled = whole.clone();
+            garbled[position] ^= 1;
+            for damaged in [&whole[..position], &garbled] {
+                fs::write(&path, damaged).unwrap();
+                assert_eq!(ours.load(), None, "damage at byte {position}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_made_is_no_error() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let entry = Entry::within(Some(file.path().join("cache")), &["source"]);
+        entry.store(|| Some(b"binary".to_vec()));
+        assert_eq!(entry.load(), None);
+    }
+}

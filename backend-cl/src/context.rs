@@ -1,0 +1,95 @@
+//! A physical device's context, and the programs that have been built for it.
+
+use std::collections::HashMap;
+use std::ptr;
+use std::sync::{Arc, Mutex};
+
+use opencl3::device::{self as cl, Device};
+use opencl3::memory;
+use opencl3::types::cl_mem_flags;
+use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily};
+use twinsor_core::{Result, lock};
+use twinsor_kernels::{Kernel, Processor, Traits};
+
+use crate::handle::{Handle, Status};
+use crate::program::Program;
+
+/// Locked while its program is built, so that threads wait only for the kernel that they need.
+type Entry = Arc<Mutex<Option<Arc<Program>>>>;
+
+pub struct Context {
+    pub device: Device,
+    pub info: DeviceInfo,
+    programs: Mutex<HashMap<Kernel, Entry>>,
+    pub handle: Handle,
+}
+
+impl Context {
+    pub fn new(device: Device, info: DeviceInfo) -> Result<Self> {
+        let raw = cl3::context::create_context(&[device.id()], ptr::null(), None, ptr::null_mut())
+            .or_failed_to(format_args!("open {}", info.name))?;
+        // SAFETY: the context has just been created.
+        let handle = unsafe { Handle::new(raw, cl3::context::release_context) };
+        Ok(Self { device, info, programs: Mutex::default(), handle })
+    }
+
+    /// A buffer with any contents.
+    pub fn create_buffer(&self, bytes: usize, flags: cl_mem_flags) -> Result<Handle> {
+        // SAFETY: no host pointer is passed, and the new buffer's one reference goes to the handle.
+        unsafe {
+            let raw = memory::create_buffer(self.handle.raw(), flags, bytes, ptr::null_mut());
+            Ok(Handle::new(raw.or_failed_to("allocate a buffer")?, memory::release_mem_object))
+        }
+    }
+
+    /// What the choice of kernels may assume, if they are to be of `family`.
+    pub fn traits(&self, family: KernelFamily) -> Traits {
+        let (info, device) = (&self.info, self.device);
+        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
+        let is_cpu = info.kind == DeviceKind::Cpu;
+        let mut traits = Traits {
+            processor: Processor::Gpu,
+            max_group: info.max_group_size.min(info.max_group_shape[0]),
+            local_memory: size(info.local_memory),
+            compute_units: info.compute_units.unwrap_or(1).max(1) as usize,
+            largest_buffer: size(info.largest_buffer),
+            // A CPU's compiler does better with a contraction than with a call of `fma`.
+            native_fma: !is_cpu && self.has_float_feature(cl::CL_FP_FMA),
+            nvidia: None,
+        };
+        if is_cpu && family != KernelFamily::Gpu {
+            let vector_width = device.native_vector_width_float().unwrap_or(4) as usize;
+            traits.processor = Processor::Cpu { vector_width };
+        }
+        let has_query = info.extensions.iter().any(|name| name == "cl_nv_device_attribute_query");
+        if family == KernelFamily::Auto && has_query && info.platform.contains("NVIDIA") {
+            traits.nvidia = device.compute_capability_major_nv().ok();
+        }
+        traits
+    }
+
+    /// The program of `kernel`, which is built if this is its first use.
+    pub fn program(&self, kernel: &Kernel, counters: &Counters) -> Result<Arc<Program>> {
+        let entry = {
+            let mut programs = lock(&self.programs);
+            match programs.get(kernel) {
+                Some(entry) => entry.clone(),
+                None => programs.entry(kernel.clone()).or_default().clone(),
+            }
+        };
+        let mut entry = lock(&entry);
+        if let Some(program) = &*entry {
+            return Ok(program.clone());
+        }
+        let mut options = String::from("-w");
+        if self.has_float_feature(cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
+            options += " -cl-fp32-correctly-rounded-divide-sqrt";
+        }
+        let program = Program::build(self, &kernel.source(), kernel.name(), &options, counters)?;
+        Ok(entry.insert(Arc::new(program)).clone())
+    }
+
+    fn has_float_feature(&self, feature: u64) -> bool {
+        self.device.single_fp_config().is_ok_and(|features| features & feature != 0)
+    }
+}

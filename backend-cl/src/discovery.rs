@@ -1,0 +1,109 @@
+//! The platforms and devices that are installed, asked for once.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use opencl3::device::{self as cl, Device};
+use twinsor_core::device::{DeviceInfo, DeviceKind, Platform};
+use twinsor_core::{DType, Result, lock};
+
+use crate::context::Context;
+
+pub struct Installed {
+    pub platforms: Vec<Platform>,
+    /// The devices of all the platforms, by number.
+    pub devices: Vec<Found>,
+}
+
+pub struct Found {
+    device: Device,
+    info: DeviceInfo,
+    context: Mutex<Option<Arc<Context>>>,
+}
+
+impl Found {
+    /// The device's one context, which is made when it is first wanted.
+    pub fn context(&self) -> Result<Arc<Context>> {
+        let mut context = lock(&self.context);
+        match &*context {
+            Some(context) => Ok(context.clone()),
+            None => {
+                Ok(context.insert(Arc::new(Context::new(self.device, self.info.clone())?)).clone())
+            }
+        }
+    }
+}
+
+impl Installed {
+    pub fn get() -> &'static Self {
+        static INSTALLED: LazyLock<Installed> = LazyLock::new(Installed::search);
+        &INSTALLED
+    }
+
+    /// A missing library, and a platform or a device that does not answer, are simply not there.
+    fn search() -> Self {
+        let mut installed = Self { platforms: Vec::new(), devices: Vec::new() };
+        for found in opencl3::platform::get_platforms().unwrap_or_default() {
+            let mut platform = Platform::default();
+            platform.backend = "opencl";
+            platform.name = found.name().unwrap_or_default();
+            platform.version = found.version().unwrap_or_default().trim().into();
+            for device in found.get_devices(cl::CL_DEVICE_TYPE_ALL).unwrap_or_default() {
+                let device = Device::new(device);
+                let Ok(Some(mut info)) = describe(device) else { continue };
+                info.spec = format!("opencl:{}", installed.devices.len());
+                info.platform = platform.name.clone();
+                platform.devices.push(info.clone());
+                installed.devices.push(Found { device, info, context: Mutex::default() });
+            }
+            installed.platforms.push(platform);
+        }
+        installed
+    }
+}
+
+/// What a device is, unless it cannot run kernels from source on the host's bytes.
+fn describe(device: Device) -> opencl3::Result<Option<DeviceInfo>> {
+    let same_byte_order = device.endian_little()? == cfg!(target_endian = "little");
+    if !(device.available()? && device.compiler_available()? && same_byte_order) {
+        return Ok(None);
+    }
+    let mut info = DeviceInfo::default();
+    info.backend = "opencl";
+    info.name = device.name()?.trim().into();
+    info.vendor = device.vendor()?.trim().into();
+    info.driver = format!("{} ({})", device.driver_version()?.trim(), device.version()?.trim());
+    info.memory = Some(device.global_mem_size()?);
+    info.largest_buffer = device.max_mem_alloc_size()?;
+    info.unified_memory = device.host_unified_memory().unwrap_or(false);
+    info.local_memory = device.local_mem_size()?;
+    info.dedicated_local_memory = device.local_mem_type()? == cl::CL_LOCAL;
+    info.compute_units = Some(device.max_compute_units()?);
+    info.max_group_size = device.max_work_group_size()?;
+    let sizes = device.max_work_item_sizes()?;
+    info.max_group_shape = std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1));
+    info.extensions = device.extensions()?.split_whitespace().map(String::from).collect();
+
+    // Simulators claim to be every kind of device; they are no reason to pass over a real one.
+    let is = |kind| device.dev_type().map(|kinds| kinds & kind != 0);
+    info.kind = match (is(cl::CL_DEVICE_TYPE_CPU)?, is(cl::CL_DEVICE_TYPE_GPU)?) {
+        (true, _) => DeviceKind::Cpu,
+        (_, true) if info.unified_memory => DeviceKind::IntegratedGpu,
+        (_, true) => DeviceKind::DiscreteGpu,
+        _ => DeviceKind::Other,
+    };
+
+    let queues = device.queue_on_host_properties()?;
+    let properties = [
+        (opencl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, "out-of-order"),
+        (opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE, "profiling"),
+    ];
+    let offered = properties.into_iter().filter(|(bit, _)| queues & bit != 0);
+    info.queue_properties = offered.map(|(_, name)| name.into()).collect();
+
+    let has = |extension: &str| info.extensions.iter().any(|listed| listed == extension);
+    let i64 = device.profile()? == "FULL_PROFILE" || has("cles_khr_int64");
+    let f64 = i64 && has("cl_khr_fp64");
+    let supported = |dtype: &DType| (i64 || *dtype != DType::I64) && (f64 || *dtype != DType::F64);
+    info.dtypes = DType::ALL.iter().copied().filter(supported).collect();
+    Ok(Some(info))
+}

@@ -1,0 +1,67 @@
+//! Ownership of the driver's objects, and its error codes.
+//!
+//! opencl3's owning types panic if a release fails, as it may after a device is lost. These ignore it.
+
+use std::ffi::c_void;
+use std::fmt::Display;
+
+use opencl3::error_codes::{self as codes, error_text};
+use opencl3::types::cl_int;
+use twinsor_core::{Result, error};
+
+/// One reference to an object of the driver.
+pub struct Handle {
+    raw: *mut c_void,
+    release: unsafe fn(*mut c_void) -> Result<(), cl_int>,
+}
+
+// SAFETY: every OpenCL call is thread-safe, except setting the arguments of a kernel, for which
+// `Program` holds a lock.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    /// Takes over a reference.
+    ///
+    /// # Safety
+    /// The caller owns one reference to `raw`, and `release` is the function that gives it up.
+    pub unsafe fn new(
+        raw: *mut c_void,
+        release: unsafe fn(*mut c_void) -> Result<(), cl_int>,
+    ) -> Self {
+        Self { raw, release }
+    }
+
+    /// The driver's pointer, which is valid while this handle lives.
+    pub fn raw(&self) -> *mut c_void {
+        self.raw
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // SAFETY: `new` was given this reference, and nothing else releases it.
+        let _ = unsafe { (self.release)(self.raw) };
+    }
+}
+
+/// Turns a driver's error code into an error.
+pub trait Status<T> {
+    /// `what` completes "OpenCL could not ...".
+    fn or_failed_to(self, what: impl Display) -> Result<T>;
+}
+
+impl<T> Status<T> for Result<T, cl_int> {
+    fn or_failed_to(self, what: impl Display) -> Result<T> {
+        self.map_err(|code| {
+            let text = format!("OpenCL could not {what}: {} ({code})", error_text(code));
+            match code {
+                codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY => {
+                    error!(OutOfMemory, "{text}")
+                }
+                _ => error!(Driver, "{text}"),
+            }
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Building a kernel, from the disk cache or from source.
+
+use std::ffi::CString;
+use std::ptr;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use cl3::info_type::InfoType;
+use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
+use opencl3::{kernel, program};
+use twinsor_core::device::Counters;
+use twinsor_core::{Result, bail, error};
+
+use crate::cache;
+use crate::context::Context;
+use crate::handle::{Handle, Status};
+
+/// A kernel that is ready to launch.
+pub struct Program {
+    /// Locked from its first argument to its enqueue. It keeps its program alive.
+    pub kernel: Mutex<Handle>,
+    /// The largest work-group that the driver will run it with.
+    pub max_group: usize,
+    /// Whether it has been launched yet.
+    pub launched: AtomicBool,
+}
+
+impl Program {
+    /// Builds the kernel `name` of `source`.
+    pub fn build(
+        context: &Context,
+        source: &str,
+        name: &str,
+        options: &str,
+        counters: &Counters,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let info = &context.info;
+        let entry = cache::Entry::new(&[&info.platform, &info.name, &info.driver, options, source]);
+
+        // Whatever goes wrong with a cached binary, the source is still there.
+        let cached = entry.load().and_then(|binary| {
+            let program = from_binary(context, &binary, options).ok()?;
+            Self::with_kernel(context, &program, name).ok()
+        });
+        let from_cache = cached.is_some();
+        let built = match cached {
+            Some(built) => built,
+            None => {
+                let program = from_source(context, source, options)
+                    .inspect_err(|_| tracing::debug!(kernel = name, source, "build failed"))?;
+                let built = Self::with_kernel(context, &program, name)?;
+                entry.store(|| binary(&program));
+                built
+            }
+        };
+        counters.compiled(from_cache);
+        tracing::debug!(kernel = name, from_cache, elapsed = ?started.elapsed(), source, "compiled");
+        Ok(built)
+    }
+
+    fn with_kernel(context: &Context, program: &Handle, name: &str) -> Result<Self> {
+        let raw = kernel::create_kernel(program.raw(), &c_string(name)?)
+            .or_failed_to(format_args!("find the kernel `{name}`"))?;
+        // SAFETY: the kernel has just been created.
+        let kernel = unsafe { Handle::new(raw, kernel::release_kernel) };
+        let limit = kernel::CL_KERNEL_WORK_GROUP_SIZE;
+        let max_group = kernel::get_kernel_work_group_info(raw, context.device.id(), limit)
+            .or_failed_to("tell a kernel's limits")?
+            .to_size();
+        Ok(Self { kernel: Mutex::new(kernel), max_group, launched: AtomicBool::new(false) })
+    }
+}
+
+fn from_source(context: &Context, source: &str, options: &str) -> Result<Handle> {
+    let raw = program::create_program_with_source(context.handle.raw(), &[source]);
+    // SAFETY: the program has just been created.
+    let program =
+        unsafe { Handle::new(raw.or_failed_to("read a program")?, program::release_program) };
+    compile(context, program, options)
+}
+
+fn from_binary(context: &Context, binary: &[u8], options: &str) -> Result<Handle> {
+    // SAFETY: the device is the context's, and the binary is whole and came from this driver.
+    let program = unsafe {
+        let raw = program::create_program_with_binary(
+            context.handle.raw(),
+            &[context.device.id()],
+            &[binary],
+        );
+        Handle::new(raw.or_failed_to("load a program")?, program::release_program)
+    };
+    compile(context, program, options)
+}
+
+fn compile(context: &Context, program: Handle, options: &str) -> Result<Handle> {
+    let device = context.device.id();
+    let status = program::build_program(
+        program.raw(),
+        &[device],
+        &c_string(options)?,
+        None,
+        ptr::null_mut(),
+    );
+    if status == Err(CL_BUILD_PROGRAM_FAILURE) {
+        let log =
+            program::get_program_build_info(program.raw(), device, program::CL_PROGRAM_BUILD_LOG);
+        let log = log.map(String::from).unwrap_or_default();
+        bail!(Driver, "a kernel did not build for {}:\n{}", context.info.name, log.trim());
+    }
+    status.or_failed_to("build a program").map(|()| program)
+}
+
+/// What the driver would take instead of the source.
+fn binary(program: &Handle) -> Option<Vec<u8>> {
+    match program::get_program_info(program.raw(), program::CL_PROGRAM_BINARIES) {
+        Ok(InfoType::VecVecUchar(mut binaries)) => {
+            binaries.pop().filter(|binary| !binary.is_empty())
+        }
+        _ => None,
+    }
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| error!(Argument, "{text:?} holds a NUL byte"))
+}

@@ -1,0 +1,249 @@
+//! An in-order command queue that neither grows without bound nor outlives the process with work in it.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use opencl3::command_queue as cl;
+use opencl3::error_codes::{CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE};
+use opencl3::memory::CL_MEM_READ_WRITE;
+use opencl3::types::{cl_event, cl_int};
+use twinsor_core::{Result, lock};
+
+use crate::context::Context;
+use crate::handle::{Handle, Status};
+
+/// The host runs at most twice this many launches ahead of the device.
+const LAUNCHES_PER_MARK: usize = 512;
+
+/// The queues to drain when the process exits.
+static LIVE: Mutex<Vec<Weak<Queue>>> = Mutex::new(Vec::new());
+
+pub struct Queue {
+    handle: Handle,
+    /// Something to read when all that is wanted is to wait.
+    probe: Handle,
+    launches: AtomicUsize,
+    /// Completes with the launches before the latest mark.
+    mark: Mutex<Option<Event>>,
+}
+
+/// A command in the queue.
+pub struct Event(Handle);
+
+impl Event {
+    /// # Safety
+    /// An enqueue call has just returned `event`.
+    unsafe fn new(event: Result<cl_event, cl_int>, what: &str) -> Result<Self> {
+        // SAFETY: an enqueue call gives its caller one reference.
+        Ok(Self(unsafe { Handle::new(event.or_failed_to(what)?, opencl3::event::release_event) }))
+    }
+
+    pub fn wait(self) -> Result<()> {
+        opencl3::event::wait_for_events(&[self.0.raw()]).or_failed_to("finish its work")
+    }
+}
+
+impl Queue {
+    pub fn new(context: &Context) -> Result<Arc<Self>> {
+        // SAFETY: the device is the context's, and the new queue's one reference goes to the handle.
+        #[allow(deprecated, reason = "its successor is missing from OpenCL 1.2")]
+        let handle = unsafe {
+            let raw = cl::create_command_queue(context.handle.raw(), context.device.id(), 0);
+            Handle::new(raw.or_failed_to("create a queue")?, cl::release_command_queue)
+        };
+        let probe = context.create_buffer(4, CL_MEM_READ_WRITE)?;
+        let queue =
+            Arc::new(Self { handle, probe, launches: AtomicUsize::new(0), mark: Mutex::default() });
+        let mut live = lock(&LIVE);
+        live.retain(|queue| queue.strong_count() > 0);
+        live.push(Arc::downgrade(&queue));
+        Ok(queue)
+    }
+
+    pub fn raw(&self) -> *mut c_void {
+        self.handle.raw()
+    }
+
+    /// Enqueues `groups` work-groups of `group` work-items.
+    ///
+    /// # Safety
+    /// The kernel's arguments are set, and with them it stays inside its buffers.
+    pub unsafe fn launch(
+        &self,
+        kernel: &Handle,
+        groups: usize,
+        group: usize,
+    ) -> Result<(), cl_int> {
+        // opencl3 would make an event for each launch, which costs as much as the launch itself.
+        let driver = cl3::load_library().as_ref().map_err(|_| DLOPEN_FUNCTION_NOT_AVAILABLE)?;
+        let items = groups * group;
+        let (null, no_events) = (ptr::null(), ptr::null());
+        let status = driver.clEnqueueNDRangeKernel(
+            self.raw(),
+            kernel.raw(),
+            1,
+            null,
+            &raw const items,
+            &raw const group,
+            0,
+            no_events,
+            ptr::null_mut(),
+        );
+        match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
+            CL_SUCCESS => Ok(()),
+            code => Err(code),
+        }
+    }
+
+    /// Counts a launch, and now and then waits for the device to come within reach.
+    pub fn pace(&self) -> Result<()> {
+        if !(self.launches.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(LAUNCHES_PER_MARK) {
+            return Ok(());
+        }
+        // SAFETY: the wait list is empty.
+        let mark = unsafe {
+            Event::new(
+                cl::enqueue_marker_with_wait_list(self.raw(), 0, ptr::null()),
+                "mark its queue",
+            )?
+        };
+        self.flush()?;
+        let earlier = lock(&self.mark).replace(mark);
+        earlier.map_or(Ok(()), Event::wait)
+    }
+
+    /// Enqueues a copy of `bytes` from `source` to `buffer` at `offset`.
+    ///
+    /// # Safety
+    /// Those bytes stay valid and unchanged until the event completes, as it has on return if `wait`.
+    pub unsafe fn write(
+        &self,
+        buffer: &Handle,
+        offset: usize,
+        source: *const u8,
+        bytes: usize,
+        wait: bool,
+    ) -> Result<Event> {
+        // SAFETY: the caller answers for the host's side, and the driver checks the buffer's.
+        unsafe {
+            let event = cl::enqueue_write_buffer(
+                self.raw(),
+                buffer.raw(),
+                wait.into(),
+                offset,
+                bytes,
+                source.cast(),
+                0,
+                ptr::null(),
+            );
+            Event::new(event, "write a buffer")
+        }
+    }
+
+    /// Enqueues a copy of `bytes` from `buffer` at `offset` to `target`.
+    ///
+    /// # Safety
+    /// Those bytes stay valid and untouched until the event completes, as it has on return if `wait`.
+    pub unsafe fn read(
+        &self,
+        buffer: &Handle,
+        offset: usize,
+        target: *mut u8,
+        bytes: usize,
+        wait: bool,
+    ) -> Result<Event> {
+        // SAFETY: the caller answers for the host's side, and the driver checks the buffer's.
+        unsafe {
+            let event = cl::enqueue_read_buffer(
+                self.raw(),
+                buffer.raw(),
+                wait.into(),
+                offset,
+                bytes,
+                target.cast(),
+                0,
+                ptr::null(),
+            );
+            Event::new(event, "read a buffer")
+        }
+    }
+
+    /// Maps all of `buffer`, which is `bytes` long, for reading and writing.
+    pub fn map(&self, buffer: &Handle, bytes: usize) -> Result<*mut u8> {
+        let (mut mapped, access) =
+            (ptr::null_mut(), opencl3::memory::CL_MAP_READ | opencl3::memory::CL_MAP_WRITE);
+        // SAFETY: the driver checks the range, and the wait list is empty.
+        unsafe {
+            let event = cl::enqueue_map_buffer(
+                self.raw(),
+                buffer.raw(),
+                1,
+                access,
+                0,
+                bytes,
+                &mut mapped,
+                0,
+                ptr::null(),
+            );
+            Event::new(event, "map a buffer")?;
+        }
+        Ok(mapped.cast())
+    }
+
+    /// Gives up a mapping, after the commands that are in the queue.
+    ///
+    /// # Safety
+    /// [`map`](Self::map) returned `mapped` for `buffer`, and the host no longer uses it.
+    pub unsafe fn unmap(&self, buffer: &Handle, mapped: *mut u8) -> Result<Event> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let event = cl::enqueue_unmap_mem_object(
+                self.raw(),
+                buffer.raw(),
+                mapped.cast(),
+                0,
+                ptr::null(),
+            );
+            Event::new(event, "unmap a buffer")
+        }
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        cl::flush(self.raw()).or_failed_to("start its work")
+    }
+
+    /// Waits for all that is in the queue. A blocking read does so on every driver; Rusticl's
+    /// `clFinish` returns early after a flush.
+    pub fn drain(&self) -> Result<()> {
+        let mut byte = 0;
+        // SAFETY: the read waits, so `byte` outlives it.
+        unsafe { self.read(&self.probe, 0, &raw mut byte, 1, true) }.map(drop)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        let _ = self.drain();
+    }
+}
+
+/// Has the process wait for every queue when it exits, before anything that is loaded now is torn down.
+///
+/// Drivers for CPUs compile and run kernels on their own threads, and crash if that goes on while
+/// their compiler's statics are destroyed. Exit handlers run in the reverse order of their
+/// registration, and a compiler registers more as it first needs them, so this is called after each
+/// kernel's first launch.
+pub fn drain_at_exit() {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> c_int;
+    }
+    extern "C" fn drain_all() {
+        let live = std::mem::take(&mut *lock(&LIVE));
+        for queue in live.iter().filter_map(Weak::upgrade) {
+            let _ = queue.drain();
+        }
+    }
+    atexit(drain_all);
+}
