@@ -39,7 +39,7 @@ pub use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Platform, S
 pub use twinsor_core::error::ErrorDetails;
 pub use twinsor_core::{DType, Element, Error, Result, Scalar};
 
-pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Slice, TensorData};
+pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Shifts, Slice, TensorData};
 pub use self::device::{Device, DeviceBuilder};
 #[allow(unused_imports)]
 pub use self::layers::*;

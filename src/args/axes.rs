@@ -60,6 +60,11 @@ pub struct AxisList {
 }
 
 impl AxisList {
+    /// The axes as they were given, or `None` for `..`.
+    pub(crate) fn named(&self) -> Option<&[isize]> {
+        self.named.as_deref()
+    }
+
     /// The axes of `shape`, in the order given. As in PyTorch, a tensor of rank 0 may be given the
     /// axis 0 or -1, which names nothing.
     pub(crate) fn resolve(&self, shape: &[usize]) -> Result<Shape> {

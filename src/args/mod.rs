@@ -8,6 +8,7 @@ mod axes;
 mod data;
 mod operand;
 mod shape;
+mod shifts;
 mod slice;
 
 pub use self::axes::{Axes, Axis, Keep};
@@ -17,5 +18,6 @@ pub use self::operand::Operand;
 pub(crate) use self::operand::Value;
 pub use self::shape::IntoShape;
 pub(crate) use self::shape::{Sizes, check_rank};
+pub use self::shifts::Shifts;
 pub(crate) use self::slice::sliced;
 pub use self::slice::{NewAxis, Slice};

@@ -22,6 +22,10 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    pub(crate) fn tensor(self) -> Option<&'a Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
     pub(crate) fn arg(self) -> Arg<'a> {
         match self {
             Self::Tensor(tensor) => Arg::Tensor(tensor.raw()),

@@ -9,13 +9,13 @@ use crate::args::Value;
 
 /// Which operand the tensor that an op is called on is.
 #[derive(Clone, Copy)]
-pub(super) enum Side {
+pub(super) enum Receiver {
     Left,
     Right,
 }
 
 macro_rules! functions {
-    ($($(#[$doc:meta])* $name:ident = $function:ident, $side:ident:
+    ($($(#[$doc:meta])* $name:ident = $function:ident, $receiver:ident:
         $data:expr, $other:expr => $printed:literal;)*) => {$(
         $(#[$doc])*
         #[doc = example!(
@@ -23,7 +23,7 @@ macro_rules! functions {
         )]
         #[track_caller]
         pub fn $name(&self, other: impl Operand) -> Self {
-            self.binary(stringify!($name), Binary::$function, Side::$side, other.value())
+            self.binary(stringify!($name), Binary::$function, Receiver::$receiver, other.value())
         }
     )*};
 }
@@ -84,12 +84,12 @@ impl Tensor {
         &self,
         op: &'static str,
         function: Binary,
-        side: Side,
+        receiver: Receiver,
         other: Value<'_>,
     ) -> Self {
-        let (lhs, rhs) = match side {
-            Side::Left => (Value::Tensor(self), other),
-            Side::Right => (other, Value::Tensor(self)),
+        let (lhs, rhs) = match receiver {
+            Receiver::Left => (Value::Tensor(self), other),
+            Receiver::Right => (other, Value::Tensor(self)),
         };
         self.elementwise(op, || {
             RawTensor::binary(function, lhs.arg(), rhs.arg()).map(Self::from_raw)

@@ -104,6 +104,33 @@ impl Tensor {
         Self::full(shape, 1, dtype, device)
     }
 
+    /// [`full`](Self::full) with this tensor's shape, dtype and device.
+    ///
+    /// # Errors
+    /// If the dtype is an integer type that cannot hold `value`.
+    #[doc = example!([1, 2], "x.full_like(7)?", "[7 7]")]
+    #[track_caller]
+    pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Self> {
+        let _call = self.enter("full_like")?;
+        Self::full(self.shape(), value, self.dtype(), self.device())
+    }
+
+    /// Zeros with this tensor's shape, dtype and device.
+    #[doc = example!([1, 2], "x.zeros_like()?", "[0 0]")]
+    #[track_caller]
+    pub fn zeros_like(&self) -> Result<Self> {
+        let _call = self.enter("zeros_like")?;
+        self.full_like(0)
+    }
+
+    /// Ones with this tensor's shape, dtype and device.
+    #[doc = example!([1, 2], "x.ones_like()?", "[1 1]")]
+    #[track_caller]
+    pub fn ones_like(&self) -> Result<Self> {
+        let _call = self.enter("ones_like")?;
+        self.full_like(1)
+    }
+
     fn upload(
         bytes: &[u8],
         count: usize,

@@ -4,8 +4,8 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, ensure};
 
 use super::Tensor;
-use crate::args::{check_rank, resolve_lane_axis};
-use crate::{Axis, Result};
+use crate::args::check_rank;
+use crate::{Axis, DType, Result};
 
 /// # Indexing
 ///
@@ -31,11 +31,11 @@ impl Tensor {
     #[track_caller]
     pub fn gather(&self, axis: impl Axis, index: &Self) -> Result<Self> {
         let _call = self.enter_with("gather", [index])?;
-        self.gathered(resolve_lane_axis(axis.signed(), self.shape())?, index, Indices::Checked)
+        self.gathered(self.lane_axis(axis)?, index, Indices::Checked)
     }
 
     /// The slices along `axis` that `index` names. The axis is replaced by those of `index`, which
-    /// may be any number.
+    /// may be any number. One index into a tensor of rank 0 gives rank 0.
     ///
     /// ```
     /// # use twinsor::{Device, Tensor};
@@ -48,7 +48,33 @@ impl Tensor {
     #[track_caller]
     pub fn index_select(&self, axis: impl Axis, index: &Self) -> Result<Self> {
         let _call = self.enter_with("index_select", [index])?;
-        self.selected(resolve_lane_axis(axis.signed(), self.shape())?, index, Indices::Checked)
+        let selected = self.selected(self.lane_axis(axis)?, index, Indices::Checked)?;
+        if self.rank() == 0 && index.numel() == 1 { selected.reshaped(&[]) } else { Ok(selected) }
+    }
+
+    /// For each of these integers, a row of i32 with a 1 at that index, along a new last axis of
+    /// `classes`. With `None`, that is one more than the largest, which is waited for.
+    ///
+    /// # Errors
+    /// If the tensor is not of integers, or is empty and `classes` is `None`.
+    #[doc = example!([2, 0], "x.one_hot(Some(3))?", "[[0 0 1]\n [1 0 0]]")]
+    #[track_caller]
+    pub fn one_hot(&self, classes: Option<usize>) -> Result<Self> {
+        let _call = self.enter("one_hot")?;
+        ensure!(
+            classes.is_some() || self.numel() > 0,
+            Argument,
+            "an empty tensor shows no classes"
+        );
+        let classes = classes.map_or_else(|| self.class_count(), Ok)?;
+        let all = Self::positions(&[classes], self.device())?;
+        self.verified(classes)?.unsqueeze(-1)?.eq(all).to_dtype(DType::I32).checked()
+    }
+
+    /// These indices as i32, failed if one is outside `0..extent`.
+    pub(crate) fn verified(&self, extent: usize) -> Result<Self> {
+        countable(extent)?;
+        Self::positions(&[extent], self.device())?.selected(0, self, Indices::Checked)
     }
 
     /// `gather`, from indices that may be trusted.
@@ -63,8 +89,9 @@ impl Tensor {
         let (source, lanes) = (self.with_an_axis()?, index.with_an_axis()?);
         let mut sizes = source.shape().iter().zip(lanes.shape()).enumerate();
         ensure!(
-            source.rank() == lanes.rank()
-                && sizes.all(|(i, (size, used))| i == axis || used <= size),
+            index.numel() == 0
+                || source.rank() == lanes.rank()
+                    && sizes.all(|(i, (size, used))| i == axis || used <= size),
             Shape,
             "indices of {:?} do not fit {:?} along the axes other than {axis}",
             index.shape(),
@@ -89,4 +116,10 @@ impl Tensor {
     pub(crate) fn with_an_axis(&self) -> Result<Self> {
         if self.rank() == 0 { self.reshaped(&[1]) } else { Ok(self.clone()) }
     }
+}
+
+/// Refuses more elements than i32 indices can count.
+pub(super) fn countable(count: usize) -> Result<()> {
+    ensure!(i32::try_from(count).is_ok(), Shape, "i32 indices cannot count {count} elements");
+    Ok(())
 }

@@ -10,6 +10,7 @@ use crate::{Axis, Result};
 /// # Joining
 impl Tensor {
     /// The tensors, owned or borrowed, one after another along `axis`. Their dtypes are promoted.
+    /// As in PyTorch, an empty vector may stand among tensors of any shape.
     ///
     /// # Errors
     /// If there are none, or their shapes differ along any other axis.
@@ -47,6 +48,9 @@ impl Tensor {
         let _call = Site::enter("cat");
         let [first, rest @ ..] = tensors else { bail!(Argument, "needs at least one tensor") };
         let _call = first.enter_with("cat", rest.iter().copied())?;
+        let dtype = rest.iter().fold(first.dtype(), |dtype, other| dtype.promote(other.dtype()));
+        let parts: Vec<_> = tensors.iter().filter(|tensor| tensor.shape() != [0]).collect();
+        let [first, rest @ ..] = &parts[..] else { return first.to_dtype(dtype).checked() };
         let (axis, shape) = (first.axis(axis)?, first.shape());
         for other in rest.iter().map(|tensor| tensor.shape()) {
             let agrees = |i: usize| i == axis || shape[i] == other[i];
@@ -56,7 +60,6 @@ impl Tensor {
                 "the shapes {shape:?} and {other:?} differ along an axis other than {axis}"
             );
         }
-        let dtype = rest.iter().fold(first.dtype(), |dtype, other| dtype.promote(other.dtype()));
         let rest: Vec<_> = rest.iter().map(|tensor| &tensor.raw).collect();
         RawTensor::concatenate(&first.raw, &rest, axis, dtype).map(Self::from_raw)
     }

@@ -6,13 +6,20 @@
 //! methods, so that whatever holds for the few holds for them too.
 
 mod activation;
+mod arithmetic;
+mod axes;
 mod binary;
-mod compare;
+mod compact;
 mod convert;
 mod create;
+mod diagonal;
 mod display;
+mod einsum;
+mod generator;
 mod index;
 mod join;
+mod limits;
+mod logic;
 mod matmul;
 mod normalize;
 mod operators;
@@ -20,18 +27,25 @@ mod pad;
 mod random;
 mod ranges;
 mod reduce;
+mod repeat;
 mod scan;
 mod scatter;
+mod search;
 mod sort;
 mod statistics;
 mod unary;
+mod vectors;
 mod view;
 mod write;
 
 use twinsor_core::{RawTensor, Scope, Site};
 
+pub use self::generator::Generator;
+pub use self::logic::Tolerance;
 pub use self::pad::PadMode;
-pub use self::random::Generator;
+pub use self::random::Replacement;
+pub use self::scatter::{Combine, ScatterOptions};
+pub use self::search::Side;
 pub use self::sort::Order;
 use crate::args::{resolve_axis, resolve_lane_axis};
 use crate::{Axis, DType, Device, Result};

@@ -8,7 +8,7 @@ use std::ops;
 use twinsor_core::expr::{Binary, Unary};
 
 use super::Tensor;
-use super::binary::Side;
+use super::binary::Receiver;
 use crate::Operand;
 use crate::args::Value;
 
@@ -33,7 +33,7 @@ macro_rules! binary {
 
             #[track_caller]
             fn $method(self, rhs: R) -> Tensor {
-                self.binary($op, Binary::$function, Side::Left, rhs.value())
+                self.binary($op, Binary::$function, Receiver::Left, rhs.value())
             }
         }
 
@@ -46,7 +46,7 @@ macro_rules! binary {
 
             #[track_caller]
             fn $method(self, rhs: $tensor) -> Tensor {
-                rhs.binary($op, Binary::$function, Side::Right, Value::Scalar(self.into()))
+                rhs.binary($op, Binary::$function, Receiver::Right, Value::Scalar(self.into()))
             }
         }
     };

@@ -1,6 +1,8 @@
 //! Tensors whose elements follow from their positions. They take no memory until an op needs them
 //! there, and their sizes and steps are kernels' arguments.
 
+use std::borrow::Borrow;
+
 use twinsor_core::dtype::widened;
 use twinsor_core::{Number, RawTensor, Site, bail, ensure};
 
@@ -35,6 +37,67 @@ impl Tensor {
         Self::stepped([start.into(), end.into(), step.into()], dtype, device)
     }
 
+    /// A vector of `count` evenly spaced floats, whose first is `start` and whose last is `end`.
+    ///
+    /// # Errors
+    /// If `dtype` is no float, or a bound is not finite.
+    ///
+    /// ```
+    /// # use twinsor::{DType, Device, Tensor};
+    /// let x = Tensor::linspace(-1, 1, 5, DType::F32, &Device::cpu())?;
+    /// assert_eq!(x.to_vec::<f32>()?, [-1.0, -0.5, 0.0, 0.5, 1.0]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn linspace(
+        start: impl Into<f64>,
+        end: impl Into<f64>,
+        count: usize,
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
+        let _call = Site::enter("linspace");
+        let (start, end) = (start.into(), end.into());
+        ensure!(dtype.is_float(), DType, "needs floats, not {dtype}");
+        ensure!((end - start).is_finite(), Argument, "the way from {start} to {end} is not finite");
+        let (positions, last) = (Self::positions(&[count], device)?, count.max(2) - 1);
+        let spaced = positions.progression(start, (end - start) / last as f64, dtype);
+        positions.eq(last).if_else(end, spaced).to_dtype(dtype).checked()
+    }
+
+    /// A matrix with ones on its main diagonal, and zeros elsewhere.
+    ///
+    /// ```
+    /// # use twinsor::{DType, Device, Tensor};
+    /// assert_eq!(Tensor::eye(2, 3, DType::I32, &Device::cpu())?.to_string(), "[[1 0 0]\n [0 1 0]]");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "identity")]
+    #[track_caller]
+    pub fn eye(rows: usize, columns: usize, dtype: DType, device: &Device) -> Result<Self> {
+        let _call = Site::enter("eye");
+        let row = Self::positions(&[rows, 1], device)?;
+        row.eq(Self::positions(&[columns], device)?).to_dtype(dtype).checked()
+    }
+
+    /// Views of `vectors`, owned or borrowed, that each have all their lengths as its shape. Vector
+    /// `i` runs along axis `i`, which is NumPy's `indexing="ij"`.
+    ///
+    /// # Errors
+    /// If one has a rank above 1, or there are more than 8.
+    #[doc = example!([1, 2], "Tensor::meshgrid(&[&x, &x])?[0]", "[[1 1]\n [2 2]]")]
+    #[track_caller]
+    pub fn meshgrid(vectors: &[impl Borrow<Self>]) -> Result<Vec<Self>> {
+        let _call = Site::enter("meshgrid");
+        let shape: Vec<_> = vectors.iter().map(|vector| vector.borrow().numel()).collect();
+        let spread = |(axis, vector): (usize, &Self)| {
+            vector.raw.status()?;
+            ensure!(vector.rank() <= 1, Shape, "needs vectors, not {:?}", vector.shape());
+            vector.laid_along(axis, shape.len())?.broadcast_to(&shape)
+        };
+        vectors.iter().map(Borrow::borrow).enumerate().map(spread).collect()
+    }
+
     fn stepped(given: [Scalar; 3], dtype: DType, device: &Device) -> Result<Self> {
         ensure!(dtype != DType::Bool, DType, "needs numbers, not bool");
         let [start, end, step] = given.map(real);
@@ -54,7 +117,7 @@ impl Tensor {
         };
         let positions = Self::positions(&[count], device)?;
         if dtype.is_float() {
-            return Ok(positions.progression(start, step, dtype).to_dtype(dtype));
+            return positions.progression(start, step, dtype).to_dtype(dtype).checked();
         }
         let [Some(start), _, Some(step)] = given.map(whole) else {
             bail!(DType, "{dtype} cannot hold steps of {step} from {start}");
@@ -72,7 +135,9 @@ impl Tensor {
             DType::U32 => Scalar::from(value as u32),
             _ => Scalar::from(value as i32),
         };
-        Ok((positions.to_dtype(widened(dtype)) * wrapped(step) + wrapped(start)).to_dtype(dtype))
+        (positions.to_dtype(widened(dtype)) * wrapped(step) + wrapped(start))
+            .to_dtype(dtype)
+            .checked()
     }
 
     /// `start + position * step` for these positions, in the arithmetic of the float `dtype`.
@@ -95,7 +160,7 @@ impl Tensor {
 }
 
 /// The nearest f64.
-pub(super) fn real(scalar: Scalar) -> f64 {
+fn real(scalar: Scalar) -> f64 {
     match Number::new(scalar, DType::F64) {
         Ok(Number::F64(value)) => value,
         _ => f64::NAN,

@@ -8,6 +8,9 @@ use super::Tensor;
 use crate::args::AxisList;
 use crate::{Axes, DType, Result};
 
+/// Reduces a tensor along some of its axes, which stay with size 1.
+pub(super) type Reducer<'a> = &'a dyn Fn(&Tensor, &[usize]) -> Result<Tensor>;
+
 /// # Reductions
 ///
 /// Each takes [`Axes`], which it drops unless they stand in [`Keep`](crate::Keep), and fails if one
@@ -92,7 +95,6 @@ impl Tensor {
         })
     }
 
-    /// Runs `reduce`, which keeps its axes, and then drops them unless they are to be kept.
     #[track_caller]
     fn reduced(
         &self,
@@ -101,7 +103,12 @@ impl Tensor {
         reduce: &dyn Fn(&RawTensor, &[usize]) -> Result<RawTensor>,
     ) -> Result<Self> {
         let _call = self.enter(op)?;
-        let result = Self::from_raw(reduce(&self.raw, &axes.resolve(self.shape())?)?);
-        if axes.keep { Ok(result) } else { result.without_unit_axes(axes) }
+        self.over_axes(axes, &|x, axes| reduce(&x.raw, axes).map(Self::from_raw))
+    }
+
+    /// Runs `reduce`, and then drops its axes unless they are to be kept.
+    pub(super) fn over_axes(&self, axes: &AxisList, reduce: Reducer<'_>) -> Result<Self> {
+        let result = reduce(self, &axes.resolve(self.shape())?)?;
+        if axes.keep { result.checked() } else { result.without_unit_axes(axes) }
     }
 }

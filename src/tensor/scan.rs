@@ -1,11 +1,11 @@
 //! Running folds along an axis.
 
 use twinsor_core::dtype::summed;
-use twinsor_core::ensure;
 use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 
 use super::Tensor;
+use super::index::countable;
 use crate::args::resolve_lane_axis;
 use crate::{Axis, DType, Result};
 
@@ -48,20 +48,15 @@ impl Tensor {
     fn running_extreme(&self, op: &'static str, fold: Fold, axis: isize) -> Result<(Self, Self)> {
         let _call = self.enter(op)?;
         let axis = resolve_lane_axis(axis, self.shape())?;
+        countable(self.lane_length(axis))?;
         let positions = self.coordinates(axis)?;
-        let length = positions.numel();
-        ensure!(
-            positions.dtype() == DType::I32,
-            Shape,
-            "i32 indices cannot count {length} elements"
-        );
         let leads = self.eq(self.scanned(fold, axis, self.dtype())?) | self.isnan();
         let indices = leads.if_else(positions, 0).scanned(Fold::Max, axis, DType::I32)?;
         Ok((self.gathered(axis, &indices, Indices::Trusted)?, indices))
     }
 
     /// The running `fold`, as `dtype`, which has the elements' arithmetic type.
-    fn scanned(&self, fold: Fold, axis: usize, dtype: DType) -> Result<Self> {
+    pub(super) fn scanned(&self, fold: Fold, axis: usize, dtype: DType) -> Result<Self> {
         self.raw.scan(fold, axis, None, dtype).map(Self::from_raw)
     }
 }

@@ -1,12 +1,54 @@
 //! Writing elements by index, into a copy.
 
+use twinsor_core::dtype::widened;
 use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, ensure};
 
 use super::Tensor;
+use super::arithmetic::limits;
 use crate::args::{Value, resolve_lane_axis};
-use crate::{Axis, Operand, Result};
+use crate::{Axis, DType, Operand, Result};
+
+/// How [`Tensor::scatter_reduce`] combines the values that have one destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Combine {
+    /// Their sum.
+    Sum,
+    /// Their product.
+    Prod,
+    /// Their mean, which among integers is rounded down.
+    Mean,
+    /// The largest, or NaN if there is one.
+    Max,
+    /// The smallest, or NaN if there is one.
+    Min,
+}
+
+/// The settings of [`Tensor::scatter_reduce`]. A [`Combine`] on its own converts into them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct ScatterOptions {
+    /// How values are combined.
+    pub combine: Combine,
+    /// Whether the element at the destination is one of them. True by default.
+    pub include_self: bool,
+}
+
+impl From<Combine> for ScatterOptions {
+    fn from(combine: Combine) -> Self {
+        Self { combine, include_self: true }
+    }
+}
+
+impl ScatterOptions {
+    /// Sets whether the element at the destination takes part.
+    pub fn include_self(self, include_self: bool) -> Self {
+        Self { include_self, ..self }
+    }
+}
 
 /// # Writing by index
 ///
@@ -37,6 +79,33 @@ impl Tensor {
         self.write_elements("scatter_add", axis.signed(), index, source.value(), Some(Fold::Sum))
     }
 
+    /// Combines the elements of `source` where [`scatter`](Self::scatter) would put them. An element
+    /// that no index names stays as it is.
+    ///
+    /// # Errors
+    /// As for `scatter`.
+    ///
+    /// ```
+    /// # use twinsor::{Combine, Device, ScatterOptions, Tensor};
+    /// let x = Tensor::new([8, 8], &Device::cpu())?;
+    /// let (index, source) = (Tensor::new([0, 0], x.device())?, Tensor::new([1, 3], x.device())?);
+    /// assert_eq!(x.scatter_reduce(0, &index, &source, Combine::Mean)?.to_string(), "[4 8]");
+    /// let max = ScatterOptions::from(Combine::Max).include_self(false);
+    /// assert_eq!(x.scatter_reduce(0, &index, &source, max)?.to_string(), "[3 8]");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scatter_reduce(
+        &self,
+        axis: impl Axis,
+        index: &Self,
+        source: impl Operand,
+        options: impl Into<ScatterOptions>,
+    ) -> Result<Self> {
+        let _call = self.enter("scatter_reduce")?;
+        self.combined(axis.signed(), index, source.value(), options.into())
+    }
+
     /// Adds the slices of `source` to those along `axis` that `index` names. A number stands for
     /// every element.
     ///
@@ -64,6 +133,33 @@ impl Tensor {
         self.write_slices("index_copy", axis.signed(), index, source.value(), None)
     }
 
+    fn combined(
+        &self,
+        axis: isize,
+        index: &Self,
+        source: Value<'_>,
+        options: ScatterOptions,
+    ) -> Result<Self> {
+        let ScatterOptions { combine, include_self } = options;
+        let [lowest, highest] = limits(self.dtype());
+        let (fold, neutral) = match combine {
+            Combine::Sum | Combine::Mean => (Fold::Sum, 0.into()),
+            Combine::Prod => (Fold::Prod, 1.into()),
+            Combine::Max => (Fold::Max, lowest),
+            Combine::Min => (Fold::Min, highest),
+        };
+        let start = if include_self { self.clone() } else { self.scatter(axis, index, neutral)? };
+        let folded = |x: &Self| x.write_elements("scatter_reduce", axis, index, source, Some(fold));
+        if combine != Combine::Mean {
+            return folded(&start);
+        }
+        let sums = folded(&start.to_dtype(widened(self.dtype())))?;
+        let own = Self::full(self.shape(), include_self, DType::I32, self.device())?;
+        let counts = own.scatter_add(axis, index, 1)?.maximum(1).to_dtype(sums.dtype());
+        let means = if self.dtype().is_float() { sums / counts } else { sums.floor_divide(counts) };
+        means.to_dtype(self.dtype()).checked()
+    }
+
     #[track_caller]
     fn write_elements(
         &self,
@@ -80,6 +176,9 @@ impl Tensor {
             values = values.broadcast_to(index.shape())?;
         }
         self.check_index(axis, index)?;
+        if index.numel() == 0 {
+            return Ok(self.clone());
+        }
         let (lanes, given) = (index.with_an_axis()?, values.with_an_axis()?);
         ensure!(
             lanes.rank() == given.rank()

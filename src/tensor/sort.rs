@@ -62,6 +62,20 @@ impl Tensor {
         self.leading(k, self.lane_axis(axis)?, Order::Ascending)
     }
 
+    /// The `k`th smallest element along `axis`, counted from 1, and its index. The axis is dropped.
+    ///
+    /// # Errors
+    /// If `k` is 0, or the axis has fewer elements.
+    #[doc = example!([30, 10, 20], "x.kthvalue(2, 0)?.0", "20")]
+    #[track_caller]
+    pub fn kthvalue(&self, k: usize, axis: impl Axis) -> Result<(Self, Self)> {
+        let _call = self.enter("kthvalue")?;
+        ensure!(k > 0, Argument, "k counts from 1");
+        let axis = self.lane_axis(axis)?;
+        let (values, indices) = self.with_an_axis()?.leading(k, axis, Order::Ascending)?;
+        Ok((values.select(axis, -1)?, indices.select(axis, -1)?))
+    }
+
     /// The first `count` elements in `order`, and their indices.
     fn leading(&self, count: usize, axis: usize, order: Order) -> Result<(Self, Self)> {
         let (shape, length) = (self.shape(), self.lane_length(axis));

@@ -3,8 +3,10 @@
 use twinsor_core::ensure;
 
 use super::Tensor;
+use super::index::countable;
+use super::reduce::Reducer;
 use crate::args::AxisList;
-use crate::{Axes, Keep, Result};
+use crate::{Axes, DType, Keep, Order, Result};
 
 /// # Statistics
 ///
@@ -36,9 +38,116 @@ impl Tensor {
         })
     }
 
+    /// `log(sum(exp(x)))`, without overflow on the way. It is -∞ over nothing.
+    #[doc = example!([100.0f32, 100.0], "x.logsumexp(0)?", "100.6931")]
+    #[track_caller]
+    pub fn logsumexp(&self, axes: impl Axes) -> Result<Self> {
+        self.statistic("logsumexp", &axes.list(), &|x, axes| {
+            if x.numel() == 0 {
+                return Ok(x.sum(Keep(axes))?.log());
+            }
+            let largest = x.amax(Keep(axes))?;
+            let shift = largest.isinf().if_else(0, &largest);
+            Ok((x - &shift).exp().sum(Keep(axes))?.log() + shift)
+        })
+    }
+
+    /// The `p`-norm of the elements as one vector: `sum(|x|^p)^(1/p)`. For ∞ it is the largest `|x|`,
+    /// for -∞ the smallest, and for 0 the number that are not 0.
+    ///
+    /// # Errors
+    /// If `p` is NaN, or is infinite and one of `axes` has length 0.
+    #[doc = example!([3, -4], "x.norm(2, ..)?", "5.")]
+    #[doc(alias = "vector_norm")]
+    #[track_caller]
+    pub fn norm(&self, p: impl Into<f64>, axes: impl Axes) -> Result<Self> {
+        let p = p.into();
+        self.statistic("norm", &axes.list(), &|x, axes| x.vector_norm(p, Keep(axes)))
+    }
+
+    /// The number of elements that are not 0, as i32.
+    ///
+    /// # Errors
+    /// If an i32 cannot count the elements along `axes`.
+    #[doc = example!([[0, 5], [7, 1]], "x.count_nonzero(1)?", "[1 2]")]
+    #[track_caller]
+    pub fn count_nonzero(&self, axes: impl Axes) -> Result<Self> {
+        let _call = self.enter("count_nonzero")?;
+        countable(self.count_along(&axes.list().resolve(self.shape())?))?;
+        self.to_dtype(DType::Bool).sum(axes)
+    }
+
+    /// The middle element, in its own dtype, or NaN if there is one. As in PyTorch, of two in the
+    /// middle it is the lower; NumPy's median is the [`quantile`](Self::quantile) at 0.5.
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0.
+    #[doc = example!([4, 1, 3, 2], "x.median(..)?", "2")]
+    #[track_caller]
+    pub fn median(&self, axes: impl Axes) -> Result<Self> {
+        let _call = self.enter("median")?;
+        self.over_axes(&axes.list(), &|x, axes| {
+            x.order_statistic(axes, &|sorted, last| sorted.select(-1, last / 2))
+        })
+    }
+
+    /// The value `q` of the way through the sorted elements, on the line between the two nearest. It
+    /// is NaN if any element is.
+    ///
+    /// # Errors
+    /// If `q` is outside `0..=1`, or one of `axes` has length 0.
+    #[doc = example!([4, 1, 3, 2], "x.quantile(0.5, ..)?", "2.5")]
+    #[doc(alias = "percentile")]
+    #[track_caller]
+    pub fn quantile(&self, q: f64, axes: impl Axes) -> Result<Self> {
+        self.statistic("quantile", &axes.list(), &|x, axes| {
+            ensure!((0.0..=1.0).contains(&q), Argument, "q must be in 0..=1, not {q}");
+            x.order_statistic(axes, &|sorted, last| {
+                let place = q * last as f64;
+                let (below, above) = (place.floor() as usize, place.ceil() as usize);
+                Ok(sorted.select(-1, below)?.lerp(sorted.select(-1, above)?, place.fract()))
+            })
+        })
+    }
+
+    fn vector_norm(&self, p: f64, axes: Keep<&[usize]>) -> Result<Self> {
+        ensure!(!p.is_nan(), Argument, "p must not be NaN");
+        let sizes = self.abs();
+        Ok(match p {
+            0.0 => self.ne(0).to_dtype(self.dtype()).sum(axes)?,
+            1.0 => sizes.sum(axes)?,
+            2.0 => self.square().sum(axes)?.flat_at_zero(Self::sqrt),
+            f64::INFINITY => sizes.amax(axes)?,
+            f64::NEG_INFINITY => sizes.amin(axes)?,
+            ..0.0 => sizes.pow(p).sum(axes)?.pow(p.recip()),
+            _ => sizes.flat_at_zero(|x| x.pow(p)).sum(axes)?.flat_at_zero(|x| x.pow(p.recip())),
+        })
+    }
+
+    /// What `pick` takes from the sorted elements along `axes`, which stay with size 1. It is given
+    /// them as rows, and the index of the last in a row.
+    fn order_statistic(
+        &self,
+        axes: &[usize],
+        pick: &dyn Fn(&Self, usize) -> Result<Self>,
+    ) -> Result<Self> {
+        let (mut shape, count) = (self.shape().to_vec(), self.count_along(axes));
+        ensure!(count > 0, Shape, "there is nothing to choose from along {axes:?} of {shape:?}");
+        axes.iter().for_each(|&axis| shape[axis] = 1);
+        let last: Vec<_> = (self.rank() - axes.len()..self.rank()).collect();
+        let rows = self.movedim(axes, last)?.reshaped(&[self.numel() / count, count])?;
+        let (sorted, _) = rows.sort(1, Order::Ascending)?;
+        let largest = sorted.select(1, -1)?;
+        largest.isnan().if_else(&largest, pick(&sorted, count - 1)?).reshaped(&shape)
+    }
+
+    fn count_along(&self, axes: &[usize]) -> usize {
+        axes.iter().map(|&axis| self.shape()[axis]).product()
+    }
+
     fn variance(&self, axes: &[usize], correction: f64) -> Result<Self> {
         ensure!(correction.is_finite(), Argument, "the correction {correction} is not finite");
-        let count: usize = axes.iter().map(|&axis| self.shape()[axis]).product();
+        let count = self.count_along(axes);
         // Measured from one of the elements, a large mean costs no accuracy.
         let origin =
             axes.iter().try_fold(self.clone(), |x, &axis| x.narrow(axis, 0, count.min(1)))?;
@@ -53,18 +162,10 @@ impl Tensor {
         zero.if_else(0, root(&zero.if_else(1, self)))
     }
 
-    /// Runs `reduce`, which keeps its axes, in full precision, and then drops them unless they are
-    /// to be kept.
+    /// A real-valued reduction, run in full precision.
     #[track_caller]
-    fn statistic(
-        &self,
-        op: &'static str,
-        axes: &AxisList,
-        reduce: &dyn Fn(&Self, &[usize]) -> Result<Self>,
-    ) -> Result<Self> {
+    fn statistic(&self, op: &'static str, axes: &AxisList, reduce: Reducer<'_>) -> Result<Self> {
         let _call = self.enter(op)?;
-        let resolved = axes.resolve(self.shape())?;
-        let result = self.in_full_precision(|x| reduce(x, &resolved))?;
-        if axes.keep { Ok(result) } else { result.without_unit_axes(axes) }
+        self.in_full_precision(|x| x.over_axes(axes, reduce))
     }
 }

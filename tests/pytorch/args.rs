@@ -81,6 +81,13 @@ impl<'a> Args<'a> {
             .map_or_else(|| unknown("form of the argument", name), |arg| Ok(Some(arg)))
     }
 
+    /// Whether an argument is there. One that is null needs no other look.
+    pub fn has(&self, name: &str) -> bool {
+        let given = self.values.get(name).is_some_and(|value| !value.is_null());
+        self.unused.borrow_mut().retain(|&unused| given || unused != name);
+        given
+    }
+
     /// An argument that must be there.
     pub fn get<T: FromArg>(&self, name: &str) -> Outcome<T> {
         self.optional(name)?.map_or_else(|| unknown("call without", name), Ok)

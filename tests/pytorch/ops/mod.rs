@@ -1,23 +1,34 @@
-//! Calls the general ops by PyTorch's names.
+//! Calls the ops by PyTorch's names, with its defaults.
+
+/// `$call` with `$name` bound to the argument `$key`, be that a tensor or a number.
+macro_rules! either {
+    ($args:ident[$key:literal], |$name:ident| $call:expr) => {
+        match $args.get($key)? {
+            crate::args::Either::Tensor($name) => $call,
+            crate::args::Either::Number($name) => $call,
+        }
+    };
+}
+
+mod create;
+mod elementwise;
+mod index;
+mod products;
+mod reduce;
+mod shape;
 
 use twinsor::Tensor;
 
-use crate::args::{Args, Either, Outcome};
+use crate::args::{Args, Outcome};
 use crate::layers;
+
+/// The results of an op, or `None` if it is of another family.
+type Family = fn(&str, &Args<'_>) -> Outcome<Option<Vec<Tensor>>>;
 
 /// The results of `op`.
 pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
-    match op {
-        "abs" => Ok(vec![args.tensor("input")?.abs()]),
-        "add" => Ok(vec![match args.or("other", Either::Number(0.into()))? {
-            Either::Tensor(other) => args.tensor("input")? + other,
-            Either::Number(other) => args.tensor("input")? + other,
-        }]),
-        "zeros" => Ok(vec![Tensor::zeros(
-            args.get::<Vec<usize>>("size")?,
-            args.get("dtype")?,
-            args.device,
-        )?]),
-        _ => layers::run(op, args),
-    }
+    let families: [Family; 6] =
+        [elementwise::run, reduce::run, shape::run, index::run, products::run, create::run];
+    let answer = families.iter().find_map(|family| family(op, args).transpose());
+    answer.unwrap_or_else(|| layers::run(op, args))
 }

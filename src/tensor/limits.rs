@@ -11,7 +11,7 @@ impl Tensor {
     /// The element, or the nearer of `min` and `max` if it lies outside them; `max` if they cross,
     /// and NaN if any of the three is. Their dtypes are promoted.
     #[doc = example!([-5, 1, 5], "x.clamp(0, 3)", "[0 1 3]")]
-    #[doc(alias = "clip")]
+    #[doc(alias = "clip", alias = "hardtanh")]
     #[track_caller]
     pub fn clamp(&self, min: impl Operand, max: impl Operand) -> Self {
         self.limited("clamp", Some(min.value()), Some(max.value()))
@@ -43,9 +43,19 @@ impl Tensor {
     #[track_caller]
     fn limited(&self, op: &'static str, min: Option<Value<'_>>, max: Option<Value<'_>>) -> Self {
         self.elementwise(op, || {
-            let x =
-                min.map_or(self.clone(), |min| (self.ge(min) | self.isnan()).if_else(self, min));
-            max.map_or(x.clone(), |max| (x.le(max) | x.isnan()).if_else(&x, max)).checked()
+            // As in PyTorch, an element that equals a number is replaced by it, and so has no
+            // slope, while one that equals a tensor's element shares its slope with that.
+            let x = match min {
+                None => self.clone(),
+                Some(Value::Tensor(min)) => self.maximum(min),
+                Some(min) => (self.gt(min) | self.isnan()).if_else(self, min),
+            };
+            let x = match max {
+                None => x,
+                Some(Value::Tensor(max)) => x.minimum(max),
+                Some(max) => (x.lt(max) | x.isnan()).if_else(&x, max),
+            };
+            x.checked()
         })
     }
 }
