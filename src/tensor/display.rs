@@ -95,7 +95,7 @@ fn reals<T: Copy + Into<f64> + fmt::Display + fmt::LowerExp>(
     let sizes = values.iter().map(|&x| x.into().abs()).filter(|x| x.is_finite() && *x != 0.0);
     let (least, most) =
         sizes.fold((f64::INFINITY, 0f64), |(least, most), x| (least.min(x), most.max(x)));
-    let scientific = most >= 1e8 || least < 1e-4 || most / least > 1e3;
+    let scientific = most >= 1e8 || least < f64::from(1e-4f32) || most / least > 1e3;
 
     // The whole part, the decimals and the exponent. Digits that tell no two floats apart are noise.
     let parts = |x: &T| {
@@ -110,9 +110,11 @@ fn reals<T: Copy + Into<f64> + fmt::Display + fmt::LowerExp>(
     };
     let parts: Vec<(_, _, i32)> = values.iter().map(parts).collect();
     let places = parts.iter().map(|(_, decimals, _)| decimals.len()).max().unwrap_or(0);
+    let exponents = parts.iter().map(|(_, _, exponent)| format!("{exponent:+03}").len());
+    let width = exponents.max().unwrap_or(0);
     let word = |(&x, (whole, decimals, exponent)): (&T, (String, String, i32))| match x.into() {
         x if !x.is_finite() => whole.to_lowercase(),
-        _ if scientific => format!("{whole}.{decimals:0<places$}e{exponent:+03}"),
+        _ if scientific => format!("{whole}.{decimals:0<places$}e{exponent:+0width$}"),
         _ => format!("{whole}.{decimals:places$}"),
     };
     values.iter().zip(parts).map(word).collect()
