@@ -31,6 +31,8 @@ mod device;
 #[cfg(feature = "io")]
 pub mod io;
 mod layers;
+#[cfg(all(doctest, feature = "io"))]
+mod manual;
 pub mod parity;
 mod tensor;
 
