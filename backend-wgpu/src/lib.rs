@@ -1,11 +1,60 @@
-//! Internal to Twinsor: the wgpu backend.
+//! The wgpu backend of Twinsor: Vulkan, Metal and DX12.
+//!
+//! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
+//!
+//! `twinsor-shaders` plans each op, and this crate runs the plans. An adapter has one wgpu device
+//! and one set of pipelines for the life of the process; every backend opened on it records its own
+//! batches of launches.
 
-use twinsor_core::backend::{Backend, Provider};
-use twinsor_core::device::{Options, Platform};
-use twinsor_core::{Result, bail};
+mod adapters;
+mod exit;
+mod gpu;
+mod memory;
+mod pipelines;
+mod queue;
+mod transfer;
+
+use std::sync::Arc;
+
+use twinsor_core::Result;
+use twinsor_core::backend::{
+    Backend, Call, Elementwise, Indexing, Layers, Outcome, Products, Provider, Reductions,
+};
+use twinsor_core::device::{DeviceInfo, Options, Platform};
+use twinsor_core::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort};
+pub use twinsor_shaders::Target;
+use twinsor_shaders::{Place, Plan, plan};
+
+use crate::gpu::Gpu;
+use crate::memory::BindGroups;
+use crate::queue::Queue;
+use crate::transfer::Staging;
 
 /// Finds and opens devices.
 pub struct Wgpu;
+
+impl Wgpu {
+    /// A new queue that plans for a lesser device than it runs on: for the one that `restrict`
+    /// makes of it. This is how the code for devices that are not at hand is tested.
+    pub fn open_as(
+        &self,
+        number: usize,
+        restrict: impl FnOnce(&mut Target),
+    ) -> Result<Box<dyn Backend>> {
+        let adapter = adapters::get(number)?;
+        let gpu = adapter.gpu()?;
+        let mut target = gpu.target.clone();
+        restrict(&mut target);
+        Ok(Box::new(Device {
+            info: adapter.info.clone(),
+            queue: Queue::new(gpu.clone())?,
+            groups: Arc::new(BindGroups::new(target.binding_bytes)),
+            staging: Staging::default(),
+            gpu,
+            target,
+        }))
+    }
+}
 
 impl Provider for Wgpu {
     fn name(&self) -> &'static str {
@@ -13,14 +62,109 @@ impl Provider for Wgpu {
     }
 
     fn platforms(&self) -> &[Platform] {
-        &[]
+        adapters::platforms()
     }
 
     fn advice(&self) -> &'static str {
-        "the wgpu backend has no devices yet"
+        "no wgpu adapter found: install your GPU's Vulkan, Metal or DX12 driver, or Mesa's lavapipe \
+         to run on the CPU (on Debian, mesa-vulkan-drivers)"
     }
 
-    fn open(&self, _: usize, _: &Options) -> Result<Box<dyn Backend>> {
-        bail!(Device, "{}", self.advice())
+    fn open(&self, number: usize, _: &Options) -> Result<Box<dyn Backend>> {
+        self.open_as(number, |_| ())
+    }
+}
+
+/// One queue of work on an adapter.
+struct Device {
+    info: DeviceInfo,
+    gpu: Arc<Gpu>,
+    target: Target,
+    queue: Queue,
+    groups: Arc<BindGroups>,
+    staging: Staging,
+}
+
+impl Device {
+    /// Enqueues all of `plan`. What can fail without losing work comes first.
+    fn run(&self, plan: Plan, call: &Call<'_>) -> Result<()> {
+        let scratch = plan.scratch.iter().map(|&bytes| call.scratch(bytes));
+        let scratch = scratch.collect::<Result<Vec<_>>>()?;
+        let buffer = |place| match place {
+            Place::Slot(slot) => call.buffer(slot).handle(),
+            Place::Scratch(number) => scratch[number].buffer().handle(),
+        };
+        let prepared = plan.launches.iter().map(|launch| {
+            let pipeline = self.gpu.pipelines.get(&self.gpu, &launch.shader, call.counters())?;
+            let buffers = launch.bindings.iter().map(|at| Ok((buffer(at.place)?, at.offset)));
+            let group =
+                self.groups.get(&self.gpu, &pipeline, &buffers.collect::<Result<Vec<_>>>()?)?;
+            Ok((launch, pipeline, group))
+        });
+        for (launch, pipeline, group) in prepared.collect::<Result<Vec<_>>>()? {
+            self.queue.dispatch(launch, &pipeline, &group)?;
+            call.counters().launched();
+        }
+        Ok(())
+    }
+
+    fn run_if_planned(&self, plan: Option<Plan>, call: &Call<'_>) -> Result<Outcome> {
+        plan.map_or(Ok(Outcome::Declined), |plan| self.run(plan, call).map(|()| Outcome::Enqueued))
+    }
+}
+
+impl Backend for Device {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn max_operands(&self) -> usize {
+        self.gpu.max_operands
+    }
+}
+
+impl Elementwise for Device {
+    fn map(&self, op: &Map, call: &Call<'_>) -> Result<()> {
+        self.run(plan::map(op, &self.target)?, call)
+    }
+}
+
+impl Reductions for Device {
+    fn reduce(&self, op: &Reduce, call: &Call<'_>) -> Result<()> {
+        self.run(plan::reduce(op, &self.target)?, call)
+    }
+
+    fn scan(&self, op: &Scan, call: &Call<'_>) -> Result<()> {
+        self.run(plan::scan(op, &self.target)?, call)
+    }
+
+    fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()> {
+        self.run(plan::sort(op, &self.target)?, call)
+    }
+}
+
+impl Indexing for Device {
+    fn gather(&self, op: &Gather, call: &Call<'_>) -> Result<()> {
+        self.run(plan::gather(op, &self.target)?, call)
+    }
+
+    fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()> {
+        self.run(plan::scatter(op, &self.target)?, call)
+    }
+}
+
+impl Products for Device {
+    fn matmul(&self, op: &Matmul, call: &Call<'_>) -> Result<()> {
+        self.run(plan::matmul(op, &self.target)?, call)
+    }
+}
+
+impl Layers for Device {
+    fn softmax(&self, op: &Softmax, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::softmax(op, &self.target)?, call)
+    }
+
+    fn normalize(&self, op: &Normalize, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::normalize(op, &self.target)?, call)
     }
 }

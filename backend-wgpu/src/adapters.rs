@@ -1,0 +1,157 @@
+//! The adapters that are installed, and what each is and has.
+//!
+//! There is one instance for the process, without OpenGL: making several at once crashes some
+//! drivers. wgpu's own variables apply, such as `WGPU_BACKEND` and `WGPU_VALIDATION`.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use twinsor_core::device::{DeviceInfo, DeviceKind, Platform};
+use twinsor_core::{DType, Result, ensure, error, lock};
+use twinsor_shaders::Target;
+use wgpu::{Backends, DeviceType, Features};
+
+use crate::gpu::Gpu;
+
+/// An adapter, and its device once that is wanted.
+pub struct Adapter {
+    pub info: DeviceInfo,
+    adapter: wgpu::Adapter,
+    gpu: Mutex<Option<Arc<Gpu>>>,
+}
+
+static INSTALLED: LazyLock<(Vec<Adapter>, Vec<Platform>)> = LazyLock::new(|| {
+    let mut adapters = Vec::new();
+    let mut platforms: Vec<Platform> = Vec::new();
+    for adapter in enumerate() {
+        let info = describe(&adapter, adapters.len());
+        if platforms.last().is_none_or(|platform| platform.name != info.platform) {
+            let mut platform = Platform::default();
+            (platform.backend, platform.name) = ("wgpu", info.platform.clone());
+            platforms.push(platform);
+        }
+        platforms.last_mut().into_iter().for_each(|platform| platform.devices.push(info.clone()));
+        adapters.push(Adapter { info, adapter, gpu: Mutex::default() });
+    }
+    (adapters, platforms)
+});
+
+pub fn platforms() -> &'static [Platform] {
+    &INSTALLED.1
+}
+
+pub fn get(number: usize) -> Result<&'static Adapter> {
+    INSTALLED.0.get(number).ok_or_else(|| error!(Device, "there is no device wgpu:{number}"))
+}
+
+fn enumerate() -> Vec<wgpu::Adapter> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    descriptor = descriptor.with_env();
+    descriptor.backends &= Backends::PRIMARY & wgpu::Instance::enabled_backend_features();
+    let backends = descriptor.backends;
+    if backends.is_empty() {
+        return Vec::new();
+    }
+    pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
+}
+
+/// The features of `adapter` that shaders use. The functions of f64 work on its bits as a u64.
+fn used_features(adapter: &wgpu::Adapter) -> Features {
+    let mut wanted = Features::IMMEDIATES | Features::SHADER_INT64;
+    wanted.set(Features::SHADER_F64, adapter.features().contains(Features::SHADER_INT64));
+    adapter.features() & wanted
+}
+
+fn describe(adapter: &wgpu::Adapter, number: usize) -> DeviceInfo {
+    let (about, limits, features) = (adapter.get_info(), adapter.limits(), used_features(adapter));
+    let mut info = DeviceInfo::default();
+    info.spec = format!("wgpu:{number}");
+    info.backend = "wgpu";
+    info.platform = format!("{:?}", about.backend).replace("Dx", "DX");
+    info.vendor = vendor(about.vendor);
+    info.driver = format!("{} {}", about.driver, about.driver_info).trim().into();
+    info.name = about.name;
+    info.kind = match about.device_type {
+        DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu,
+        DeviceType::IntegratedGpu => DeviceKind::IntegratedGpu,
+        DeviceType::Cpu => DeviceKind::Cpu,
+        DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
+    };
+    info.largest_buffer = limits.max_buffer_size;
+    info.unified_memory = matches!(info.kind, DeviceKind::IntegratedGpu | DeviceKind::Cpu);
+    info.local_memory = limits.max_compute_workgroup_storage_size.into();
+    info.dedicated_local_memory = info.kind != DeviceKind::Cpu;
+    info.max_group_size = limits.max_compute_invocations_per_workgroup as usize;
+    info.max_group_shape = [
+        limits.max_compute_workgroup_size_x as usize,
+        limits.max_compute_workgroup_size_y as usize,
+        limits.max_compute_workgroup_size_z as usize,
+    ];
+    let timestamps = adapter.features().contains(Features::TIMESTAMP_QUERY);
+    info.queue_properties = timestamps.then(|| "profiling".into()).into_iter().collect();
+    info.extensions = adapter.features().iter_names().map(|(name, _)| name.into()).collect();
+    info.dtypes = DType::ALL.to_vec();
+    info.dtypes.retain(|dtype| match dtype {
+        DType::I64 => features.contains(Features::SHADER_INT64),
+        DType::F64 => features.contains(Features::SHADER_F64),
+        _ => true,
+    });
+    info
+}
+
+/// The owner of a PCI or Khronos vendor ID.
+fn vendor(id: u32) -> String {
+    match id {
+        0x1002 => "AMD".into(),
+        0x1010 => "Imagination".into(),
+        0x106B => "Apple".into(),
+        0x10DE => "NVIDIA".into(),
+        0x13B5 => "Arm".into(),
+        0x1414 => "Microsoft".into(),
+        0x14E4 => "Broadcom".into(),
+        0x5143 => "Qualcomm".into(),
+        0x8086 => "Intel".into(),
+        0x1_0005 => "Mesa".into(),
+        _ => format!("{id:#06x}"),
+    }
+}
+
+impl Adapter {
+    /// The adapter's one device, which is made anew if it has been lost.
+    pub fn gpu(&self) -> Result<Arc<Gpu>> {
+        let mut slot = lock(&self.gpu);
+        if let Some(gpu) = slot.as_ref().filter(|gpu| gpu.status().is_ok()) {
+            return Ok(gpu.clone());
+        }
+        let (name, limits) = (&self.info.name, self.adapter.limits());
+        for (what, has, needs) in [
+            ("invocations in a group", self.info.max_group_size, Target::GROUP),
+            ("storage buffers", limits.max_storage_buffers_per_shader_stage as usize, 7),
+            (
+                "bytes of workgroup memory",
+                self.info.local_memory as usize,
+                Target::BASELINE.workgroup_bytes,
+            ),
+        ] {
+            ensure!(
+                has >= needs,
+                Unsupported,
+                "{name} has {has} {what}, and Twinsor needs {needs}"
+            );
+        }
+        let descriptor = wgpu::DeviceDescriptor {
+            label: Some("twinsor"),
+            required_features: used_features(&self.adapter),
+            required_limits: limits,
+            // The pool keeps buffers itself, so wgpu need not hold large blocks in reserve.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
+            .map_err(|cause| error!(Driver, "cannot open {name}: {cause}"))?;
+        let gpu = Arc::new(Gpu::new(device, queue));
+        gpu.watch_for_loss();
+        crate::exit::drain_at_exit(&gpu);
+        Ok(slot.insert(gpu).clone())
+    }
+}

@@ -1,0 +1,110 @@
+//! A wgpu device, with what all the backends on it share.
+//!
+//! Invariant: every call that can fail is made inside [`Gpu::guarded`] or [`Gpu::poll`], so no
+//! error reaches wgpu's default handler, which panics.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use twinsor_core::{Result, bail, error};
+use twinsor_shaders::{Dialect, Target};
+use wgpu::{DeviceType, ErrorFilter, Features, PollType, SubmissionIndex};
+
+use crate::pipelines::Pipelines;
+
+pub struct Gpu {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub target: Target,
+    pub max_operands: usize,
+    /// Whether shaders run on the host's own processor.
+    pub is_host: bool,
+    pub pipelines: Pipelines,
+    /// Why the device was lost, if it was.
+    loss: Arc<OnceLock<String>>,
+}
+
+impl Gpu {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        // The parts of an argmax have a second output.
+        let max_operands =
+            (device.limits().max_storage_buffers_per_shader_stage as usize - 1).min(12);
+        let is_host = device.adapter_info().device_type == DeviceType::Cpu;
+        let (target, (pipelines, loss)) = (target(&device), Default::default());
+        Self { device, queue, target, max_operands, is_host, pipelines, loss }
+    }
+
+    /// Takes the device's one callback for its loss, which no error scope reports.
+    pub fn watch_for_loss(&self) {
+        let loss = self.loss.clone();
+        self.device.set_device_lost_callback(move |_, why| drop(loss.set(why)));
+    }
+
+    pub fn status(&self) -> Result<()> {
+        self.loss.get().map_or(Ok(()), |why| Err(error!(Driver, "the device was lost: {why}")))
+    }
+
+    /// Makes the calls of `work`, and turns what wgpu reports about them into an error.
+    pub fn guarded<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<T> {
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let [invalid, internal, memory] = filters.map(|kind| self.device.push_error_scope(kind));
+        let outcome = work();
+        let errors = [memory, internal, invalid].map(|scope| pollster::block_on(scope.pop()));
+        self.status()?;
+        match errors.into_iter().flatten().next() {
+            None => Ok(outcome),
+            Some(wgpu::Error::OutOfMemory { .. }) => {
+                bail!(OutOfMemory, "no memory left for {doing}")
+            }
+            Some(cause) => bail!(Driver, "{doing} failed: {cause}"),
+        }
+    }
+
+    /// Waits for `submission`, or with none for all that there are.
+    pub fn wait(&self, submission: Option<SubmissionIndex>) -> Result<()> {
+        self.poll(PollType::Wait { submission_index: submission, timeout: None })
+    }
+
+    /// Runs the callbacks of finished work. wgpu panics here if the driver fails, whatever its
+    /// handlers.
+    pub fn poll(&self, how: PollType) -> Result<()> {
+        self.status()?;
+        match catch_unwind(AssertUnwindSafe(|| self.device.poll(how))) {
+            Ok(Ok(_)) => {}
+            Ok(Err(cause)) => bail!(Driver, "waiting for the device failed: {cause}"),
+            Err(_) => drop(self.loss.set("the driver failed during a wait".into())),
+        }
+        self.status()
+    }
+}
+
+fn target(device: &wgpu::Device) -> Target {
+    let (about, limits) = (device.adapter_info(), device.limits());
+    let binding_alignment = (limits.min_storage_buffer_offset_alignment as usize).max(32);
+    let binding_bytes = limits.max_storage_buffer_binding_size.min(i32::MAX as u64) as usize;
+    let (invocations, launch_work) = match about.device_type {
+        DeviceType::DiscreteGpu => (1 << 19, usize::try_from(1u64 << 35).unwrap_or(usize::MAX)),
+        DeviceType::Cpu => (1 << 12, Target::BASELINE.launch_work),
+        _ => (Target::BASELINE.invocations, Target::BASELINE.launch_work),
+    };
+    let immediates = device.features().contains(Features::IMMEDIATES);
+    Target {
+        binding_bytes: binding_bytes - binding_bytes % binding_alignment,
+        binding_alignment,
+        groups_per_dimension: limits.max_compute_workgroups_per_dimension as usize,
+        workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+        invocations,
+        launch_work,
+        dialect: Dialect {
+            // naga takes no more than 256 bytes.
+            immediate_bytes: if immediates {
+                limits.max_immediate_size.min(256) as usize
+            } else {
+                0
+            },
+            // Vulkan's memory model makes each component a location of its own.
+            component_stores: about.backend == wgpu::Backend::Vulkan,
+            coarse_division: about.device_type != DeviceType::Cpu,
+        },
+    }
+}

@@ -1,0 +1,114 @@
+//! Compiled shaders.
+//!
+//! Each shader is compiled once, under a lock of its own: threads that want it wait, and the others
+//! go on. A failure is not remembered.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use twinsor_core::device::Counters;
+use twinsor_core::{Result, lock};
+use twinsor_shaders::Shader;
+use wgpu::{BindGroupLayout, BufferBindingType};
+
+use crate::gpu::Gpu;
+
+pub struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    /// The layout of bind group 0.
+    pub layout: BindGroupLayout,
+    /// A bit for each binding that is written. Pipelines that agree in this can share bind groups.
+    pub writes: u32,
+    pub takes_immediates: bool,
+    pub has_run: AtomicBool,
+}
+
+type Slot = Arc<Mutex<Option<Arc<Pipeline>>>>;
+
+#[derive(Default)]
+pub struct Pipelines(Mutex<HashMap<Shader, Slot>>);
+
+impl Pipelines {
+    pub fn get(&self, gpu: &Gpu, shader: &Shader, counters: &Counters) -> Result<Arc<Pipeline>> {
+        let slot = {
+            let mut slots = lock(&self.0);
+            slots
+                .get(shader)
+                .cloned()
+                .unwrap_or_else(|| slots.entry(shader.clone()).or_default().clone())
+        };
+        let mut slot = lock(&slot);
+        if let Some(pipeline) = &*slot {
+            return Ok(pipeline.clone());
+        }
+        let (label, source) = (shader.label(), shader.source());
+        tracing::debug!(label, source, "compiling a shader");
+        let doing = format!("compiling the shader {label}");
+        let pipeline = gpu.guarded(&doing, || compile(&gpu.device, shader, &label, source))?;
+        counters.compiled(false);
+        Ok(slot.insert(Arc::new(pipeline)).clone())
+    }
+}
+
+fn compile(device: &wgpu::Device, shader: &Shader, label: &str, source: String) -> Pipeline {
+    let label = Some(label);
+    let descriptor =
+        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    // Counting turns would keep drivers from unrolling loops. Indices and divisors stay checked.
+    let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
+    #[expect(unsafe_code, reason = "wgpu has no safe way to turn a check off")]
+    // SAFETY: the source is our own, and each of its loops moves a counter towards a fixed bound.
+    let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+
+    let storage = shader.writes().map(|written| BufferBindingType::Storage { read_only: !written });
+    let layout = buffer_layout(device, storage);
+    let takes_immediates = shader.takes_immediates();
+    let arguments = (!takes_immediates).then(|| argument_layout(device));
+    let layouts: Vec<_> = [&layout].into_iter().chain(&arguments).map(Some).collect();
+    let whole = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &layouts,
+        immediate_size: if takes_immediates { shader.argument_bytes() as u32 } else { 0 },
+    });
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&whole),
+        module: &module,
+        entry_point: Some("main"),
+        // Every kernel writes its workgroup memory before it reads it.
+        compilation_options: wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
+        },
+        cache: None,
+    });
+    let writes = shader.writes().fold(0, |bits, written| bits << 1 | u32::from(written));
+    Pipeline { pipeline, layout, writes, takes_immediates, has_run: AtomicBool::new(false) }
+}
+
+/// The layout of bind group 1: a uniform buffer, at an offset that each launch gives.
+pub fn argument_layout(device: &wgpu::Device) -> BindGroupLayout {
+    buffer_layout(device, [BufferBindingType::Uniform].into_iter())
+}
+
+fn buffer_layout(
+    device: &wgpu::Device,
+    types: impl Iterator<Item = BufferBindingType>,
+) -> BindGroupLayout {
+    let entry = |(ty, binding)| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty,
+            has_dynamic_offset: ty == BufferBindingType::Uniform,
+            min_binding_size: None,
+        },
+        count: None,
+    };
+    let entries: Vec<_> = types.zip(0..).map(entry).collect();
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: None,
+        entries: &entries,
+    })
+}

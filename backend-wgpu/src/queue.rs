@@ -1,0 +1,195 @@
+//! Recording work in batches, and submitting them.
+//!
+//! A submission costs as much as many launches, so launches share a compute pass until their number
+//! or their work is enough to keep the device busy. Only so many batches are in flight: a program
+//! that never reads waits for the oldest.
+//!
+//! Invariant: once a batch is lost, the queue fails for good, since tensors count on its results.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use twinsor_core::{Error, Result, error, lock};
+use twinsor_shaders::Launch;
+use wgpu::{BindGroup, BufferUsages, CommandEncoder, ComputePass, SubmissionIndex};
+
+use crate::gpu::Gpu;
+use crate::memory::{bind, create_buffer};
+use crate::pipelines::{Pipeline, argument_layout};
+
+const BATCH_COMMANDS: usize = 64;
+/// A batch is full once it has this share of the work that one launch may do.
+const BATCH_SHARE: usize = 256;
+const BATCHES_IN_FLIGHT: usize = 8;
+/// The room for the bytes that a batch carries along: small uploads, and arguments.
+const CARGO_BYTES: usize = 1 << 20;
+/// The most bytes that a launch's arguments take, and what any device can align them to.
+const ARGUMENT_BYTES: usize = 2048;
+const ARGUMENT_ALIGNMENT: usize = 256;
+
+pub struct Queue {
+    pub gpu: Arc<Gpu>,
+    state: Mutex<State>,
+    /// Takes each batch's cargo just before the batch runs.
+    hold: wgpu::Buffer,
+    /// Shows part of `hold` as the arguments of a launch.
+    arguments: BindGroup,
+}
+
+#[derive(Default)]
+struct State {
+    batch: Option<Batch>,
+    cargo: Vec<u8>,
+    in_flight: VecDeque<SubmissionIndex>,
+    failure: Option<Error>,
+}
+
+struct Batch {
+    // A pass ends when it is dropped, which has to come first.
+    pass: Option<ComputePass<'static>>,
+    encoder: CommandEncoder,
+    commands: usize,
+    work: usize,
+}
+
+impl Queue {
+    /// The largest upload that [`write_small`](Self::write_small) takes.
+    pub const SMALL_WRITE: usize = CARGO_BYTES / 4;
+
+    pub fn new(gpu: Arc<Gpu>) -> Result<Self> {
+        let usage = BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let hold =
+            create_buffer(&gpu, CARGO_BYTES + Self::SMALL_WRITE + 2 * ARGUMENT_BYTES, usage)?;
+        let layout = gpu.guarded("opening a queue", || argument_layout(&gpu.device))?;
+        let arguments = bind(&gpu, &layout, [(&hold, 0..ARGUMENT_BYTES as u64)].into_iter())?;
+        Ok(Self { gpu, state: Mutex::default(), hold, arguments })
+    }
+
+    pub fn dispatch(
+        &self,
+        launch: &Launch,
+        pipeline: &Pipeline,
+        buffers: &BindGroup,
+    ) -> Result<()> {
+        self.record(launch.work, |batch, cargo| {
+            let Batch { pass, encoder, .. } = batch;
+            let pass = pass.get_or_insert_with(|| {
+                encoder.begin_compute_pass(&Default::default()).forget_lifetime()
+            });
+            pass.set_pipeline(&pipeline.pipeline);
+            pass.set_bind_group(0, buffers, &[]);
+            let arguments = bytemuck::cast_slice(&launch.arguments);
+            if pipeline.takes_immediates {
+                pass.set_immediates(0, arguments);
+            } else {
+                pass.set_bind_group(1, &self.arguments, &[stow(cargo, arguments) as u32]);
+            }
+            pass.dispatch_workgroups(launch.grid[0], launch.grid[1], 1);
+        })?;
+        // A driver on the host compiles a shader as it first runs, on a thread that would crash if
+        // the process began to exit meanwhile.
+        if self.gpu.is_host && !pipeline.has_run.load(Relaxed) {
+            self.finish()?;
+            pipeline.has_run.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Copies `bytes`, a multiple of 4, between buffers at the offsets beside them.
+    pub fn copy(
+        &self,
+        from: (&wgpu::Buffer, usize),
+        to: (&wgpu::Buffer, usize),
+        bytes: usize,
+    ) -> Result<()> {
+        self.record(bytes, |batch, _| batch.copy(from, to, bytes))
+    }
+
+    /// Overwrites the start of `buffer`, without a submission of its own.
+    pub fn write_small(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()> {
+        self.record(bytes.len(), |batch, cargo| {
+            batch.copy(
+                (&self.hold, stow(cargo, bytes)),
+                (buffer, 0),
+                bytes.len().next_multiple_of(4),
+            );
+        })
+    }
+
+    /// Submits what has been recorded, and returns the latest submission.
+    pub fn submit(&self) -> Result<Option<SubmissionIndex>> {
+        let mut state = self.state()?;
+        self.submit_batch(&mut state)?;
+        Ok(state.in_flight.back().cloned())
+    }
+
+    /// Waits for all that has been recorded.
+    pub fn finish(&self) -> Result<()> {
+        self.submit()?.map_or(Ok(()), |latest| self.gpu.wait(Some(latest)))
+    }
+
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        self.gpu.status()?;
+        let state = lock(&self.state);
+        state.failure.clone().map_or(Ok(state), Err)
+    }
+
+    /// Adds a command to the open batch. wgpu reports what is wrong with it at the submission.
+    fn record(&self, work: usize, command: impl FnOnce(&mut Batch, &mut Vec<u8>)) -> Result<()> {
+        let state = &mut *self.state()?;
+        let batch = match &mut state.batch {
+            Some(batch) => batch,
+            none => {
+                let begin = || self.gpu.device.create_command_encoder(&Default::default());
+                let encoder = self.gpu.guarded("beginning a batch", begin)?;
+                none.insert(Batch { pass: None, encoder, commands: 0, work: 0 })
+            }
+        };
+        command(batch, &mut state.cargo);
+        batch.commands += 1;
+        batch.work = batch.work.saturating_add(work);
+        let full = batch.commands >= BATCH_COMMANDS
+            || batch.work >= self.gpu.target.launch_work / BATCH_SHARE
+            || state.cargo.len() >= CARGO_BYTES;
+        if full { self.submit_batch(state) } else { Ok(()) }
+    }
+
+    fn submit_batch(&self, state: &mut State) -> Result<()> {
+        let Some(Batch { pass, encoder, .. }) = state.batch.take() else { return Ok(()) };
+        let submitted = self.gpu.guarded("submitting work", || {
+            drop(pass);
+            if !state.cargo.is_empty() {
+                self.gpu.queue.write_buffer(&self.hold, 0, &state.cargo);
+            }
+            self.gpu.queue.submit([encoder.finish()])
+        });
+        state.cargo.clear();
+        match submitted {
+            Ok(submission) => state.in_flight.extend(submission),
+            Err(cause) => {
+                let lost = error!(Driver, "queued work was lost: {}", cause.details().message());
+                return Err(state.failure.insert(lost).clone());
+            }
+        }
+        if state.in_flight.len() > BATCHES_IN_FLIGHT {
+            self.gpu.wait(state.in_flight.pop_front())?;
+        }
+        Ok(())
+    }
+}
+
+impl Batch {
+    fn copy(&mut self, from: (&wgpu::Buffer, usize), to: (&wgpu::Buffer, usize), bytes: usize) {
+        self.pass = None;
+        self.encoder.copy_buffer_to_buffer(from.0, from.1 as u64, to.0, to.1 as u64, bytes as u64);
+    }
+}
+
+/// Appends `bytes` to `cargo`, and returns where they start.
+fn stow(cargo: &mut Vec<u8>, bytes: &[u8]) -> usize {
+    let start = cargo.len();
+    cargo.extend_from_slice(bytes);
+    cargo.resize(cargo.len().next_multiple_of(ARGUMENT_ALIGNMENT), 0);
+    start
+}

@@ -1,0 +1,78 @@
+//! Elementwise ops.
+
+use twinsor_core::Result;
+use twinsor_core::op::Map;
+
+use super::{Formula, GROUP};
+use crate::launch::{Draft, Planner};
+use crate::shader::Kernel;
+use crate::view::{Backing, OUTPUTS, Tiling, View, Views, closest_axis, insert_axis, move_axis};
+use crate::{Plan, Target};
+
+/// Plans a [`Map`]: one launch, unless a tensor is too large to bind.
+pub fn map(op: &Map, target: &Target) -> Result<Plan> {
+    let mut views = View::inputs(&op.values);
+    views.extend(op.outputs.iter().zip(OUTPUTS).map(|(output, name)| View::written(name, output)));
+    Planner::run(target, |planner| planner.map(Formula::of(&op.values), views))
+}
+
+impl Planner<'_> {
+    pub(super) fn map(&mut self, formula: Formula<'_>, mut views: Views) -> Result<()> {
+        let cover = Cover::arrange(&mut views);
+        let mut tiling = Tiling::new(&views[0].layout.shape);
+        let (axes, cost) = (0..tiling.tile.len(), formula.cost() + views.len());
+        tiling.bind(&views, axes.clone(), self.target);
+        tiling.limit_work(axes, cost, self.target);
+        for piece in tiling.pieces() {
+            let (across, groups) = cover.tiles(&piece.shape);
+            self.launch(Draft {
+                arguments: &[("across", across)],
+                expr: Some(formula.expr),
+                scalars: formula.scalars,
+                groups,
+                work: piece.shape.iter().product::<usize>() * cost,
+                ..Draft::new(Kernel::Map, formula.dtype(), &piece.shape, &piece.of(&views))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// How groups cover the elements, a quad to each invocation: see `tile_position` in the library.
+#[derive(Clone, Copy)]
+pub(super) struct Cover {
+    transposed: bool,
+}
+
+impl Cover {
+    /// Gives the views three axes at least. If one is read against its grain, the axis that it
+    /// lies along becomes the rows.
+    pub fn arrange(views: &mut [View]) -> Self {
+        while views[0].layout.rank() < 3 {
+            insert_axis(views, 0, 1);
+        }
+        let last = views[0].layout.rank() - 1;
+        let crosswise = |view: &&View| {
+            matches!(view.backing, Backing::Read(_)) && view.layout.strides[last].abs() > 1
+        };
+        let grain = (views.iter().filter(crosswise))
+            .find_map(|view| closest_axis(std::slice::from_ref(view)).filter(|&axis| axis != last));
+        if let Some(axis) = grain {
+            move_axis(views, axis, last - 1);
+        }
+        Self { transposed: grain.is_some() }
+    }
+
+    /// The logarithm of a tile's width in quads, and the number of tiles.
+    pub fn tiles(self, shape: &[usize]) -> (usize, usize) {
+        /// Eight quads of f32 are a cache line.
+        const LINE: usize = 3;
+        let (outer, matrix) = shape.split_at(shape.len() - 2);
+        let (rows, quads) = (matrix[0], matrix[1].div_ceil(4));
+        let tiles = |across: usize| rows.div_ceil(GROUP >> across) * quads.div_ceil(1 << across);
+        let narrowest = LINE.min(quads.next_power_of_two().ilog2() as usize);
+        let widest = if self.transposed && rows >= 16 { narrowest } else { GROUP.ilog2() as usize };
+        let across = (narrowest..=widest).rev().min_by_key(|&across| tiles(across)).unwrap_or(0);
+        (across, outer.iter().product::<usize>() * tiles(across))
+    }
+}

@@ -1,0 +1,110 @@
+//! From an op to its launches: a function for each op, and a file for each family.
+//!
+//! Each fails only where a tensor cannot be cut into pieces that the device can bind.
+//!
+//! Invariant: no invocation goes round loops more than [`LOOP_BUDGET`] times in all.
+
+mod indexing;
+mod map;
+mod matmul;
+mod reduce;
+mod rows;
+mod scan;
+mod sort;
+
+use smallvec::smallvec;
+use twinsor_core::expr::{Binary, Expr, Node, Rule};
+use twinsor_core::{DType, Number};
+
+pub use self::indexing::{gather, scatter};
+pub use self::map::map;
+pub use self::matmul::matmul;
+pub use self::reduce::reduce;
+pub use self::rows::{normalize, softmax};
+pub use self::scan::scan;
+pub use self::sort::sort;
+use crate::Target;
+
+/// Mesa's CPU driver silently ends every loop of an invocation after 65,535 turns in all.
+const LOOP_BUDGET: usize = 1 << 15;
+
+const GROUP: usize = Target::GROUP;
+
+/// An expression with its scalars. Its inputs are the views named [`INPUTS`](crate::view::INPUTS).
+#[derive(Clone, Copy)]
+struct Formula<'a> {
+    expr: &'a Expr,
+    scalars: &'a [Number],
+}
+
+impl<'a> Formula<'a> {
+    fn of(fused: &'a twinsor_core::op::Fused) -> Self {
+        Self { expr: &fused.expr, scalars: &fused.scalars }
+    }
+
+    fn plain(expr: &'a Expr) -> Self {
+        Self { expr, scalars: &[] }
+    }
+
+    /// The dtype of the first root.
+    fn dtype(self) -> DType {
+        self.expr.dtype(self.expr.roots[0])
+    }
+
+    /// The work of one element.
+    fn cost(self) -> usize {
+        self.expr.nodes.iter().map(|node| if node.rule.is_costly() { 8 } else { 1 }).sum()
+    }
+
+    /// The most turns of loops that a quad can take.
+    fn turns(self) -> usize {
+        let turns = |node: &Node| match node.rule {
+            Rule::Binary(Binary::Fmod | Binary::Rem | Binary::FloorDiv, _) => 200,
+            Rule::Binary(Binary::Pow, _) => 64,
+            Rule::Philox(_) => 11,
+            _ => 0,
+        };
+        4 * (2 + self.expr.nodes.iter().map(turns).sum::<usize>())
+    }
+}
+
+/// The expression that is one leaf.
+fn leaf(rule: Rule, dtype: DType) -> Expr {
+    Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] }
+}
+
+/// The dtype of the integers that values of `dtype` are ordered by.
+fn key_dtype(dtype: DType) -> DType {
+    if dtype.bits() == 64 { DType::I64 } else { DType::I32 }
+}
+
+/// How the terms of each task are shared: a team takes a part, and each member some steps of that.
+#[derive(Clone, Copy, Debug)]
+struct Sharing {
+    team: usize,
+    steps: usize,
+    parts: usize,
+}
+
+impl Sharing {
+    /// Shares as little as keeps the device busy, with teams of the given sizes, which are powers
+    /// of two, and at most `most_steps`. More parts than one cost another launch.
+    fn new(
+        tasks: usize,
+        terms: usize,
+        [least, most]: [usize; 2],
+        most_steps: usize,
+        target: &Target,
+    ) -> Self {
+        const FEW_STEPS: usize = 16;
+        let wanted = target.invocations.div_ceil(tasks).max(terms.div_ceil(most_steps));
+        let team = wanted.max(least).min(terms.div_ceil(4)).min(most).next_power_of_two();
+        let parts = (wanted / team).min(terms / (team * FEW_STEPS)).max(1);
+        let steps = terms.div_ceil(team * parts).min(most_steps);
+        Self { team, steps, parts: terms.div_ceil(team * steps) }
+    }
+
+    fn groups(self, tasks: usize) -> usize {
+        tasks.div_ceil(GROUP / self.team) * self.parts
+    }
+}

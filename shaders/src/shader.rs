@@ -1,0 +1,263 @@
+//! What identifies a shader, and the source that follows from it.
+
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+use twinsor_core::expr::Expr;
+use twinsor_core::op::Fold;
+use twinsor_core::{Arith, DType};
+
+use crate::link::{Module, wgsl};
+use crate::{Dialect, print};
+
+/// Everything that the text of a shader depends on, and so the key of its pipeline.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shader {
+    pub(crate) kernel: Kernel,
+    pub(crate) dialect: Dialect,
+    pub(crate) value: Arith,
+    pub(crate) fold: Option<Fold>,
+    /// How many axes count as outer ones, and how many as rows.
+    pub(crate) axes: [usize; 2],
+    pub(crate) constants: SmallVec<[(Name, usize); 4]>,
+    pub(crate) arguments: SmallVec<[Name; 6]>,
+    pub(crate) ports: SmallVec<[Port; 6]>,
+    pub(crate) expr: Option<Expr>,
+    pub(crate) scalars: SmallVec<[Arith; 8]>,
+}
+
+/// A way of doing an op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kernel {
+    Map,
+    Fold,
+    Choose,
+    Scan,
+    SortBlocks,
+    SortMerge,
+    Gather,
+    Scatter,
+    DirectMatmul,
+    TiledMatmul,
+    Softmax,
+    Normalize,
+}
+
+impl Kernel {
+    fn files(self) -> &'static [&'static str] {
+        match self {
+            Self::Map => &[wgsl!("kernels/map")],
+            Self::Fold => &[wgsl!("kernels/reduce"), wgsl!("kernels/fold")],
+            Self::Choose => &[wgsl!("kernels/reduce"), wgsl!("kernels/choose")],
+            Self::Scan => &[wgsl!("kernels/scan")],
+            Self::SortBlocks => &[wgsl!("kernels/sort_blocks")],
+            Self::SortMerge => &[wgsl!("kernels/sort_merge")],
+            Self::Gather => &[wgsl!("kernels/gather"), wgsl!("kernels/indexed")],
+            Self::Scatter => &[wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
+            Self::DirectMatmul => &[wgsl!("kernels/matmul_direct"), wgsl!("kernels/product")],
+            Self::TiledMatmul => &[wgsl!("kernels/matmul_tiled"), wgsl!("kernels/product")],
+            Self::Softmax => &[wgsl!("kernels/softmax"), wgsl!("kernels/held_row")],
+            Self::Normalize => &[wgsl!("kernels/normalize"), wgsl!("kernels/held_row")],
+        }
+    }
+}
+
+/// A name in a shader. Each kernel has nearly the same ones every time, so they are not hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Name(pub &'static str);
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+/// What a shader knows about an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Port {
+    pub name: Name,
+    pub dtype: DType,
+    pub route: Route,
+}
+
+/// How a shader reaches an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Route {
+    ReadOnly,
+    Writable,
+    /// By the binding of the port with this number.
+    Through(usize),
+    Positions,
+    Absent,
+}
+
+impl Shader {
+    /// A label for tools and errors.
+    pub fn label(&self) -> String {
+        format!("{:?} of {}", self.kernel, self.value.dtype())
+    }
+
+    /// For each binding of bind group 0, whether the shader may write to it.
+    pub fn writes(&self) -> impl Iterator<Item = bool> {
+        self.bound().map(|port| port.route == Route::Writable)
+    }
+
+    /// The size of the arguments.
+    pub fn argument_bytes(&self) -> usize {
+        4 * self.argument_names().len()
+    }
+
+    /// Whether the arguments are immediates. If not, they are a uniform buffer in bind group 1.
+    pub fn takes_immediates(&self) -> bool {
+        self.argument_bytes() <= self.dialect.immediate_bytes
+    }
+
+    /// The WGSL, whose entry point is `main`.
+    pub fn source(&self) -> String {
+        let mut module = Module::default();
+        module.add(&self.prelude(), &[]);
+        for port in &self.ports {
+            self.add_access(port, &mut module);
+        }
+        if let Some(expr) = &self.expr {
+            module.add(&print::expression(expr, self.value, &self.ports), &[]);
+        }
+        let fold = self.fold.map_or("", |fold| print::binary_name(fold.function()));
+        let key = if self.value.dtype().bits() == 64 { "i64" } else { "i32" };
+        for file in self.kernel.files() {
+            module.add(file, &[("VALUE", self.value.dtype().name()), ("KEY", key), ("FOLD", fold)]);
+        }
+        module.link()
+    }
+
+    fn bound(&self) -> impl Iterator<Item = &Port> {
+        self.ports.iter().filter(|port| matches!(port.route, Route::ReadOnly | Route::Writable))
+    }
+
+    fn rank(&self) -> usize {
+        self.axes[0] + self.axes[1] + 1
+    }
+
+    /// The members of `args`, which are all u32.
+    pub(crate) fn argument_names(&self) -> Vec<String> {
+        let mut names = ["zero", "groups", "outer", "rows", "columns"].map(String::from).to_vec();
+        let inner = (1..self.rank() - 1).filter(|&axis| axis != self.axes[0]);
+        names.extend(inner.map(|axis| format!("size_{axis}")));
+        names.extend(self.arguments.iter().map(|name| name.0.into()));
+        for Port { name: Name(name), dtype, route } in &self.ports {
+            if (*route, *dtype) == (Route::Positions, DType::I64) {
+                names.extend([0, 1].map(|word| format!("{name}_origin_{word}")));
+            }
+            if *route != Route::Absent {
+                names.push(format!("{name}_offset"));
+                names.extend((0..self.rank()).map(|axis| format!("{name}_stride_{axis}")));
+            }
+        }
+        for (number, scalar) in self.scalars.iter().enumerate() {
+            let words = 0..scalar.dtype().bits() / 32;
+            names.extend(words.map(|word| format!("scalar_{number}_{word}")));
+        }
+        names
+    }
+
+    /// The constants, the arguments, the bindings, and `unravel`.
+    fn prelude(&self) -> String {
+        let mut text = format!("const COARSE_DIVISION = {};\n", self.dialect.coarse_division);
+        for (Name(name), value) in &self.constants {
+            text += &format!("const {name} = {value}u;\n");
+        }
+
+        text += &format!("struct Arguments {{\n    {}: u32,\n}}\n", {
+            self.argument_names().join(": u32,\n    ")
+        });
+        text += if self.takes_immediates() {
+            "var<immediate> args: Arguments;\n"
+        } else {
+            "@group(1) @binding(0) var<uniform> args: Arguments;\n"
+        };
+        for (number, scalar) in self.scalars.iter().enumerate() {
+            text +=
+                &print::argument(&format!("scalar_{number}"), &format!("scalar_{number}"), *scalar);
+        }
+
+        for (binding, port) in self.bound().enumerate() {
+            let (name, (_, element)) = (port.name.0, self.storage(port));
+            let access = if port.route == Route::Writable { "read_write" } else { "read" };
+            text += &format!(
+                "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;\n"
+            );
+        }
+
+        let mut indices = Vec::new();
+        for (flat, axes) in [("at.x", 0..self.axes[0]), ("at.y", self.axes[0]..self.rank() - 1)] {
+            for axis in axes.clone() {
+                let later = (axis + 1..axes.end).rev().map(|later| format!(" / args.size_{later}"));
+                let wrap = (axis > axes.start).then(|| format!(" % args.size_{axis}"));
+                indices.push(flat.to_owned() + &later.chain(wrap).collect::<String>());
+            }
+        }
+        let (rank, indices) = (self.rank(), indices.join(", "));
+        text + &format!(
+            "fn unravel(at: vec3<u32>) -> array<u32, {rank}> {{\n    return array({indices}, at.z);\n}}\n"
+        )
+    }
+
+    /// The access file for the binding of `port`, and the type of that array's elements.
+    fn storage(&self, port: &Port) -> (&'static str, String) {
+        match (port.dtype.bits() < 32, port.route == Route::Writable) {
+            (true, true) => (wgsl!("access/packed"), "atomic<u32>".into()),
+            (true, false) => (wgsl!("access/packed"), "u32".into()),
+            (false, true) if !self.dialect.component_stores => {
+                (wgsl!("access/elements"), port.dtype.to_string())
+            }
+            (false, _) => (wgsl!("access/quads"), format!("vec4<{}>", port.dtype)),
+        }
+    }
+
+    /// Adds the functions that locate, read and write the elements of `port`.
+    fn add_access(&self, port: &Port, module: &mut Module) {
+        let owner = if let Route::Through(owner) = port.route { &self.ports[owner] } else { port };
+        let (name, memory, value) = (port.name.0, owner.name.0, Arith::of(port.dtype));
+        let terms: String = (0..self.rank())
+            .map(|axis| format!("\n        + index[{axis}] * args.{name}_stride_{axis}"))
+            .collect();
+        let word = if owner.route == Route::Writable { "atomicLoad(&" } else { "(" };
+        let mut text = format!(
+            "const HAS_{name} = {present};
+fn address_{name}(at: vec3<u32>) -> u32 {{
+    let index = unravel(at);
+    return args.{name}_offset{terms};
+}}
+fn stride_{name}() -> u32 {{
+    return args.{name}_stride_{last};
+}}
+fn word_{name}(word: u32) -> u32 {{
+    return {word}{memory}[word]);
+}}
+",
+            present = port.route != Route::Absent,
+            last = self.rank() - 1,
+        );
+        text += &match value {
+            Arith::I64 => {
+                print::argument(&format!("origin_{name}"), &format!("{name}_origin"), value)
+            }
+            _ => format!("fn origin_{name}() -> VALUE {{\n    return 0;\n}}\n"),
+        };
+
+        let form = match port.route {
+            Route::Absent => wgsl!("access/absent"),
+            Route::Positions => wgsl!("access/positions"),
+            _ => self.storage(owner).0,
+        };
+        let size = format!("{}u", port.dtype.bits());
+        let words = [
+            ("NAME", name),
+            ("MEMORY", memory),
+            ("VALUE", value.dtype().name()),
+            ("DTYPE", port.dtype.name()),
+            ("SIZE", &size),
+        ];
+        for text in [&text, wgsl!("access/runs"), form] {
+            module.add(text, &words);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What planning needs to know about a device.
+
+/// The limits and habits of a device. It has at least WebGPU's default limits on work-groups.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The most bytes of a buffer that one binding can show: at most 2³¹.
+    pub binding_bytes: usize,
+    /// What the start of a binding is a multiple of: at least 32.
+    pub binding_alignment: usize,
+    /// The most groups along one dimension of a grid.
+    pub groups_per_dimension: usize,
+    /// The memory that a group can share.
+    pub workgroup_bytes: usize,
+    /// How many invocations keep the device busy. Long ops are cut up until there are as many.
+    pub invocations: usize,
+    /// The most [work](crate::Launch::work) for one launch, which has to end well before a
+    /// watchdog would step in.
+    pub launch_work: usize,
+    /// What changes the text of shaders.
+    pub dialect: Dialect,
+}
+
+/// The traits of a device that change the text of shaders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Dialect {
+    /// The most bytes of arguments that can be immediates. More than that go in a uniform buffer.
+    pub immediate_bytes: usize,
+    /// Whether storing one component of a vector leaves the others alone, which WGSL does not promise.
+    pub component_stores: bool,
+    /// Whether f32 division and square roots are approximate, and `fma` rounds once.
+    pub coarse_division: bool,
+}
+
+impl Target {
+    /// The invocations in a group, in every shader.
+    pub const GROUP: usize = 256;
+
+    /// A small GPU with nothing beyond what WebGPU promises.
+    pub const BASELINE: Self = Self {
+        binding_bytes: 128 << 20,
+        binding_alignment: 256,
+        groups_per_dimension: 65_535,
+        workgroup_bytes: 16 << 10,
+        invocations: 1 << 16,
+        launch_work: 1 << 31,
+        dialect: Dialect { immediate_bytes: 0, component_stores: false, coarse_division: true },
+    };
+}

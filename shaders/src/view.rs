@@ -1,0 +1,244 @@
+//! Operands as kernels see them, and cutting an op into pieces that can be bound.
+//!
+//! The views of one launch have the same axes: some outer ones, some that count as rows, and the
+//! columns. A view that does not vary along an axis has stride 0 there.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+use twinsor_core::dtype::byte_len;
+use twinsor_core::op::{Fused, Operand};
+use twinsor_core::{DType, Layout, Shape};
+
+use crate::{Place, Target};
+
+pub(crate) type Views = SmallVec<[View; 4]>;
+
+macro_rules! numbered {
+    ($prefix:literal) => {
+        numbered!($prefix: 0 1 2 3 4 5 6 7 8 9 10 11)
+    };
+    ($prefix:literal: $($number:literal)*) => {
+        [$(concat!($prefix, $number)),*]
+    };
+}
+
+/// The names of an expression's inputs, and of the operands that take its roots.
+pub(crate) const INPUTS: [&str; 12] = numbered!("input_");
+pub(crate) const OUTPUTS: [&str; 12] = numbered!("output_");
+
+/// What stands behind a view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Backing {
+    Read(Place),
+    Written(Place),
+    /// Each element is its own address.
+    Positions,
+    /// An optional operand that is not there.
+    Absent,
+}
+
+/// An operand under the name that a kernel knows it by.
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    pub name: &'static str,
+    pub backing: Backing,
+    pub dtype: DType,
+    pub layout: Layout,
+    /// How far from an address of the layout the kernel goes on its own.
+    pub reach: isize,
+}
+
+impl View {
+    pub fn new(name: &'static str, backing: Backing, dtype: DType, layout: Layout) -> Self {
+        Self { name, backing, dtype, layout, reach: 0 }
+    }
+
+    pub fn read(name: &'static str, operand: &Operand) -> Self {
+        let backing = Backing::Read(Place::Slot(operand.slot));
+        Self::new(name, backing, operand.dtype, operand.layout.clone())
+    }
+
+    pub fn written(name: &'static str, operand: &Operand) -> Self {
+        Self::read(name, operand).writing(name)
+    }
+
+    /// The inputs of an expression.
+    pub fn inputs(fused: &Fused) -> Views {
+        let view = |(input, name): (&twinsor_core::op::Input, _)| {
+            let backing = input.slot.map(Place::Slot).map_or(Backing::Positions, Backing::Read);
+            Self::new(name, backing, input.dtype, input.layout.clone())
+        };
+        fused.inputs.iter().zip(INPUTS).map(view).collect()
+    }
+
+    /// An optional operand of this one's shape that is not there.
+    pub fn absent(&self, name: &'static str, dtype: DType) -> Self {
+        Self::new(name, Backing::Absent, dtype, self.layout.clone())
+    }
+
+    /// The same elements, to be read under `name`.
+    pub fn reading(&self, name: &'static str) -> Self {
+        Self { name, backing: self.place().map_or(self.backing, Backing::Read), ..self.clone() }
+    }
+
+    /// The same elements, to be written under `name`.
+    pub fn writing(&self, name: &'static str) -> Self {
+        Self { name, backing: self.place().map_or(self.backing, Backing::Written), ..self.clone() }
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        match self.backing {
+            Backing::Read(place) | Backing::Written(place) => Some(place),
+            Backing::Positions | Backing::Absent => None,
+        }
+    }
+
+    pub fn with_layout(self, change: impl FnOnce(&Layout) -> Layout) -> Self {
+        Self { layout: change(&self.layout), ..self }
+    }
+
+    /// The addresses that a kernel may touch.
+    pub fn span(&self) -> Range<usize> {
+        let Range { start, end } = self.layout.span();
+        start.saturating_add_signed(self.reach.min(0))..end.saturating_add_signed(self.reach.max(0))
+    }
+
+    /// The longest span that a launch can address, wherever it starts.
+    fn capacity(&self, target: &Target) -> usize {
+        match self.backing {
+            Backing::Absent => usize::MAX,
+            Backing::Positions => 1 << 31,
+            _ => (target.binding_bytes - target.binding_alignment) / byte_len(self.dtype, 1),
+        }
+    }
+}
+
+/// A shape cut into a regular grid of pieces.
+pub(crate) struct Tiling {
+    shape: Shape,
+    /// The size of a piece that no edge cuts short.
+    pub tile: Shape,
+}
+
+/// A box of elements.
+pub(crate) struct Piece {
+    pub start: Shape,
+    pub shape: Shape,
+}
+
+impl Tiling {
+    /// One piece.
+    pub fn new(shape: &[usize]) -> Self {
+        Self { shape: Shape::from_slice(shape), tile: Shape::from_slice(shape) }
+    }
+
+    /// Cuts along `axes` until each piece of each view can be bound, as far as that helps.
+    pub fn bind(&mut self, views: &[View], axes: Range<usize>, target: &Target) {
+        for view in views {
+            let room = view.capacity(target).saturating_sub(view.reach.unsigned_abs());
+            loop {
+                let reach =
+                    |axis: usize| (self.tile[axis] - 1) * view.layout.strides[axis].unsigned_abs();
+                let fixed = (0..self.tile.len()).filter(|axis| !axes.contains(axis)).map(reach);
+                let (fixed, free) = (fixed.sum::<usize>(), axes.clone().map(reach).sum::<usize>());
+                match axes.clone().rev().max_by_key(|&axis| reach(axis)) {
+                    Some(axis) if fixed < room && fixed + free >= room => self.halve(axis),
+                    _ => break,
+                }
+            }
+        }
+    }
+
+    /// Cuts along `axes` until a piece has at most `elements` along them.
+    pub fn limit(&mut self, axes: Range<usize>, elements: usize) {
+        while self.elements(axes.clone()) > elements.max(1)
+            && let Some(axis) = axes.clone().rev().max_by_key(|&axis| self.tile[axis])
+        {
+            self.halve(axis);
+        }
+    }
+
+    /// Cuts along `axes` until a launch with `cost` at each element is short enough, and can count
+    /// those in 32 bits.
+    pub fn limit_work(&mut self, axes: Range<usize>, cost: usize, target: &Target) {
+        self.limit(axes, (target.launch_work / cost.max(1)).min(1 << 30));
+    }
+
+    /// Keeps pieces aligned to quads.
+    fn halve(&mut self, axis: usize) {
+        let half = self.tile[axis].div_ceil(2);
+        self.tile[axis] = if half > 4 { half.next_multiple_of(4) } else { half };
+    }
+
+    /// The elements of a tile along `axes`.
+    pub fn elements(&self, axes: Range<usize>) -> usize {
+        self.tile[axes].iter().product()
+    }
+
+    /// The number of pieces along `axes`.
+    pub fn count(&self, axes: Range<usize>) -> usize {
+        axes.map(|axis| self.shape[axis].div_ceil(self.tile[axis])).product()
+    }
+
+    /// Which of the pieces along `axes` this one is.
+    pub fn number(&self, piece: &Piece, axes: Range<usize>) -> usize {
+        axes.fold(0, |number, axis| {
+            number * self.count(axis..axis + 1) + piece.start[axis] / self.tile[axis]
+        })
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = Piece> {
+        let rank = self.shape.len();
+        (0..self.count(0..rank)).map(move |mut number| {
+            let mut piece = Piece { start: smallvec![0; rank], shape: self.tile.clone() };
+            for axis in (0..rank).rev() {
+                let count = self.count(axis..axis + 1);
+                piece.start[axis] = number % count * self.tile[axis];
+                piece.shape[axis] = self.tile[axis].min(self.shape[axis] - piece.start[axis]);
+                number /= count;
+            }
+            piece
+        })
+    }
+}
+
+impl Piece {
+    /// What this piece covers of each view.
+    pub fn of(&self, views: &[View]) -> Views {
+        let cut = |view: &View| {
+            let mut view = view.clone();
+            let steps = self.start.iter().zip(&view.layout.strides);
+            let moved = steps.map(|(&start, stride)| start as isize * stride).sum();
+            view.layout.offset = view.layout.offset.saturating_add_signed(moved);
+            view.layout.shape.copy_from_slice(&self.shape);
+            view
+        };
+        views.iter().map(cut).collect()
+    }
+}
+
+/// Moves the axis `from` of every view so that it becomes the axis `to`.
+pub(crate) fn move_axis(views: &mut [View], from: usize, to: usize) {
+    for View { layout, .. } in views.iter_mut().filter(|_| from != to) {
+        let (size, stride) = (layout.shape.remove(from), layout.strides.remove(from));
+        layout.shape.insert(to, size);
+        layout.strides.insert(to, stride);
+    }
+}
+
+/// Gives every view another axis, along which it does not vary.
+pub(crate) fn insert_axis(views: &mut [View], axis: usize, size: usize) {
+    for View { layout, .. } in views {
+        layout.shape.insert(axis, size);
+        layout.strides.insert(axis, 0);
+    }
+}
+
+/// The axis along which the largest of the views that are read has its closest neighbours.
+pub(crate) fn closest_axis(views: &[View]) -> Option<usize> {
+    let read = views.iter().filter(|view| matches!(view.backing, Backing::Read(_)));
+    let largest = read.max_by_key(|view| view.layout.span().len())?;
+    let varying = largest.layout.axes().enumerate().filter(|(_, axis)| axis.0 > 1 && axis.1 != 0);
+    varying.rev().min_by_key(|(_, (_, stride))| stride.unsigned_abs()).map(|(axis, _)| axis)
+}

@@ -1,0 +1,21 @@
+// An operand of 32 or 64 bits, where MEMORY is an array of VALUE. This is for outputs on devices
+// that may rewrite a whole vector to change one component.
+
+fn read_NAME(address: u32) -> VALUE {
+    return MEMORY[address];
+}
+
+fn read_quad_NAME(quad: u32) -> vec4<VALUE> {
+    let at = quad * 4u + LANES;
+    return vec4(MEMORY[at.x], MEMORY[at.y], MEMORY[at.z], MEMORY[at.w]);
+}
+
+fn write_NAME(address: u32, value: VALUE) {
+    MEMORY[address] = value;
+}
+
+fn write_quad_NAME(quad: u32, values: vec4<VALUE>) {
+    for (var lane = 0u; lane < 4u; lane++) { // unrolled
+        MEMORY[quad * 4u + lane] = values[lane];
+    }
+}

@@ -1,0 +1,60 @@
+// What softmax and normalisation share. A team of `args.team` invocations holds a row of `input` in
+// registers, HELD quads each, so the row is read once.
+
+alias Held = array<vec4<VALUE>, HELD>;
+
+var<workgroup> exchange: array<vec2<VALUE>, GROUP>;
+
+// An invocation's `i`th quad, and the number of its elements, which may be 0.
+struct Quad {
+    at: vec3<u32>,
+    count: u32,
+}
+
+fn quad_of(group: u32, item: u32, i: u32) -> Quad {
+    let row = group * (GROUP / args.team) + item / args.team;
+    let column = (i * args.team + item % args.team) * 4u;
+    let inside = row < args.outer && column < args.columns;
+    return Quad(vec3(row, 0u, column), select(0u, quad_length(column), inside));
+}
+
+// `values`, with `padding` in the lanes that are no elements.
+fn padded(values: vec4<VALUE>, quad: Quad, padding: VALUE) -> vec4<VALUE> {
+    return select(vec4(padding), values, LANES < vec4(quad.count));
+}
+
+fn hold(group: u32, item: u32, padding: VALUE) -> Held {
+    var held: Held;
+    for (var i = 0u; i < HELD; i++) { // unrolled
+        let quad = quad_of(group, item, i);
+        if quad.count > 0u {
+            held[i] = load4_input(quad.at, quad.count);
+        }
+    }
+    // Padding comes after all the loads, which would otherwise wait for one another.
+    for (var i = 0u; i < HELD; i++) { // unrolled
+        held[i] = padded(held[i], quad_of(group, item, i), padding);
+    }
+    return held;
+}
+
+fn lane_sum(values: vec4<VALUE>) -> VALUE {
+    return (values.x + values.y) + (values.z + values.w);
+}
+
+// The sums of what the members of a team pass, or else the largest.
+fn across_team(own: vec2<VALUE>, item: u32, summed: bool) -> vec2<VALUE> {
+    let member = item % args.team;
+    var total = own;
+    workgroupBarrier();
+    exchange[item] = total;
+    workgroupBarrier();
+    for (var half = args.team / 2u; half > 0u; half /= 2u) {
+        if member < half {
+            total = select(max(total, exchange[item + half]), total + exchange[item + half], summed);
+            exchange[item] = total;
+        }
+        workgroupBarrier();
+    }
+    return exchange[item - member];
+}

@@ -1,0 +1,42 @@
+// Layer norm along the columns of `input`, or where `args.centre` is 0 RMS norm. The first scalar
+// is epsilon.
+//
+// Rounding leaves a large mean wrong by more than a small spread can bear. So what remains after
+// taking it off has its own mean taken off too.
+
+fn run(group: u32, item: u32) {
+    var held = hold(group, item, 0.0);
+    let count = VALUE(args.columns);
+    var sums = vec4<VALUE>();
+    for (var i = 0u; i < HELD; i++) { // unrolled
+        sums += held[i];
+    }
+    let total = across_team(vec2(lane_sum(sums)), item, true).x;
+    let mean = select(VALUE(0), div_VALUE(total, count), args.centre == 1u);
+
+    sums = vec4<VALUE>();
+    var squares = vec4<VALUE>();
+    for (var i = 0u; i < HELD; i++) { // unrolled
+        held[i] = padded(held[i] - mean, quad_of(group, item, i), 0.0);
+        sums += held[i];
+        squares += held[i] * held[i];
+    }
+    let moments = across_team(vec2(lane_sum(sums), lane_sum(squares)), item, true);
+    let drift = select(VALUE(0), div_VALUE(moments.x, count), args.centre == 1u);
+    let variance = max_VALUE(div_VALUE(moments.y, count) - drift * drift, 0.0);
+    let scale = rsqrt_VALUE(variance + scalar_0());
+
+    for (var i = 0u; i < HELD; i++) { // unrolled
+        let quad = quad_of(group, item, i);
+        if quad.count > 0u {
+            var result = (held[i] - drift) * scale;
+            if HAS_weight {
+                result *= load4_weight(quad.at, quad.count);
+            }
+            if HAS_bias {
+                result += load4_bias(quad.at, quad.count);
+            }
+            store4_output(quad.at, quad.count, result);
+        }
+    }
+}

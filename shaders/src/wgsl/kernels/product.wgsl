@@ -1,0 +1,32 @@
+// What the kernels for matrix products share.
+//
+// `lhs` is seen as [outer, depth, rows] and `rhs` as [outer, depth, columns], so a quad of each
+// makes one term of a block of 4 x 4 results. The depth may be cut into parts of `args.part_depth`,
+// each of which is `args.batches` of the outer positions.
+
+alias Block = array<vec4<VALUE>, 4>;
+
+fn accumulate(block: Block, left: vec4<VALUE>, right: vec4<VALUE>) -> Block {
+    return Block(
+        block[0] + left.x * right,
+        block[1] + left.y * right,
+        block[2] + left.z * right,
+        block[3] + left.w * right,
+    );
+}
+
+// The first depth of the part that `outer` belongs to, and the one after its last.
+fn depths(outer: u32) -> vec2<u32> {
+    let first = outer / args.batches * args.part_depth;
+    return vec2(first, min(first + args.part_depth, args.depth));
+}
+
+// Stores the epilogue of the first row of `block`, and returns the block moved up by a row. A loop
+// of this needs only one copy of the epilogue, and no index that would keep sums out of registers.
+fn finish_row(block: Block, at: vec3<u32>) -> Block {
+    if at.y < args.rows && at.z < args.columns {
+        let count = quad_length(at.z);
+        store_results(at, count, evaluate(load_inputs(at, count), block[0]));
+    }
+    return Block(block[1], block[2], block[3], block[0]);
+}

@@ -1,0 +1,140 @@
+// What is particular to each dtype.
+//
+// `encode` brings a value into a dtype that is narrower than a word and gives its bits; `decode`
+// reads the low bits of a word. The conversions of f16 are written out because WGSL leaves the
+// rounding of `pack2x16float` open, and lets both it and its inverse flush subnormal values.
+
+const WIDTH_i32 = 32u;
+const WIDTH_u32 = 32u;
+const WIDTH_i64 = 64u;
+const WIDTH_u64 = 64u;
+const LOWEST_i32 = i32(-2147483648);
+const LOWEST_u32 = 0u;
+const LOWEST_i64 = -9223372036854775807li - 1li;
+const HIGHEST_i32 = 2147483647i;
+const HIGHEST_u32 = 4294967295u;
+const HIGHEST_i64 = 9223372036854775807li;
+
+fn encode_bool(value: i32) -> u32 {
+    return u32(value != 0);
+}
+
+fn decode_bool(word: u32) -> i32 {
+    return i32((word & 0xFFu) != 0u);
+}
+
+fn encode_u8(value: i32) -> u32 {
+    return u32(value) & 0xFFu;
+}
+
+fn decode_u8(word: u32) -> i32 {
+    return i32(word & 0xFFu);
+}
+
+fn encode_i8(value: i32) -> u32 {
+    return u32(value) & 0xFFu;
+}
+
+fn decode_i8(word: u32) -> i32 {
+    return i32(word << 24u) >> 24u;
+}
+
+// `bits` shifted right, rounded to nearest even.
+fn shift_rounding(bits: u32, count: u32) -> u32 {
+    return (bits + (1u << (count - 1u)) - 1u + ((bits >> count) & 1u)) >> count;
+}
+
+fn encode_bf16(value: f32) -> u32 {
+    return select(shift_rounding(bitcast<u32>(value), 16u), 0x7FC0u, is_nan_f32(value));
+}
+
+fn decode_bf16(word: u32) -> f32 {
+    return bitcast<f32>(word << 16u);
+}
+
+fn encode_f16(value: f32) -> u32 {
+    let magnitude = magnitude_bits_f32(value);
+    let normal = min(shift_rounding(magnitude - (112u << 23u), 13u), 0x7C00u);
+    let subnormal = shift_rounding(
+        (magnitude & 0x7FFFFFu) | 0x800000u,
+        min(126u - (magnitude >> 23u), 25u),
+    );
+    let number = select(normal, subnormal, magnitude < (113u << 23u));
+    return select(number, 0x7E00u, is_nan_f32(value)) | ((bitcast<u32>(value) >> 16u) & 0x8000u);
+}
+
+fn decode_f16(word: u32) -> f32 {
+    let magnitude = word & 0x7FFFu;
+    let normal = (magnitude << 13u) + select(112u << 23u, 224u << 23u, magnitude >= 0x7C00u);
+    let subnormal = bitcast<u32>(f32(magnitude) * 0x1p-24);
+    return bitcast<f32>(select(normal, subnormal, magnitude < 0x400u) | ((word & 0x8000u) << 16u));
+}
+
+// `order` gives a signed integer that compares as the value sorts.
+fn order_i32(x: i32) -> i32 {
+    return x;
+}
+
+fn order_u32(x: u32) -> i32 {
+    return i32(x ^ 0x80000000u);
+}
+
+fn order_i64(x: i64) -> i64 {
+    return x;
+}
+
+// A driver may contract, reorder and fold float arithmetic as if it were exact and finite. It
+// cannot see through `opaque`, because it does not know that `args.zero` is 0.
+fn opaque_f32(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) + args.zero);
+}
+
+fn opaque_f64(x: f64) -> f64 {
+    let words = bitcast<vec2<u32>>(x);
+    return bitcast<f64>(vec2(words.x + args.zero, words.y));
+}
+
+// `a / b` for operands and a result far from the ends of the range. A GPU divides through a
+// reciprocal, to 2.5 ulp: one step with the exact residual brings that to the nearest value.
+fn quotient_f32(a: f32, b: f32) -> f32 {
+    if !COARSE_DIVISION {
+        return a / b;
+    }
+    let inverse = 1.0 / b;
+    let estimate = opaque_f32(a * inverse);
+    return fma(opaque_f32(fma(-estimate, b, a)), inverse, estimate);
+}
+
+fn quotient_f64(a: f64, b: f64) -> f64 {
+    return a / b;
+}
+
+fn div_f32(a: f32, b: f32) -> f32 {
+    if !COARSE_DIVISION {
+        return a / opaque_f32(b);
+    }
+    // The reciprocal of a divisor this large would be flushed to zero.
+    let scale = select(1.0, 0.25, abs(b) > 0x1p126);
+    let dividend = a * scale;
+    let divisor = opaque_f32(b * scale);
+    let refined = quotient_f32(dividend, divisor);
+    let usable = is_finite_f32(refined) && !is_zero_f32(refined);
+    return select(dividend * (1.0 / divisor), refined, usable);
+}
+
+fn div_f64(a: f64, b: f64) -> f64 {
+    return a / opaque_f64(b);
+}
+
+// The square root of a positive, finite, normal number.
+fn root_f32(x: f32) -> f32 {
+    let estimate = opaque_f32(sqrt(x));
+    if !COARSE_DIVISION {
+        return estimate;
+    }
+    return fma(opaque_f32(fma(-estimate, estimate, x)), 0.5 / estimate, estimate);
+}
+
+fn root_f64(x: f64) -> f64 {
+    return sqrt(x);
+}
