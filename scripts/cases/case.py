@@ -32,10 +32,24 @@ TOLERANCES = {
 # Ops whose last result is a position or a count, which Twinsor gives as i32 whatever the input.
 INDEX_OPS = {
     *("argmax", "argmin", "argsort", "sort", "topk", "cummax", "cummin", "nonzero"),
-    *("kthvalue", "median", "count_nonzero", "searchsorted", "bincount", "F.one_hot"),
+    *("kthvalue", "count_nonzero", "searchsorted", "bincount", "F.one_hot"),
 }
 
 Function = Callable[..., Any]
+
+
+def histogram(input: Tensor, **settings: Any) -> tuple[Tensor, Tensor]:
+    counts, edges = torch.histogram(input, **settings)
+    return counts.int(), edges
+
+
+# Ops that take no keywords in PyTorch, or of whose results Twinsor gives a part or another dtype.
+ADAPTED: dict[str, Function] = {
+    "einsum": lambda equation, operands: torch.einsum(equation, *operands),
+    "meshgrid": lambda tensors: torch.meshgrid(*tensors, indexing="ij"),
+    "median": lambda input, **axis: results(torch.median(input, **axis))[0],
+    "histogram": histogram,
+}
 
 
 @dataclass(frozen=True)
@@ -89,6 +103,8 @@ def refused(op: str, /, **args: Any) -> Case:
 
 
 def lookup(op: str) -> Function:
+    if op in ADAPTED:
+        return ADAPTED[op]
     module = torch.nn.functional if op.startswith("F.") else torch
     function: Function = getattr(module, op.removeprefix("F."))
     return function

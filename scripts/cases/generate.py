@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-MODULES = ["dtypes", "layers"]
+MODULES = ["dtypes", "general", "layers"]
 FOLDER = Path(__file__).resolve().parents[2] / "tests/pytorch/cases"
 
 
