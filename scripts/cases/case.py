@@ -80,7 +80,8 @@ def case(op: str, reference: Function | None = None, /, **args: Any) -> Case:
     """
     function = reference or lookup(op)
     outputs = results(function(**args))
-    if any(output.is_floating_point() for output in outputs):
+    # The limits that `nan_to_num` gives are those of the dtype itself.
+    if op != "nan_to_num" and any(output.is_floating_point() for output in outputs):
         exact = results(function(**{key: widen(value) for key, value in args.items()}))
         outputs = [
             precise.to(output.dtype) if output.is_floating_point() else output

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from case import DTYPES, Case, case, sample
 
-ROUNDS = 40
+ROUNDS = 100
 FLOATS = ["f32", "f32", "f16", "bf16", "f64"]
 INTEGERS = ["i32", "i8", "u8", "i64"]
 ANY = [*FLOATS, *INTEGERS, "bool"]
@@ -43,7 +43,9 @@ def cases() -> Iterator[Case]:
         for _ in range(ROUNDS):
             for op, args in family():
                 with contextlib.suppress(RuntimeError, IndexError, ValueError):
-                    yield case(op, **args)
+                    called = case(op, **args)
+                    if all(output.ndim <= 8 for output in called.outputs or []):
+                        yield called
 
 
 def size() -> int:
@@ -138,7 +140,7 @@ def reductions() -> Iterator[Call]:
 
 def lanes() -> Iterator[Call]:
     for op in ["cumsum", "cummax", "cummin", "softmax", "log_softmax", "diff"]:
-        x = values(shape())
+        x = values(shape(), FLOATS if "softmax" in op else ANY)
         yield op, {"input": x, "dim": axis(x)}
     for op in ["sort", "argsort"]:
         x = values(shape())
@@ -188,12 +190,16 @@ def copies() -> Iterator[Call]:
         sizes = list(x.shape)
         sizes[dim] = size()
         yield "cat", {"tensors": [x, alike(x, sizes), alike(x, choice([sizes, [0]]))], "dim": dim}
-    if x.ndim < 8:
-        yield "stack", {"tensors": [x, alike(x, list(x.shape))], "dim": dim}
-        yield "diag_embed", {"input": x, "offset": randint(-2, 2)}
+    yield "stack", {"tensors": [x, alike(x, list(x.shape))], "dim": dim}
+    yield "diag_embed", {"input": x, "offset": randint(-2, 2)}
     for mode in ["constant", "reflect", "replicate", "circular"] * 2:
         x = values([randint(1, 5) for _ in range(randint(2, 5))], ["f32", "i32"])
         widths = [randint(-2, 4) for _ in range(2 * (x.ndim - randint(1, 2)))]
+        pairs = zip(reversed(x.shape), widths[::2], widths[1::2], strict=False)
+        if mode == "circular" and any(
+            size + min(*pair, 0) < max(*pair, 0) for size, *pair in pairs
+        ):
+            continue  # PyTorch wraps around more than is left, into memory that it never wrote.
         value = {"value": 3.0} if mode == "constant" else {}
         yield "F.pad", {"input": x, "pad": widths, "mode": mode, **value}
 
@@ -222,8 +228,7 @@ def indexing() -> Iterator[Call]:
         sizes = list(x.shape)
         sizes[dim] = line.numel()
         yield "index_add", {**along, "source": alike(x, sizes)}
-    if index.ndim < 8:
-        yield "F.one_hot", {"input": index, "num_classes": choice([-1, extent + 1])}
+    yield "F.one_hot", {"input": index, "num_classes": choice([-1, extent + 1])}
 
 
 def searching() -> Iterator[Call]:

@@ -113,9 +113,12 @@ impl Generator {
             word.realize()?;
             word = word.lt(Scalar::Integer(lowest + span - spare)).if_else(&word, draw()?);
         }
-        // A count that the word's type cannot hold is all the words that are kept.
-        let fits = i128::from(count) < lowest + span;
-        Ok(if fits { word % count } else { word - Scalar::Integer(lowest) })
+        Ok(match count {
+            _ if spare == 0 => word & (count - 1),
+            // Too many for an i64 to hold: the words that are kept are one multiple of it.
+            0x8000_0000_0000_0000.. => word - i64::MIN,
+            _ => word % count,
+        })
     }
 }
 
