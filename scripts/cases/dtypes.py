@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
-
 from case import DTYPES, Case, case, lookup, refused, sample, tensor
+from torch import Tensor
 
 # Nine digits of an f32 are not exactly its value, but nearer to it than to any other.
 EXACT = {"atol": 0.0, "rtol": 1e-8}

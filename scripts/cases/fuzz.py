@@ -15,9 +15,8 @@ from random import sample as some
 from typing import Any
 
 import torch
-from torch import Tensor
-
 from case import DTYPES, Case, case, sample
+from torch import Tensor
 
 ROUNDS = 100
 FLOATS = ["f32", "f32", "f16", "bf16", "f64"]
@@ -224,7 +223,7 @@ def indexing() -> Iterator[Call]:
     along = {"input": x, "dim": dim, "index": line}
     yield "index_select", along
     yield "index_fill", {**along, "value": 1}
-    if x.ndim:
+    if x.ndim and x.shape[dim]:
         sizes = list(x.shape)
         sizes[dim] = line.numel()
         yield "index_add", {**along, "source": alike(x, sizes)}

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from math import inf, nan
 
 import torch
-
 from case import Case, case, refused, sample, tensor
 
 SPECIAL = tensor([-inf, -1e30, -100, -3, -0.0, 0.5, 3, 100, 1e30, inf, nan])

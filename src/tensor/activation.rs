@@ -1,7 +1,7 @@
 //! Activation functions. Each is composed in f32 or f64, and rounded once.
 //!
-//! No step overflows, even in a branch that is not chosen, and at a corner the chosen branch has
-//! the slope that PyTorch gives there. So the derivative of each composition is finite, and right.
+//! No exponential overflows, even in a branch that is not chosen, and at a corner the chosen branch
+//! has the slope that PyTorch gives there. So the derivative of each composition is finite, and right.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 

@@ -54,7 +54,7 @@ impl Tensor {
     pub fn lerp(&self, end: impl Operand, weight: impl Operand) -> Self {
         self.real_function_of("lerp", [end.value(), weight.value()], |start, [end, weight]| {
             let span = end - start;
-            weight.lt(0.5).if_else(start + weight * &span, end - (1.0 - weight) * &span)
+            weight.abs().lt(0.5).if_else(start + weight * &span, end - (1.0 - weight) * &span)
         })
     }
 
