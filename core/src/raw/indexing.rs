@@ -16,6 +16,9 @@ use crate::{DType, Error, Result, ensure, error};
 pub enum Indices {
     /// From the user: one out of range fails the result.
     Checked,
+    /// From an op that turns its own bad input into an index out of range, which fails the result
+    /// with this message.
+    Guard(&'static str),
     /// From an op's own arithmetic: one out of range reads as 0 or writes nothing, and that is all.
     Trusted,
 }
@@ -102,7 +105,11 @@ impl RawTensor {
         if extent == 0 && !index.is_empty() {
             return Err(fault());
         }
-        Ok((indices == Indices::Checked).then(fault))
+        Ok(match indices {
+            Indices::Checked => Some(fault()),
+            Indices::Guard(message) => Some(error!(Argument, "{message}")),
+            Indices::Trusted => None,
+        })
     }
 
     /// Runs the op that `build` makes from this tensor's indexed elements and from `others`, which
