@@ -21,7 +21,9 @@ use twinsor_core::backend::{
     Backend, Call, Elementwise, Indexing, Layers, Outcome, Products, Provider, Reductions,
 };
 use twinsor_core::device::{DeviceInfo, Options, Platform};
-use twinsor_core::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort};
+use twinsor_core::op::{
+    Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
+};
 pub use twinsor_shaders::Target;
 use twinsor_shaders::{Place, Plan, plan};
 
@@ -166,5 +168,9 @@ impl Layers for Device {
 
     fn normalize(&self, op: &Normalize, call: &Call<'_>) -> Result<Outcome> {
         self.run_if_planned(plan::normalize(op, &self.target)?, call)
+    }
+
+    fn conv(&self, op: &Conv, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::conv(op, &self.target)?, call)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use twinsor_core::device::Counters;
-use twinsor_core::{Result, lock};
+use twinsor_core::{Result, error, lock};
 use twinsor_shaders::Shader;
 use wgpu::{BindGroupLayout, BufferBindingType};
 
@@ -44,14 +44,23 @@ impl Pipelines {
         }
         let (label, source) = (shader.label(), shader.source());
         tracing::debug!(label, source, "compiling a shader");
-        let doing = format!("compiling the shader {label}");
-        let pipeline = gpu.guarded(&doing, || compile(&gpu.device, shader, &label, source))?;
+        let (doing, mut messages) = (format!("compiling the shader {label}"), Vec::new());
+        let compiled = gpu.guarded(&doing, || {
+            let module = parse(&gpu.device, &label, source);
+            messages = pollster::block_on(module.get_compilation_info()).messages;
+            link(&gpu.device, shader, &label, &module)
+        });
+        // What is wrong with a source is told only here.
+        let pipeline = compiled.map_err(|cause| match messages.first() {
+            Some(first) => error!(Driver, "{doing} failed: {}", first.message),
+            None => cause,
+        })?;
         counters.compiled(false);
         Ok(slot.insert(Arc::new(pipeline)).clone())
     }
 }
 
-fn compile(device: &wgpu::Device, shader: &Shader, label: &str, source: String) -> Pipeline {
+fn parse(device: &wgpu::Device, label: &str, source: String) -> wgpu::ShaderModule {
     let label = Some(label);
     let descriptor =
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
@@ -59,8 +68,18 @@ fn compile(device: &wgpu::Device, shader: &Shader, label: &str, source: String) 
     let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
     #[expect(unsafe_code, reason = "wgpu has no safe way to turn a check off")]
     // SAFETY: the source is our own, and each of its loops moves a counter towards a fixed bound.
-    let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+    unsafe {
+        device.create_shader_module_trusted(descriptor, checks)
+    }
+}
 
+fn link(
+    device: &wgpu::Device,
+    shader: &Shader,
+    label: &str,
+    module: &wgpu::ShaderModule,
+) -> Pipeline {
+    let label = Some(label);
     let storage = shader.writes().map(|written| BufferBindingType::Storage { read_only: !written });
     let layout = buffer_layout(device, storage);
     let takes_immediates = shader.takes_immediates();
@@ -74,7 +93,7 @@ fn compile(device: &wgpu::Device, shader: &Shader, label: &str, source: String) 
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
         layout: Some(&whole),
-        module: &module,
+        module,
         entry_point: Some("main"),
         // Every kernel writes its workgroup memory before it reads it.
         compilation_options: wgpu::PipelineCompilationOptions {

@@ -22,6 +22,8 @@ pub mod plan;
 mod print;
 mod shader;
 mod target;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use launch::{Binding, Launch, Place, Plan};

@@ -12,7 +12,7 @@ use crate::view::INPUTS;
 pub(crate) fn argument(function: &str, words: &str, arith: Arith) -> String {
     let dtype = arith.dtype();
     let bits = match dtype.bits() {
-        64 => format!("vec2(args.{words}_0, args.{words}_1)"),
+        64 => format!("u64(args.{words}_0) | (u64(args.{words}_1) << 32u)"),
         _ => format!("args.{words}_0"),
     };
     format!("fn {function}() -> {dtype} {{\n    return bitcast<{dtype}>({bits});\n}}\n")
@@ -102,6 +102,8 @@ fn narrowed(value: String, dtype: DType) -> String {
 fn cast(value: &str, from: DType, to: DType) -> String {
     match to {
         DType::Bool => format!("i32(!is_zero_{from}({value}))"),
+        // naga would extend the sign.
+        DType::I64 if from == DType::U32 => format!("i64(u64({value}))"),
         _ if from.is_float() && to.is_integer() => format!("to_{to}_{from}({value})"),
         _ => format!("{}({value})", Arith::of(to).dtype()),
     }

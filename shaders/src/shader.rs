@@ -37,27 +37,39 @@ pub(crate) enum Kernel {
     SortMerge,
     Gather,
     Scatter,
-    DirectMatmul,
-    TiledMatmul,
+    DirectProduct(Factors),
+    TiledProduct(Factors),
     Softmax,
     Normalize,
 }
 
+/// What a product multiplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Factors {
+    Matrices,
+    /// The weights of a convolution, and patches of its input.
+    Patches,
+}
+
 impl Kernel {
-    fn files(self) -> &'static [&'static str] {
+    fn files(self) -> Vec<&'static str> {
+        let product = |kernel, factors| match factors {
+            Factors::Matrices => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/matrices")],
+            Factors::Patches => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/patches")],
+        };
         match self {
-            Self::Map => &[wgsl!("kernels/map")],
-            Self::Fold => &[wgsl!("kernels/reduce"), wgsl!("kernels/fold")],
-            Self::Choose => &[wgsl!("kernels/reduce"), wgsl!("kernels/choose")],
-            Self::Scan => &[wgsl!("kernels/scan")],
-            Self::SortBlocks => &[wgsl!("kernels/sort_blocks")],
-            Self::SortMerge => &[wgsl!("kernels/sort_merge")],
-            Self::Gather => &[wgsl!("kernels/gather"), wgsl!("kernels/indexed")],
-            Self::Scatter => &[wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
-            Self::DirectMatmul => &[wgsl!("kernels/matmul_direct"), wgsl!("kernels/product")],
-            Self::TiledMatmul => &[wgsl!("kernels/matmul_tiled"), wgsl!("kernels/product")],
-            Self::Softmax => &[wgsl!("kernels/softmax"), wgsl!("kernels/held_row")],
-            Self::Normalize => &[wgsl!("kernels/normalize"), wgsl!("kernels/held_row")],
+            Self::Map => vec![wgsl!("kernels/map")],
+            Self::Fold => vec![wgsl!("kernels/reduce"), wgsl!("kernels/fold")],
+            Self::Choose => vec![wgsl!("kernels/reduce"), wgsl!("kernels/choose")],
+            Self::Scan => vec![wgsl!("kernels/scan")],
+            Self::SortBlocks => vec![wgsl!("kernels/sort_blocks")],
+            Self::SortMerge => vec![wgsl!("kernels/sort_merge")],
+            Self::Gather => vec![wgsl!("kernels/gather"), wgsl!("kernels/indexed")],
+            Self::Scatter => vec![wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
+            Self::DirectProduct(factors) => product(wgsl!("kernels/product_direct"), factors),
+            Self::TiledProduct(factors) => product(wgsl!("kernels/product_tiled"), factors),
+            Self::Softmax => vec![wgsl!("kernels/softmax"), wgsl!("kernels/held_row")],
+            Self::Normalize => vec![wgsl!("kernels/normalize"), wgsl!("kernels/held_row")],
         }
     }
 }

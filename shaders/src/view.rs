@@ -150,6 +150,12 @@ impl Tiling {
         }
     }
 
+    /// Whether each piece of each view can be bound.
+    pub fn binds(&self, views: &[View], target: &Target) -> bool {
+        let first = Piece { start: smallvec![0; self.tile.len()], shape: self.tile.clone() };
+        first.of(views).iter().all(|view| view.span().len() <= view.capacity(target))
+    }
+
     /// Cuts along `axes` until a piece has at most `elements` along them.
     pub fn limit(&mut self, axes: Range<usize>, elements: usize) {
         while self.elements(axes.clone()) > elements.max(1)

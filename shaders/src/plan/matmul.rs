@@ -5,20 +5,21 @@
 //! and a great depth is cut along that, and its parts are summed.
 
 use smallvec::smallvec;
+use twinsor_core::Result;
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, Rule};
 use twinsor_core::op::{Fold, Matmul, Reduction};
-use twinsor_core::{DType, Result};
 
-use super::{Formula, GROUP, LOOP_BUDGET, leaf};
+use super::tiles::Tiles;
+use super::{Formula, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::Factors;
 use crate::view::{INPUTS, OUTPUTS, Piece, Tiling, View, Views, insert_axis};
 use crate::{Plan, Target};
 
 /// The most terms that one invocation sums.
 const MOST_DEPTH: usize = LOOP_BUDGET / 2;
-/// The least depth that is worth a part of its own, or a reduction.
+/// The least depth that is worth a reduction, whose epilogue is another launch.
 const LEAST_DEPTH: usize = 128;
 const SUM: Reduction = Reduction::Fold(Fold::Sum);
 
@@ -100,11 +101,9 @@ impl Planner<'_> {
         );
         tiling.limit_work(0..deep, tiling.tile[deep] / 4 + epilogue.cost(), self.target);
 
-        let tiles = Tiles::choose(&tiling.tile, dtype, self.target);
-        let depth = tiling.tile[deep];
-        let busy = tiles.groups(&tiling.tile[..deep]) * GROUP;
-        let worthwhile = (self.target.invocations / (8 * busy)).min(depth / LEAST_DEPTH);
-        let parts = if worthwhile > 2 { worthwhile } else { 1 }.max(depth.div_ceil(MOST_DEPTH));
+        let (tile, depth) = (&tiling.tile[..deep], tiling.tile[deep]);
+        let tiles = Tiles::choose(tile, dtype, self.target);
+        let parts = tiles.parts(tile, depth, self.target).max(depth.div_ceil(MOST_DEPTH));
         let all_parts = parts * tiling.count(deep..deep + 1);
 
         let mut launches = |planner: &mut Self, epilogue, mut views: Views, part_stride: usize| {
@@ -161,7 +160,7 @@ impl Planner<'_> {
             usize::from(strides.next() > strides.next())
         };
         let shape = &views[lhs - 1].layout.shape;
-        let (kernel, constants) = tiles.kernel(views[lhs].dtype, self.target);
+        let (kernel, constants) = tiles.kernel(Factors::Matrices, views[lhs].dtype, self.target);
         self.launch(Draft {
             constants: &constants,
             arguments: &[
@@ -177,64 +176,5 @@ impl Planner<'_> {
             work: piece.shape[..deep].iter().product::<usize>() * (depth / 4 + epilogue.cost()),
             ..Draft::new(kernel, views[lhs].dtype, shape, &views)
         })
-    }
-}
-
-/// The results that a group computes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Tiles {
-    /// Any 256 blocks of 4 × 4.
-    None,
-    /// 64 × 64.
-    Small,
-    /// 128 × 128, which takes half as many loads for each term.
-    Large,
-}
-
-impl Tiles {
-    /// For `[batch.., rows, columns, depth]`.
-    fn choose(shape: &[usize], dtype: DType, target: &Target) -> Self {
-        let results = &shape[..shape.len() - 1];
-        let matrix = &results[results.len() - 2..];
-        let (large, small) = (Self::Large.groups(results), Self::Small.groups(results));
-        if matrix[0].max(matrix[1]) <= 16 || matrix[0].min(matrix[1]) <= 4 {
-            Self::None
-        } else if dtype.bits() == 32
-            && large * GROUP * 16 >= target.invocations
-            && 3 * large <= small
-        {
-            Self::Large
-        } else {
-            Self::Small
-        }
-    }
-
-    /// For `[batch.., rows, columns]`.
-    fn groups(self, shape: &[usize]) -> usize {
-        let (batch, matrix) = shape.split_at(shape.len() - 2);
-        let squares =
-            |side| batch.iter().copied().chain(matrix.iter().map(|n| n.div_ceil(side))).product();
-        match self {
-            Self::None => usize::div_ceil(squares(4), GROUP),
-            Self::Small => squares(64),
-            Self::Large => squares(128),
-        }
-    }
-
-    fn kernel(self, dtype: DType, target: &Target) -> (Kernel, Vec<(&'static str, usize)>) {
-        let blocks = match self {
-            Self::None => return (Kernel::DirectMatmul, Vec::new()),
-            Self::Small => 1,
-            Self::Large => 2,
-        };
-        let (slab, quad_bytes) = (16 / blocks, widened(dtype).bits() / 2);
-        let fits = |stages, padding| {
-            2 * stages * (GROUP + slab * padding) * quad_bytes <= target.workgroup_bytes
-        };
-        let stages = if fits(2, 0) { 2 } else { 1 };
-        let padding = usize::from(fits(stages, 1));
-        let constants =
-            [("BLOCKS", blocks), ("SLAB", slab), ("STAGES", stages), ("PADDING", padding)];
-        (Kernel::TiledMatmul, constants.into())
     }
 }

@@ -4,6 +4,7 @@
 //!
 //! Invariant: no invocation goes round loops more than [`LOOP_BUDGET`] times in all.
 
+mod conv;
 mod indexing;
 mod map;
 mod matmul;
@@ -11,11 +12,13 @@ mod reduce;
 mod rows;
 mod scan;
 mod sort;
+mod tiles;
 
 use smallvec::smallvec;
 use twinsor_core::expr::{Binary, Expr, Node, Rule};
 use twinsor_core::{DType, Number};
 
+pub use self::conv::conv;
 pub use self::indexing::{gather, scatter};
 pub use self::map::map;
 pub use self::matmul::matmul;

@@ -50,8 +50,8 @@ fn plan(
     let team = quads.div_ceil(held).next_power_of_two();
 
     let mut tiling = Tiling::new(&layout.shape);
-    tiling.bind(views, 0..3, target);
-    if tiling.count(2..3) > 1 {
+    tiling.bind(views, 0..1, target);
+    if !tiling.binds(views, target) {
         return Ok(None);
     }
     tiling.limit_work(0..1, 16 * layout.shape[2], target);

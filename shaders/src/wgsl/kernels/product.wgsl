@@ -1,8 +1,8 @@
 // What the kernels for matrix products share.
 //
-// `lhs` is seen as [outer, depth, rows] and `rhs` as [outer, depth, columns], so a quad of each
-// makes one term of a block of 4 x 4 results. The depth may be cut into parts of `args.part_depth`,
-// each of which is `args.batches` of the outer positions.
+// The factors come from matrices.wgsl or patches.wgsl: a quad of rows and a quad of columns make
+// one term of a block of 4 x 4 results. The depth may be cut into parts of `args.part_depth`, each
+// of which is `args.batches` of the outer positions.
 
 alias Block = array<vec4<VALUE>, 4>;
 
@@ -23,8 +23,9 @@ fn depths(outer: u32) -> vec2<u32> {
 
 // Stores the epilogue of the first row of `block`, and returns the block moved up by a row. A loop
 // of this needs only one copy of the epilogue, and no index that would keep sums out of registers.
-fn finish_row(block: Block, at: vec3<u32>) -> Block {
-    if at.y < args.rows && at.z < args.columns {
+fn finish_row(block: Block, in_product: vec3<u32>) -> Block {
+    if all(in_product < product_shape()) {
+        let at = result_position(in_product);
         let count = quad_length(at.z);
         store_results(at, count, evaluate(load_inputs(at, count), block[0]));
     }

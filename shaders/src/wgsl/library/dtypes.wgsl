@@ -10,7 +10,7 @@ const WIDTH_i64 = 64u;
 const WIDTH_u64 = 64u;
 const LOWEST_i32 = i32(-2147483648);
 const LOWEST_u32 = 0u;
-const LOWEST_i64 = -9223372036854775807li - 1li;
+const LOWEST_i64 = i64(-9223372036854775807 - 1);
 const HIGHEST_i32 = 2147483647i;
 const HIGHEST_u32 = 4294967295u;
 const HIGHEST_i64 = 9223372036854775807li;
@@ -90,8 +90,7 @@ fn opaque_f32(x: f32) -> f32 {
 }
 
 fn opaque_f64(x: f64) -> f64 {
-    let words = bitcast<vec2<u32>>(x);
-    return bitcast<f64>(vec2(words.x + args.zero, words.y));
+    return bitcast<f64>(bitcast<u64>(x) + u64(args.zero));
 }
 
 // `a / b` for operands and a result far from the ends of the range. A GPU divides through a

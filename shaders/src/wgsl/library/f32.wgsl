@@ -6,6 +6,10 @@
 
 const FRACTION_WIDTH_f32 = 23u;
 const BIAS_f32 = 127;
+const SIGN_f32 = 0x80000000u;
+const INFINITE_f32 = 0x7F800000u;
+// The lowest bit of the exponent.
+const UNIT_f32 = 0x00800000u;
 
 // `exp` of a larger magnitude is zero or infinite.
 const EXP_RANGE_f32: f32 = 110.0;

@@ -6,6 +6,10 @@
 
 const FRACTION_WIDTH_f64 = 52u;
 const BIAS_f64 = 1023;
+const SIGN_f64 = 0x8000000000000000lu;
+const INFINITE_f64 = 0x7FF0000000000000lu;
+// The lowest bit of the exponent.
+const UNIT_f64 = 0x0010000000000000lu;
 
 // `exp` of a larger magnitude is zero or infinite.
 const EXP_RANGE_f64: f64 = 760.0;

@@ -3,10 +3,6 @@
 // WGSL lets a driver assume that no value is NaN or infinite and ignore the sign of zero, so those
 // are made and tested as bits.
 
-const SIGN_REAL = BITS(1) << (WIDTH_BITS - 1u);
-const UNIT_REAL = BITS(1) << FRACTION_WIDTH_REAL;
-const INFINITE_REAL = SIGN_REAL - UNIT_REAL;
-
 fn infinity_REAL() -> REAL {
     return bitcast<REAL>(INFINITE_REAL + BITS(args.zero));
 }

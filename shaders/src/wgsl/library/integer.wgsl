@@ -51,9 +51,9 @@ fn mul_INT(a: INT, b: INT) -> INT {
 // The upper half of the product of unsigned integers.
 fn mul_high_INT(a: INT, b: INT) -> INT {
     const HALF = WIDTH_INT / 2u;
-    const LOW = (INT(1) << HALF) - 1;
-    let first = (a >> HALF) * (b & LOW) + (((a & LOW) * (b & LOW)) >> HALF);
-    let second = (a & LOW) * (b >> HALF) + (first & LOW);
+    let low = (INT(1) << HALF) - 1;
+    let first = (a >> HALF) * (b & low) + (((a & low) * (b & low)) >> HALF);
+    let second = (a & low) * (b >> HALF) + (first & low);
     return (a >> HALF) * (b >> HALF) + (first >> HALF) + (second >> HALF);
 }
 

@@ -15,7 +15,6 @@ var<workgroup> right_slabs: array<vec4<VALUE>, STAGES * SLAB * PITCH>;
 struct Share {
     depth: u32,
     start: u32,
-    count: u32,
     slot: u32,
 }
 
@@ -25,16 +24,18 @@ fn share_of(item: u32, depth_major: u32, tile_start: u32, size: u32) -> Share {
     let depth = select(item / TILE_QUADS, item % SLAB, depth_major == 1u);
     let quad = select(item % TILE_QUADS, item / SLAB, depth_major == 1u);
     let start = min(tile_start + quad * 4u, (size - 1u) & ~3u);
-    return Share(depth, start, min(size - start, 4u), depth * PITCH + quad);
+    return Share(depth, start, depth * PITCH + quad);
 }
 
 fn run(group: u32, item: u32) {
-    let tiles = vec2(divide_up(args.rows, 4u * TILE_QUADS), divide_up(args.columns, 4u * TILE_QUADS));
+    let size = product_shape().yz;
+    let tiles = (size + 4u * TILE_QUADS - 1u) / (4u * TILE_QUADS);
     let outer = group / tiles.y / tiles.x;
     let corner = vec2(group / tiles.y % tiles.x, group % tiles.y) * 4u * TILE_QUADS;
-    let left = share_of(item, args.lhs_depth_major, corner.x, args.rows);
-    let right = share_of(item, args.rhs_depth_major, corner.y, args.columns);
+    let left = share_of(item, args.lhs_depth_major, corner.x, size.x);
+    let right = share_of(item, args.rhs_depth_major, corner.y, size.y);
     let range = depths(outer);
+    var reader = reader_of(outer, right.start);
 
     // Each 32 neighbours cover 4 x 8 blocks, so that they read few different quads.
     let down = item / 64u * 4u + item % 32u / 8u;
@@ -44,10 +45,10 @@ fn run(group: u32, item: u32) {
     var next_left = vec4<VALUE>();
     var next_right = vec4<VALUE>();
     if range.x + left.depth < range.y {
-        next_left = load4_lhs(vec3(outer, range.x + left.depth, left.start), left.count);
+        next_left = fetch_left(outer, range.x + left.depth, left.start);
     }
     if range.x + right.depth < range.y {
-        next_right = load4_rhs(vec3(outer, range.x + right.depth, right.start), right.count);
+        next_right = fetch_right(&reader, range.x + right.depth);
     }
     var stage = 0u;
     for (var done = range.x + SLAB; done < range.y + SLAB; done += SLAB) {
@@ -58,10 +59,10 @@ fn run(group: u32, item: u32) {
         next_left = vec4<VALUE>();
         next_right = vec4<VALUE>();
         if done + left.depth < range.y {
-            next_left = load4_lhs(vec3(outer, done + left.depth, left.start), left.count);
+            next_left = fetch_left(outer, done + left.depth, left.start);
         }
         if done + right.depth < range.y {
-            next_right = load4_rhs(vec3(outer, done + right.depth, right.start), right.count);
+            next_right = fetch_right(&reader, done + right.depth);
         }
 
         for (var depth = 0u; depth < SLAB; depth++) { // unrolled

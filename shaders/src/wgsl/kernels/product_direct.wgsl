@@ -2,18 +2,19 @@
 // matrices too small to fill a tile.
 
 fn run(group: u32, item: u32) {
-    let blocks = vec2(divide_up(args.rows, 4u), divide_up(args.columns, 4u));
+    let shape = product_shape();
+    let blocks = (shape.yz + 3u) / 4u;
     let index = group * GROUP + item;
-    let at = vec3(index / blocks.y / blocks.x, index / blocks.y % blocks.x * 4u, index % blocks.y * 4u);
-    if at.x >= args.outer {
+    let band = index / blocks.y;
+    let at = vec3(band / blocks.x, band % blocks.x * 4u, index % blocks.y * 4u);
+    if at.x >= shape.x {
         return;
     }
     let range = depths(at.x);
+    var reader = reader_of(at.x, at.z);
     var block: Block;
     for (var depth = range.x; depth < range.y; depth++) {
-        let left = load4_lhs(vec3(at.x, depth, at.y), min(args.rows - at.y, 4u));
-        let right = load4_rhs(vec3(at.x, depth, at.z), quad_length(at.z));
-        block = accumulate(block, left, right);
+        block = accumulate(block, fetch_left(at.x, depth, at.y), fetch_right(&reader, depth));
     }
     for (var row = 0u; row < 4u; row++) {
         block = finish_row(block, at + vec3(0u, row, 0u));

@@ -1,0 +1,82 @@
+//! The choice of kernel for a product, which matrices and convolutions share.
+
+use smallvec::{SmallVec, smallvec};
+use twinsor_core::DType;
+use twinsor_core::dtype::widened;
+
+use super::GROUP;
+use crate::Target;
+use crate::shader::{Factors, Kernel};
+
+/// The results that a group computes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Tiles {
+    /// Any 256 blocks of 4 × 4.
+    None,
+    /// 64 × 64.
+    Small,
+    /// 128 × 128, which takes half as many loads for each term.
+    Large,
+}
+
+impl Tiles {
+    /// For results of the shape `[batch.., rows, columns]`. Large tiles have to be numerous enough
+    /// to fill the device, and must not hang over the edges much further than small ones.
+    pub fn choose(shape: &[usize], dtype: DType, target: &Target) -> Self {
+        let (rows, columns) = (shape[shape.len() - 2], shape[shape.len() - 1]);
+        let (large, small) = (Self::Large.groups(shape), Self::Small.groups(shape));
+        let fills = large * GROUP * 16 >= target.invocations;
+        if rows.max(columns) <= 16 || rows.min(columns) <= 4 {
+            Self::None
+        } else if dtype.bits() <= 32 && fills && 3 * large <= small {
+            Self::Large
+        } else {
+            Self::Small
+        }
+    }
+
+    /// For results of the shape `[batch.., rows, columns]`.
+    pub fn groups(self, shape: &[usize]) -> usize {
+        let (batch, matrix) = shape.split_at(shape.len() - 2);
+        let squares = |side| -> usize {
+            batch.iter().copied().chain(matrix.iter().map(|size| size.div_ceil(side))).product()
+        };
+        match self {
+            Self::None => squares(4).div_ceil(GROUP),
+            Self::Small => squares(64),
+            Self::Large => squares(128),
+        }
+    }
+
+    /// Into how many parts a depth is worth cutting, because the results alone leave the device idle.
+    pub fn parts(self, shape: &[usize], depth: usize, target: &Target) -> usize {
+        const LEAST_DEPTH: usize = 128;
+        let parts =
+            (target.invocations / (8 * GROUP * self.groups(shape))).min(depth / LEAST_DEPTH);
+        if parts > 2 { parts } else { 1 }
+    }
+
+    /// The kernel and its constants.
+    pub fn kernel(
+        self,
+        factors: Factors,
+        dtype: DType,
+        target: &Target,
+    ) -> (Kernel, SmallVec<[(&'static str, usize); 6]>) {
+        let blocks = match self {
+            Self::None => return (Kernel::DirectProduct(factors), SmallVec::new()),
+            Self::Small => 1,
+            Self::Large => 2,
+        };
+        let (slab, quad_bytes) = (16 / blocks, widened(dtype).bits() / 2);
+        let fits = |stages, padding| {
+            2 * stages * (GROUP + slab * padding) * quad_bytes <= target.workgroup_bytes
+        };
+        let stages = if fits(2, 0) { 2 } else { 1 };
+        let padding = usize::from(fits(stages, 1));
+        (
+            Kernel::TiledProduct(factors),
+            smallvec![("BLOCKS", blocks), ("SLAB", slab), ("STAGES", stages), ("PADDING", padding)],
+        )
+    }
+}

@@ -1,0 +1,239 @@
+//! Plans for devices that are not at hand: each shader is validated with only what its device has,
+//! and each launch is held against that device's limits.
+
+use std::collections::HashSet;
+
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use smallvec::smallvec;
+use twinsor_core::dtype::widened;
+use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
+use twinsor_core::op::*;
+use twinsor_core::{DType, Layout, Number, Result};
+
+use crate::{Dialect, Plan, Target, plan};
+
+const LARGE_GPU: Target = Target {
+    binding_bytes: (1 << 31) - 32,
+    binding_alignment: 32,
+    groups_per_dimension: 65_535,
+    workgroup_bytes: 48 << 10,
+    invocations: 1 << 19,
+    launch_work: 1 << 31,
+    dialect: Dialect { immediate_bytes: 256, component_stores: true, coarse_division: true },
+};
+
+/// Checks the plans of `plan` for a large GPU and for the least that WebGPU promises. Only a
+/// `dtype` of 64 bits may need more than that.
+fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
+    let needed = match dtype {
+        DType::I64 => Capabilities::SHADER_INT64,
+        DType::F64 => Capabilities::SHADER_INT64 | Capabilities::FLOAT64,
+        _ => Capabilities::empty(),
+    };
+    for (target, more) in [(Target::BASELINE, needed), (LARGE_GPU, Capabilities::IMMEDIATES)] {
+        let mut seen = HashSet::new();
+        for launch in plan(&target).into_iter().flat_map(|plan| plan.unwrap().launches) {
+            let shader = launch.shader;
+            assert_eq!(4 * launch.arguments.len(), shader.argument_bytes());
+            assert_eq!(launch.bindings.len(), shader.writes().count());
+            assert!(launch.bindings.iter().all(|at| at.offset % target.binding_alignment == 0));
+            assert!(launch.grid.iter().all(|size| (1..=65_535).contains(size)));
+            if seen.insert(shader.clone()) {
+                let shared = validate(&shader.source(), needed | more);
+                assert!(shared <= target.workgroup_bytes, "{shader:?} shares {shared} bytes");
+            }
+        }
+    }
+}
+
+/// Returns the bytes of workgroup memory that `source` takes.
+fn validate(source: &str, capabilities: Capabilities) -> usize {
+    let module = naga::front::wgsl::parse_str(source)
+        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+    Validator::new(ValidationFlags::all(), capabilities)
+        .validate(&module)
+        .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+    (module.global_variables.iter())
+        .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup)
+        .map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx()) as usize)
+        .sum()
+}
+
+fn dense(slot: Slot, dtype: DType, shape: &[usize]) -> Operand {
+    Operand { slot, dtype, layout: Layout::contiguous(shape) }
+}
+
+/// The nodes of `rules` after one that reads `input`. The last is the root.
+fn fused(input: &Operand, rules: &[(Rule, DType)]) -> Fused {
+    let all = [(Rule::Input(0), input.dtype)].into_iter().chain(rules.iter().copied());
+    let nodes = all.map(|(rule, dtype)| Node { rule, dtype }).collect();
+    let Operand { slot, dtype, layout } = input.clone();
+    Fused {
+        expr: Expr { nodes, roots: smallvec![rules.len() as u8] },
+        inputs: vec![Input { slot: Some(slot), dtype, layout }],
+        scalars: vec![Number::new(1.into(), dtype).unwrap()],
+        sites: Vec::new(),
+    }
+}
+
+fn map(dtype: DType, shape: &[usize], rules: &[(Rule, DType)]) -> Map {
+    let result = rules.last().map_or(dtype, |rule| rule.1);
+    Map { values: fused(&dense(0, dtype, shape), rules), outputs: vec![dense(1, result, shape)] }
+}
+
+fn reduce(reduction: Reduction, dtype: DType, [kept, length]: [usize; 2], down: bool) -> Reduce {
+    let mut input = dense(0, dtype, &[kept, length]);
+    if down {
+        input.layout = Layout::contiguous(&[length, kept]).transpose(0, 1);
+    }
+    let result = if matches!(reduction, Reduction::Fold(_)) { dtype } else { DType::I32 };
+    let (values, output) = (fused(&input, &[]), dense(1, result, &[kept]));
+    Reduce { reduction, values, shape: input.layout.shape, output }
+}
+
+fn matmul(dtype: DType, [batch, rows, depth, columns]: [usize; 4]) -> Matmul {
+    let (sum, shape) = (widened(dtype), [batch, rows, columns]);
+    let rules = [(Rule::Product, sum), (Rule::Binary(Binary::Add, [0, 1]), sum)];
+    Matmul {
+        lhs: dense(0, dtype, &[batch, rows, depth]),
+        rhs: dense(1, dtype, &[batch, depth, columns]),
+        epilogue: fused(&dense(2, sum, &shape), &rules),
+        output: dense(3, sum, &shape),
+    }
+}
+
+fn sort(dtype: DType, shape: &[usize]) -> Sort {
+    let [input, values] = [0, 1].map(|slot| dense(slot, dtype, shape));
+    Sort { descending: true, input, values, indices: dense(2, DType::I32, shape) }
+}
+
+#[test]
+fn every_function_is_valid_in_every_type() {
+    use Binary::*;
+    use Unary::*;
+    let real = [
+        Floor, Ceil, Round, Trunc, Sqrt, Rsqrt, Exp, Exp2, Expm1, Log, Log2, Log10, Log1p, Sin,
+        Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf,
+    ];
+    for &dtype in DType::ALL {
+        let (unary, binary): (&[_], &[_]) = if dtype.is_float() {
+            (&real, &[Div, Atan2])
+        } else {
+            (&[Not], &[And, Or, Xor, Shl, Shr])
+        };
+        let mut rules = vec![(Rule::Scalar(0), widened(dtype))];
+        rules.extend([Neg, Abs].iter().chain(unary).map(|&f| (Rule::Unary(f, 0), dtype)));
+        let binary = [Add, Sub, Mul, FloorDiv, Rem, Fmod, Pow, Max, Min].iter().chain(binary);
+        rules.extend(binary.map(|&f| (Rule::Binary(f, [0, 1]), dtype)));
+        let narrow = DType::ALL.iter().filter(|to| to.bits() < 64 || dtype == DType::F64);
+        rules.extend(narrow.map(|&to| (Rule::Cast(0), to)));
+        rules.extend([Eq, Ne, Lt, Le].map(|f| (Rule::Binary(f, [0, 1]), DType::Bool)));
+        rules.push((Rule::Select([rules.len() as u8, 0, 1]), dtype));
+        rules.push((Rule::Cast(0), DType::U32));
+        rules.push((Rule::Philox([rules.len() as u8; 6]), DType::U32));
+        check(dtype, |target| vec![plan::map(&map(dtype, &[100], &rules), target)]);
+    }
+}
+
+#[test]
+fn every_reduction_scan_and_sort_is_valid() {
+    for &dtype in DType::ALL {
+        check(dtype, |target| {
+            let mut plans = vec![plan::sort(&sort(dtype, &[3, 5000]), target)];
+            for (fold, down) in [(Fold::Sum, true), (Fold::Prod, false), (Fold::Min, false)] {
+                let op = reduce(Reduction::Fold(fold), dtype, [5, 1 << 20], down);
+                plans.push(plan::reduce(&op, target));
+            }
+            plans
+                .push(plan::reduce(&reduce(Reduction::ArgMin, dtype, [5, 1 << 20], false), target));
+            let [input, output] = [0, 1].map(|slot| dense(slot, dtype, &[2, 1 << 20, 1]));
+            let restarts = Some(dense(2, DType::Bool, &input.layout.shape));
+            plans.push(plan::scan(&Scan { fold: Fold::Max, input, restarts, output }, target));
+            plans
+        });
+    }
+}
+
+#[test]
+fn gather_and_scatter_are_valid_with_every_index() {
+    for &dtype in DType::ALL {
+        let indexed = Indexed {
+            base: dense(0, dtype, &[7]),
+            index: dense(1, if dtype.is_integer() { dtype } else { DType::I32 }, &[7]),
+            step: 7,
+            extent: 1 << 26,
+            fault: dense(2, DType::U32, &[]),
+        };
+        let (values, mask) = (dense(3, dtype, &[7]), dense(4, DType::Bool, &[7]));
+        let gather = Gather { source: indexed.clone(), output: values.clone() };
+        let scatter = Scatter { target: indexed, values, mask };
+        check(dtype, |target| vec![plan::gather(&gather, target), plan::scatter(&scatter, target)]);
+    }
+}
+
+#[test]
+fn every_product_is_valid() {
+    let shapes =
+        [[900, 3, 3, 3], [1, 70, 70, 70], [1, 2048, 64, 2048], [1, 1, 999, 99], [1, 8, 99_999, 40]];
+    for dtype in [DType::I8, DType::U32, DType::I64, DType::F16, DType::F32, DType::F64] {
+        check(dtype, |target| {
+            shapes.map(|shape| plan::matmul(&matmul(dtype, shape), target)).into()
+        });
+        for filters in [1, 128] {
+            let (sum, shape) = (widened(dtype), [8, 1, filters, 1, 54, 54]);
+            let op = Conv {
+                input: dense(0, dtype, &[8, 1, 16, 1, 56, 56]),
+                weight: dense(1, dtype, &[1, filters, 16, 1, 3, 3]),
+                slides: [Slide::PLAIN; 3],
+                epilogue: fused(&dense(2, sum, &shape), &[(Rule::Product, sum)]),
+                output: dense(3, sum, &shape),
+            };
+            check(dtype, |target| vec![plan::conv(&op, target).map(Option::unwrap)]);
+        }
+    }
+}
+
+#[test]
+fn rows_are_held_up_to_a_length() {
+    for dtype in [DType::BF16, DType::F32, DType::F64] {
+        let plans = |length, target: &Target| {
+            let [input, output] = [0, 1].map(|slot| dense(slot, dtype, &[9, length, 1]));
+            let softmax = plan::softmax(&Softmax { log: false, input, output }, target);
+            let [input, output] = [0, 1].map(|slot| dense(slot, dtype, &[9, length]));
+            let (eps, weight) =
+                (Number::new(0.1.into(), dtype).unwrap(), dense(2, dtype, &[length]));
+            let op =
+                Normalize { centre: true, eps, input, weight: Some(weight), bias: None, output };
+            [softmax, plan::normalize(&op, target)].map(Result::transpose)
+        };
+        check(dtype, |target| plans(8192, target).map(Option::unwrap).into());
+        assert!(plans(8193, &LARGE_GPU).iter().all(Option::is_none));
+    }
+}
+
+#[test]
+fn a_map_has_one_shader_and_one_launch_whatever_its_layout() {
+    let launch = |shape: &[usize], view: fn(&Layout) -> Layout| {
+        let mut op = map(DType::F32, shape, &[]);
+        op.values.inputs[0].layout = view(&op.values.inputs[0].layout);
+        let [launch] = plan::map(&op, &LARGE_GPU).unwrap().launches.try_into().unwrap();
+        launch
+    };
+    let wide = launch(&[1 << 27], Layout::clone);
+    assert_eq!(wide.grid, [43_691, 3]);
+    assert_eq!(launch(&[33, 33], |layout| layout.transpose(0, 1)).shader, wide.shader);
+    assert_eq!(launch(&[2, 3, 5], |layout| layout.flip(2)).shader, wide.shader);
+}
+
+#[test]
+fn a_shader_has_only_the_functions_that_it_uses() {
+    let op = map(DType::F32, &[5], &[(Rule::Unary(Unary::Exp, 0), DType::F32)]);
+    let source = plan::map(&op, &LARGE_GPU).unwrap().launches[0].shader.source();
+    assert!(source.contains("fn exp_f32") && !source.contains("log") && !source.contains("f64"));
+}
+
+#[test]
+fn what_cannot_be_bound_is_refused_with_the_limit() {
+    let error = plan::sort(&sort(DType::F32, &[1, 1 << 26]), &Target::BASELINE).unwrap_err();
+    assert!(error.to_string().contains("largest storage binding is 134217728 bytes"), "{error}");
+}
