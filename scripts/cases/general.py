@@ -131,7 +131,7 @@ def products() -> Iterator[Case]:
     yield case("outer", input=sample(2), vec2=sample(3))
     yield case("cross", input=sample(2, 3), other=sample(1, 3), dim=1)
     yield case("trace", input=sample(3, 4))
-    for equation, sizes in [
+    contractions: list[tuple[str, list[tuple[int, ...]]]] = [
         ("bhqd,bhkd->bhqk", [(2, 2, 3, 4), (2, 2, 5, 4)]),
         ("...ij,...jk", [(2, 1, 2, 3), (3, 3, 2)]),
         ("ij, kl, jk -> li", [(2, 3), (4, 2), (3, 4)]),
@@ -139,7 +139,8 @@ def products() -> Iterator[Case]:
         ("ba", [(2, 3)]),
         ("ij,jk->ik", [(2, 0), (0, 3)]),
         (",i->i", [(), (3,)]),
-    ]:
+    ]
+    for equation, sizes in contractions:
         yield case("einsum", equation=equation, operands=[sample(*size) for size in sizes])
     for equation in ["ij,jk", "i", "ii", "ij->k", "ij->ii", "i.j", "i...j...", "ij->->"]:
         yield refused("einsum", equation=equation, operands=[sample(2, 3)])
