@@ -12,7 +12,7 @@
 //! ```
 
 use serde::Deserialize;
-use twinsor::{DType, Keep, NewAxis, Tensor, s};
+use twinsor::{AttentionOptions, DType, Keep, NewAxis, Tensor, s};
 
 use crate::layers::{Activation, LayerNorm, Linear};
 use crate::{Error, Result, Weights};
@@ -215,14 +215,10 @@ impl SelfAttention {
         let (batch, length, depth) = (x.size(0)?, x.size(1)?, x.size(2)? / self.heads);
         let projected = self.query_key_value.forward(x)?;
         let parts = projected.reshape([batch, length, 3, self.heads, depth])?;
-        // Each is a view of the one product: [batch, heads, length, depth].
+        // Query, key and value are views of the one product: [batch, heads, length, depth].
         let part = |number| parts.select(2, number)?.transpose(1, 2);
-        let (query, key, value) = (part(0)?, part(1)?, part(2)?);
-        let mut scores = query.matmul(&key.transpose(2, 3)?)? / (depth as f64).sqrt();
-        if let Some(mask) = mask {
-            scores = mask.if_else(scores, f64::NEG_INFINITY);
-        }
-        let attended = scores.softmax(-1)?.matmul(&value)?;
+        let options = AttentionOptions::default().mask(mask);
+        let attended = part(0)?.scaled_dot_product_attention(&part(1)?, &part(2)?, options)?;
         self.output.forward(&attended.transpose(1, 2)?.reshape(x.shape())?)
     }
 }

@@ -1,6 +1,6 @@
 //! One row from start to end: its inputs, its time and its check.
 
-use twinsor::{DType, Device, Generator, Tensor};
+use twinsor::{Device, Generator, Tensor};
 
 use super::rows::{Job, Op, Row};
 use super::timing::{Timing, time};
@@ -17,8 +17,7 @@ pub fn measure(row: &Row, sizes: &[usize], device: &Device) -> Result<Measuremen
     let generator = Generator::new(0);
     let mut inputs = Vec::new();
     for axes in row.inputs {
-        let uniform = Tensor::rand(row.shape(axes, sizes), DType::F32, device, &generator)?;
-        let input = ((uniform - 0.5) * 12f64.sqrt()).to_dtype(row.dtype);
+        let input = Tensor::randn(row.shape(axes, sizes), row.dtype, device, &generator)?;
         input.realize()?;
         inputs.push(input);
     }

@@ -1,6 +1,6 @@
 //! What is timed. `scripts/compare_speed.py` has the same rows for PyTorch and NumPy.
 
-use twinsor::{DType, Order, Result, Tensor};
+use twinsor::{AttentionOptions, Causal, ConvOptions, DType, Order, Result, Tensor};
 
 /// An op on seeded random inputs. Axes are named by letters, as in Einstein's notation.
 pub struct Row {
@@ -64,6 +64,39 @@ const MATVEC: Row = Row {
     cpu_sizes: &[1, 4096, 4096],
     flops: None,
     ..MATMUL
+};
+
+const CONV: Row = Row {
+    name: "conv-f32",
+    job: compute!(|x| {
+        let same_size = ConvOptions::default().padding(x[1].size(-1)? / 2);
+        x[0].conv2d(&x[1], None, same_size)?
+    }),
+    dtype: DType::F32,
+    axes: "bchwfk",
+    sizes: &[32, 128, 56, 56, 128, 3],
+    cpu_sizes: &[2, 128, 56, 56, 128, 3],
+    inputs: &["bchw", "fckk"],
+    output: "bfhw",
+    sampled: ("bf", 6),
+    flops: Some(|sizes| 2.0 * product(sizes) * sizes[5] as f64),
+};
+
+const ATTENTION: Row = Row {
+    name: "attention-f32",
+    job: compute!(|x| {
+        let causal = AttentionOptions::default().causal(Causal::TopLeft);
+        x[0].scaled_dot_product_attention(&x[1], &x[2], causal)?
+    }),
+    dtype: DType::F32,
+    axes: "bhld",
+    sizes: &[8, 16, 2048, 64],
+    cpu_sizes: &[1, 4, 1024, 64],
+    inputs: &["bhld"; 3],
+    output: "bhld",
+    sampled: ("bh", 2),
+    // Two products, of which the mask leaves half.
+    flops: Some(|sizes| 2.0 * product(sizes) * sizes[2] as f64),
 };
 
 /// A row that takes one matrix, and treats each of its rows alone.
@@ -150,6 +183,10 @@ pub const ROWS: &[Row] = &[
             Job::Compute(|x| Ok(<[_; 2]>::from(x[0].sort(0, Order::Ascending)?).into())),
         )
     },
+    CONV,
+    Row { name: "conv-f16", dtype: DType::F16, ..CONV },
+    ATTENTION,
+    Row { name: "attention-f16", dtype: DType::F16, ..ATTENTION },
     Row { inputs: &["n", "n"], sizes: &[64], cpu_sizes: &[64], ..vector("tiny-add", ADD) },
     vector("upload", Job::Upload),
     vector("download", Job::Download),
