@@ -44,6 +44,11 @@ pub fn op(
     Record { name, dtypes, tolerance, samples: samples.into_iter().collect() }
 }
 
+/// The record of an op that is composed of others, whose own records cover the dtypes.
+pub fn composed(name: &'static str, tolerance: Tolerance, sample: Sample) -> Record {
+    op(name, &[DType::F32], tolerance, [sample])
+}
+
 impl Record {
     /// With more samples.
     pub fn and(mut self, samples: impl IntoIterator<Item = Sample>) -> Self {

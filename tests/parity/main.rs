@@ -5,6 +5,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod coverage;
+
 use std::collections::BTreeMap;
 use std::env;
 
@@ -25,7 +27,10 @@ macro_rules! families {
     };
 }
 
-families!(views, maps, unary, binary, reductions, normalize, indexing, products);
+families! {
+    views, maps, creation, unary, binary, composed, reductions, scans, sorting, indexing,
+    products, normalize, convolution, attention, pooling, images, losses, quantized
+}
 
 fn check(family: &str) {
     let mut ops: Vec<_> = parity::entries();

@@ -16,7 +16,7 @@ pub fn function(
     op(name, dtypes, tolerance, samples)
 }
 
-/// Half of the ways to compare: each arithmetic type, and a float that is narrower than its own.
+/// Each arithmetic type, and a float that is narrower than its own.
 const COMPARED: &[DType] = &[F32, F16, F64, I32, U32, I64];
 
 pub fn records() -> Vec<Record> {

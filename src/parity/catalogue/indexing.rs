@@ -1,8 +1,55 @@
 //! Ops whose addresses come from data.
 
 use super::prelude::*;
+use crate::{Combine, ScatterOptions};
 
 pub fn records() -> Vec<Record> {
+    reads().into_iter().chain(writes()).collect()
+}
+
+/// Equal indices are many, so that these also cover the scans that restart.
+fn writes() -> Vec<Record> {
+    type Write = fn(&Tensor, usize, &Tensor, Tensor) -> Result<Tensor>;
+    let written = |write: Write, shape: &[usize], axis: usize, count: usize| {
+        let mut given = shape.to_vec();
+        given[axis] = count;
+        sample!(x = grid(shape), index = indices(shape[axis], &given), y = grid(&given) => {
+            write(&x, axis, &index, y)
+        }; axis)
+    };
+    let put: Write = |x, axis, index, y| x.scatter(axis, index, y);
+    let add: Write = |x, axis, index, y| x.scatter_add(axis, index, y);
+    let outside = |low: i32, high: i32| {
+        sample!(x = grid([5]), index = between(low, high, [99]).of(I32) => x.scatter(0, &index, 1))
+            .refused("outside")
+    };
+    let reduced = |combine| {
+        let options = ScatterOptions::from(combine).include_self(false);
+        sample!(x = grid([5, 20]), index = indices(20, [5, 33]), y = spiked([5, 33]) => {
+            x.scatter_reduce(1, &index, y, options)
+        }; combine)
+    };
+    let slices = |write: Write| {
+        sample!(x = grid([20, 35]), index = indices(20, [33]), y = grid([33, 35]) => {
+            write(&x, 0, &index, y)
+        })
+    };
+    vec![
+        op("scatter", WIDTHS, Exact, [written(put, &[5, 67], 1, 33), written(put, &[5, 67], 0, 4)])
+            .and([written(put, &[20_001], 0, 9001).edge(), outside(0, 6), outside(-1, 5)]),
+        op("scatter_add", &[F32, I32], Exact, [written(add, &[5, 20], 1, 67)]).and([
+            written(add, &[7, 35], 0, 130).edge(),
+            written(add, &[3], 0, 20_001).edge(),
+            written(add, &[999], 0, 20_001).edge(),
+            written(add, &[2, 5, 3], 1, 5003).edge(),
+        ]),
+        op("scatter_reduce", &[F32], Ulps(3), [Combine::Max, Combine::Mean].map(reduced)),
+        composed("index_add", Exact, slices(|x, axis, index, y| x.index_add(axis, index, y))),
+        composed("index_copy", Exact, slices(|x, axis, index, y| x.index_copy(axis, index, y))),
+    ]
+}
+
+fn reads() -> Vec<Record> {
     let gather = |x: Input, axis: usize, index: Input| sample!(x = x, index = index => x.gather(axis, &index); axis);
     let select = |x: Input, axis: usize, index: Input| sample!(x = x, index = index => x.index_select(axis, &index); axis);
     let of_dtype = |dtype| gather(any([5, 100]), 1, indices(100, [5, 67]).of(dtype)).edge();
@@ -43,5 +90,12 @@ pub fn records() -> Vec<Record> {
                 select(any([5, 3]), 0, indices(6, [99])).refused("outside"),
             ],
         ),
+        composed("embedding", Exact, sample!(x = indices(50, [3, 7]), table = any([50, 35]) => x.embedding(&table))),
+        op("one_hot", &[I32], Exact, [
+            sample!(x = indices(9, [5, 7]) => x.one_hot(Some(9))),
+            sample!(x = indices(9, [99]) => x.one_hot(Some(8))).refused("outside"),
+        ]),
+        composed("masked_select", Exact, sample!(x = any([5, 67]), which = mask([67]) => x.masked_select(&which))),
+        op("nonzero", &[Bool], Exact, [sample!(x = mask([5, 67]) => x.nonzero())]),
     ]
 }

@@ -5,7 +5,6 @@ use super::prelude::*;
 pub fn records() -> Vec<Record> {
     vec![fusion(), casts(), promotion(), scalars(), several_outputs()]
         .into_iter()
-        .chain(creation())
         .chain(writes())
         .collect()
 }
@@ -76,17 +75,6 @@ fn several_outputs() -> Record {
     };
     op("realize_all", &[F32], Exact, [sample(&[5, 67])])
         .and(LENGTHS.map(|length| sample(&[length]).edge()))
-}
-
-fn creation() -> [Record; 3] {
-    let full = |length: usize| sample!(like = grid([1]) => Tensor::full([length], 1, like.dtype(), like.device()); length);
-    let zeros = sample!(like = grid([1]) => Tensor::zeros([3, 67], like.dtype(), like.device()));
-    let ones = sample!(like = grid([1]) => Tensor::ones([3, 67], like.dtype(), like.device()));
-    [
-        op("full", ALL, Exact, [0, 1, 67, 1025].map(|length| full(length).briefly())),
-        op("zeros", &[F32], Exact, [zeros.once()]),
-        op("ones", &[F32], Exact, [ones.once()]),
-    ]
 }
 
 fn writes() -> Vec<Record> {

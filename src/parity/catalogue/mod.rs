@@ -4,7 +4,17 @@
 //! So an op that a backend implements is crossed with all that changes its code, while one that is
 //! composed of those needs few dtypes and layouts. Sizes and layouts cost no compiles.
 
+mod attention;
 mod binary;
+mod composed;
+mod convolution;
+mod creation;
+mod images;
+mod losses;
+mod pooling;
+mod quantized;
+mod scans;
+mod sorting;
 mod indexing;
 mod maps;
 mod normalize;
@@ -21,7 +31,7 @@ mod prelude {
     pub use super::super::arrangement::Arrangement::{self, *};
     pub use super::super::compare::Tolerance::{self, *};
     pub use super::super::data::*;
-    pub use super::super::record::{Record, Sample, op};
+    pub use super::super::record::{Record, Sample, composed, op};
     pub use crate::DType::{self, *};
     pub use crate::{Keep, Result, Tensor, s};
 
@@ -67,12 +77,22 @@ pub fn records() -> Vec<(Entry, Record)> {
     let families = [
         ("views", views::records()),
         ("maps", maps::records()),
+        ("creation", creation::records()),
         ("unary", unary::records()),
         ("binary", binary::records()),
+        ("composed", composed::records()),
         ("reductions", reductions::records()),
-        ("normalize", normalize::records()),
+        ("scans", scans::records()),
+        ("sorting", sorting::records()),
         ("indexing", indexing::records()),
         ("products", products::records()),
+        ("normalize", normalize::records()),
+        ("convolution", convolution::records()),
+        ("attention", attention::records()),
+        ("pooling", pooling::records()),
+        ("images", images::records()),
+        ("losses", losses::records()),
+        ("quantized", quantized::records()),
     ];
     let entries = |(family, records): (_, Vec<Record>)| {
         records.into_iter().map(move |record| (Entry { name: record.name, family }, record))

@@ -1,6 +1,7 @@
 //! Softmax and normalisation along a lane.
 
 use super::prelude::*;
+use crate::{LocalResponseOptions, RunningStats};
 
 fn softmax(
     name: &'static str,
@@ -29,6 +30,29 @@ fn softmax(
         .and(lanes().map(|(shape, axis)| sample(real(shape), axis).edge()))
 }
 
+/// The norms of `[batch, channels, ..]`.
+fn over_channels() -> [Record; 6] {
+    let (image, channels) = (|| real([3, 6, 5, 7]), || real([6]));
+    let running = |mean, var| RunningStats { mean, var };
+    let batch = sample!(x = image(), mean = channels(), var = between(1, 2, [6]), w = channels() => {
+        x.batch_norm(Some(&running(mean, var)), Some(&w), Some(&w), 1e-5)
+    });
+    let training = sample!(x = image(), mean = channels(), var = between(1, 2, [6]) => {
+        let (result, stats) = x.batch_norm_training(&running(mean, var), None, None, 0.1, 1e-5)?;
+        [result, stats.mean, stats.var]
+    });
+    let group = sample!(x = image(), w = channels() => x.group_norm(2, Some(&w), Some(&w), 1e-5));
+    let local = LocalResponseOptions::default().alpha(0.5);
+    [
+        composed("batch_norm", Near(32), batch),
+        composed("batch_norm_training", Near(32), training),
+        composed("group_norm", Near(32), group),
+        composed("instance_norm", Near(32), sample!(x = image() => x.instance_norm(None, None, 1e-5))),
+        composed("local_response_norm", Ulps(32), sample!(x = image() => x.local_response_norm(3, local))),
+        composed("normalize", Ulps(32), sample!(x = real([5, 67]) => x.normalize(2.0, 1, 1e-12))),
+    ]
+}
+
 pub fn records() -> Vec<Record> {
     let layer = |x: Input| {
         let row = [x.shape[1]];
@@ -44,7 +68,7 @@ pub fn records() -> Vec<Record> {
         let shapes = LENGTHS.into_iter().filter(|&length| length > 4).map(|length| [3, length]);
         shapes.chain([[1031, 9], [67, 384], [2, 70_001]]).map(real)
     };
-    vec![
+    let along_lanes = [
         softmax("softmax", FLOATS, Ulps(32), |x, axis| x.softmax(axis)),
         softmax("log_softmax", &[F32, F16], Near(16), |x, axis| x.log_softmax(axis)),
         op(
@@ -69,5 +93,6 @@ pub fn records() -> Vec<Record> {
             [rms(real([5, 67])), rms(spiked([20, 17])).briefly()],
         )
         .and(rows().map(|x| rms(x).edge())),
-    ]
+    ];
+    along_lanes.into_iter().chain(over_channels()).collect()
 }

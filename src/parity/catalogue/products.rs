@@ -106,5 +106,16 @@ pub fn records() -> Vec<Record> {
         sample!(x = grid([9, 35]), weight = grid([35, 41]) => x.linear(&weight, None))
             .refused("is not [out, in]"),
     ];
-    vec![matmul(), epilogue(), op("linear", &[F32], Exact, linear)]
+    let einsum = sample!(x = grid([3, 5, 17]), y = grid([7, 3, 17]) => {
+        Tensor::einsum("bik,jbk->bij", &[x, y])
+    });
+    vec![
+        matmul(),
+        epilogue(),
+        op("linear", &[F32], Exact, linear),
+        composed("dot", Exact, sample!(x = grid([67]), y = grid([67]) => x.dot(&y))),
+        composed("outer", Exact, sample!(x = real([5]), y = real([67]) => x.outer(&y))),
+        composed("cross", Exact, sample!(x = grid([35, 3]), y = grid([35, 3]) => x.cross(&y, 1))),
+        composed("einsum", Exact, einsum),
+    ]
 }

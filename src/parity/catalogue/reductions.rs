@@ -68,5 +68,13 @@ pub fn records() -> Vec<Record> {
             prologue([20_001, 3], 0).edge(),
             sample!(x = grid([5, 67]) => x.abs().argmin(1)).edge(),
         ]),
+        composed("any", Exact, sample!(x = mask([67, 3]) => x.any(1))),
+        composed("all", Exact, sample!(x = mask([67, 3]) => x.all(1))),
+        composed("count_nonzero", Exact, sample!(x = any([5, 67]) => x.count_nonzero(1))),
+        composed("trace", Exact, sample!(x = grid([35, 67]) => x.trace())),
+        composed("var", Ulps(32), sample!(x = between(998, 1002, [5, 67]) => x.var(1, 1))),
+        composed("std", Ulps(32), sample!(x = real([5, 67]) => x.std(1, 0))),
+        composed("logsumexp", Near(16), sample!(x = spiked([40, 9]) => x.logsumexp(1))),
+        composed("norm", Ulps(32), sample!(x = real([5, 67]) => x.norm(2, 1))),
     ]
 }

@@ -47,6 +47,5 @@ pub fn records() -> Vec<Record> {
         function("acosh", FLOATS, Ulps(4), Tensor::acosh),
         function("atanh", FLOATS, Ulps(5), Tensor::atanh),
         function("erf", FLOATS, Ulps(16), Tensor::erf),
-        op("gelu", FLOATS, Near(16), [sample!(x = between(-6, 6, [523]) => x.gelu()).briefly()]),
     ]
 }

@@ -1,0 +1,64 @@
+//! Attention, and the positions that it is given.
+
+use super::prelude::*;
+use crate::Causal::{self, BottomRight, TopLeft};
+use crate::{AttentionOptions, RotaryPairs};
+
+/// `[heads, key heads, queries, keys, depth, width]`.
+type Sizes = [usize; 6];
+
+fn operands([heads, key_heads, queries, keys, depth, width]: Sizes) -> [Input; 3] {
+    [[heads, queries, depth], [key_heads, keys, depth], [key_heads, keys, width]]
+        .map(|[heads, rows, columns]| between(-1, 1, [2, heads, rows, columns]))
+}
+
+fn attention(sizes: Sizes, causal: Option<Causal>) -> Sample {
+    let [q, k, v] = operands(sizes);
+    sample!(q = q, k = k, v = v => {
+        q.scaled_dot_product_attention(&k, &v, AttentionOptions::default().causal(causal))
+    }; causal)
+}
+
+fn masked(mask: Input) -> Sample {
+    let [q, k, v] = operands([3, 3, 35, 5, 16, 16]);
+    sample!(q = q, k = k, v = v, mask = mask => {
+        q.scaled_dot_product_attention(&k, &v, AttentionOptions::default().mask(&mask).scale(0.5))
+    })
+}
+
+pub fn records() -> Vec<Record> {
+    let edges = [
+        attention([2, 2, 1, 1, 16, 16], None),
+        attention([2, 2, 64, 64, 64, 64], Some(TopLeft)),
+        attention([2, 2, 129, 130, 64, 64], Some(BottomRight)),
+        attention([6, 2, 35, 67, 16, 16], Some(TopLeft)),
+        attention([2, 1, 9, 33, 7, 19], None),
+        // The first queries see no key.
+        attention([2, 2, 67, 35, 16, 16], Some(BottomRight)),
+        // One token against a cache.
+        attention([4, 2, 1, 1031, 64, 64], Some(BottomRight)),
+        // Some rows of so few keys are hidden whole.
+        masked(mask([3, 35, 5])),
+        masked(real([2, 1, 1, 5])),
+    ];
+    // Heads that were split from one axis, as a model has them.
+    let split = sample!(x = between(-1, 1, [2, 35, 3, 4, 16]) => {
+        let [q, k, v] = [0, 1, 2].map(|part| x.select(2, part)?.transpose(1, 2));
+        q?.scaled_dot_product_attention(&k?, &v?, AttentionOptions::default())
+    });
+    let plain = attention([3, 3, 35, 67, 16, 16], None);
+    let turned = |pairs| {
+        sample!(x = grid([3, 9, 20]), cos = grid([9, 8]), sin = grid([9, 8]) => {
+            x.rotary_embedding(&cos, &sin, pairs)
+        }; pairs)
+    };
+    vec![
+        op("scaled_dot_product_attention", &[F32], Near(16), [plain, split.edge()])
+            .and(edges.map(Sample::edge))
+            // The weights may be rounded to f16, whose ulp is 2¹³ of f32's, before they are summed.
+            .and([attention([2, 2, 35, 67, 64, 64], Some(TopLeft)).briefly().only(&[F16]).within(Near(4096))]),
+        // An angle of up to 8 is off by a few of its own ulps.
+        composed("rotary_tables", Near(64), sample!(x = indices(8, [35]) => x.rotary_tables(16, 1e4))),
+        op("rotary_embedding", &[F32], Exact, [RotaryPairs::Interleaved, RotaryPairs::HalfSplit].map(turned)),
+    ]
+}
