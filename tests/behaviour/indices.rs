@@ -63,6 +63,18 @@ fn what_depends_on_it_fails_before_and_after_it_is_known() {
 }
 
 #[test]
+fn it_does_not_spread_through_a_shared_launch() {
+    on_each_device(|device| {
+        let x = counting(&[4], device)?;
+        let (bad, good) = (pick(&x, 4)? + 1, pick(&x, 3)? + 1);
+        Tensor::realize_all(&[&bad, &good])?;
+        assert_eq!(integers(&good)?, [2, 4]);
+        assert_outside(Ok(bad));
+        Ok(())
+    });
+}
+
+#[test]
 fn it_does_not_spread_through_reused_memory() {
     on_each_device(|device| {
         let x = counting(&[4], device)?;

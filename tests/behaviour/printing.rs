@@ -32,6 +32,14 @@ fn floats() {
 }
 
 #[test]
+fn floats_on_the_border_between_notations() -> twinsor::Result<()> {
+    let device = Device::cpu();
+    assert_eq!(Tensor::new([1e-4f32, 2e-4], &device)?.to_string(), "[0.0001 0.0002]");
+    assert_eq!(Tensor::new([1e-200, 1.5], &device)?.to_string(), "[1.0e-200 1.5e+000]");
+    Ok(())
+}
+
+#[test]
 fn nesting_and_wrapping() {
     on_each_device(|device| {
         assert_eq!(counting(&[2, 0], device)?.to_string(), "[]");

@@ -12,8 +12,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::Storage;
 use crate::backend::{Backend, Buffer};
-use crate::op::{Operand, Slot};
-use crate::{DType, Error, Layout, Result};
+use crate::expr::Rule;
+use crate::op::{Map, Operand, Slot};
+use crate::{DType, Error, Layout, Result, lock};
 
 /// Checks in a round. The word after theirs takes the faults that nobody will ask about.
 const WORDS: usize = u128::BITS as usize;
@@ -47,6 +48,25 @@ impl Doubts {
         }
         Ok(())
     }
+}
+
+/// Gives each output of `map` the doubts of only those inputs that its own root reads: results
+/// that share a launch need not have anything else in common.
+pub(super) fn trace(map: &Map, storages: &[Arc<Storage>]) -> Result<()> {
+    let mut nodes = Vec::<Doubts>::new();
+    for node in &map.values.expr.nodes {
+        let (mut rule, mut doubts) = (node.rule, Doubts::default());
+        if let Rule::Input(input) = rule
+            && let Some(slot) = map.values.inputs[usize::from(input)].slot
+        {
+            doubts.absorb(&lock(&storages[slot].doubts))?;
+        }
+        rule.operands_mut().iter().try_for_each(|&id| doubts.absorb(&nodes[usize::from(id)]))?;
+        nodes.push(doubts);
+    }
+    map.outputs.iter().zip(&map.values.expr.roots).try_for_each(|(output, &root)| {
+        lock(&storages[output.slot].doubts).absorb(&nodes[usize::from(root)])
+    })
 }
 
 /// The fault buffer and the round in progress. It stays locked from taking a word until the op

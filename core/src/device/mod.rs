@@ -135,9 +135,13 @@ impl RawDevice {
             doubts.absorb(&lock(&storage.doubts))?;
         }
         self.retrying(|| self.dispatch(op, &Call { device: self, storages }))?;
-        if !doubts.is_empty() {
-            for output in op.outputs() {
-                *lock(&storages[output.slot].doubts) = doubts.clone();
+        match op {
+            _ if doubts.is_empty() => {}
+            Op::Map(map) if map.outputs.len() > 1 => faults::trace(map, storages)?,
+            _ => {
+                for output in op.outputs() {
+                    *lock(&storages[output.slot].doubts) = doubts.clone();
+                }
             }
         }
         Ok(())
