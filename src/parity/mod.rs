@@ -25,6 +25,8 @@ mod catalogue;
 mod compare;
 mod data;
 mod host;
+#[cfg(test)]
+mod misuse;
 mod report;
 mod runner;
 

@@ -37,7 +37,9 @@ fn the_catalogue_and_the_public_methods_are_the_same() {
 /// macro's table, as `name = ..` or `name(..) = ..`.
 fn find_methods(path: &Path, methods: &mut BTreeSet<String>) {
     if path.is_dir() {
-        return fs::read_dir(path).unwrap().for_each(|entry| find_methods(&entry.unwrap().path(), methods));
+        return fs::read_dir(path)
+            .unwrap()
+            .for_each(|entry| find_methods(&entry.unwrap().path(), methods));
     }
     let (mut in_impl, mut in_table) = (false, false);
     for line in fs::read_to_string(path).unwrap().lines() {

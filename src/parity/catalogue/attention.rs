@@ -56,9 +56,21 @@ pub fn records() -> Vec<Record> {
         op("scaled_dot_product_attention", &[F32], Near(16), [plain, split.edge()])
             .and(edges.map(Sample::edge))
             // The weights may be rounded to f16, whose ulp is 2¹³ of f32's, before they are summed.
-            .and([attention([2, 2, 35, 67, 64, 64], Some(TopLeft)).briefly().only(&[F16]).within(Near(4096))]),
+            .and([attention([2, 2, 35, 67, 64, 64], Some(TopLeft))
+                .briefly()
+                .only(&[F16])
+                .within(Near(4096))]),
         // An angle of up to 8 is off by a few of its own ulps.
-        composed("rotary_tables", Near(64), sample!(x = indices(8, [35]) => x.rotary_tables(16, 1e4))),
-        op("rotary_embedding", &[F32], Exact, [RotaryPairs::Interleaved, RotaryPairs::HalfSplit].map(turned)),
+        composed(
+            "rotary_tables",
+            Near(64),
+            sample!(x = indices(8, [35]) => x.rotary_tables(16, 1e4)),
+        ),
+        op(
+            "rotary_embedding",
+            &[F32],
+            Exact,
+            [RotaryPairs::Interleaved, RotaryPairs::HalfSplit].map(turned),
+        ),
     ]
 }

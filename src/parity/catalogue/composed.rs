@@ -39,7 +39,11 @@ pub fn records() -> Vec<Record> {
         of_one("relu", Exact, Tensor::relu),
         of_one("relu6", Exact, Tensor::relu6),
         of_one("leaky_relu", Exact, |x| x.leaky_relu(0.01)),
-        composed("prelu", Exact, sample!(x = any([3, 5, 35]), slopes = real([5]) => x.prelu(&slopes))),
+        composed(
+            "prelu",
+            Exact,
+            sample!(x = any([3, 5, 35]), slopes = real([5]) => x.prelu(&slopes)),
+        ),
         unary::function("sigmoid", &[F32, F16], Ulps(8), Tensor::sigmoid),
         of_one("silu", Near(8), Tensor::silu),
         of_one("log_sigmoid", Ulps(8), Tensor::log_sigmoid),
@@ -51,7 +55,11 @@ pub fn records() -> Vec<Record> {
         of_one("hardswish", Ulps(6), Tensor::hardswish),
         // These add 1 to a function that nears -1, so its error counts once for each unit of `x`.
         composed("gelu", Near(32), sample!(x = between(-4, 4, [523]) => x.gelu()).briefly()),
-        composed("gelu_tanh", Near(16), sample!(x = between(-4, 4, [523]) => x.gelu_tanh()).briefly()),
+        composed(
+            "gelu_tanh",
+            Near(16),
+            sample!(x = between(-4, 4, [523]) => x.gelu_tanh()).briefly(),
+        ),
         composed("glu", Ulps(12), sample!(x = real([5, 66]) => x.glu(1))),
     ]
 }

@@ -60,11 +60,33 @@ pub fn records() -> Vec<Record> {
     vec![
         composed("conv1d", Exact, slid(Tensor::conv1d, &[2, 5, 67], &[7, 5, 4], options)),
         conv2d(),
-        composed("conv3d", Exact, slid(Tensor::conv3d, &[2, 3, 5, 6, 7], &[4, 3, 2, 3, 3], options)),
-        composed("conv_transpose1d", Exact, slid(Tensor::conv_transpose1d, &[2, 5, 35], &[5, 7, 4], back)),
-        composed("conv_transpose2d", Exact, slid(Tensor::conv_transpose2d, &[2, 5, 6, 7], &[5, 7, 3, 3], back))
-            .and([slid(Tensor::conv_transpose2d, &[2, 6, 5, 4], &[6, 3, 2, 3], back.groups(2).dilation(2).stride(3)).edge()]),
-        composed("conv_transpose3d", Exact, slid(Tensor::conv_transpose3d, &[2, 3, 3, 4, 5], &[3, 4, 2, 3, 3], back)),
+        composed(
+            "conv3d",
+            Exact,
+            slid(Tensor::conv3d, &[2, 3, 5, 6, 7], &[4, 3, 2, 3, 3], options),
+        ),
+        composed(
+            "conv_transpose1d",
+            Exact,
+            slid(Tensor::conv_transpose1d, &[2, 5, 35], &[5, 7, 4], back),
+        ),
+        composed(
+            "conv_transpose2d",
+            Exact,
+            slid(Tensor::conv_transpose2d, &[2, 5, 6, 7], &[5, 7, 3, 3], back),
+        )
+        .and([slid(
+            Tensor::conv_transpose2d,
+            &[2, 6, 5, 4],
+            &[6, 3, 2, 3],
+            back.groups(2).dilation(2).stride(3),
+        )
+        .edge()]),
+        composed(
+            "conv_transpose3d",
+            Exact,
+            slid(Tensor::conv_transpose3d, &[2, 3, 3, 4, 5], &[3, 4, 2, 3, 3], back),
+        ),
         composed("im2col", Exact, sample!(x = any([2, 3, 7, 6]) => x.im2col(3, patches))),
         composed("col2im", Exact, sample!(x = grid([2, 27, 24]) => x.col2im([7, 6], 3, patches))),
     ]

@@ -25,7 +25,11 @@ pub fn records() -> Vec<Record> {
     vec![
         op("interpolate", &[F32], Near(128), [Nearest, Bilinear, Bicubic].map(resized)),
         composed("grid_sample", Near(128), sampled),
-        composed("affine_grid", Near(16), sample!(x = real([2, 2, 3]) => x.affine_grid([2, 1, 5, 7], false)).briefly()),
+        composed(
+            "affine_grid",
+            Near(16),
+            sample!(x = real([2, 2, 3]) => x.affine_grid([2, 1, 5, 7], false)).briefly(),
+        ),
         composed("roi_align", Near(128), aligned.briefly()),
         composed("crop_and_resize", Near(128), cropped.briefly()),
         composed("pixel_shuffle", Exact, sample!(x = image() => x.pixel_shuffle(2))),

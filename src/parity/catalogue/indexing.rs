@@ -90,12 +90,25 @@ fn reads() -> Vec<Record> {
                 select(any([5, 3]), 0, indices(6, [99])).refused("outside"),
             ],
         ),
-        composed("embedding", Exact, sample!(x = indices(50, [3, 7]), table = any([50, 35]) => x.embedding(&table))),
-        op("one_hot", &[I32], Exact, [
-            sample!(x = indices(9, [5, 7]) => x.one_hot(Some(9))),
-            sample!(x = indices(9, [99]) => x.one_hot(Some(8))).refused("outside"),
-        ]),
-        composed("masked_select", Exact, sample!(x = any([5, 67]), which = mask([67]) => x.masked_select(&which))),
+        composed(
+            "embedding",
+            Exact,
+            sample!(x = indices(50, [3, 7]), table = any([50, 35]) => x.embedding(&table)),
+        ),
+        op(
+            "one_hot",
+            &[I32],
+            Exact,
+            [
+                sample!(x = indices(9, [5, 7]) => x.one_hot(Some(9))),
+                sample!(x = indices(9, [99]) => x.one_hot(Some(8))).refused("outside"),
+            ],
+        ),
+        composed(
+            "masked_select",
+            Exact,
+            sample!(x = any([5, 67]), which = mask([67]) => x.masked_select(&which)),
+        ),
         op("nonzero", &[Bool], Exact, [sample!(x = mask([5, 67]) => x.nonzero())]),
     ]
 }

@@ -47,8 +47,16 @@ fn over_channels() -> [Record; 6] {
         composed("batch_norm", Near(32), batch),
         composed("batch_norm_training", Near(32), training),
         composed("group_norm", Near(32), group),
-        composed("instance_norm", Near(32), sample!(x = image() => x.instance_norm(None, None, 1e-5))),
-        composed("local_response_norm", Ulps(32), sample!(x = image() => x.local_response_norm(3, local))),
+        composed(
+            "instance_norm",
+            Near(32),
+            sample!(x = image() => x.instance_norm(None, None, 1e-5)),
+        ),
+        composed(
+            "local_response_norm",
+            Ulps(32),
+            sample!(x = image() => x.local_response_norm(3, local)),
+        ),
         composed("normalize", Ulps(32), sample!(x = real([5, 67]) => x.normalize(2.0, 1, 1e-12))),
     ]
 }

@@ -32,10 +32,34 @@ pub fn records() -> Vec<Record> {
     });
     pools!(grid, Ulps(3), [avg_pool1d, avg_pool2d, avg_pool3d], (3, mean))
         .chain(pools!(spiked, Exact, [max_pool1d, max_pool2d, max_pool3d], (3, max)))
-        .chain(pools!(spiked, Exact, [max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices], (3, max)))
-        .chain(pools!(grid, Near(4), [adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d], (4)))
-        .chain(pools!(spiked, Exact, [adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d], (4)))
-        .chain(pools!(spiked, Exact, [adaptive_max_pool1d_with_indices, adaptive_max_pool2d_with_indices, adaptive_max_pool3d_with_indices], (4)))
+        .chain(pools!(
+            spiked,
+            Exact,
+            [max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices],
+            (3, max)
+        ))
+        .chain(pools!(
+            grid,
+            Near(4),
+            [adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d],
+            (4)
+        ))
+        .chain(pools!(
+            spiked,
+            Exact,
+            [adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d],
+            (4)
+        ))
+        .chain(pools!(
+            spiked,
+            Exact,
+            [
+                adaptive_max_pool1d_with_indices,
+                adaptive_max_pool2d_with_indices,
+                adaptive_max_pool3d_with_indices
+            ],
+            (4)
+        ))
         .chain(unpooled)
         .collect()
 }

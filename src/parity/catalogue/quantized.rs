@@ -29,9 +29,12 @@ pub fn records() -> Vec<Record> {
         product("quantized_conv2d", &[2, 3, 6, 7], &[5, 3, 3, 3], |x, weight, bias, quantized| {
             x.quantized_conv2d(weight, bias, padded(), quantized)
         }),
-        product("quantized_conv3d", &[2, 3, 4, 5, 6], &[5, 3, 2, 2, 2], |x, weight, bias, quantized| {
-            x.quantized_conv3d(weight, bias, padded(), quantized)
-        }),
+        product(
+            "quantized_conv3d",
+            &[2, 3, 4, 5, 6],
+            &[5, 3, 2, 2, 2],
+            |x, weight, bias, quantized| x.quantized_conv3d(weight, bias, padded(), quantized),
+        ),
     ]
 }
 

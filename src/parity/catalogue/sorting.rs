@@ -21,11 +21,12 @@ pub fn records() -> Vec<Record> {
                 sort(spiked([2, 5003]), 1, Descending).edge(),
                 sort(rows(), 2, Ascending).refused("out of range"),
             ]),
-        op("argsort", &[F16, F64, I32, U8], Exact, [argsort(any([9, 67]), Ascending).briefly()]).and([
-            argsort(any([9, 67]), Descending).briefly().only(&[BF16, U32, I64, I8, Bool]),
-            argsort(any([2, 5003]), Ascending).once().only(&[F16, I32]),
-            argsort(any([2, 5003]), Descending).once().only(&[I64]),
-        ]),
+        op("argsort", &[F16, F64, I32, U8], Exact, [argsort(any([9, 67]), Ascending).briefly()])
+            .and([
+                argsort(any([9, 67]), Descending).briefly().only(&[BF16, U32, I64, I8, Bool]),
+                argsort(any([2, 5003]), Ascending).once().only(&[F16, I32]),
+                argsort(any([2, 5003]), Descending).once().only(&[I64]),
+            ]),
         composed("topk", Exact, sample!(x = rows() => x.topk(5, 1)))
             .and([sample!(x = rows() => x.topk(68, 1)).refused("fewer than 68")]),
         composed("bottomk", Exact, sample!(x = rows() => x.bottomk(5, 0))),
@@ -34,7 +35,11 @@ pub fn records() -> Vec<Record> {
         composed("quantile", Exact, sample!(x = real([9, 67]) => x.quantile(0.3, 1))),
         composed("unique", Exact, sample!(x = rows() => x.unique())),
         op("searchsorted", &[F32], Exact, [Side::Left, Side::Right].map(searched)),
-        composed("bincount", Exact, sample!(x = indices(20, [333]), y = grid([333]) => x.bincount(Some(&y), 25))),
+        composed(
+            "bincount",
+            Exact,
+            sample!(x = indices(20, [333]), y = grid([333]) => x.bincount(Some(&y), 25)),
+        ),
         composed("histogram", Exact, sample!(x = rows() => x.histogram(8, Some(-1.0..=3.0)))),
     ]
 }

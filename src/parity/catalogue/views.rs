@@ -51,7 +51,11 @@ pub fn records() -> Vec<Record> {
                 .map(|mode| sample!(x = any([3, 4, 35]) => x.pad([3, 2, 1, 0], mode); mode)),
         ),
         composed("split", Exact, sample!(x = any([5, 35]) => x.split(16, 1))),
-        composed("split_with_sizes", Exact, sample!(x = any([5, 35]) => x.split_with_sizes([1, 0, 34], 1))),
+        composed(
+            "split_with_sizes",
+            Exact,
+            sample!(x = any([5, 35]) => x.split_with_sizes([1, 0, 34], 1)),
+        ),
         composed("chunk", Exact, sample!(x = any([5, 35]) => x.chunk(3, 1))),
         composed("unbind", Exact, sample!(x = any([5, 3]) => x.unbind(1))),
     ]
