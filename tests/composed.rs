@@ -28,7 +28,7 @@ const ON_DEVICE: &[(&str, Call)] = calls! { |x, n|
     linspace: Tensor::linspace(0, n as f64, n as usize, x.dtype(), x.device())?;
     eye: Tensor::eye(x.numel(), n as usize, x.dtype(), x.device())?;
     randn: Tensor::randn([n as usize], x.dtype(), x.device(), &Generator::new(0))?;
-    randint: Tensor::randint(-(n.max(-9) as i64)..n as i64, [2], x.dtype(), x.device(), &Generator::new(0))?;
+    randint: Tensor::randint(-1..n as i64, [2], x.dtype(), x.device(), &Generator::new(0))?;
     randperm: Tensor::randperm(n as usize, x.device(), &Generator::new(0))?;
     bernoulli: x.bernoulli(&Generator::new(0))?;
     multinomial: x.multinomial(n as usize, With, &Generator::new(0))?;

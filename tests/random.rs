@@ -213,10 +213,7 @@ fn weights_that_cannot_be_drawn_from_are_an_error() {
             let drawn =
                 Tensor::new(weights, device)?.multinomial(2, replacement, &Generator::new(7));
             let read = drawn.and_then(|drawn| drawn.to_vec::<i32>());
-            assert!(
-                matches!(read, Err(Error::Index(_) | Error::Argument(_))),
-                "{weights:?}: {read:?}"
-            );
+            assert!(matches!(read, Err(Error::Argument(_))), "{weights:?}: {read:?}");
         }
         Ok(())
     });

@@ -1,7 +1,8 @@
 //! Activation functions. Each is composed in f32 or f64, and rounded once.
 //!
 //! No exponential overflows, even in a branch that is not chosen, and at a corner the chosen branch
-//! has the slope that PyTorch gives there. So the derivative of each composition is finite, and right.
+//! has the slope that PyTorch gives there. So the derivative of each composition is finite, and
+//! right.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
@@ -170,7 +171,8 @@ impl Tensor {
         self.lt(0).if_else(0, self) + self.decay().log1p()
     }
 
-    /// `exp(-|x|)`, which cannot overflow. At 0 it has the slope of `exp(-x)`, where `abs` has none.
+    /// `exp(-|x|)`, which cannot overflow. At 0 it has the slope of `exp(-x)`, where `abs` has
+    /// none.
     fn decay(&self) -> Self {
         self.lt(0).if_else(self, -self).exp()
     }

@@ -82,7 +82,7 @@ impl Tensor {
 
     /// The elements with `nan` in place of NaN, and `posinf` and `neginf` in place of the
     /// infinities. Where those are `None`, the dtype's furthest finite values stand in.
-    #[doc = example!([f32::NAN, 1.0, f32::INFINITY], "x.nan_to_num(0.0, Some(9.0), None)", "[0. 1. 9.]")]
+    #[doc = example!([f32::NAN, f32::INFINITY], "x.nan_to_num(0.0, Some(9.0), None)", "[0. 9.]")]
     #[track_caller]
     pub fn nan_to_num(&self, nan: f64, posinf: Option<f64>, neginf: Option<f64>) -> Self {
         self.elementwise("nan_to_num", || {

@@ -50,7 +50,8 @@ impl Tensor {
         self.reshape(shape)
     }
 
-    /// Pieces of `size` elements along `axis`. The last may be shorter, and an empty axis gives one.
+    /// Pieces of `size` elements along `axis`. The last may be shorter, and an empty axis gives
+    /// one.
     ///
     /// # Errors
     /// If `size` is 0 and the axis is not empty.
@@ -87,7 +88,8 @@ impl Tensor {
         })
     }
 
-    /// At most `count` pieces along `axis`: all but the last have its size over `count`, rounded up.
+    /// At most `count` pieces along `axis`: all but the last have its size over `count`, rounded
+    /// up.
     ///
     /// # Errors
     /// If `count` is 0.

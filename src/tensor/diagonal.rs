@@ -38,7 +38,8 @@ impl Tensor {
         spread.diagonal_offsets()?.eq(offset).if_else(spread, false).checked()
     }
 
-    /// [`diag_embed`](Self::diag_embed) of a vector, or the [`diagonal`](Self::diagonal) of a matrix.
+    /// [`diag_embed`](Self::diag_embed) of a vector, or the [`diagonal`](Self::diagonal) of a
+    /// matrix.
     ///
     /// # Errors
     /// If the tensor is neither.

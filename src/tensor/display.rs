@@ -97,7 +97,8 @@ fn reals<T: Copy + Into<f64> + fmt::Display + fmt::LowerExp>(
         sizes.fold((f64::INFINITY, 0f64), |(least, most), x| (least.min(x), most.max(x)));
     let scientific = most >= 1e8 || least < f64::from(1e-4f32) || most / least > 1e3;
 
-    // The whole part, the decimals and the exponent. Digits that tell no two floats apart are noise.
+    // The whole part, the decimals and the exponent. Digits that tell no two floats apart are
+    // noise.
     let parts = |x: &T| {
         let (shortest, rounded) = match scientific {
             true => (format!("{x:e}"), format!("{x:.precision$e}")),

@@ -57,8 +57,8 @@ impl Generator {
         RawTensor::random_bits(self.seed, stream, shape, device.raw()).map(Tensor::from_raw)
     }
 
-    /// Multiples of the spacing that the float `dtype` has just under 1, in `[0, 1)`. They are exact,
-    /// so none rounds up to 1.
+    /// Multiples of the spacing that the float `dtype` has just under 1, in `[0, 1)`. They are
+    /// exact, so none rounds up to 1.
     pub(super) fn uniform(&self, shape: &[usize], dtype: DType, device: &Device) -> Result<Tensor> {
         ensure!(dtype.is_float(), DType, "needs floats, not {dtype}");
         let fraction = |bits: i32| -> Result<Tensor> {

@@ -12,7 +12,8 @@ use crate::{Axes, DType, Operand, Result};
 /// ```
 /// # use twinsor::{Device, Tensor, Tolerance};
 /// let x = Tensor::new([1.001f32], &Device::cpu())?;
-/// assert!(!x.allclose(1, Tolerance::default())? && x.allclose(1, Tolerance::default().rtol(0.01))?);
+/// assert!(!x.allclose(1, Tolerance::default())?);
+/// assert!(x.allclose(1, Tolerance::default().rtol(0.01))?);
 /// # Ok::<(), twinsor::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,9 +1,9 @@
 //! [`Tensor`], and its ops by family.
 //!
 //! A public op begins with [`Tensor::enter`] (or, if it returns no `Result`, runs inside
-//! [`Tensor::elementwise`]), which makes every error beneath it carry the op's name and the caller's
-//! line. Few ops reach down to the raw tensor; all others are composed from those, as `Tensor`
-//! methods, so that whatever holds for the few holds for them too.
+//! [`Tensor::elementwise`]), which makes every error beneath it carry the op's name and the
+//! caller's line. Few ops reach down to the raw tensor; all others are composed from those, as
+//! `Tensor` methods, so that whatever holds for the few holds for them too.
 
 mod activation;
 mod arithmetic;
@@ -129,8 +129,8 @@ impl Tensor {
         self.raw.storage().map(drop)
     }
 
-    /// [`realize`](Self::realize) for several tensors. Neighbours of one shape share a launch, which
-    /// computes what they have in common once.
+    /// [`realize`](Self::realize) for several tensors. Neighbours of one shape share a launch,
+    /// which computes what they have in common once.
     ///
     /// # Errors
     /// If a tensor has failed, or cannot be computed.

@@ -25,8 +25,8 @@ impl Tensor {
     /// the last axis, then the one before it, and so on. A negative width takes elements away.
     ///
     /// # Errors
-    /// If `widths` is not a pair each for some of the axes, takes more than an axis has, or asks for
-    /// more than `mode` can give.
+    /// If `widths` is not a pair each for some of the axes, takes more than an axis has, or asks
+    /// for more than `mode` can give.
     #[doc = example!([1, 2, 3], "x.pad([2, -1], PadMode::Reflect)?", "[3 2 1 2]")]
     #[track_caller]
     pub fn pad<W: Axis>(&self, widths: impl AsRef<[W]>, mode: PadMode) -> Result<Self> {

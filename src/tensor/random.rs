@@ -157,8 +157,8 @@ impl Tensor {
     ///
     /// # Errors
     /// If the tensor has rank 0 or no float dtype, or the axis is too short to draw from. Weights
-    /// that are negative or not finite, or too few above 0, fail the result as an index out of range
-    /// does: at the latest when it is read.
+    /// that are negative or not finite, or too few above 0, fail the result, at the
+    /// latest when it is read.
     #[doc = example!(
         [0.0f32, 5.0, 0.0], "x.multinomial(2, Replacement::With, &Generator::new(1))?", "[1 1]"
     )]
@@ -185,7 +185,10 @@ impl Tensor {
         };
         let sound = weights.ge(0) & weights.isfinite();
         let choices = sound.if_else(weights.gt(0), f64::NAN).sum(Keep(-1))?;
-        choices.ge(needed).if_else(drawn, -1).verified(categories)
+        let guard =
+            Indices::Guard("the weights must be finite and not negative, with enough above 0");
+        let all = Self::positions(&[categories], self.device())?;
+        all.selected(0, &choices.ge(needed).if_else(drawn, -1), guard)
     }
 
     /// Box and Muller's transform.

@@ -69,7 +69,8 @@ impl Tensor {
     ///
     /// ```
     /// # use twinsor::{DType, Device, Tensor};
-    /// assert_eq!(Tensor::eye(2, 3, DType::I32, &Device::cpu())?.to_string(), "[[1 0 0]\n [0 1 0]]");
+    /// let x = Tensor::eye(2, 3, DType::I32, &Device::cpu())?;
+    /// assert_eq!(x.to_string(), "[[1 0 0]\n [0 1 0]]");
     /// # Ok::<(), twinsor::Error>(())
     /// ```
     #[doc(alias = "identity")]
@@ -84,14 +85,14 @@ impl Tensor {
     /// `i` runs along axis `i`, which is NumPy's `indexing="ij"`.
     ///
     /// # Errors
-    /// If one has a rank above 1, or there are more than 8.
+    /// If one has a rank above 1 or is on another device, or there are more than 8.
     #[doc = example!([1, 2], "Tensor::meshgrid(&[&x, &x])?[0]", "[[1 1]\n [2 2]]")]
     #[track_caller]
     pub fn meshgrid(vectors: &[impl Borrow<Self>]) -> Result<Vec<Self>> {
         let _call = Site::enter("meshgrid");
         let shape: Vec<_> = vectors.iter().map(|vector| vector.borrow().numel()).collect();
         let spread = |(axis, vector): (usize, &Self)| {
-            vector.raw.status()?;
+            vectors[0].borrow().raw.accepts(&vector.raw)?;
             ensure!(vector.rank() <= 1, Shape, "needs vectors, not {:?}", vector.shape());
             vector.laid_along(axis, shape.len())?.broadcast_to(&shape)
         };

@@ -30,7 +30,8 @@ impl Tensor {
         self.scanned(Fold::Prod, self.lane_axis(axis)?, summed(self.dtype()))
     }
 
-    /// The largest element so far, and its index as i32. Ties go to the highest index, and NaN wins.
+    /// The largest element so far, and its index as i32. Ties go to the highest index, and NaN
+    /// wins.
     #[doc = example!([1, 3, 2, 3], "x.cummax(0)?.1", "[0 1 1 3]")]
     #[track_caller]
     pub fn cummax(&self, axis: impl Axis) -> Result<(Self, Self)> {

@@ -79,8 +79,8 @@ impl Tensor {
         self.write_elements("scatter_add", axis.signed(), index, source.value(), Some(Fold::Sum))
     }
 
-    /// Combines the elements of `source` where [`scatter`](Self::scatter) would put them. An element
-    /// that no index names stays as it is.
+    /// Combines the elements of `source` where [`scatter`](Self::scatter) would put them. An
+    /// element that no index names stays as it is.
     ///
     /// # Errors
     /// As for `scatter`.
@@ -112,7 +112,9 @@ impl Tensor {
     /// # Errors
     /// If `source` does not broadcast to the shape that [`index_select`](Self::index_select) gives.
     #[doc = example!(
-        [[1, 2], [3, 4]], "x.index_add(0, &Tensor::new([0, 0], x.device())?, &x)?", "[[5 8]\n [3 4]]"
+        [[1, 2], [3, 4]],
+        "x.index_add(0, &Tensor::new([0, 0], x.device())?, &x)?",
+        "[[5 8]\n [3 4]]"
     )]
     #[track_caller]
     pub fn index_add(&self, axis: impl Axis, index: &Self, source: impl Operand) -> Result<Self> {

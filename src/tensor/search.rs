@@ -23,8 +23,9 @@ pub enum Side {
 ///
 /// Positions and counts are i32. Each op fails if that cannot count the elements.
 impl Tensor {
-    /// For each of `values`, the index at which it would keep the last axis in ascending order, with
-    /// NaN last. A vector serves values of any shape; otherwise each row serves its row of values.
+    /// For each of `values`, the index at which it would keep the last axis in ascending order,
+    /// with NaN last. A vector serves values of any shape; otherwise each row serves its row of
+    /// values.
     ///
     /// # Errors
     /// If the tensor has rank 0, or is no vector and its leading axes are not those of `values`.
@@ -46,11 +47,12 @@ impl Tensor {
     }
 
     /// How often each integer from 0 to the largest stands in this vector, in at least `min_length`
-    /// bins. With `weights`, each bin has the [`sum`](Self::sum) of theirs. This waits for the largest.
+    /// bins. With `weights`, each bin has the [`sum`](Self::sum) of theirs. This waits for the
+    /// largest.
     ///
     /// # Errors
-    /// If the tensor is no vector of integers, or `weights` has another shape. A negative element is
-    /// an index out of range.
+    /// If the tensor is no vector of integers, or `weights` has another shape. A negative element
+    /// is an index out of range.
     #[doc = example!([1, 3, 1], "x.bincount(None, 0)?", "[0 2 0 1]")]
     #[track_caller]
     pub fn bincount(&self, weights: Option<&Self>, min_length: usize) -> Result<Self> {

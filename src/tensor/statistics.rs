@@ -52,8 +52,8 @@ impl Tensor {
         })
     }
 
-    /// The `p`-norm of the elements as one vector: `sum(|x|^p)^(1/p)`. For ∞ it is the largest `|x|`,
-    /// for -∞ the smallest, and for 0 the number that are not 0.
+    /// The `p`-norm of the elements as one vector: `sum(|x|^p)^(1/p)`. For ∞ it is the largest
+    /// `|x|`, for -∞ the smallest, and for 0 the number that are not 0.
     ///
     /// # Errors
     /// If `p` is NaN, or is infinite and one of `axes` has length 0.
@@ -91,8 +91,8 @@ impl Tensor {
         })
     }
 
-    /// The value `q` of the way through the sorted elements, on the line between the two nearest. It
-    /// is NaN if any element is.
+    /// The value `q` of the way through the sorted elements, on the line between the two nearest.
+    /// It is NaN if any element is.
     ///
     /// # Errors
     /// If `q` is outside `0..=1`, or one of `axes` has length 0.

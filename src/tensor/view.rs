@@ -25,8 +25,8 @@ impl Tensor {
         self.reshaped(&shape.sizes().holding(self.shape())?)
     }
 
-    /// Joins the axes from `first` to `last`, both included, into one, as [`reshape`](Self::reshape)
-    /// would. A tensor of rank 0 becomes a vector.
+    /// Joins the axes from `first` to `last`, both included, into one, as
+    /// [`reshape`](Self::reshape) would. A tensor of rank 0 becomes a vector.
     ///
     /// # Errors
     /// If `first` comes after `last`.
@@ -128,8 +128,8 @@ impl Tensor {
         self.viewed(&|layout| Ok(layout.insert(axis, 1, 0)))
     }
 
-    /// Repeats the elements along new leading axes and along axes of size 1, to give `shape`. A `..`
-    /// in it keeps that axis as it is.
+    /// Repeats the elements along new leading axes and along axes of size 1, to give `shape`. A
+    /// `..` in it keeps that axis as it is.
     ///
     /// # Errors
     /// If the tensor does not broadcast to `shape`.

@@ -11,8 +11,8 @@
 //! | `fails` | True if the op must give an error instead |
 //!
 //! A tensor has a `dtype`, a `shape` and row-major `values`, among which `"nan"`, `"inf"` and
-//! `"-inf"` are strings. An output may give values only `at` some flat indices, and an input may give
-//! a `seed` for [`seeded`] instead.
+//! `"-inf"` are strings. An output may give values only `at` some flat indices, and an input may
+//! give a `seed` for [`seeded`] instead.
 
 use std::collections::BTreeMap;
 use std::fs;

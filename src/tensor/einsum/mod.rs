@@ -17,9 +17,10 @@ impl Tensor {
     /// Multiplies `operands`, owned or borrowed, and sums over the axes that the output leaves out.
     ///
     /// The equation gives each axis a letter, with commas between operands, and after `->` those of
-    /// the output. Without `->`, the output has the letters that stand once, in ASCII order. A letter
-    /// twice in one operand takes a diagonal, `...` stands for the axes without a letter, and axes
-    /// of size 1 broadcast. If anything is summed, the dtype is that of a [`matmul`](Self::matmul).
+    /// the output. Without `->`, the output has the letters that stand once, in ASCII order. A
+    /// letter twice in one operand takes a diagonal, `...` stands for the axes without a letter,
+    /// and axes of size 1 broadcast. If anything is summed, the dtype is that of a
+    /// [`matmul`](Self::matmul).
     ///
     /// # Errors
     /// If the equation is malformed or does not fit the shapes, or a step needs more than 8 axes.

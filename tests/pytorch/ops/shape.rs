@@ -62,7 +62,8 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Option<Vec<Tensor>>> {
     Ok(Some(vec![result?]))
 }
 
-/// `sizes` with -1 worked out from `count`. A `..` can stand only in a tuple, whose length is fixed.
+/// `sizes` with -1 worked out from `count`. A `..` can stand only in a tuple, whose length is
+/// fixed.
 fn inferred(sizes: &[isize], count: usize) -> Vec<usize> {
     let known: usize = sizes.iter().filter_map(|&size| usize::try_from(size).ok()).product();
     sizes.iter().map(|&size| size.try_into().unwrap_or(count / known.max(1))).collect()
