@@ -35,6 +35,7 @@ def statistics() -> Iterator[Case]:
     for p in [2, 0, 3, -inf]:
         yield case("norm", input=x, p=p, dim=[0, 2])
     yield case("var", input=x + 3e4, dim=[1, 2])
+    yield case("var", input=sample(2, 0), dim=[1], correction=-2)
     yield case("std", input=torch.full([37], 1.1e8))
     yield case("logsumexp", input=tensor([[-inf, -inf], [inf, 1], [nan, 1], [1e4, 1e4]]), dim=[1])
     yield case("logsumexp", input=sample(2, 0), dim=[1])

@@ -14,7 +14,7 @@ use crate::{Axes, DType, Keep, Order, Result};
 /// integers as f32, compute in f32 or better, and round once.
 impl Tensor {
     /// The variance: the sum of squared distances from the mean, over their number less
-    /// `correction`. PyTorch's default correction is 1, and NumPy's is 0.
+    /// `correction`. PyTorch's default correction is 1, and NumPy's is 0. It is NaN over nothing.
     ///
     /// # Errors
     /// If `correction` is not finite.
@@ -148,10 +148,12 @@ impl Tensor {
     fn variance(&self, axes: &[usize], correction: f64) -> Result<Self> {
         ensure!(correction.is_finite(), Argument, "the correction {correction} is not finite");
         let count = self.count_along(axes);
+        if count == 0 {
+            return self.mean(Keep(axes));
+        }
         // Measured from one of the elements, a large mean costs no accuracy.
-        let origin =
-            axes.iter().try_fold(self.clone(), |x, &axis| x.narrow(axis, 0, count.min(1)))?;
-        let offsets = if count == 0 { self.clone() } else { self - origin };
+        let origin = axes.iter().try_fold(self.clone(), |x, &axis| x.narrow(axis, 0, 1))?;
+        let offsets = self - origin;
         let centred = &offsets - offsets.mean(Keep(axes))?;
         Ok((&centred * &centred).sum(Keep(axes))? / (count as f64 - correction).max(0.0))
     }
