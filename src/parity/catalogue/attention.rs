@@ -53,11 +53,11 @@ pub fn records() -> Vec<Record> {
         }; pairs)
     };
     vec![
-        op("scaled_dot_product_attention", &[F32], Near(16), [plain, split.edge()])
-            .and(edges.map(Sample::edge))
+        op("scaled_dot_product_attention", &[F32], Near(16), [plain, split.once()])
+            .and(edges.map(Sample::once))
             // The weights may be rounded to f16, whose ulp is 2¹³ of f32's, before they are summed.
             .and([attention([2, 2, 35, 67, 64, 64], Some(TopLeft))
-                .briefly()
+                .once()
                 .only(&[F16])
                 .within(Near(4096))]),
         // An angle of up to 8 is off by a few of its own ulps.

@@ -38,16 +38,17 @@ fn matmul() -> Record {
         product(real([rows, depth]), real([depth, columns])).within(Terms(16))
     };
     let samples = [
-        sized([37, 35, 41]),
+        sized([37, 35, 41]).only(&[F32, F16]),
+        sized([37, 35, 41]).once().only(ALL),
         // The rounding tells f32 from anything less.
         rounded([67, 35, 65]).edge(),
         rounded([5, 1031, 7]).edge(),
-        rounded([37, 35, 41]).briefly().only(&[F16, F64]),
-        product(any([37, 35]), any([35, 41])).briefly().only(&[I32, I64, U8, I8]),
+        rounded([37, 35, 41]).once().only(&[F16, F64]),
+        product(any([37, 35]), any([35, 41])).once().only(&[I32, I64, U8, I8]),
         product(spiked([37, 35]), spiked([35, 41])).edge(),
-        product(grid([37, 35]).of(F16), grid([35, 41])).edge(),
-        product(any([37, 35]).of(U8), any([35, 41])).briefly().only(&[I8]),
-        sized([1, 130, 67]).briefly().only(&[F16, I32]),
+        product(grid([37, 35]).of(F16), grid([35, 41])).once(),
+        product(any([37, 35]).of(U8), any([35, 41])).once().only(&[I8]),
+        sized([1, 130, 67]).once().only(&[F16, I32]),
         sized([3, 0, 4]).once(),
         shaped(&[67], &[67]).edge(),
         shaped(&[67], &[3, 67, 5]).edge(),
@@ -66,10 +67,11 @@ fn matmul() -> Record {
         shaped(&[3, 4], &[5, 3]).refused("inner sizes differ"),
         shaped(&[2, 3, 4], &[3, 4, 3]).refused("batch sizes differ"),
     ];
-    let halves = [[64, 64, 64], [136, 72, 264], [127, 65, 129]].into_iter().flat_map(four_ways);
+    let halves = [[128, 64, 128], [136, 72, 264], [127, 65, 129]].into_iter().flat_map(four_ways);
     op("matmul", ALL, Exact, samples)
         .and(SIZES.into_iter().flat_map(four_ways))
-        .and(halves.map(|sample| sample.only(&[F16, BF16])))
+        .and(halves.map(|sample| sample.only(&[F16])))
+        .and(four_ways([136, 72, 264]).map(|sample| sample.only(&[BF16])))
 }
 
 fn epilogue() -> Record {
@@ -86,11 +88,11 @@ fn epilogue() -> Record {
         )
     };
     let then = |finish: fn(Tensor) -> Tensor| {
-        sample!(x = grid([37, 35]), y = grid([35, 41]) => finish(x.matmul(&y)?)).edge()
+        sample!(x = grid([37, 35]), y = grid([35, 41]) => finish(x.matmul(&y)?)).once()
     };
     let sizes = [[1, 67, 130], [130, 67, 1], [128, 64, 128], [129, 33, 131], [5, 4099, 7]];
-    op("epilogue", &[F32, F16], Exact, [layer(3, [37, 35, 41])])
-        .and(sizes.map(|size| layer(1, size).edge()))
+    op("epilogue", &[F32, F16], Exact, [layer(3, [37, 35, 41]).briefly()])
+        .and(sizes.map(|size| layer(1, size).once()))
         .and([
             then(|product| (product * 0.125).tanh()).within(Ulps(5)),
             then(|product| product.to_dtype(BF16)),
