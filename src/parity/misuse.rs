@@ -96,3 +96,16 @@ fn every_op_hands_on_the_error_of_a_failed_operand() {
         }
     });
 }
+
+#[test]
+fn every_op_refuses_operands_on_two_devices() {
+    let other = Device::builder("cpu").build().unwrap();
+    for_each_op(|sample, inputs, complain| {
+        for (place, input) in inputs.iter().enumerate().filter(|_| inputs.len() > 1) {
+            let result = run(sample, replaced(inputs, place, input.to_device(&other).unwrap()));
+            if !matches!(result, Err(Error::Device(_))) {
+                complain(format!("with input {place} elsewhere, it gives {result:?}"));
+            }
+        }
+    });
+}
