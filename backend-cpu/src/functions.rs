@@ -45,7 +45,8 @@ pub fn unary(function: Unary, dtype: DType) -> fn(Value) -> Value {
         Unary::Cosh => real!(libm::cosh),
         Unary::Tanh => real!(libm::tanh),
         Unary::Asinh => real!(libm::asinh),
-        Unary::Acosh => real!(libm::acosh),
+        // libm's gives a number for large negative arguments.
+        Unary::Acosh => real!(|x: f64| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
         Unary::Atanh => real!(libm::atanh),
         Unary::Erf => real!(libm::erf),
     }
@@ -160,6 +161,19 @@ mod tests {
             ),
             [0xD16C_FE09, 0x94FD_CCEB, 0x5001_E420, 0x2412_6EA1]
         );
+    }
+
+    #[test]
+    fn functions_are_nan_however_far_outside_their_domain() {
+        use Unary::*;
+        for function in [Sqrt, Rsqrt, Log, Log2, Log10, Log1p, Asin, Acos, Acosh, Atanh] {
+            for x in [-1.5, -7845.35, -1e9, -1e300, f64::NEG_INFINITY] {
+                assert!(
+                    unary(function, DType::F64)(x.into()).real().is_nan(),
+                    "{function:?} of {x}"
+                );
+            }
+        }
     }
 
     #[test]
