@@ -150,7 +150,7 @@ impl Adapter {
         let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
             .map_err(|cause| error!(Driver, "cannot open {name}: {cause}"))?;
         let gpu = Arc::new(Gpu::new(device, queue));
-        gpu.watch_for_loss();
+        gpu.watch();
         crate::exit::drain_at_exit(&gpu);
         Ok(slot.insert(gpu).clone())
     }

@@ -34,10 +34,18 @@ impl Gpu {
         Self { device, queue, target, max_operands, is_host, pipelines, loss }
     }
 
-    /// Takes the device's one callback for its loss, which no error scope reports.
-    pub fn watch_for_loss(&self) {
-        let loss = self.loss.clone();
-        self.device.set_device_lost_callback(move |_, why| drop(loss.set(why)));
+    /// Takes over the device's callbacks: for its loss, which no error scope reports, and for any
+    /// error outside a scope, after which no result can be trusted either.
+    pub fn watch(&self) {
+        let [lost, failed] = [self.loss.clone(), self.loss.clone()];
+        self.device.set_device_lost_callback(move |reason, why| {
+            lost.get_or_init(|| {
+                if why.is_empty() { format!("{reason:?}").to_lowercase() } else { why }
+            });
+        });
+        self.device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| {
+            failed.get_or_init(|| cause.to_string());
+        }));
     }
 
     pub fn status(&self) -> Result<()> {

@@ -12,6 +12,8 @@ mod gpu;
 mod memory;
 mod pipelines;
 mod queue;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::sync::Arc;
@@ -96,14 +98,15 @@ impl Device {
             Place::Slot(slot) => call.buffer(slot).handle(),
             Place::Scratch(number) => scratch[number].buffer().handle(),
         };
-        let prepared = plan.launches.iter().map(|launch| {
+        let mut prepared = Vec::with_capacity(plan.launches.len());
+        for launch in &plan.launches {
             let pipeline = self.gpu.pipelines.get(&self.gpu, &launch.shader, call.counters())?;
-            let buffers = launch.bindings.iter().map(|at| Ok((buffer(at.place)?, at.offset)));
+            let bound = launch.bindings.iter().map(|at| Ok((buffer(at.place)?, at.offset)));
             let group =
-                self.groups.get(&self.gpu, &pipeline, &buffers.collect::<Result<Vec<_>>>()?)?;
-            Ok((launch, pipeline, group))
-        });
-        for (launch, pipeline, group) in prepared.collect::<Result<Vec<_>>>()? {
+                self.groups.get(&self.gpu, &pipeline, &bound.collect::<Result<Vec<_>>>()?)?;
+            prepared.push((launch, pipeline, group));
+        }
+        for (launch, pipeline, group) in prepared {
             self.queue.dispatch(launch, &pipeline, &group)?;
             call.counters().launched();
         }

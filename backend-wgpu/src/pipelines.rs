@@ -64,10 +64,15 @@ fn parse(device: &wgpu::Device, label: &str, source: String) -> wgpu::ShaderModu
     let label = Some(label);
     let descriptor =
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-    // Counting turns would keep drivers from unrolling loops. Indices and divisors stay checked.
-    let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
+    // Counting turns would keep drivers from unrolling loops, and clamping indices would cost an
+    // instruction at each access to a tile. Integer division relies on its checks.
+    let checks = wgpu::ShaderRuntimeChecks {
+        int_div_checks: true,
+        ..wgpu::ShaderRuntimeChecks::unchecked()
+    };
     #[expect(unsafe_code, reason = "wgpu has no safe way to turn a check off")]
-    // SAFETY: the source is our own, and each of its loops moves a counter towards a fixed bound.
+    // SAFETY: the source is our own. Each of its loops moves a counter towards a fixed bound, an
+    // op's addresses lie inside its buffers, and kernels check the indices that come from data.
     unsafe {
         device.create_shader_module_trusted(descriptor, checks)
     }

@@ -208,7 +208,10 @@ impl Shader {
         }
         let (rank, indices) = (self.rank(), indices.join(", "));
         text + &format!(
-            "fn unravel(at: vec3<u32>) -> array<u32, {rank}> {{\n    return array({indices}, at.z);\n}}\n"
+            "fn unravel(at: vec3<u32>) -> array<u32, {rank}> {{
+    return array({indices}, at.z);
+}}
+"
         )
     }
 

@@ -25,7 +25,7 @@ pub struct Target {
 pub struct Dialect {
     /// The most bytes of arguments that can be immediates. More than that go in a uniform buffer.
     pub immediate_bytes: usize,
-    /// Whether storing one component of a vector leaves the others alone, which WGSL does not promise.
+    /// Whether storing one component of a vector leaves the others alone. WGSL does not say so.
     pub component_stores: bool,
     /// Whether f32 division and square roots are approximate, and `fma` rounds once.
     pub coarse_division: bool,

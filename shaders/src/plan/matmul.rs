@@ -1,6 +1,6 @@
 //! Matrix products.
 //!
-//! Most are one launch of a tiled kernel, epilogue included. A long vector's product is a
+//! Most are one launch of a tiled kernel, epilogue included. That of a few long vectors is a
 //! reduction, which reads the matrix at full speed in either layout. A product with few results
 //! and a great depth is cut along that, and its parts are summed.
 
@@ -37,7 +37,7 @@ pub fn matmul(op: &Matmul, target: &Target) -> Result<Plan> {
     results.push(View::written(OUTPUTS[0], &op.output));
     let (epilogue, depth) = (Formula::of(&op.epilogue), op.lhs.layout.shape[rank - 1]);
     Planner::run(target, |planner| {
-        if rows.min(columns) == 1 && depth >= LEAST_DEPTH {
+        if rows.min(columns) <= 4 && depth >= LEAST_DEPTH {
             planner.dot_products(&factors, epilogue, results)
         } else {
             planner.product(&factors, epilogue, results)

@@ -1,5 +1,5 @@
-//! Scans. A long lane is cut into parts: their totals are scanned, and then each part from the total
-//! of those before it. That reads every element twice, at any length.
+//! Scans. A long lane is cut into parts: their totals are scanned, and then each part from the
+//! total of those before it. That reads every element twice, at any length.
 
 use twinsor_core::dtype::widened;
 use twinsor_core::op::{Fold, Scan};

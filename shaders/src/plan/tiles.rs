@@ -48,12 +48,12 @@ impl Tiles {
         }
     }
 
-    /// Into how many parts a depth is worth cutting, because the results alone leave the device idle.
+    /// The parts that a depth is worth cutting into, where the results leave the device idle.
     pub fn parts(self, shape: &[usize], depth: usize, target: &Target) -> usize {
         const LEAST_DEPTH: usize = 128;
         let parts =
             (target.invocations / (8 * GROUP * self.groups(shape))).min(depth / LEAST_DEPTH);
-        if parts > 2 { parts } else { 1 }
+        if parts >= 4 { parts } else { 1 }
     }
 
     /// The kernel and its constants.

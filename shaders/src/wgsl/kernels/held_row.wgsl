@@ -51,7 +51,8 @@ fn across_team(own: vec2<VALUE>, item: u32, summed: bool) -> vec2<VALUE> {
     workgroupBarrier();
     for (var half = args.team / 2u; half > 0u; half /= 2u) {
         if member < half {
-            total = select(max(total, exchange[item + half]), total + exchange[item + half], summed);
+            let other = exchange[item + half];
+            total = select(max(total, other), total + other, summed);
             exchange[item] = total;
         }
         workgroupBarrier();

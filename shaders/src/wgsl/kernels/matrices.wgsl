@@ -1,4 +1,4 @@
-// The factors of a matrix product: `lhs` as [outer, depth, rows] and `rhs` as [outer, depth, columns].
+// The factors of a matrix product: `lhs` is [outer, depth, rows], `rhs` [outer, depth, columns].
 
 fn product_shape() -> vec3<u32> {
     return vec3(args.outer, args.rows, args.columns);

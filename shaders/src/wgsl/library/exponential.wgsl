@@ -210,7 +210,7 @@ fn pow_REAL(x: REAL, y: REAL) -> REAL {
     if is_zero_REAL(y) || eq_REAL(x, 1.0) {
         return 1.0;
     }
-    let whole = eq_REAL(trunc(y), y);
+    let whole = eq_REAL(floor(y), y);
     let negative = is_finite_REAL(x) && lt_REAL(x, 0.0);
     if is_nan_REAL(x) || is_nan_REAL(y) || (negative && !whole) {
         return nan_REAL();
@@ -221,6 +221,6 @@ fn pow_REAL(x: REAL, y: REAL) -> REAL {
     } else if is_finite_REAL(x) && is_finite_REAL(y) && !is_zero_REAL(x) {
         magnitude = finite_pow_REAL(x, y);
     }
-    let odd = whole && ne_REAL(trunc(0.5 * y), 0.5 * y);
+    let odd = whole && ne_REAL(floor(0.5 * y), 0.5 * y);
     return with_sign_REAL(magnitude, odd && has_sign_REAL(x));
 }

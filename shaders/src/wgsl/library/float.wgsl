@@ -87,12 +87,16 @@ fn ceil_REAL(x: REAL) -> REAL {
     return odd_REAL(ceil(x), x);
 }
 
+// Mesa's CPU driver leaves an f64 above 2^24 as it is in `round` and `trunc`.
 fn round_REAL(x: REAL) -> REAL {
-    return odd_REAL(round(x), x);
+    let below = floor(abs(x));
+    let rest = opaque_REAL(abs(x) - below);
+    let up = rest > 0.5 || (rest == 0.5 && floor(0.5 * below) != 0.5 * below);
+    return odd_REAL(select(below, below + 1.0, up), x);
 }
 
 fn trunc_REAL(x: REAL) -> REAL {
-    return odd_REAL(trunc(x), x);
+    return odd_REAL(floor(abs(x)), x);
 }
 
 fn add_REAL(a: REAL, b: REAL) -> REAL {
@@ -222,6 +226,6 @@ fn rem_REAL(a: REAL, b: REAL) -> REAL {
 fn floor_div_REAL(a: REAL, b: REAL) -> REAL {
     let remainder = fmod_REAL(a, b);
     let multiple = select(opaque_REAL(sub_REAL(a, remainder)), a, is_zero_REAL(b));
-    let whole = round(div_REAL(multiple, b)) - REAL(strays_REAL(remainder, b));
+    let whole = round_REAL(div_REAL(multiple, b)) - REAL(strays_REAL(remainder, b));
     return with_sign_REAL(whole, has_sign_REAL(a) != has_sign_REAL(b));
 }

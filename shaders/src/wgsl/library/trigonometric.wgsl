@@ -82,7 +82,8 @@ fn atan2_REAL(y: REAL, x: REAL) -> REAL {
     let steep = magnitude_bits_REAL(y) > magnitude_bits_REAL(x);
     let shorter = abs_REAL(select(y, x, steep));
     var slope = div_REAL(shorter, abs_REAL(select(x, y, steep)));
-    slope = select(select(slope, REAL(0), is_zero_REAL(shorter)), REAL(1), is_infinite_REAL(shorter));
+    slope = select(slope, REAL(0), is_zero_REAL(shorter));
+    slope = select(slope, REAL(1), is_infinite_REAL(shorter));
     let near = slope + slope * slope * slope * atan_series_REAL(slope * slope);
 
     // The angle is measured from the nearest axis, forwards or backwards.

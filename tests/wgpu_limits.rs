@@ -1,0 +1,282 @@
+//! The wgpu backend at its limits, and posing as devices that are not at hand.
+//!
+//! Each program runs on the built-in CPU and on the adapter, which plans for a device with tiny
+//! bindings and no extras, or for one as wide as a large GPU. The data are small whole numbers, so
+//! any order of summing gives the same answer.
+
+#![cfg(feature = "wgpu")]
+
+mod common;
+
+use twinsor::{DType, Device, Result, Tensor};
+use twinsor_backend_cpu::Cpu;
+use twinsor_backend_wgpu::{Target, Wgpu};
+use twinsor_core::backend::Backend;
+use twinsor_core::device::Options;
+use twinsor_core::expr::Binary::{Add, Lt, Mul, Rem, Shr, Sub};
+use twinsor_core::op::{Fold, Reduction, Slide};
+use twinsor_core::raw::Indices;
+use twinsor_core::{Layout, RawDevice, RawTensor};
+
+use self::DType::{F16, F32, I8, I32, U32};
+
+const TINY_BINDING: usize = 16 << 10;
+
+/// A device that has to cut up almost every op, and takes its arguments from a uniform buffer.
+fn cramped(target: &mut Target) {
+    *target = Target { binding_bytes: TINY_BINDING, groups_per_dimension: 3, ..Target::BASELINE };
+    target.invocations = 1;
+}
+
+/// A device that needs many invocations, and so shares out long axes.
+fn wide(target: &mut Target) {
+    target.invocations = 1 << 19;
+}
+
+/// The wgpu devices under test.
+fn adapters() -> impl Iterator<Item = Device> {
+    let devices = common::targets().iter().map(common::Target::open);
+    devices.filter(|device| device.info().backend == "wgpu")
+}
+
+fn raw(backend: Box<dyn Backend>) -> RawDevice {
+    RawDevice::new(backend, Options { poison: true, ..Options::default() })
+}
+
+fn posing(adapter: &Device, pose: fn(&mut Target)) -> RawDevice {
+    let number = adapter.info().spec.trim_start_matches("wgpu:").parse().unwrap();
+    raw(Wgpu.open_as(number, pose).unwrap())
+}
+
+/// Checks that the results of `program` are those of the CPU, to within `tolerance`.
+fn agree_within(tolerance: f32, program: impl Fn(&RawDevice) -> Result<Vec<RawTensor>>) {
+    let cpu = raw(Box::<Cpu>::default());
+    let run = |device: &RawDevice| -> Vec<Vec<f32>> {
+        let read = |result: &RawTensor| result.to_device(&cpu)?.cast(F32)?.to_vec();
+        program(device).unwrap().iter().map(|result| read(result).unwrap()).collect()
+    };
+    let expected = run(&cpu);
+    for adapter in adapters() {
+        for (name, pose) in [("cramped", cramped as fn(&mut _)), ("wide", wide)] {
+            for (number, (got, expected)) in
+                run(&posing(&adapter, pose)).iter().zip(&expected).enumerate()
+            {
+                let close = |(a, b): &(&f32, &f32)| (*a - *b).abs() <= tolerance * b.abs().max(1.0);
+                let wrong = got.iter().zip(expected).enumerate().find(|(_, pair)| !close(pair));
+                assert_eq!(wrong, None, "result {number} on a {name} device");
+            }
+        }
+    }
+}
+
+fn agree(program: impl Fn(&RawDevice) -> Result<Vec<RawTensor>>) {
+    agree_within(0.0, program);
+}
+
+/// Uploaded numbers from 0 to below `end`, in no order.
+fn below(end: u32, shape: &[usize], dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+    let bits = RawTensor::random_bits(shape[0] as u64, 0, shape, &raw(Box::<Cpu>::default()))?;
+    bits.with(Shr, 8)?.with(Rem, end)?.cast(dtype)?.to_device(device)
+}
+
+fn viewed(tensor: &RawTensor, view: impl Fn(&Layout) -> Layout) -> RawTensor {
+    tensor.view(view(tensor.layout()))
+}
+
+fn turned(tensor: &RawTensor) -> RawTensor {
+    viewed(tensor, |layout| layout.transpose(layout.rank() - 2, layout.rank() - 1))
+}
+
+#[test]
+fn maps_and_windows() {
+    agree(|device| {
+        let mut results = Vec::new();
+        for dtype in [F32, F16, I8] {
+            let (x, y) =
+                (below(9, &[211, 190], dtype, device)?, below(9, &[190, 211], dtype, device)?);
+            results.push(viewed(&x, |layout| layout.flip(1)).with(Mul, &turned(&y))?.with(Sub, 3)?);
+            let mut target = below(9, &[300, 203], dtype, device)?;
+            let window = |layout: &Layout| Ok(layout.narrow(0, 5, 211).narrow(1, 3, 190));
+            target.update(&window, &|old| old.with(Add, &x))?;
+            results.push(target);
+        }
+        results.push(RawTensor::random_bits(7, 1, &[30_001], device)?.with(Shr, 8)?);
+        Ok(results)
+    });
+}
+
+#[test]
+fn reductions() {
+    agree(|device| {
+        let mut results = Vec::new();
+        for shape in [[1, 1, 70_001], [2, 3, 9000], [9000, 3, 2], [37, 41, 43]] {
+            let x = below(200, &shape, F32, device)?;
+            for axes in [&[0][..], &[2], &[0, 2], &[2, 1, 0]] {
+                results.push(x.fold(Fold::Sum, axes, F32)?);
+                results.push(x.reduce(Reduction::ArgMin, axes, I32)?);
+            }
+        }
+        Ok(results)
+    });
+}
+
+#[test]
+fn scans() {
+    agree(|device| {
+        let mut results = Vec::new();
+        for shape in [[1, 90_001, 1], [5, 3001, 3], [2, 700, 33]] {
+            let x = below(9, &shape, F32, device)?;
+            let restarts = below(2000, &shape, I32, device)?.with(Lt, 1)?;
+            results.push(x.scan(Fold::Sum, 1, None, F32)?);
+            results.push(x.scan(Fold::Sum, 1, Some(&restarts), F32)?);
+        }
+        Ok(results)
+    });
+}
+
+#[test]
+fn sorts() {
+    agree(|device| {
+        let mut results = Vec::new();
+        for (shape, descending) in [([3, 3999], false), ([7, 1025], true), ([3000, 3], true)] {
+            let (values, positions) = below(500, &shape, F32, device)?.sort(1, descending)?;
+            results.extend([values, positions]);
+        }
+        Ok(results)
+    });
+}
+
+#[test]
+fn indexing() {
+    agree(|device| {
+        let table = viewed(&below(99, &[1500, 30], F16, device)?, |layout| layout.flip(0));
+        let rows = below(1600, &[200, 1], U32, device)?.broadcast(&[200, 30])?;
+        let (index, values) =
+            (below(1500, &[40, 30], I32, device)?, below(9, &[40, 30], F16, device)?);
+        Ok(vec![
+            table.gather(0, &rows, Indices::Trusted)?,
+            table.gather(0, &index, Indices::Checked)?,
+            table.scatter(0, &index, &values, Some(Fold::Sum), Indices::Checked)?,
+        ])
+    });
+}
+
+#[test]
+fn products() {
+    let shapes =
+        [[1, 250, 13, 253], [2, 70, 600, 33], [300, 3, 5, 2], [1, 2, 700, 65], [1, 6, 40_000, 5]];
+    agree(|device| {
+        let mut results = Vec::new();
+        for [batch, rows, depth, columns] in shapes {
+            let factor = |rows, columns| below(5, &[batch, rows, columns], F32, device);
+            let bias = below(9, &[columns], F32, device)?;
+            results.push(factor(rows, depth)?.matmul(&factor(depth, columns)?)?.with(Add, &bias)?);
+            results.push(turned(&factor(depth, rows)?).matmul(&turned(&factor(columns, depth)?))?);
+        }
+        Ok(results)
+    });
+}
+
+/// The largest tiles are for products with more results than the other tests have.
+#[test]
+fn large_tiles() {
+    agree(|device| {
+        let (a, b) =
+            (below(5, &[130, 121, 19], F32, device)?, below(5, &[130, 125, 19], F32, device)?);
+        let (image, weight) = (
+            below(5, &[40, 1, 3, 1, 21, 21], F32, device)?,
+            below(5, &[1, 126, 3, 1, 2, 2], F32, device)?,
+        );
+        Ok(vec![a.matmul(&turned(&b))?, image.conv(&weight, [Slide::PLAIN; 3], [1, 20, 20], F32)?])
+    });
+}
+
+#[test]
+fn convolutions() {
+    let padded = Slide { padding: 1, ..Slide::PLAIN };
+    let spread = Slide { stride: 2, dilation: 2, input_dilation: 3, padding: -1 };
+    agree(|device| {
+        let mut results = Vec::new();
+        for (groups, filters, channels, slides, sizes) in [
+            (1, 20, 9, [Slide::PLAIN, padded, padded], [2, 7, 9]),
+            (6, 1, 1, [padded, padded, Slide::PLAIN], [4, 7, 7]),
+            (2, 7, 3, [Slide::PLAIN, spread, padded], [1, 9, 9]),
+        ] {
+            let image = below(5, &[5, groups, channels, 3, 7, 9], F32, device)?;
+            let weight = below(5, &[groups, filters, channels, 2, 3, 3], F32, device)?;
+            let bias = below(9, &[filters, 1, 1, 1], F32, device)?;
+            let image = viewed(&image, |layout| layout.flip(2).flip(5));
+            results.push(image.conv(&weight, slides, sizes, F32)?.with(Add, &bias)?);
+        }
+        Ok(results)
+    });
+}
+
+#[test]
+fn rows() {
+    agree_within(1e-5, |device| {
+        let mut results = Vec::new();
+        for shape in [[300, 30], [3, 2049], [2, 8192]] {
+            let (x, weight) = (below(9, &shape, F32, device)?, below(3, &shape[1..], F32, device)?);
+            results
+                .extend([x.softmax(1, true)?, x.normalize(1, true, 1e-5, [Some(&weight), None])?]);
+        }
+        Ok(results)
+    });
+}
+
+#[test]
+fn a_row_too_long_to_sort_is_refused_and_the_device_goes_on() {
+    for adapter in adapters() {
+        let x = below(9, &[5000], F32, &posing(&adapter, cramped)).unwrap();
+        let error = x.sort(0, false).map(drop).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("largest storage binding is {TINY_BINDING} bytes")),
+            "{error}"
+        );
+        assert_eq!(x.fold(Fold::Max, &[0], F32).unwrap().to_vec::<f32>().unwrap(), [8.0]);
+    }
+}
+
+/// GPT-2's table of 147 MiB passes the binding that WebGPU promises, which is also lavapipe's.
+#[test]
+fn a_table_larger_than_a_binding() -> Result<()> {
+    let (rows, width) = (50_257, 768);
+    let elements: Vec<_> = (0..rows * width).map(|i| (i / width + i % 2) as f32).collect();
+    for device in adapters() {
+        let table = Tensor::from_slice(&elements, [rows, width], &device)?;
+        let picked = table.index_select(0, &Tensor::new([50_256, 3], &device)?)?;
+        assert_eq!(picked.narrow(1, 766, 2)?.to_vec::<f32>()?, [50_256.0, 50_257.0, 3.0, 4.0]);
+        assert_eq!(table.argmax(..)?.to_scalar::<i32>()?, 50_256 * 768 + 1);
+
+        let second = Tensor::eye(width, width, F32, &device)?.narrow(0, 1, 1)?;
+        let column: Vec<f32> = second.matmul(&table.transpose(0, 1)?)?.to_vec()?;
+        assert!(column.into_iter().eq((1..=rows).map(|row| row as f32)));
+        assert!((table + 1.0).to_vec::<f32>()?.iter().zip(&elements).all(|(a, b)| *a == b + 1.0));
+    }
+    Ok(())
+}
+
+/// A program that ends with shaders still to compile and work still to run.
+#[test]
+fn leaving_with_work_queued_is_clean() -> Result<()> {
+    const CHILD: &str = "TWINSOR_TEST_LEAVE_FROM";
+    if let Ok(spec) = std::env::var(CHILD) {
+        let device = Device::open(&spec)?;
+        let mut x = Tensor::ones([512, 512], F32, &device)?;
+        for _ in 0..4 {
+            x = x.tanh().softmax(1)?;
+        }
+        device.flush()?;
+        std::process::exit(0);
+    }
+    for device in adapters() {
+        for _ in 0..3 {
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            child.arg("leaving_with_work_queued_is_clean").env(CHILD, &device.info().spec);
+            let output = child.output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+        }
+    }
+    Ok(())
+}
