@@ -6,9 +6,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::device::{Counters, DeviceInfo, Options, Platform, RawDevice, Storage};
+use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Slot, Softmax, Sort,
+    Attention, Conv, Custom, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Slot, Softmax,
+    Sort,
 };
 use crate::{Result, error};
 
@@ -36,6 +37,15 @@ pub trait Backend: Memory + Elementwise + Reductions + Indexing + Products + Lay
     /// The most operands that the core may give one op, counting an expression's inputs: from 6 to
     /// 12. A backend that binds scratch buffers beside them leaves room for those.
     fn max_operands(&self) -> usize;
+
+    /// Enqueues a user's kernel, once its arguments are found to fit its parameters.
+    fn custom(&self, op: &Custom, _call: &Call<'_>) -> Result<()> {
+        let (spec, name) = (&self.info().spec, &op.program.name);
+        Err(error!(
+            Unsupported,
+            "the device {spec} runs neither OpenCL C nor WGSL, so not `{name}`"
+        ))
+    }
 }
 
 /// Buffers, transfers and the queue. Sizes and offsets count bytes, and no size is 0.
@@ -154,6 +164,7 @@ impl Buffer {
 pub struct Call<'a> {
     pub(crate) device: &'a RawDevice,
     pub(crate) storages: &'a [Arc<Storage>],
+    pub(crate) probe: Option<&'a Probe>,
 }
 
 impl Call<'_> {
@@ -165,6 +176,11 @@ impl Call<'_> {
     /// Memory with any contents, to be held until the last launch that uses it is enqueued.
     pub fn scratch(&self, bytes: usize) -> Result<Arc<Storage>> {
         self.device.allocate(bytes)
+    }
+
+    /// What to tell of each launch, while the device is profiled.
+    pub fn probe(&self) -> Option<&Probe> {
+        self.probe
     }
 
     /// Where launches and compiles are counted.

@@ -5,13 +5,14 @@
 //! Modules stand in the order that an op travels:
 //!
 //! 1. [`raw`]: tensors as layouts over stored or pending values. Fusion happens here.
-//! 2. [`op`] and [`expr`]: what runs, as plain data.
+//! 2. [`op`], [`expr`] and [`custom`]: what runs, as plain data.
 //! 3. [`device`]: the one function that every op passes through, and the memory behind it.
 //! 4. [`backend`]: the traits that carry an op out. Where a backend declines an optional op,
 //!    `compose` builds it from required ones.
 
 pub mod backend;
 mod compose;
+pub mod custom;
 pub mod device;
 pub mod dtype;
 mod element;

@@ -10,10 +10,12 @@
 //!   must keep their other elements, and that of [`Attention`], which has two axes in either order.
 //! - Where an op's rank is not fixed, neighbouring axes are already merged if all operands allow it.
 //!
-//! In return it gives the same bits every time that it runs the same op on the same data.
+//! In return it gives the same bits every time that it runs the same op on the same data, unless
+//! that is a user's own kernel.
 
 use smallvec::{SmallVec, smallvec};
 
+pub use crate::custom::Custom;
 use crate::expr::{Binary, Expr};
 use crate::{DType, Layout, Number, Site};
 
@@ -71,6 +73,7 @@ pub enum Op {
     Normalize(Normalize),
     Conv(Conv),
     Attention(Attention),
+    Custom(Custom),
 }
 
 impl Op {
@@ -78,6 +81,7 @@ impl Op {
     pub fn outputs(&self) -> SmallVec<[&Operand; 4]> {
         match self {
             Self::Map(map) => map.outputs.iter().collect(),
+            Self::Custom(custom) => custom.outputs().collect(),
             Self::Sort(sort) => smallvec![&sort.values, &sort.indices],
             Self::Scatter(scatter) => smallvec![&scatter.target.base],
             Self::Reduce(Reduce { output, .. })

@@ -5,6 +5,7 @@ mod faults;
 mod info;
 mod options;
 mod pool;
+pub mod profile;
 mod stats;
 mod storage;
 
@@ -15,6 +16,8 @@ use self::faults::{Doubts, Ledger};
 pub use self::info::{DeviceInfo, DeviceKind, Platform};
 pub use self::options::{KernelFamily, Options};
 use self::pool::Pool;
+pub use self::profile::Probe;
+use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
 pub use self::storage::Storage;
 use crate::backend::{Backend, Call, Outcome};
@@ -35,14 +38,15 @@ struct Shared {
     backend: Box<dyn Backend>,
     options: Options,
     counters: Counters,
+    profiler: Profiler,
 }
 
 impl RawDevice {
     /// A device of its own on `backend`.
     pub fn new(backend: Box<dyn Backend>, options: Options) -> Self {
         let pool = Mutex::new(Pool::new(backend.info().largest_buffer, options.memory_limit));
-        let (ledger, counters) = Default::default();
-        Self(Arc::new(Shared { pool, ledger, backend, options, counters }))
+        let (ledger, counters, profiler) = Default::default();
+        Self(Arc::new(Shared { pool, ledger, backend, options, counters, profiler }))
     }
 
     /// The backend. Ops go through [`execute`](Self::execute), never straight to it.
@@ -101,11 +105,18 @@ impl RawDevice {
     /// New memory that holds `bytes`.
     pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Storage>> {
         let storage = self.allocate(bytes.len())?;
+        self.overwrite(&storage, bytes)?;
+        Ok(storage)
+    }
+
+    /// Puts `bytes` at the start of `storage`, whose other contents no longer matter.
+    pub(crate) fn overwrite(&self, storage: &Storage, bytes: &[u8]) -> Result<()> {
         if !bytes.is_empty() {
             self.retrying(|| self.backend().write(storage.buffer(), bytes))?;
             self.counters().uploaded(bytes.len());
         }
-        Ok(storage)
+        *lock(&storage.doubts) = Doubts::default();
+        Ok(())
     }
 
     /// Reads from `storage`, unless its contents depend on an index out of range.
@@ -134,7 +145,9 @@ impl RawDevice {
         for storage in storages {
             doubts.absorb(&lock(&storage.doubts))?;
         }
-        self.retrying(|| self.dispatch(op, &Call { device: self, storages }))?;
+        self.0.profiler.observe(op, |probe| {
+            self.retrying(|| self.dispatch(op, &Call { device: self, storages, probe }))
+        })?;
         match op {
             _ if doubts.is_empty() => {}
             Op::Map(map) if map.outputs.len() > 1 => faults::trace(map, storages)?,
@@ -175,6 +188,7 @@ impl RawDevice {
             Op::Gather(op) => backend.gather(op, call),
             Op::Scatter(op) => backend.scatter(op, call),
             Op::Matmul(op) => backend.matmul(op, call),
+            Op::Custom(op) => backend.custom(op, call),
             Op::Softmax(op) => or_else(backend.softmax(op, call), || compose::softmax(op, call)),
             Op::Normalize(op) => {
                 or_else(backend.normalize(op, call), || compose::normalize(op, call))
