@@ -10,6 +10,9 @@ use crate::shader::{Kernel, Name, Port, Route};
 use crate::view::{Backing, View};
 use crate::{Shader, Target};
 
+/// Only a vast broadcast takes more launches than this, and planning those would exhaust the host.
+const MOST_LAUNCHES: usize = 1 << 16;
+
 /// The launches that carry out one op, in order.
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -112,6 +115,11 @@ impl<'a> Planner<'a> {
 
     /// Adds a launch. The words of its arguments stand in the order of [`Shader::argument_names`].
     pub fn launch(&mut self, draft: Draft<'_>) -> Result<()> {
+        ensure!(
+            self.plan.launches.len() < MOST_LAUNCHES,
+            Unsupported,
+            "this op is too large for the device: it takes more than {MOST_LAUNCHES} launches"
+        );
         let Draft { shape, views, groups, .. } = draft;
         let (outer, rows) = shape[..shape.len() - 1].split_at(shape.len() - 1 - draft.row_axes);
         let sizes = [0, groups, outer.iter().product(), rows.iter().product()];

@@ -237,3 +237,11 @@ fn what_cannot_be_bound_is_refused_with_the_limit() {
     let error = plan::sort(&sort(DType::F32, &[1, 1 << 26]), &Target::BASELINE).unwrap_err();
     assert!(error.to_string().contains("largest storage binding is 134217728 bytes"), "{error}");
 }
+
+#[test]
+fn a_vast_broadcast_is_refused() {
+    let mut op = reduce(Reduction::Fold(Fold::Sum), DType::F32, [1, 1 << 55], false);
+    op.values.inputs[0].layout.strides.fill(0);
+    let error = plan::reduce(&op, &LARGE_GPU).unwrap_err();
+    assert!(error.to_string().contains("more than 65536 launches"), "{error}");
+}

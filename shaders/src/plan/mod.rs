@@ -1,8 +1,8 @@
 //! From an op to its launches: a function for each op, and a file for each family.
 //!
-//! Each fails only where a tensor cannot be cut into pieces that the device can bind.
+//! Each fails only where an op cannot be cut into few enough pieces that the device can bind.
 //!
-//! Invariant: no invocation goes round loops more than [`LOOP_BUDGET`] times in all.
+//! Invariant: no invocation goes round loops more than `LOOP_BUDGET` times in all.
 
 mod conv;
 mod indexing;
