@@ -13,7 +13,8 @@ use twinsor_backend_cpu::Cpu;
 use twinsor_backend_wgpu::{Target, Wgpu};
 use twinsor_core::backend::Backend;
 use twinsor_core::device::Options;
-use twinsor_core::expr::Binary::{Add, Lt, Mul, Rem, Shr, Sub};
+use twinsor_core::expr::Binary::{Add, Div, Lt, Mul, Rem, Shr, Sub};
+use twinsor_core::expr::Unary::{Sqrt, Tanh};
 use twinsor_core::op::{Fold, Reduction, Slide};
 use twinsor_core::raw::Indices;
 use twinsor_core::{Layout, RawDevice, RawTensor};
@@ -61,7 +62,13 @@ fn agree_within(tolerance: f32, program: impl Fn(&RawDevice) -> Result<Vec<RawTe
             for (number, (got, expected)) in
                 run(&posing(&adapter, pose)).iter().zip(&expected).enumerate()
             {
-                let close = |(a, b): &(&f32, &f32)| (*a - *b).abs() <= tolerance * b.abs().max(1.0);
+                let close = |(a, b): &(&f32, &f32)| {
+                    if b.is_finite() {
+                        (*a - *b).abs() <= tolerance * b.abs().max(1.0)
+                    } else {
+                        a == b || (a.is_nan() && b.is_nan())
+                    }
+                };
                 let wrong = got.iter().zip(expected).enumerate().find(|(_, pair)| !close(pair));
                 assert_eq!(wrong, None, "result {number} on a {name} device");
             }
@@ -102,6 +109,16 @@ fn maps_and_windows() {
         }
         results.push(RawTensor::random_bits(7, 1, &[30_001], device)?.with(Shr, 8)?);
         Ok(results)
+    });
+}
+
+/// A GPU's quotients and roots are refined, which must not upset the edge cases.
+#[test]
+fn refined_division() {
+    let edges = [0.0, 1e-30, 0.3, 3.0, 1e30, 3e38, f32::INFINITY, f32::NAN].map(|x| [x, -x]);
+    agree_within(3e-7, |device| {
+        let x = RawTensor::from_bytes(bytemuck::cast_slice(&edges), &[16], F32, device)?;
+        Ok(vec![x.with(Div, &x.reshape(&[16, 1])?)?, x.unary(Sqrt)?, x.unary(Tanh)?])
     });
 }
 
