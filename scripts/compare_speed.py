@@ -50,14 +50,13 @@ def find_op(ops: dict[str, Callable[..., object]], row: str) -> Callable[..., ob
 
 
 class PyTorch:
-    """Eager PyTorch on CUDA, with TF32 off."""
+    """Eager PyTorch on CUDA, with TF32 off but in the row of that name."""
 
     def __init__(self) -> None:
         import torch
 
         if not torch.cuda.is_available():
             raise SystemExit("error: PyTorch finds no CUDA device to compare a GPU with")
-        torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
         torch.manual_seed(0)
         self.name = f"PyTorch {torch.__version__}"
@@ -96,6 +95,7 @@ class PyTorch:
         if op is None:
             return None
         torch.cuda.empty_cache()
+        torch.backends.cuda.matmul.allow_tf32 = record["row"].endswith("tf32")
         dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
         inputs = [
             torch.randn(shape, dtype=dtype[record["dtype"]], device="cuda")

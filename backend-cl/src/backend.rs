@@ -10,9 +10,11 @@ use twinsor_core::backend::{
     Backend, Buffer, Call, Elementwise, Indexing, Layers, Memory, Outcome, Products, Reductions,
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
-use twinsor_core::op::{Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort};
-use twinsor_core::{Result, lock};
-use twinsor_kernels::{Argument, FIRST_SCRATCH, Launch, Plan, Traits};
+use twinsor_core::op::{
+    Attention, Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
+};
+use twinsor_core::{Result, bail, lock};
+use twinsor_kernels::{Argument, FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths};
 
 use crate::context::Context;
 use crate::handle::{Handle, Status};
@@ -30,6 +32,8 @@ pub struct ClBackend {
     queue: Arc<Queue>,
     context: Arc<Context>,
     traits: Traits,
+    /// Whether it exists to try a vendor's path, which every op must then take.
+    on_trial: bool,
 }
 
 impl ClBackend {
@@ -37,7 +41,15 @@ impl ClBackend {
         let queue = Queue::new(&context)?;
         let staged = !context.info.unified_memory || options.kernels == KernelFamily::Gpu;
         let staging = staged.then(|| Staging::new(context.clone(), queue.clone()));
-        Ok(Self { staging, queue, traits: context.traits(options.kernels), context })
+        Ok(Self { staging, queue, traits: context.traits(options), on_trial: false, context })
+    }
+
+    /// A queue that takes `path` untried, even for ops too small to gain by it.
+    pub fn on_trial(context: Arc<Context>, path: VendorPath) -> Result<Self> {
+        let ordinary = Self::new(context, &Options::default())?;
+        let vendor_paths = VendorPaths::default().with(path, true);
+        let traits = Traits { vendor_paths, tf32: true, compute_units: 1, ..ordinary.traits };
+        Ok(Self { traits, on_trial: true, ..ordinary })
     }
 
     /// Enqueues what `plan` makes of `op`, which is declined if that is nothing.
@@ -46,6 +58,14 @@ impl ClBackend {
         loop {
             let mut planned = Plan::new(traits);
             plan(&mut planned, op);
+            match planned.vendor_path {
+                None if self.on_trial => bail!(Driver, "the device's limits rule the path out"),
+                Some(path) if !self.on_trial && !self.context.trusts(path) => {
+                    traits.vendor_paths = traits.vendor_paths.with(path, false);
+                    continue;
+                }
+                _ => {}
+            }
             let build = |launch: &Launch| self.context.program(&launch.kernel, call.counters());
             let programs = planned.launches.iter().map(build).collect::<Result<Vec<_>>>()?;
             let steps = || planned.launches.iter().zip(&programs);
@@ -183,5 +203,5 @@ impl Products for ClBackend {
 }
 
 impl Layers for ClBackend {
-    planned!(optional softmax(Softmax) normalize(Normalize));
+    planned!(optional softmax(Softmax) normalize(Normalize) conv(Conv) attention(Attention));
 }

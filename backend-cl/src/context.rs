@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use opencl3::device::{self as cl, Device};
 use opencl3::memory;
 use opencl3::types::cl_mem_flags;
-use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily};
+use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily, Options};
 use twinsor_core::{Result, lock};
-use twinsor_kernels::{Kernel, Processor, Traits};
+use twinsor_kernels::{Kernel, Processor, Traits, VendorPath, VendorPaths};
 
 use crate::handle::{Handle, Status};
 use crate::program::Program;
+use crate::vendor;
 
 /// Locked while its program is built, so that threads wait only for the kernel that they need.
 type Entry = Arc<Mutex<Option<Arc<Program>>>>;
@@ -21,6 +22,7 @@ pub struct Context {
     pub device: Device,
     pub info: DeviceInfo,
     programs: Mutex<HashMap<Kernel, Entry>>,
+    verdicts: Mutex<HashMap<VendorPath, bool>>,
     pub handle: Handle,
 }
 
@@ -30,7 +32,7 @@ impl Context {
             .or_failed_to(format_args!("open {}", info.name))?;
         // SAFETY: the context has just been created.
         let handle = unsafe { Handle::new(raw, cl3::context::release_context) };
-        Ok(Self { device, info, programs: Mutex::default(), handle })
+        Ok(Self { device, info, programs: Mutex::default(), verdicts: Mutex::default(), handle })
     }
 
     /// A buffer with any contents.
@@ -42,8 +44,9 @@ impl Context {
         }
     }
 
-    /// What the choice of kernels may assume, if they are to be of `family`.
-    pub fn traits(&self, family: KernelFamily) -> Traits {
+    /// What the choice of kernels may assume under `options`.
+    pub fn traits(&self, options: &Options) -> Traits {
+        let family = options.kernels;
         let (info, device) = (&self.info, self.device);
         let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
         let is_cpu = info.kind == DeviceKind::Cpu;
@@ -55,17 +58,28 @@ impl Context {
             largest_buffer: size(info.largest_buffer),
             // A CPU's compiler does better with a contraction than with a call of `fma`.
             native_fma: !is_cpu && self.has_float_feature(cl::CL_FP_FMA),
-            nvidia: None,
+            roomy: false,
+            vendor_paths: VendorPaths::default(),
+            tf32: options.tf32,
         };
         if is_cpu && family != KernelFamily::Gpu {
             let vector_width = device.native_vector_width_float().unwrap_or(4) as usize;
             traits.processor = Processor::Cpu { vector_width };
         }
         let has_query = info.extensions.iter().any(|name| name == "cl_nv_device_attribute_query");
-        if family == KernelFamily::Auto && has_query && info.platform.contains("NVIDIA") {
-            traits.nvidia = device.compute_capability_major_nv().ok();
+        if has_query && info.platform.contains("NVIDIA") && family != KernelFamily::Gpu {
+            let capability = device.compute_capability_major_nv().unwrap_or(0);
+            traits.roomy = capability >= 5;
+            if family == KernelFamily::Auto {
+                traits.vendor_paths = VendorPaths::of_nvidia(capability);
+            }
         }
         traits
+    }
+
+    /// Whether `path` may be taken, which its first use finds out.
+    pub fn trusts(self: &Arc<Self>, path: VendorPath) -> bool {
+        *lock(&self.verdicts).entry(path).or_insert_with(|| vendor::passes(self, path))
     }
 
     /// The program of `kernel`, which is built if this is its first use.
@@ -84,6 +98,11 @@ impl Context {
         let mut options = String::from("-w");
         if self.has_float_feature(cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";
+        }
+        // A GPU's kernels run on a CPU only to be tested, and there optimising them takes ten times
+        // as long as the rest of the build.
+        if self.info.kind == DeviceKind::Cpu && !kernel.is_cpu_shaped() {
+            options += " -cl-opt-disable";
         }
         let program = Program::build(self, &kernel.source(), kernel.name(), &options, counters)?;
         Ok(entry.insert(Arc::new(program)).clone())

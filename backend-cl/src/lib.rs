@@ -17,6 +17,7 @@ mod handle;
 mod program;
 mod queue;
 mod staging;
+mod vendor;
 
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::{Options, Platform};

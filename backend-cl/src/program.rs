@@ -16,6 +16,9 @@ use crate::cache;
 use crate::context::Context;
 use crate::handle::{Handle, Status};
 
+/// Stands before an instruction that the driver would refuse for its default target.
+const SM90A_MARKER: &str = "//sm_90a ";
+
 /// A kernel that is ready to launch.
 pub struct Program {
     /// Locked from its first argument to its enqueue. It keeps its program alive.
@@ -78,7 +81,14 @@ fn from_source(context: &Context, source: &str, options: &str) -> Result<Handle>
     // SAFETY: the program has just been created.
     let program =
         unsafe { Handle::new(raw.or_failed_to("read a program")?, program::release_program) };
-    compile(context, program, options)
+    let program = compile(context, program, options)?;
+    if !source.contains(SM90A_MARKER) {
+        return Ok(program);
+    }
+    // NVIDIA's binaries are PTX text. See `matmul_hopper.cl`.
+    let ptx = String::from_utf8_lossy(&binary(&program).unwrap_or_default()).into_owned();
+    let ptx = ptx.replace(SM90A_MARKER, "").replacen(".target sm_90", ".target sm_90a", 1);
+    from_binary(context, ptx.as_bytes(), options)
 }
 
 fn from_binary(context: &Context, binary: &[u8], options: &str) -> Result<Handle> {

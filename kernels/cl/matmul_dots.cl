@@ -27,10 +27,8 @@ KERNEL matmul_dots(const shape_t shape, const index_t columns, const index_t dep
     sum_t sums[LANES];
     FOR_LANES sums[lane] = 0;
     const int advance = ACROSS ? 1 : LANES;
-#if DENSE && !CPU_SHAPED
-#pragma unroll 4
-#endif
-    for (int k = member_of(team) * advance; k < end; k += team.size * advance) {
+    int k = member_of(team) * advance;
+    FOR_STEPS_OF(team, k, advance, end) {
         STORED(RHS) right[LANES];
 #if ACROSS
         const sum_t left = UNPACK(LHS, lhs[lhs_start + k * lhs_step]);
@@ -48,9 +46,7 @@ KERNEL matmul_dots(const shape_t shape, const index_t columns, const index_t dep
 #endif
     }
 
-    UNROLL for (int reach = ACROSS ? 0 : LANES / 2; reach > 0; reach /= 2) {
-        UNROLL for (int lane = 0; lane < reach; lane++) sums[lane] = OF(add, SUM)(sums[lane], sums[lane + reach]);
-    }
+    if (!ACROSS) FOR_LANE_PAIRS sums[lane] = OF(add, SUM)(sums[lane], sums[lane + reach]);
 #if GROUP > 1
 #define FOR_RESULTS UNROLL for (int lane = 0; lane < (ACROSS ? LANES : 1); lane++)
     __local sum_t shared[ACROSS ? LANES : 1][GROUP];

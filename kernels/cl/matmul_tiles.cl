@@ -1,10 +1,16 @@
 // A matrix product for GPUs, of any sizes and strides, through tiles in local memory.
 //
 // A work-group computes one tile over `span` of the depth, and `shape` counts the groups. From the
-// prelude: LHS_ALONG_DEPTH, LHS_WIDTH, RHS_ALONG_DEPTH and RHS_WIDTH, for lib/factor.cl; and what
-// lib/tile.cl needs.
+// prelude: LHS_ALONG_DEPTH, LHS_WIDTH, RHS_ALONG_DEPTH and RHS_WIDTH, for lib/factor.cl; TENSOR_CORES;
+// and what the files included need.
 
+#include "lib/product.cl"
+#include "lib/tiled.cl"
+#if TENSOR_CORES
+#include "lib/nvidia/tile.cl"
+#else
 #include "lib/tile.cl"
+#endif
 
 #define SIDE(name) left_##name
 #define FACTOR LHS
@@ -35,11 +41,5 @@ KERNEL matmul_tiles(const shape_t shape, const index_t rows, const index_t colum
                 columns - corner.along[COLUMN], part_depth);
     MULTIPLY_TILE(part_depth)
 
-    FOR_TILE_RUNS(
-        place_t place = corner;
-        place.along[ROW] += tile_row;
-        place.along[COLUMN] += tile_column;
-        const int count = LESSER(columns - place.along[COLUMN], LANES);
-        if (place.along[ROW] < rows && count > 0) MAP_RUN()
-    )
+    FOR_TILE_RUNS(FINISH_TILE_RUN)
 }

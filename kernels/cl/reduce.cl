@@ -10,12 +10,18 @@
 //
 // From the prelude: what lib/fused.cl and lib/fold.cl need; OUTPUT, a dtype; LOCATES, whether the
 // result is the position of the largest or smallest value; RESUMES, whether input 0 holds an earlier
-// pass's values, and `earlier` their positions.
+// pass's values, and `earlier` their positions. If DENSE, there is one reduced axis, `across` is
+// ACROSS, and every run is whole and dense, so the loop has no branch and its loads overlap.
 
 #define RUN_STRIDE(layout) stride_along(layout, run_axis)
 #include "lib/fused.cl"
 #include "lib/fold.cl"
 #include "lib/team.cl"
+
+#if DENSE
+#undef MEMORY_RUN
+#define MEMORY_RUN(d, lanes, memory, address, stride, count) LOAD_DENSE(d, lanes, memory, address)
+#endif
 
 INLINE index_t stride_along(layout_t layout, int wanted) {
     index_t stride = 0;
@@ -23,25 +29,34 @@ INLINE index_t stride_along(layout_t layout, int wanted) {
     return stride;
 }
 
-// Takes in the value `next`, found at `next_at`.
+// EXTEND takes in a value that stands after all those so far, and MERGE one that stands anywhere.
+// A position stays NOWHERE until some value beats the identity.
+#define NOWHERE INT_MAX
 #if LOCATES
-#define BEATS(a, b) (IDENTITY == OF(lowest, DTYPE) ? (a) > (b) : (a) < (b))
-#define MERGE(value, at, next, next_at) { \
-    const int is_nan = OF(is_nan, DTYPE)(next), was_nan = OF(is_nan, DTYPE)(value); \
-    const int ties = ((next) == (value)) | (is_nan & was_nan); \
-    const int wins = ties ? (next_at) < (at) : BEATS(next, value) | is_nan; \
-    value = wins ? (next) : (value); \
-    at = wins ? (next_at) : (at); \
+#define FALLS_SHORT(a, b) (IDENTITY == OF(lowest, DTYPE) ? (a) <= (b) : (a) >= (b))
+#define BEATS(a, b) (!FALLS_SHORT(a, b) & !OF(is_nan, DTYPE)(b))
+#define TAKE_IF(wins, value, at, next, next_at) { \
+    const int taken = (wins); \
+    value = taken ? (next) : (value); \
+    at = taken ? (next_at) : (at); \
 }
+#define EXTEND(value, at, next, next_at) TAKE_IF(BEATS(next, value), value, at, next, next_at)
+#define MERGE(value, at, next, next_at) \
+    TAKE_IF(BEATS(next, value) | (!BEATS(value, next) & ((next_at) < (at))), value, at, next, next_at)
 #else
-#define MERGE(value, at, next, next_at) { value = COMBINE(value, next); }
+#define EXTEND(value, at, next, next_at) { value = COMBINE(value, next); }
+#define MERGE EXTEND
 #endif
 
-KERNEL reduce(const shape_t shape, const int first_kept, const int across, const index_t length,
+KERNEL reduce(const shape_t shape, int first_kept, int across, const index_t length,
               const index_t steps, const index_t span, const index_t parts, const index_t jobs,
               const index_t outputs, const team_t team, __global STORED(OUTPUT) *output,
               __global value_t *partial_values, __global int *partial_positions,
               __global const int *earlier FUSED_PARAMETERS) {
+#if DENSE
+    first_kept = 1;
+    across = ACROSS;
+#endif
     const position_t job = job_of(team), target = job % jobs, part = job / jobs;
     const int run_axis = across ? first_kept : 0;
     const index_t runs_per_line = (length + LANES - 1) / LANES;
@@ -51,17 +66,18 @@ KERNEL reduce(const shape_t shape, const int first_kept, const int across, const
     int positions[LANES];
     FOR_LANES {
         values[lane] = IDENTITY;
-        positions[lane] = INT_MAX;
+        positions[lane] = NOWHERE;
     }
     const index_t end = part < parts ? LESSER(steps, (index_t)(part + 1) * span) : 0;
-    for (index_t step = part * span + member_of(team); step < end; step += team.size) {
+    index_t step = part * span + member_of(team);
+    FOR_STEPS_OF(team, step, 1, end) {
         place_t place = place_among(step, shape, 0, first_kept);
         index_t begins = 0;
         FOR_AXES {
             place.along[axis] += kept.along[axis];
             if (axis == run_axis) begins = place.along[axis] *= LANES;
         }
-        const int count = LESSER(length - begins, LANES);
+        const int count = DENSE ? LANES : LESSER(length - begins, LANES);
         INPUTS(LOAD_INPUT)
 #if RESUMES
         int found[LANES];
@@ -75,18 +91,12 @@ KERNEL reduce(const shape_t shape, const int first_kept, const int across, const
         FOR_LANES {
             EXPRESSION
             const value_t next = lane < count ? result_0 : IDENTITY;
-            const int next_at = lane < count ? FOUND : INT_MAX;
-            MERGE(values[lane], positions[lane], next, next_at)
+            const int next_at = FOUND;
+            EXTEND(values[lane], positions[lane], next, next_at)
         }
     }
 
-    if (!across) {
-        UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) {
-            UNROLL for (int lane = 0; lane < reach; lane++) {
-                MERGE(values[lane], positions[lane], values[lane + reach], positions[lane + reach])
-            }
-        }
-    }
+    if (!across) FOR_LANE_PAIRS MERGE(values[lane], positions[lane], values[lane + reach], positions[lane + reach])
 #if GROUP > 1
     __local value_t team_values[LANES][GROUP];
     __local int team_positions[LOCATES ? LANES : 1][GROUP];
@@ -106,11 +116,15 @@ KERNEL reduce(const shape_t shape, const int first_kept, const int across, const
     const index_t column = across ? target % runs_per_line * LANES : 0;
     const index_t first = across ? target / runs_per_line * length + column : target;
     FOR_EACH(across ? LESSER(length - column, LANES) : 1) {
-        if (parts == 1) {
-            output[first + lane] = PACK(OUTPUT, LOCATES ? (VALUE(OUTPUT))positions[lane] : (VALUE(OUTPUT))values[lane]);
-        } else {
+        if (parts > 1) {
             partial_values[part * outputs + first + lane] = values[lane];
             if (LOCATES) partial_positions[part * outputs + first + lane] = positions[lane];
+        } else {
+#if LOCATES
+            output[first + lane] = positions[lane] == NOWHERE ? 0 : positions[lane];
+#else
+            output[first + lane] = PACK(OUTPUT, values[lane]);
+#endif
         }
     }
 }

@@ -74,6 +74,11 @@ impl Kernel {
         self.group
     }
 
+    /// Whether it is shaped for a CPU device.
+    pub fn is_cpu_shaped(&self) -> bool {
+        self.defines.contains(&("CPU_SHAPED", true.into()))
+    }
+
     /// The whole program.
     pub fn source(&self) -> String {
         let mut prelude = String::new();

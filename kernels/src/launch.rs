@@ -73,7 +73,8 @@ enum Value {
     Buffer(Slot),
     Number(Number),
     Team(Team),
-    Index(isize),
+    /// An `index_t`, or a struct of them.
+    Indices(SmallVec<[isize; 6]>),
     /// A `shape_t` or a `layout_t`: one index, and then one for each axis, innermost first.
     Axes(isize, SmallVec<[isize; 6]>),
 }
@@ -130,7 +131,13 @@ impl Builder {
 
     /// An `index_t`.
     pub fn stride(&mut self, stride: isize) -> &mut Self {
-        self.reaches(stride.unsigned_abs()).push(Value::Index(stride))
+        self.indices(&[stride])
+    }
+
+    /// A struct of `index_t`.
+    pub fn indices(&mut self, fields: &[isize]) -> &mut Self {
+        let largest = fields.iter().fold(0, |largest, field| field.unsigned_abs().max(largest));
+        self.reaches(largest).push(Value::Indices(SmallVec::from_slice(fields)))
     }
 
     pub fn shape(&mut self, shape: &[usize]) -> &mut Self {
@@ -193,7 +200,7 @@ impl Builder {
                     .map(|n| Number::I32(n as i32))
                     .into_iter()
                     .for_each(put),
-                Value::Index(value) => put(index(value)),
+                Value::Indices(fields) => fields.into_iter().map(index).for_each(put),
                 Value::Axes(first, mut axes) => {
                     axes.resize(rank, 0);
                     [first].into_iter().chain(axes).map(index).for_each(put);

@@ -19,7 +19,8 @@ mod traits;
 pub use kernel::Kernel;
 pub use launch::{Argument, Launch};
 pub use plan::{FIRST_SCRATCH, Plan};
-pub use traits::{Processor, Traits};
+pub use source::sources;
+pub use traits::{Processor, Traits, VendorPath, VendorPaths};
 
 pub(crate) fn tune(name: &str, default: usize) -> usize {
     static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {

@@ -7,12 +7,19 @@ macro_rules! files {
 }
 
 files! {
-    "gather.cl" "map.cl" "map_turned.cl" "matmul_dots.cl" "matmul_panels.cl" "matmul_tiles.cl"
-    "normalize_rows.cl" "pack_panels.cl" "reduce.cl" "scan.cl" "scatter.cl" "softmax.cl"
-    "sort_merge.cl" "sort_splits.cl" "sort_tiles.cl" "sum_parts.cl"
-    "lib/address.cl" "lib/base.cl" "lib/branchless.cl" "lib/factor.cl" "lib/fold.cl" "lib/fused.cl"
-    "lib/indexed.cl" "lib/integer.cl" "lib/merge.cl" "lib/philox.cl" "lib/product.cl" "lib/real.cl"
-    "lib/row.cl" "lib/run.cl" "lib/team.cl" "lib/tile.cl"
+    "attention_tensor_cores.cl" "attention_tiles.cl" "conv_tiles.cl" "gather.cl" "map.cl"
+    "map_turned.cl" "matmul_dots.cl" "matmul_hopper.cl" "matmul_panels.cl" "matmul_tiles.cl"
+    "normalize_rows.cl" "pack_panels.cl" "pack_patches.cl" "reduce.cl" "scan.cl" "scatter.cl"
+    "softmax.cl" "sort_merge.cl" "sort_splits.cl" "sort_tiles.cl" "sum_parts.cl"
+    "lib/address.cl" "lib/attention.cl" "lib/base.cl" "lib/branchless.cl" "lib/factor.cl"
+    "lib/fold.cl" "lib/fused.cl" "lib/indexed.cl" "lib/integer.cl" "lib/merge.cl" "lib/patches.cl"
+    "lib/philox.cl" "lib/product.cl" "lib/real.cl" "lib/row.cl" "lib/run.cl" "lib/team.cl"
+    "lib/tile.cl" "lib/tiled.cl" "lib/window.cl" "lib/nvidia/ptx.cl" "lib/nvidia/tile.cl"
+}
+
+/// The text of every file, for keying what depends on all of them.
+pub fn sources<'a>() -> impl Iterator<Item = &'a str> {
+    FILES.iter().map(|&(_, text)| text)
 }
 
 /// `text` with each `#include` of one of our files replaced by that file, and without the lines

@@ -27,8 +27,52 @@ pub struct Traits {
     pub largest_buffer: usize,
     /// Whether `fma` is one instruction.
     pub native_fma: bool,
-    /// The major compute capability, if the device is NVIDIA's and that may be used.
-    pub nvidia: Option<u32>,
+    /// Whether a work-item is known to have some 250 registers, and loops of any length.
+    pub roomy: bool,
+    /// The vendor's instructions that kernels may use.
+    pub vendor_paths: VendorPaths,
+    /// Whether f32 matrix products may round their factors to TF32.
+    pub tf32: bool,
+}
+
+/// A family of kernels that use NVIDIA's tensor cores, through inline PTX.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum VendorPath {
+    /// Products and convolutions in f16 and bf16, from compute capability 8.0 on.
+    Products,
+    /// Attention in f16 and bf16, from compute capability 8.0 on.
+    Attention,
+    /// Large products in f16 and bf16, on compute capability 9.0.
+    Hopper,
+    /// Large products in TF32, on compute capability 9.0.
+    HopperTf32,
+}
+
+/// A set of [`VendorPath`]s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct VendorPaths(u8);
+
+impl VendorPaths {
+    /// Those that an NVIDIA device of this major compute capability should have.
+    pub fn of_nvidia(capability: u32) -> Self {
+        let from_ampere =
+            Self::default().with(VendorPath::Products, true).with(VendorPath::Attention, true);
+        match capability {
+            ..=7 => Self::default(),
+            9 => from_ampere.with(VendorPath::Hopper, true).with(VendorPath::HopperTf32, true),
+            _ => from_ampere,
+        }
+    }
+
+    /// The same set, with or without `path`.
+    #[must_use]
+    pub fn with(self, path: VendorPath, present: bool) -> Self {
+        Self(self.0 & !(1 << path as u8) | u8::from(present) << path as u8)
+    }
+
+    pub(crate) fn contains(self, path: VendorPath) -> bool {
+        self.with(path, true) == self
+    }
 }
 
 impl Traits {

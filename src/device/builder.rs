@@ -27,11 +27,19 @@ pub struct DeviceBuilder {
     kernels: Option<KernelFamily>,
     memory_limit: Option<usize>,
     poison: Option<bool>,
+    tf32: Option<bool>,
 }
 
 impl DeviceBuilder {
     pub(super) fn new(spec: &str) -> Self {
-        Self { spec: spec.into(), fusion: None, kernels: None, memory_limit: None, poison: None }
+        Self {
+            spec: spec.into(),
+            fusion: None,
+            kernels: None,
+            memory_limit: None,
+            poison: None,
+            tf32: None,
+        }
     }
 
     /// Whether elementwise ops are fused, as they are by default. It changes no result.
@@ -58,6 +66,13 @@ impl DeviceBuilder {
         Self { poison: Some(poison), ..self }
     }
 
+    /// Whether large f32 matrix products may cut their factors to TF32, which has 10 bits of
+    /// fraction, where tensor cores make that faster. It is off by default. The variable is
+    /// `TWINSOR_TF32`, `0` or `1`.
+    pub fn tf32(self, tf32: bool) -> Self {
+        Self { tf32: Some(tf32), ..self }
+    }
+
     /// Opens the device.
     ///
     /// # Errors
@@ -75,6 +90,7 @@ impl DeviceBuilder {
             kernels: setting(self.kernels, "TWINSOR_KERNELS", family)?.unwrap_or(default.kernels),
             memory_limit: setting(self.memory_limit, "TWINSOR_MEMORY_LIMIT", byte_count)?,
             poison: setting(self.poison, "TWINSOR_POISON", switch)?.unwrap_or(default.poison),
+            tf32: setting(self.tf32, "TWINSOR_TF32", switch)?.unwrap_or(default.tf32),
         })
     }
 }

@@ -48,12 +48,12 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     }
     let mut records = Vec::new();
     for (row, sizes) in plan {
+        let device = Device::builder(&device.info().spec).tf32(row.is_tf32()).build()?;
         let record = Record::new(row, sizes, &device, measure::measure(row, sizes, &device));
         if !options.json {
             record.write_line(out)?;
         }
         records.push(record);
-        device.release_idle_memory();
     }
     if options.json {
         write_json(out, &records)?;

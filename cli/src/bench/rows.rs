@@ -28,6 +28,11 @@ pub enum Job {
 }
 
 impl Row {
+    /// Whether the row opts in to TF32.
+    pub fn is_tf32(&self) -> bool {
+        self.name.ends_with("tf32")
+    }
+
     /// The size of each of `axes`.
     pub fn shape(&self, axes: &str, sizes: &[usize]) -> Vec<usize> {
         axes.chars().filter_map(|axis| Some(sizes[self.axes.find(axis)?])).collect()
@@ -148,6 +153,7 @@ pub const ROWS: &[Row] = &[
     },
     Row { name: "matmul-f16", dtype: DType::F16, ..MATMUL },
     Row { name: "matmul-bf16", dtype: DType::BF16, ..MATMUL },
+    Row { name: "matmul-tf32", ..MATMUL },
     MATVEC,
     Row {
         name: "matvec-transposed",

@@ -23,16 +23,18 @@ pub fn verify(
     let least_scale = if terms > 1.0 { 3.0 * terms.sqrt() } else { 0.0 };
 
     for (result, expected) in results.iter().zip(&expected) {
-        let tolerance = tolerance(result.dtype());
+        let tolerance = tolerance(row, result.dtype());
         compare(&sample(row, result, row.output)?, expected, tolerance, least_scale)?;
     }
     Ok(())
 }
 
 /// The error allowed, as a fraction of the largest expected element. For f16 and bf16 it is twice
-/// that of one rounding. For f32 it leaves room for long sums, but not for TF32.
-fn tolerance(dtype: DType) -> f64 {
+/// that of one rounding. For f32 it leaves room for long sums, but not for TF32, where it is the
+/// most that cutting both factors of a term to 10 bits can take off.
+fn tolerance(row: &Row, dtype: DType) -> f64 {
     match dtype {
+        DType::F32 if row.is_tf32() => 2e-3,
         DType::F32 => 2e-5,
         DType::F16 => 1e-3,
         DType::BF16 => 8e-3,

@@ -24,10 +24,18 @@ pub struct Options {
     pub memory_limit: Option<usize>,
     /// Whether every buffer is filled with `0xFF` bytes before it is handed out.
     pub poison: bool,
+    /// Whether f32 matrix products may round their factors to TF32, where that is faster.
+    pub tf32: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { fusion: true, kernels: KernelFamily::Auto, memory_limit: None, poison: false }
+        Self {
+            fusion: true,
+            kernels: KernelFamily::Auto,
+            memory_limit: None,
+            poison: false,
+            tf32: false,
+        }
     }
 }

@@ -51,16 +51,16 @@ INLINE void SIDE(fetch)(SIDE(loader_t) *loader) {
     loader->depth_left -= DEPTH;
 }
 
-// Stores the slab that was fetched, depth by depth.
-INLINE void SIDE(stash)(const SIDE(loader_t) *loader, __local sum_t *slab) {
+// Stores the slab that was fetched.
+INLINE void SIDE(stash)(const SIDE(loader_t) *loader, __local slab_t *slab) {
     FOR_PIECES {
-        __local sum_t *target = slab + (FIRST_DEPTH + MORE_DEPTH(piece)) * PITCH(LINES) + FIRST_LINE + MORE_LINES(piece);
-#if WIDTH > 1 && !ALONG_DEPTH
+        const int line = FIRST_LINE + MORE_LINES(piece), k = FIRST_DEPTH + MORE_DEPTH(piece);
+#if WIDTH > 1 && !SLAB_IS_TURNED(ALONG_DEPTH)
         quad_t quad;
-        FOR_WIDTH quad.part[i] = UNPACK(FACTOR, loader->fetched[piece][i]);
-        *(__local VECTOR(SUM) *)target = quad.whole;
+        FOR_WIDTH quad.part[i] = TO_SLAB(FACTOR, loader->fetched[piece][i]);
+        ((__local quad_t *)(slab + SLAB_AT(LINES, ALONG_DEPTH, line, k)))->whole = quad.whole;
 #else
-        FOR_WIDTH target[i * PITCH(LINES)] = UNPACK(FACTOR, loader->fetched[piece][i]);
+        FOR_WIDTH slab[SLAB_AT(LINES, ALONG_DEPTH, line, k + i)] = TO_SLAB(FACTOR, loader->fetched[piece][i]);
 #endif
     }
 }

@@ -51,9 +51,7 @@ typedef VALUE(DTYPE) value_t;
             const value_t next = term; \
             folded[lane] = combine(folded[lane], lane < count ? next : identity); \
         }) \
-        UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) { \
-            UNROLL for (int lane = 0; lane < reach; lane++) folded[lane] = combine(folded[lane], folded[lane + reach]); \
-        } \
+        FOR_LANE_PAIRS folded[lane] = combine(folded[lane], folded[lane + reach]); \
         shared[ITEM] = folded[0]; \
         MERGE_TEAM(team, shared[ITEM] = combine(shared[ITEM], shared[partner])) \
         SYNC(); \

@@ -5,6 +5,8 @@
 
 #include "lib/address.cl"
 
+// FOR_LANES takes every lane, and FOR_EACH the first `count`. FOR_LANE_PAIRS is a tree in which `lane`
+// takes in `lane + reach`, until lane 0 has taken in all.
 #if CPU_SHAPED
 // Left as a loop for the vectoriser, which would not get to see it once it was unrolled.
 #define FOR_LANES \
@@ -13,6 +15,8 @@
 #define LOAD_DENSE(d, lanes, memory, address) { FOR_LANES lanes[lane] = (memory)[(address) + lane]; }
 #define STORE_DENSE(d, lanes, memory, address) { FOR_LANES (memory)[(address) + lane] = lanes[lane]; }
 #define FOR_EACH(count) _Pragma("clang loop unroll(disable) vectorize(disable)") for (int lane = 0; lane < (count); lane++)
+#define FOR_LANE_PAIRS \
+    _Pragma("clang loop unroll(disable)") for (int reach = LANES / 2; reach > 0; reach /= 2) FOR_EACH(reach)
 #else
 #define FOR_LANES UNROLL for (int lane = 0; lane < LANES; lane++)
 #define VECTOR(d) JOIN(STORED(d), LANES)
@@ -29,6 +33,8 @@
     *(__global VECTOR(d) *)((memory) + (address)) = dense.whole; \
 }
 #define FOR_EACH(count) FOR_LANES if (lane < (count))
+#define FOR_LANE_PAIRS \
+    UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) UNROLL for (int lane = 0; lane < reach; lane++)
 #endif
 
 // Fills `lanes`, an array of STORED(d). The lanes from `count` on hold no element of the run.

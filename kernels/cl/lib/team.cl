@@ -22,3 +22,15 @@ INLINE position_t job_of(team_t team) {
         const int partner = ITEM + reach * (team).spacing; \
         if (member_of(team) < reach) { merge; } \
     }
+
+// Runs the statement that follows while `step` is below `end`, moving it on by `advance` for each
+// member. Where the statement has no branch (DENSE), a GPU takes four steps between two checks of the
+// end, and so has their loads in flight together.
+#if DENSE && !CPU_SHAPED
+#define FOR_STEPS_OF(team, step, advance, end) \
+    UNROLL for (int batch = 4; batch > 0; batch /= 4) \
+        _Pragma("unroll 1") while (step + (batch - 1) * (advance) * (team).size < (end)) \
+            UNROLL for (int taken = 0; taken < batch; taken++, step += (advance) * (team).size)
+#else
+#define FOR_STEPS_OF(team, step, advance, end) for (; step < (end); step += (advance) * (team).size)
+#endif

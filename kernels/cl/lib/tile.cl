@@ -5,11 +5,15 @@
 // items read neighbouring local memory. The factors arrive in slabs of DEPTH; while one is multiplied,
 // the next is on its way from global memory to a second buffer, so one barrier serves each slab.
 //
-// From the prelude: those sizes; LANES, which is 4; ROLLED, whether the epilogue is long enough that
-// its code should stand once for all rows; and what lib/product.cl needs.
+// From the prelude: those sizes; LANES, which is 4. Before it: SUM, `sum_t` and MULTIPLY_ADD.
 
-#include "lib/product.cl"
+typedef sum_t slab_t;
+typedef union { VECTOR(SUM) whole; slab_t part[4]; } quad_t;
 
+// What lib/factor.cl needs to know: a slab holds values depth by depth, however memory runs.
+#define TO_SLAB UNPACK
+#define SLAB_IS_TURNED(along_depth) (along_depth)
+#define SLAB_AT(lines, along_depth, line, k) ((k) * PITCH(lines) + (line))
 // The padding keeps quads aligned, and spreads a turned slab's stores over the banks.
 #define PITCH(lines) ((lines) + 4)
 #define ITEMS_DOWN (TILE_ROWS / ITEM_ROWS)
@@ -18,10 +22,11 @@
 #define ITEM_DOWN (ITEM / 32 / (ITEMS_ACROSS / 8) * 4 + ITEM % 32 / 8)
 #define ITEM_ACROSS (ITEM / 32 % (ITEMS_ACROSS / 8) * 8 + ITEM % 8)
 
+#define ROW_IN_TILE(row) (((row) / 4 * ITEMS_DOWN + ITEM_DOWN) * 4 + (row) % 4)
+#define COLUMN_IN_TILE(column) (((column) / 4 * ITEMS_ACROSS + ITEM_ACROSS) * 4 + (column) % 4)
+
 #define FOR_ROWS UNROLL for (int row = 0; row < ITEM_ROWS; row++)
 #define FOR_COLUMNS UNROLL for (int column = 0; column < ITEM_COLUMNS; column++)
-
-typedef union { VECTOR(SUM) whole; sum_t part[4]; } quad_t;
 
 // A work-item's share of one depth of the slabs.
 typedef struct { quad_t left[ITEM_ROWS / 4], right[ITEM_COLUMNS / 4]; } fragment_t;
@@ -30,12 +35,12 @@ typedef struct {
     VECTOR(SUM) left[DEPTH * PITCH(TILE_ROWS) / 4], right[DEPTH * PITCH(TILE_COLUMNS) / 4];
 } slabs_t;
 
-INLINE void read_fragment(fragment_t *fragment, __local const slabs_t *slabs, int k) {
+INLINE void read_fragment(fragment_t *fragment, __local const VECTOR(SUM) *left, __local const VECTOR(SUM) *right, int k) {
     UNROLL for (int quad = 0; quad < ITEM_ROWS / 4; quad++) {
-        fragment->left[quad].whole = slabs->left[k * PITCH(TILE_ROWS) / 4 + quad * ITEMS_DOWN + ITEM_DOWN];
+        fragment->left[quad].whole = left[k * PITCH(TILE_ROWS) / 4 + quad * ITEMS_DOWN + ITEM_DOWN];
     }
     UNROLL for (int quad = 0; quad < ITEM_COLUMNS / 4; quad++) {
-        fragment->right[quad].whole = slabs->right[k * PITCH(TILE_COLUMNS) / 4 + quad * ITEMS_ACROSS + ITEM_ACROSS];
+        fragment->right[quad].whole = right[k * PITCH(TILE_COLUMNS) / 4 + quad * ITEMS_ACROSS + ITEM_ACROSS];
     }
 }
 
@@ -54,42 +59,36 @@ INLINE void accumulate(sum_t tile[ITEM_ROWS][ITEM_COLUMNS], const fragment_t *fr
 
 // Declares `tile`: this work-item's share of the product of `depth` of the loaders `left` and `right`.
 // Each fragment is read while the one before it is multiplied, across the barrier too.
-#define MULTIPLY_TILE(depth) \
-    __local slabs_t buffers[2]; \
+#define MULTIPLY_TILE(depth) __local slabs_t buffers[2]; MULTIPLY_SLABS(buffers, depth)
+#define MULTIPLY_SLABS(buffers, depth) \
     sum_t tile[ITEM_ROWS][ITEM_COLUMNS]; \
     FOR_ROWS FOR_COLUMNS tile[row][column] = 0; \
     fragment_t fragments[2]; \
     left_fetch(&left); \
     right_fetch(&right); \
     STASH_SLABS(buffers[0]) \
-    read_fragment(&fragments[0], &buffers[0], 0); \
+    read_fragment(&fragments[0], buffers[0].left, buffers[0].right, 0); \
     for (int done = 0, buffer = 0; done < (depth); done += DEPTH) { \
         left_fetch(&left); \
         right_fetch(&right); \
         UNROLL for (int k = 1; k < DEPTH; k++) { \
-            read_fragment(&fragments[k % 2], &buffers[buffer], k); \
+            read_fragment(&fragments[k % 2], buffers[buffer].left, buffers[buffer].right, k); \
             accumulate(tile, &fragments[1 - k % 2]); \
         } \
         buffer ^= 1; \
         STASH_SLABS(buffers[buffer]) \
-        read_fragment(&fragments[0], &buffers[buffer], 0); \
+        read_fragment(&fragments[0], buffers[buffer].left, buffers[buffer].right, 0); \
         accumulate(tile, &fragments[1]); \
     }
-
-#if ROLLED
-#define FOR_FINISHED_ROWS _Pragma("unroll 1") for (int finished = 0; finished < ITEM_ROWS; finished++)
-#else
-#define FOR_FINISHED_ROWS UNROLL for (int finished = 0; finished < ITEM_ROWS; finished++)
-#endif
 
 // Runs its statements for each run of `tile`, with its values in `sums` and its place in the group's
 // tile in `tile_row` and `tile_column`. The rows move up through the first one, because an index that
 // varied would put the whole array in memory.
 #define FOR_TILE_RUNS(statements) \
-    FOR_FINISHED_ROWS { \
-        const int tile_row = (finished / 4 * ITEMS_DOWN + ITEM_DOWN) * 4 + finished % 4; \
+    UNROLL_UNLESS_ROLLED for (int finished = 0; finished < ITEM_ROWS; finished++) { \
+        const int tile_row = ROW_IN_TILE(finished); \
         UNROLL for (int quad = 0; quad < ITEM_COLUMNS / 4; quad++) { \
-            const int tile_column = (quad * ITEMS_ACROSS + ITEM_ACROSS) * 4; \
+            const int tile_column = COLUMN_IN_TILE(quad * 4); \
             const sum_t *sums = &tile[0][quad * 4]; \
             statements \
         } \

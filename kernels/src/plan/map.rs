@@ -1,9 +1,11 @@
 //! Maps.
 
-use twinsor_core::op::Map;
+use twinsor_core::expr::Rule;
+use twinsor_core::layout::merge_axes;
+use twinsor_core::op::{Input, Map, Operand};
 use twinsor_core::{Layout, Shape};
 
-use super::{Plan, in_runs};
+use super::{Plan, in_runs, single_node};
 use crate::launch::Builder;
 
 /// Below this many elements along either axis, a turned tile would be mostly empty.
@@ -25,6 +27,19 @@ impl Plan {
         });
         self.over_runs("map", &op.outputs[0].layout.shape, lanes, |launch| {
             launch.fused(&op.values, &op.outputs, Layout::clone);
+        });
+    }
+
+    /// Adds a copy between operands of one shape and dtype.
+    pub(super) fn copy(&mut self, from: &Operand, to: &Operand) {
+        let (mut input, mut output) = (
+            Input { slot: Some(from.slot), dtype: from.dtype, layout: from.layout.clone() },
+            to.clone(),
+        );
+        merge_axes(&mut [&mut input.layout, &mut output.layout], 0..to.layout.rank());
+        self.map(&Map {
+            values: single_node(Rule::Input(0), from.dtype, vec![input]),
+            outputs: vec![output],
         });
     }
 

@@ -4,6 +4,7 @@
 //! into parts. That keeps sums accurate, and Mesa's software rasteriser silently ends all loops
 //! after 65,535.
 
+mod attention;
 mod indexing;
 mod map;
 mod matmul;
@@ -19,7 +20,7 @@ use twinsor_core::op::{Fused, Input, Operand, Slot};
 use twinsor_core::{DType, Layout, Shape};
 
 use crate::launch::{Builder, Team};
-use crate::{Launch, Traits};
+use crate::{Launch, Traits, VendorPath};
 
 /// The slot of a plan's first scratch buffer. An op's own slots are all lower.
 pub const FIRST_SCRATCH: Slot = 64;
@@ -34,12 +35,21 @@ pub struct Plan {
     pub scratch: Vec<usize>,
     /// What to run, in order.
     pub launches: Vec<Launch>,
+    /// The vendor's path that the launches take, if any.
+    pub vendor_path: Option<VendorPath>,
 }
 
 impl Plan {
     /// An empty plan for a device.
     pub fn new(traits: Traits) -> Self {
-        Self { traits, scratch: Vec::new(), launches: Vec::new() }
+        Self { traits, scratch: Vec::new(), launches: Vec::new(), vendor_path: None }
+    }
+
+    /// Takes `path` if the device has it, and says whether it does.
+    fn takes(&mut self, path: VendorPath) -> bool {
+        let present = self.traits.vendor_paths.contains(path);
+        self.vendor_path = self.vendor_path.or(present.then_some(path));
+        present
     }
 
     /// Adds a launch of the kernel `name` over `items` work-items, which `build` describes.

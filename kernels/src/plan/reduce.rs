@@ -5,7 +5,7 @@ use twinsor_core::expr::Rule;
 use twinsor_core::op::{Fold, Input, Reduce, Reduction, Slot};
 use twinsor_core::{DType, Layout};
 
-use super::{Plan, in_runs, single_node};
+use super::{Plan, in_runs, moves_as_vectors, single_node};
 use crate::kernel::Define;
 
 impl Plan {
@@ -33,6 +33,17 @@ impl Plan {
         let (team, span) = self.share(jobs, steps, across, group);
         let (parts, outputs) = (usize::div_ceil(steps, span), op.output.layout.numel());
 
+        // A kernel of its own is worth building only for a large reduction.
+        let dense = rank - kept == 1
+            && jobs * steps >= self.traits.busy_items()
+            && !self.traits.is_cpu()
+            && op
+                .values
+                .inputs
+                .iter()
+                .all(|input| moves_as_vectors(&input.layout, run_axis, lanes))
+            && op.shape[run_axis].is_multiple_of(lanes);
+
         // What a launch does not use still has to be some buffer.
         let unused = op.output.slot;
         let values = (parts > 1).then(|| self.temporary(&[parts, outputs], dtype));
@@ -42,6 +53,7 @@ impl Plan {
             launch.define("LANES", lanes).define("FOLD", fold).define("DTYPE", dtype);
             launch.define("OUTPUT", op.output.dtype).define("LOCATES", locates);
             launch.define("RESUMES", earlier.is_some()).reaches(op.shape.iter().product());
+            launch.define("DENSE", dense).define("ACROSS", dense && across);
             launch.shape(&grid).int(rank - kept).int(across);
             launch.counts([op.shape[run_axis], steps, span, parts, jobs, outputs]).team(team);
             launch

@@ -1,7 +1,9 @@
 //! Matrix products: plain dot products where memory bounds the work, and otherwise tiles in local
 //! memory on a GPU, or packed panels on a CPU. Any of them may split the depth into parts.
 
+mod conv;
 mod dots;
+mod hopper;
 mod panels;
 mod tiles;
 
@@ -10,6 +12,7 @@ use twinsor_core::expr::Rule;
 use twinsor_core::op::{Fused, Matmul, Operand};
 use twinsor_core::{DType, Layout, Shape};
 
+pub(super) use self::tiles::{Tiling, loading};
 use super::{Plan, in_runs, single_node, viewed};
 use crate::launch::Builder;
 
@@ -18,7 +21,7 @@ const LONGEST_SUM: usize = 16384;
 
 /// The sizes of a [`Matmul`].
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
+struct Sizes {
     batches: usize,
     rows: usize,
     columns: usize,
@@ -43,7 +46,11 @@ impl Plan {
         let Sizes { rows, columns, .. } = Sizes::of(op);
         let thin = rows.min(columns) <= crate::tune("thin", 4) || rows * columns <= 128;
         let tiled = !thin
-            && if self.traits.is_cpu() { self.matmul_panels(op) } else { self.matmul_tiles(op) };
+            && if self.traits.is_cpu() {
+                self.matmul_panels(op)
+            } else {
+                self.matmul_hopper(op) || self.matmul_tiles(op)
+            };
         if !tiled {
             self.matmul_dots(op);
         }
@@ -100,10 +107,15 @@ fn in_blocks(output: &Operand, rows: usize, columns: usize) -> Shape {
 fn factors(launch: &mut Builder, op: &Matmul, span: usize) {
     launch.define("LHS", op.lhs.dtype).define("RHS", op.rhs.dtype).define("SUM", sum_dtype(op));
     let row_axis = op.output.layout.rank() - 2;
-    for (factor, depth_axis) in [(&op.lhs, row_axis + 1), (&op.rhs, row_axis)] {
-        let (depth, step) = (factor.layout.shape[depth_axis], factor.layout.strides[depth_axis]);
-        let lines = factor.layout.select(depth_axis, 0).insert(depth_axis, 1, 0);
-        let parts = lines.insert(row_axis, depth.div_ceil(span), span.min(depth) as isize * step);
-        launch.reaches(factor.layout.span().end).buffer(factor.slot).layout(&parts).stride(step);
-    }
+    factor(launch, &op.lhs, row_axis + 1, span);
+    factor(launch, &op.rhs, row_axis, span);
+}
+
+/// Adds one factor's pointer, its layout over the product's axes, and its stride along the depth.
+fn factor(launch: &mut Builder, factor: &Operand, depth_axis: usize, span: usize) {
+    let (depth, step) = (factor.layout.shape[depth_axis], factor.layout.strides[depth_axis]);
+    let lines = factor.layout.select(depth_axis, 0).insert(depth_axis, 1, 0);
+    let parts =
+        lines.insert(lines.rank() - 2, depth.div_ceil(span), span.min(depth) as isize * step);
+    launch.reaches(factor.layout.span().end).buffer(factor.slot).layout(&parts).stride(step);
 }

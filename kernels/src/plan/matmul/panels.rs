@@ -13,7 +13,7 @@ const PACKED_SPAN: usize = 256;
 
 /// The rows and columns whose sums fill the vector registers: there are 16 of those, or 32 where
 /// they hold 16 floats, and three are needed for the factors.
-pub(in crate::plan) fn panel_widths(traits: &Traits, sum: DType) -> [usize; 2] {
+pub(super) fn panel_widths(traits: &Traits, sum: DType) -> [usize; 2] {
     let floats = match traits.processor {
         Processor::Cpu { vector_width } => vector_width.clamp(4, 16).next_power_of_two(),
         Processor::Gpu => 4,
@@ -41,7 +41,7 @@ impl Plan {
     }
 
     /// Packs `[batch.., lines, depth]`. The result's layout counts panels, over `[batch.., panels]`.
-    pub(in crate::plan) fn pack(&mut self, factor: &Operand, lanes: usize) -> Operand {
+    pub(super) fn pack(&mut self, factor: &Operand, lanes: usize) -> Operand {
         let line_axis = factor.layout.rank() - 2;
         let (lines, depth) = (factor.layout.shape[line_axis], factor.layout.shape[line_axis + 1]);
         let distinct = distinct_panels(&factor.layout, lanes);
@@ -57,7 +57,7 @@ impl Plan {
     }
 
     /// Multiplies what [`pack`](Self::pack) gave for each side.
-    pub(in crate::plan) fn multiply_panels(
+    pub(super) fn multiply_panels(
         &mut self,
         [lhs, rhs]: [Operand; 2],
         depth: usize,

@@ -1,12 +1,13 @@
 //! Tiled products, for GPUs.
 
+use twinsor_core::dtype::widened;
 use twinsor_core::op::{Fused, Matmul};
 use twinsor_core::{DType, Layout};
 
 use super::{LONGEST_SUM, Sizes, factors, in_blocks, sum_dtype};
-use crate::Traits;
 use crate::launch::Builder;
 use crate::plan::{Plan, moves_as_vectors};
+use crate::{Traits, VendorPath};
 
 /// How a product is shared out. See `lib/tile.cl`.
 #[derive(Clone, Copy)]
@@ -15,53 +16,40 @@ pub(in crate::plan) struct Tiling {
     pub tile: [usize; 2],
     /// The rows and columns of a work-item.
     item: [usize; 2],
-    pub depth: usize,
-    /// The speed that it reaches on a full device, in hundredths of the best.
+    depth: usize,
+    /// Its speed on a large product, in hundredths of the first's, as measured on an H200.
     speed: usize,
+    /// The 16-bit dtype of both factors, if it multiplies on tensor cores.
+    tensor_cores: Option<DType>,
 }
 
-/// From the fastest on large products to the most frugal. A work-item of the first has 128 sums,
-/// which only NVIDIA's GPUs are known to keep in registers.
-const TILINGS: [Tiling; 4] = [
-    Tiling { tile: [128, 256], item: [8, 16], depth: 8, speed: 100 },
-    Tiling { tile: [128, 128], item: [8, 8], depth: 8, speed: 92 },
-    Tiling { tile: [64, 64], item: [4, 4], depth: 16, speed: 62 },
-    Tiling { tile: [32, 32], item: [4, 4], depth: 16, speed: 40 },
-];
+const LARGE: Tiling =
+    Tiling { tile: [128, 128], item: [16, 8], depth: 8, speed: 100, tensor_cores: None };
+const MEDIUM: Tiling = Tiling { tile: [64, 64], item: [8, 8], speed: 89, ..LARGE };
+const SPREAD: Tiling = Tiling { item: [4, 4], depth: 16, speed: 68, ..MEDIUM };
+const SMALL: Tiling = Tiling { tile: [32, 32], speed: 50, ..SPREAD };
 
 impl Tiling {
-    /// The tiling that should finish first, and the depth of one part; or none, if work-groups are
-    /// too small for any.
-    pub fn choose(traits: &Traits, sizes: Sizes, sum: DType) -> Option<(Self, usize)> {
-        if crate::tune("tm", 0) > 0 {
-            let t = |n| crate::tune(n, 8);
-            let tiling = Self {
-                tile: [t("tm"), t("tn")],
-                item: [t("im"), t("in")],
-                depth: t("tk"),
-                speed: 1,
-            };
-            return Some((
-                tiling,
-                sizes.depth.div_ceil(crate::tune("parts", 1)).next_multiple_of(tiling.depth),
-            ));
-        }
-        let bytes = sum.bits() / 8;
-        let sums_bytes = if traits.nvidia.is_some() { 512 } else { 256 };
-        let possible = TILINGS.into_iter().filter(|tiling| {
-            let local = 2 * tiling.depth * (tiling.tile[0] + tiling.tile[1] + 8) * bytes;
-            tiling.group() <= traits.max_group
-                && local <= traits.local_memory
-                && tiling.item[0] * tiling.item[1] * bytes <= sums_bytes
-        });
-        let fewest = sizes.depth.div_ceil(LONGEST_SUM);
-        let splits = |tiling: Self| {
-            let parts = (0..7).map(move |doublings| fewest << doublings);
-            parts.map(move |parts| {
-                (tiling, sizes.depth.div_ceil(parts).next_multiple_of(tiling.depth))
-            })
+    /// The tiling of `attention_tiles.cl`, which holds two tiles of sums and 20 KiB beside the slabs.
+    pub fn for_attention(traits: &Traits) -> Option<Self> {
+        let tiling = match traits.roomy && crate::tune("att_spread", 0) == 0 {
+            true => Self { depth: crate::tune("att_depth", 8), ..MEDIUM },
+            false => SMALL,
         };
-        possible.flat_map(splits).min_by_key(|&(tiling, span)| tiling.cost(traits, sizes, span))
+        let weights = 4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1]);
+        tiling.fits(traits, DType::F32, weights).then_some(tiling)
+    }
+
+    /// Whether the device can run it, with `more_local` bytes of local memory beside the slabs.
+    fn fits(self, traits: &Traits, sum: DType, more_local: usize) -> bool {
+        let (lines, bytes) = (self.tile[0] + self.tile[1], sum.bits() / 8);
+        let slabs = match self.tensor_cores {
+            Some(_) => lines * (self.depth + 8) * 2,
+            None => (lines + 8) * self.depth * bytes,
+        };
+        self.group() <= traits.max_group
+            && 2 * slabs + more_local <= traits.local_memory
+            && self.item[0] * self.item[1] * bytes <= if traits.roomy { 512 } else { 256 }
     }
 
     /// An estimate of the time that it takes, in multiply-adds of one compute unit.
@@ -72,8 +60,13 @@ impl Tiling {
         let [rows, columns] = self.tile;
         let parts = sizes.depth.div_ceil(span);
         let tiles = sizes.batches * sizes.rows.div_ceil(rows) * sizes.columns.div_ceil(columns);
-        let waves = (tiles * parts).div_ceil(traits.compute_units) as u128;
-        let work = waves * (rows * columns * (span + 32)) as u128 * 100 / self.speed as u128;
+        // A compute unit runs at full speed from about 256 work-items on. With fewer than 128, some
+        // of its lanes stand idle.
+        let groups = (tiles * parts).div_ceil(traits.compute_units);
+        let items = groups * self.group();
+        let paid_for = items.max(128).max((3 * items + 256) / 4) as u128;
+        let each = (self.item[0] * self.item[1] * (span + 32)) as u128;
+        let work = paid_for * each * 100 / self.speed as u128;
         // However idle the device is, each slab waits for memory once.
         let waiting = (span / self.depth) as u128 * 80_000;
         let stored = (sizes.batches * sizes.rows * sizes.columns) as u128 * parts as u128;
@@ -85,13 +78,19 @@ impl Tiling {
         self.tile[0] / self.item[0] * (self.tile[1] / self.item[1])
     }
 
-    /// Defines what `lib/tile.cl` needs.
-    pub fn define(self, launch: &mut Builder, epilogue: &Fused) {
+    /// Defines what `lib/tile.cl` and `lib/tiled.cl` need.
+    pub fn define(self, launch: &mut Builder, rolled: bool) {
         launch.define("TILE_ROWS", self.tile[0]).define("TILE_COLUMNS", self.tile[1]);
         launch.define("ITEM_ROWS", self.item[0]).define("ITEM_COLUMNS", self.item[1]);
-        launch.define("DEPTH", self.depth).define("LANES", 4);
-        launch.define("ROLLED", epilogue.expr.nodes.len() > crate::tune("rolled", 1));
+        launch.define("DEPTH", self.depth).define("LANES", 4).define("ROLLED", rolled);
+        launch.define("TENSOR_CORES", self.tensor_cores.is_some());
+        launch.define("BRAIN", self.tensor_cores == Some(DType::BF16));
     }
+}
+
+/// Whether an epilogue is too long to be written out for each of a work-item's elements.
+pub(super) fn is_long(epilogue: &Fused) -> bool {
+    epilogue.expr.nodes.len() > crate::tune("rolled", 1)
 }
 
 /// How `lib/factor.cl` should load a factor: whether along the depth, and how many elements at once.
@@ -107,10 +106,46 @@ pub(in crate::plan) fn loading(
 }
 
 impl Plan {
+    /// The tiling that should finish first on factors of `dtypes`, and the depth of one part; or none,
+    /// if work-groups are too small for any. Each work-item needs `more_local` bytes of local memory.
+    pub(super) fn tiling(
+        &mut self,
+        sizes: Sizes,
+        dtypes: [DType; 2],
+        more_local: usize,
+    ) -> Option<(Tiling, usize)> {
+        let (traits, dtype) = (self.traits, dtypes[0]);
+        let halves = dtype == dtypes[1]
+            && dtype.bits() == 16
+            && traits.vendor_paths.contains(VendorPath::Products);
+        let tensor =
+            Tiling { item: [8, 8], depth: 32, speed: 400, tensor_cores: Some(dtype), ..LARGE };
+        let all = halves.then_some(tensor).into_iter().chain([LARGE, MEDIUM, SPREAD, SMALL]);
+        let all = all.enumerate().filter(|x| crate::tune("tiling", x.0) == x.0).map(|x| x.1);
+        let possible =
+            all.filter(|tiling| tiling.fits(&traits, widened(dtype), more_local * tiling.group()));
+
+        let fewest = sizes.depth.div_ceil(LONGEST_SUM);
+        let splits = |tiling: Tiling| {
+            let parts = (0..8)
+                .filter(|&d| crate::tune("split", d) == d)
+                .map(move |doublings| fewest << doublings);
+            parts.map(move |parts| {
+                (tiling, sizes.depth.div_ceil(parts).next_multiple_of(tiling.depth))
+            })
+        };
+        let best = possible
+            .flat_map(splits)
+            .min_by_key(|&(tiling, span)| tiling.cost(&traits, sizes, span))?;
+        (best.0.tensor_cores.is_none() || self.takes(VendorPath::Products)).then_some(best)
+    }
+
     /// Says whether the device can run it.
     pub(super) fn matmul_tiles(&mut self, op: &Matmul) -> bool {
         let (sizes, sum) = (Sizes::of(op), sum_dtype(op));
-        let Some((tiling, span)) = Tiling::choose(&self.traits, sizes, sum) else { return false };
+        let Some((tiling, span)) = self.tiling(sizes, [op.lhs.dtype, op.rhs.dtype], 0) else {
+            return false;
+        };
         let Sizes { rows, columns, depth, .. } = sizes;
         let row_axis = op.output.layout.rank() - 2;
         let left = loading(&op.lhs.layout, row_axis + 1, row_axis);
@@ -129,7 +164,7 @@ impl Plan {
                     group,
                     grid.iter().product::<usize>() * group,
                     |launch| {
-                        tiling.define(launch, epilogue);
+                        tiling.define(launch, is_long(epilogue));
                         launch.define("LHS_ALONG_DEPTH", left.0).define("LHS_WIDTH", left.1);
                         launch.define("RHS_ALONG_DEPTH", right.0).define("RHS_WIDTH", right.1);
                         factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);

@@ -1,0 +1,80 @@
+// The instructions of NVIDIA's tensor cores and their loads, from compute capability 8.0 on.
+//
+// From the prelude: BRAIN, whether 16-bit operands are bf16 and not f16.
+//
+// A warp's 32 work-items share a product of 16 by 8. Each holds the sums of the rows WARP_ROW and
+// WARP_ROW + 8, at the columns WARP_COLUMN and WARP_COLUMN + 1, in that order.
+
+#define WARP (ITEM / 32)
+#define WARP_LANE (ITEM % 32)
+#define WARP_ROW (WARP_LANE / 4)
+#define WARP_COLUMN (WARP_LANE % 4 * 2)
+
+#if BRAIN
+#define HALF "bf16"
+#else
+#define HALF "f16"
+#endif
+
+#define LOCAL_ADDRESS(pointer) ((uint)(ulong)(pointer))
+
+// Starts a copy of `bytes`, at most 16, to local memory. The rest of the 16 become zeros.
+INLINE void start_copy(uint target, __global const void *source, int bytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(target), "l"(source), "r"(bytes) : "memory");
+}
+
+#define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
+#define AWAIT_COPIES(but_the_last) asm volatile("cp.async.wait_group %0;" :: "n"(but_the_last) : "memory")
+
+// Loads four blocks of 8 by 8, whose rows the warp's lanes point at in turn, transposed if `turned`.
+INLINE void load_blocks(uint *blocks, __local const ushort *row, int turned) {
+#define LOAD_BLOCKS(form) \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3]) : "r"(LOCAL_ADDRESS(row)) : "memory")
+    if (turned) LOAD_BLOCKS(".trans"); else LOAD_BLOCKS("");
+}
+
+// The operands for 16 lines by 16 of the depth, from `corner` on, where memory has rows of `pitch`
+// that run along the depth or across the lines. On the left that is one operand, and on the right two.
+INLINE void load_operands(uint *operands, __local const ushort *corner, int pitch, int along_depth, int is_left) {
+    const int block = WARP_LANE / 8, row = WARP_LANE % 8;
+    const int line = (is_left ? block % 2 : block / 2) * 8, k = (is_left ? block / 2 : block % 2) * 8;
+    load_blocks(operands, corner + (along_depth ? (line + row) * pitch + k : (k + row) * pitch + line), !along_depth);
+}
+
+INLINE void multiply_blocks(float *sums, const uint *left, const uint *right) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." HALF "." HALF ".f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
+}
+
+// Two values rounded to 16 bits each, as an operand or memory holds them.
+INLINE uint pack_pair(float first, float second) {
+    uint pair;
+    asm("cvt.rn." HALF "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// The `value` of the lane whose number differs from this one's in `bits`.
+INLINE float from_lane(float value, int bits) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xFFFFFFFF;" : "+f"(value) : "r"(bits));
+    return value;
+}
+
+// Runs its statements for each run of four in `tile`, which holds `blocks` of 16 by 32, with the run's
+// values in `sums` and its place in `tile_row` and `tile_column`. Neighbouring lanes trade pairs to
+// make the runs. The blocks move up through the first one, as the rows do in lib/tile.cl.
+#define FOR_BLOCK_RUNS(blocks, BLOCK_ROW, BLOCK_COLUMN, statements) \
+    UNROLL_UNLESS_ROLLED for (int block = 0; block < (blocks); block++) { \
+        UNROLL for (int run = 0; run < 4; run++) { \
+            const float *near = tile + run / 2 * 8 + run % 2 * 2, *far = near + 4; \
+            const int odd = WARP_LANE % 2; \
+            const float a = from_lane(odd ? near[0] : far[0], 1), b = from_lane(odd ? near[1] : far[1], 1); \
+            const float sums[4] = {odd ? a : near[0], odd ? b : near[1], odd ? far[0] : a, odd ? far[1] : b}; \
+            const int tile_row = (BLOCK_ROW) + run % 2 * 8 + WARP_ROW; \
+            const int tile_column = (BLOCK_COLUMN) + run / 2 * 16 + odd * 8 + WARP_COLUMN / 4 * 4; \
+            statements \
+        } \
+        UNROLL for (int i = 16; i < 16 * (blocks); i++) tile[i - 16] = tile[i]; \
+    }

@@ -1,0 +1,106 @@
+//! Attention without a matrix of scores, for GPUs.
+//!
+//! The core's composition is left a CPU, f64, and a few queries against a cache, where tiles would be
+//! mostly empty.
+
+use twinsor_core::dtype::widened;
+use twinsor_core::op::{Attention, Operand};
+use twinsor_core::{DType, Layout};
+
+use super::matmul::{Tiling, loading};
+use super::{Plan, moves_as_vectors};
+use crate::VendorPath;
+use crate::launch::Builder;
+
+const FEWEST_QUERIES: usize = 8;
+/// The keys times the depth that one work-group walks at most, where loops may be cut short.
+const LONGEST_WALK: usize = 1 << 17;
+
+impl Plan {
+    /// Adds an attention, if there is a kernel for it.
+    pub fn attention(&mut self, op: &Attention) {
+        let [queries, keys, depth, width] = sizes(op);
+        let dtype = op.query.dtype;
+        if self.traits.is_cpu() || widened(dtype) != DType::F32 || queries < FEWEST_QUERIES {
+            return;
+        }
+        let head = depth.max(width).next_power_of_two().max(64);
+        let dense =
+            [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 8));
+        if dtype.bits() == 16 && dense && head <= 128 && self.takes(VendorPath::Attention) {
+            let blocks = crate::tune("blocks", 128) / head;
+            let group = crate::tune("att_group", 128);
+            return self.attend(
+                "attention_tensor_cores",
+                group,
+                [group / 2 * blocks, head],
+                op,
+                |launch| {
+                    launch
+                        .define("HEAD", head)
+                        .define("BLOCKS", blocks)
+                        .define("BRAIN", dtype == DType::BF16);
+                },
+            );
+        }
+
+        let tiling = Tiling::for_attention(&self.traits);
+        let walk_is_short = self.traits.roomy || keys * depth.max(width) <= LONGEST_WALK;
+        let Some(tiling) = tiling.filter(|_| width <= 128 && walk_is_short) else { return };
+        self.attend("attention_tiles", tiling.group(), tiling.tile, op, |launch| {
+            tiling.define(launch.define("SUM", DType::F32), false);
+            for ([along_depth, width], operand, depth_axis) in [
+                (["QUERY_ALONG_DEPTH", "QUERY_WIDTH"], &op.query, 3),
+                (["KEY_ALONG_DEPTH", "KEY_WIDTH"], &op.key, 3),
+                (["VALUE_ALONG_DEPTH", "VALUE_WIDTH"], &op.value, 2),
+            ] {
+                let how = loading(&operand.layout, depth_axis, 5 - depth_axis);
+                launch.define(along_depth, how.0).define(width, how.1);
+            }
+        });
+    }
+
+    /// Adds a kernel of `lib/attention.cl`, whose work-groups each compute a `block` of the output.
+    fn attend(
+        &mut self,
+        name: &'static str,
+        group: usize,
+        block: [usize; 2],
+        op: &Attention,
+        define: impl FnOnce(&mut Builder),
+    ) {
+        let [queries, keys, depth, width] = sizes(op);
+        let (batch, key_heads) = (op.key.layout.shape[0], op.key.layout.shape[1]);
+        let sharing = op.query.layout.shape[1] / key_heads;
+        let grid =
+            [batch, key_heads, sharing, queries.div_ceil(block[0]), width.div_ceil(block[1])];
+        let by_key_head = |operand: &Operand| -> Layout {
+            let layout = &operand.layout;
+            match layout.shape[1] == key_heads {
+                true => layout.insert(2, sharing, 0),
+                false => layout.slice(1, 0, key_heads, sharing as isize).insert(
+                    2,
+                    sharing,
+                    layout.strides[1],
+                ),
+            }
+        };
+        self.launch(name, group, grid.iter().product::<usize>() * group, |launch| {
+            define(launch.define("DTYPE", op.query.dtype).define("MASKED", op.mask.is_some()));
+            launch.shape(&grid).counts([queries, keys, depth, width]);
+            launch.stride(op.diagonal.unwrap_or(keys as isize)).number(op.scale);
+            for operand in [&op.query, &op.key, &op.value, &op.output].into_iter().chain(&op.mask) {
+                launch.buffer(operand.slot).layout(&by_key_head(operand));
+            }
+            if let Some(mask) = &op.mask {
+                launch.define("MASK", mask.dtype).define("MASK_HIDES", mask.dtype == DType::Bool);
+            }
+        });
+    }
+}
+
+/// The numbers of queries and of keys, and the depth and the width of a head.
+fn sizes(op: &Attention) -> [usize; 4] {
+    let (query, value) = (&op.query.layout.shape, &op.value.layout.shape);
+    [query[2], value[2], query[3], value[3]]
+}

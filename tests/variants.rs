@@ -1,0 +1,200 @@
+//! Kernels that only large operands reach: the big tiles, the tensor cores, the loops without branches.
+//!
+//! Inputs are eighths, so every product and sum is exact, TF32's too, and must equal the reference's.
+//! A GPU picks variants by how many work-groups fill it, and so gets larger sizes than a CPU needs.
+
+mod common;
+
+use twinsor::{
+    AttentionOptions, Causal, ConvOptions, ConvTransposeOptions, DType, Device, DeviceKind, Result,
+    Tensor, bf16, f16, s,
+};
+
+/// Eighths from -1 to 1, in no simple pattern.
+fn eighths(shape: &[usize], seed: usize, dtype: DType, device: &Device) -> Result<Tensor> {
+    let value = |i: usize| ((i * (i % 1013) / 5 + i * seed) % 17) as f32 / 8.0 - 1.0;
+    let values = (0..shape.iter().product()).map(value);
+    match dtype {
+        DType::F16 => {
+            Tensor::from_slice(&values.map(f16::from_f32).collect::<Vec<_>>(), shape, device)
+        }
+        DType::BF16 => {
+            Tensor::from_slice(&values.map(bf16::from_f32).collect::<Vec<_>>(), shape, device)
+        }
+        _ => Tensor::from_slice(&values.collect::<Vec<_>>(), shape, device),
+    }
+}
+
+/// Checks that `op` gives the reference's result on `device`, to within `tolerance`.
+fn agrees(
+    what: &str,
+    tolerance: f32,
+    device: &Device,
+    op: impl Fn(&Device) -> Result<Tensor>,
+) -> Result<()> {
+    let values =
+        |device| op(device)?.to_device(&Device::cpu())?.to_dtype(DType::F32).to_vec::<f32>();
+    let cpu = Device::cpu();
+    let (found, expected) = (values(device)?, values(&cpu)?);
+    assert_eq!(found.len(), expected.len(), "{what} on {device}");
+    for (i, (found, expected)) in found.into_iter().zip(expected).enumerate() {
+        assert!(
+            (found - expected).abs() <= tolerance,
+            "{what} on {device}: [{i}] is {found}, not {expected}"
+        );
+    }
+    Ok(())
+}
+
+/// Runs `test` on each device with a driver, with how many times larger its sizes should be.
+fn on_each_driver(test: impl Fn(&Device, usize) -> Result<()>) -> Result<()> {
+    common::targets().iter().skip(1).try_for_each(|target| {
+        let device = target.builder().tf32(false).build()?;
+        test(&device, if device.info().kind == DeviceKind::Cpu { 1 } else { 8 })
+    })
+}
+
+fn products(dtype: DType, device: &Device, scale: usize) -> Result<()> {
+    let matrix = |[rows, columns]: [usize; 2], turned: bool, seed, device: &Device| match turned {
+        true => eighths(&[columns, rows], seed, dtype, device)?.t(),
+        false => eighths(&[rows, columns], seed, dtype, device),
+    };
+    for (odd, left, right) in
+        [(0, false, false), (0, true, true), (1, false, true), (1, true, false)]
+    {
+        let [rows, depth, columns] = [248 * scale + odd, 136 + odd, 232 * scale + 3 * odd];
+        let what = format!("{dtype} {rows} x {depth} x {columns}, transposed: {left}, {right}");
+        agrees(&what, 0.0, device, |device| {
+            matrix([rows, depth], left, 3, device)?.matmul(&matrix(
+                [depth, columns],
+                right,
+                5,
+                device,
+            )?)
+        })?;
+    }
+    agrees(&format!("{dtype} batches with an epilogue"), 0.0, device, |device| {
+        let x = eighths(&[3, 2, 120 * scale, 72], 3, dtype, device)?.transpose(0, 1)?;
+        let weight = eighths(&[3, 72, 250], 5, dtype, device)?;
+        let bias = eighths(&[250], 7, dtype, device)?;
+        Ok((x.matmul(&weight)? + bias).relu())
+    })?;
+    agrees(&format!("{dtype} split along the depth"), 0.0, device, |device| {
+        eighths(&[16 * scale, 17_000], 3, dtype, device)?.matmul(&eighths(
+            &[17_000, 16 * scale],
+            5,
+            dtype,
+            device,
+        )?)
+    })
+}
+
+#[test]
+fn large_products() -> Result<()> {
+    on_each_driver(|device, scale| {
+        let dtypes =
+            if scale > 1 { &[DType::F32, DType::F16, DType::BF16][..] } else { &[DType::F32] };
+        dtypes.iter().try_for_each(|&dtype| products(dtype, device, scale))
+    })
+}
+
+#[test]
+fn large_products_in_tf32() -> Result<()> {
+    common::targets().iter().skip(1).try_for_each(|target| {
+        let device = target.builder().tf32(true).build()?;
+        products(DType::F32, &device, if device.info().kind == DeviceKind::Cpu { 1 } else { 8 })
+    })
+}
+
+#[test]
+fn large_convolutions() -> Result<()> {
+    on_each_driver(|device, scale| {
+        for dtype in [DType::F32, DType::F16] {
+            let images =
+                |device: &Device| eighths(&[2 * scale, 12, 3 * scale + 14, 31], 3, dtype, device);
+            agrees(&format!("{dtype} convolution"), 0.0, device, |device| {
+                let weight = eighths(&[250, 6, 3, 5], 5, dtype, device)?;
+                let bias = eighths(&[250], 7, dtype, device)?;
+                let options = ConvOptions::default().padding([1, 3]).groups(2);
+                Ok(images(device)?.conv2d(&weight, Some(&bias), options)?.relu())
+            })?;
+            agrees(&format!("{dtype} transposed convolution"), 0.0, device, |device| {
+                let weight = eighths(&[12, 15 * scale, 3, 3], 5, dtype, device)?;
+                images(device)?.conv_transpose2d(
+                    &weight,
+                    None,
+                    ConvTransposeOptions::default().stride(2),
+                )
+            })?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn attention_over_many_blocks() -> Result<()> {
+    on_each_driver(|device, scale| {
+        // The weights may be rounded to the dtype, and results are at most 1.
+        let all = [(DType::F32, 2e-6), (DType::F16, 1.5e-3), (DType::BF16, 1.2e-2)];
+        for (dtype, tolerance) in all.into_iter().take(scale) {
+            for (depth, masked) in [(64, false), (104, true)] {
+                agrees(
+                    &format!("{dtype} attention of depth {depth}"),
+                    tolerance,
+                    device,
+                    |device| {
+                        let (queries, keys) = (40 * scale + 3, 50 * scale + 27);
+                        let query =
+                            eighths(&[2, queries, 4, depth], 3, dtype, device)?.transpose(1, 2)?;
+                        let key = eighths(&[2, 2, keys, depth], 5, dtype, device)?;
+                        let value = eighths(&[2, 2, keys, depth], 7, dtype, device)?;
+                        let mask = eighths(&[2, 1, queries, 1], 11, dtype, device)?.gt(-0.8)
+                            & eighths(&[keys], 13, dtype, device)?.gt(-0.5);
+                        let options = AttentionOptions::default();
+                        let options = if masked {
+                            options.mask(&mask)
+                        } else {
+                            options.causal(Causal::BottomRight)
+                        };
+                        query.scaled_dot_product_attention(&key, &value, options)
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn large_reductions() -> Result<()> {
+    on_each_driver(|device, scale| {
+        let x = |device: &Device| eighths(&[132 * scale, 1028 * scale], 3, DType::F32, device);
+        for axes in [&[0][..], &[1], &[0, 1]] {
+            agrees(&format!("sum along {axes:?}"), 0.0, device, |device| x(device)?.sum(axes))?;
+            agrees(&format!("argmin along {axes:?}"), 0.0, device, |device| {
+                x(device)?.argmin(axes)
+            })?;
+        }
+        agrees("row by matrix", 0.0, device, |device| {
+            x(device)?.select(1, 0)?.matmul(&x(device)?)
+        })?;
+        agrees("matrix by column", 0.0, device, |device| {
+            x(device)?.matmul(&x(device)?.select(0, 0)?)
+        })
+    })
+}
+
+/// Past 2^30, OpenCL kernels index in 64 bits. A range has such positions without the memory.
+#[test]
+fn far_positions() -> Result<()> {
+    on_each_driver(|device, _| {
+        let count = (1 << 30) + 1000;
+        if device.info().largest_buffer < 4 * count as u64 {
+            return Ok(());
+        }
+        let last = Tensor::arange(0, count, 1, DType::I32, device)?.slice(s![-600..;2])?;
+        assert_eq!(last.to_vec::<i32>()?, (count - 600..count).step_by(2).collect::<Vec<_>>());
+        assert_eq!(last.amax(..)?.to_scalar::<i32>()?, count - 2);
+        Ok(())
+    })
+}
