@@ -111,7 +111,7 @@ KERNEL attention_tensor_cores(ATTENTION_PARAMETERS) {
         sum += from_lane(sum, 2);
         const float inverse = INVERSE(sum);
         FOR_ROW(HEAD) if (i % 2 == 0 && QUERY < queries && COLUMN < width) {
-            *(__global uint *)(output + QUERY * output_layout.stride[1] + COLUMN) =
+            *(__global uint *)(output + output_start + QUERY * output_layout.stride[1] + COLUMN) =
                 pack_pair(weighted[block][ELEMENT] * inverse, weighted[block][ELEMENT + 1] * inverse);
         }
     }

@@ -117,6 +117,7 @@ KERNEL attention_tiles(ATTENTION_PARAMETERS) {
         const int count = LESSER(width - first, LANES);
         STORED(DTYPE) results[LANES];
         FOR_LANES results[lane] = PACK(DTYPE, weighted[row][column + lane] * INVERSE(total[row]));
-        if (QUERY < queries) STORE_RUN(DTYPE, results, output, QUERY * output_layout.stride[1] + first, 1, count)
+        const index_t line = output_start + QUERY * output_layout.stride[1];
+        if (QUERY < queries) STORE_RUN(DTYPE, results, output, line + first, 1, count)
     }
 }

@@ -21,7 +21,6 @@
 #define SM90A "//sm_90a "
 #define TILE_ROWS 128
 #define TILE_COLUMNS 256
-#define STAGES 4
 #define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * 128)
 #define ELEMENT_BYTES (TF32 ? 4 : 2)
 #define DEPTH (128 / ELEMENT_BYTES)
@@ -92,10 +91,9 @@ KERNEL matmul_hopper(const shape_t shape, const index_t rows, const index_t colu
     rhs += address_of(corner, rhs_layout);
 
     float tile[128] = {0};
-    START_STAGE(0)
-    START_STAGE(1)
+    UNROLL for (int step = 0; step < STAGES - 1; step++) START_STAGE(step)
     for (int step = 0; step * DEPTH < part_depth; step++) {
-        AWAIT_COPIES(1);
+        AWAIT_COPIES(STAGES - 2);
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         SYNC();
         const uint left = stages + step % STAGES * STAGE_BYTES, right = left + TILE_ROWS * 128;
@@ -108,11 +106,10 @@ KERNEL matmul_hopper(const shape_t shape, const index_t rows, const index_t colu
                            "l"(descriptor(right, RHS_ALONG_DEPTH, k)));
         }
         asm volatile(SM90A "wgmma.commit_group.sync.aligned;" ::: "memory");
-        // Everyone has passed the barrier, so the products of two steps ago have left their stage.
-        START_STAGE(step + 2)
-        asm volatile(SM90A "wgmma.wait_group.sync.aligned " TEXT(IN_FLIGHT) ";" ::: "memory");
+        // Everyone has passed the barrier, so the last step's products have left their stage.
+        START_STAGE(step + STAGES - 1)
+        asm volatile(SM90A "wgmma.wait_group.sync.aligned 0;" : SUMS_64(0), SUMS_64(64) :: "memory");
     }
-    asm volatile(SM90A "wgmma.wait_group.sync.aligned 0;" : SUMS_64(0), SUMS_64(64) :: "memory");
 
     FOR_BLOCK_RUNS(8, WARP * 16, block * 32, FINISH_TILE_RUN)
 }

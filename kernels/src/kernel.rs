@@ -1,7 +1,9 @@
 //! One specialisation of a `.cl` file, and the source that it stands for.
 
 use std::fmt::{self, Write};
+use std::hash::{Hash, Hasher};
 
+use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 use twinsor_core::expr::{Expr, Rule};
 use twinsor_core::{Arith, DType};
@@ -9,12 +11,23 @@ use twinsor_core::{Arith, DType};
 use crate::{printer, source};
 
 /// A `.cl` file and its prelude. Equal kernels have equal sources, so this keys a cache of programs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kernel {
     pub(crate) name: &'static str,
     pub(crate) group: usize,
-    pub(crate) defines: SmallVec<[(&'static str, Define); 16]>,
+    pub(crate) defines: Vec<(&'static str, Define)>,
     pub(crate) expression: Option<Expression>,
+}
+
+/// Every launch looks its kernel up, so this feeds the hasher one word. The macros' names follow from
+/// the kernel's, near enough.
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let mut quick = FxHasher::default();
+        (self.name, self.group, &self.expression).hash(&mut quick);
+        self.defines.iter().for_each(|(_, value)| value.hash(&mut quick));
+        state.write_u64(quick.finish());
+    }
 }
 
 /// The value of a macro in the prelude.

@@ -1,5 +1,6 @@
 //! One launch of a kernel, and the builder that keeps its prelude and its arguments in step.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -69,29 +70,32 @@ impl Team {
 }
 
 /// An argument before the width of an index and the number of axes are known.
+#[derive(Clone, Copy)]
 enum Value {
     Buffer(Slot),
     Number(Number),
-    Team(Team),
-    /// An `index_t`, or a struct of them.
-    Indices(SmallVec<[isize; 6]>),
-    /// A `shape_t` or a `layout_t`: one index, and then one for each axis, innermost first.
-    Axes(isize, SmallVec<[isize; 6]>),
+    Team([i32; 2]),
+    /// The next so many of the builder's indices: an `index_t`, or a struct of them.
+    Indices(usize),
+    /// A `shape_t` or a `layout_t`: the next index, and then one for each of so many axes.
+    Axes(usize),
 }
 
 /// Collects a launch. Arguments are added in the order of the kernel's parameters; shapes and layouts
 /// are given outermost axis first, as the core has them.
 pub(crate) struct Builder {
     kernel: Kernel,
-    values: Vec<Value>,
+    values: SmallVec<[Value; 24]>,
+    indices: SmallVec<[isize; 48]>,
     /// The largest number that an index has to hold.
     reach: usize,
 }
 
 impl Builder {
     pub fn new(name: &'static str, group: usize, traits: &Traits) -> Self {
-        let kernel = Kernel { name, group, defines: SmallVec::new(), expression: None };
-        let mut builder = Self { kernel, values: Vec::with_capacity(24), reach: 0 };
+        let kernel = Kernel { name, group, defines: Vec::with_capacity(16), expression: None };
+        let mut builder =
+            Self { kernel, values: SmallVec::new(), indices: SmallVec::new(), reach: 0 };
         builder.define("CPU_SHAPED", traits.is_cpu()).define("NATIVE_FMA", traits.native_fma);
         builder
     }
@@ -121,7 +125,7 @@ impl Builder {
     }
 
     pub fn team(&mut self, team: Team) -> &mut Self {
-        self.push(Value::Team(team))
+        self.push(Value::Team([team.size as i32, team.spacing as i32]))
     }
 
     /// An `index_t` for each of `counts`.
@@ -137,18 +141,20 @@ impl Builder {
     /// A struct of `index_t`.
     pub fn indices(&mut self, fields: &[isize]) -> &mut Self {
         let largest = fields.iter().fold(0, |largest, field| field.unsigned_abs().max(largest));
-        self.reaches(largest).push(Value::Indices(SmallVec::from_slice(fields)))
+        self.indices.extend_from_slice(fields);
+        self.reaches(largest).push(Value::Indices(fields.len()))
     }
 
     pub fn shape(&mut self, shape: &[usize]) -> &mut Self {
-        let sizes = shape.iter().rev().map(|&size| size as isize).collect();
-        self.reaches(shape.iter().product()).push(Value::Axes(shape.len() as isize, sizes))
+        self.indices.push(shape.len() as isize);
+        self.indices.extend(shape.iter().rev().map(|&size| size as isize));
+        self.reaches(shape.iter().product()).push(Value::Axes(shape.len()))
     }
 
     pub fn layout(&mut self, layout: &Layout) -> &mut Self {
-        let strides = layout.strides.iter().rev().copied().collect();
-        self.reaches(layout.span().end.max(layout.numel()));
-        self.push(Value::Axes(layout.offset as isize, strides))
+        self.indices.push(layout.offset as isize);
+        self.indices.extend(layout.strides.iter().rev().copied());
+        self.reaches(layout.span().end.max(layout.numel())).push(Value::Axes(layout.rank()))
     }
 
     /// A pointer and its `layout_t`.
@@ -156,13 +162,8 @@ impl Builder {
         self.buffer(operand.slot).layout(&operand.layout)
     }
 
-    /// The `FUSED_PARAMETERS`, with each layout as `view` sees it.
-    pub fn fused(
-        &mut self,
-        fused: &Fused,
-        outputs: &[Operand],
-        view: impl Fn(&Layout) -> Layout,
-    ) -> &mut Self {
+    /// The `FUSED_PARAMETERS`.
+    pub fn fused(&mut self, fused: &Fused, outputs: &[Operand]) -> &mut Self {
         self.kernel.expression = Some(Expression {
             expr: fused.expr.clone(),
             positions: fused.inputs.iter().map(|input| input.slot.is_none()).collect(),
@@ -170,11 +171,11 @@ impl Builder {
         });
         for input in &fused.inputs {
             self.values.extend(input.slot.map(Value::Buffer));
-            self.layout(&view(&input.layout));
+            self.layout(&input.layout);
         }
         self.values.extend(fused.scalars.iter().copied().map(Value::Number));
         for output in outputs {
-            self.buffer(output.slot).layout(&view(&output.layout));
+            self.operand(output);
         }
         self
     }
@@ -182,33 +183,33 @@ impl Builder {
     /// The launch over at least `items` work-items.
     pub fn finish(mut self, items: usize) -> Launch {
         // Ranks are rounded up, so that few shapes need a kernel of their own.
-        let axes = |value: &Value| if let Value::Axes(_, axes) = value { axes.len() } else { 0 };
+        let axes = |value: &Value| if let Value::Axes(axes) = value { *axes } else { 0 };
         let rank = self.values.iter().map(axes).fold(4, usize::max).next_multiple_of(2);
         let wide = self.reach.max(items) >= NARROW_LIMIT;
         self.define("RANK", rank).define("WIDE", wide);
 
-        let mut bytes = Vec::with_capacity(256);
-        let mut encode = |value: Value| {
-            let start = bytes.len();
-            let mut put = |number: Number| bytes.extend_from_slice(number.bytes());
-            let index =
-                |index| if wide { Number::I64(index as i64) } else { Number::I32(index as i32) };
-            match value {
-                Value::Buffer(slot) => return Encoded::Buffer(slot),
-                Value::Number(number) => put(number),
-                Value::Team(team) => [team.size, team.spacing]
-                    .map(|n| Number::I32(n as i32))
-                    .into_iter()
-                    .for_each(put),
-                Value::Indices(fields) => fields.into_iter().map(index).for_each(put),
-                Value::Axes(first, mut axes) => {
-                    axes.resize(rank, 0);
-                    [first].into_iter().chain(axes).map(index).for_each(put);
+        let mut bytes = Vec::with_capacity(512);
+        let mut indices = self.indices.iter().copied();
+        let mut put_indices = |bytes: &mut Vec<u8>, given: usize, padded: usize| {
+            for index in indices.by_ref().take(given).chain(repeat_n(0, padded - given)) {
+                match wide {
+                    true => bytes.extend_from_slice(&(index as i64).to_ne_bytes()),
+                    false => bytes.extend_from_slice(&(index as i32).to_ne_bytes()),
                 }
+            }
+        };
+        let encode = |value: &Value| {
+            let start = bytes.len();
+            match *value {
+                Value::Buffer(slot) => return Encoded::Buffer(slot),
+                Value::Number(number) => bytes.extend_from_slice(number.bytes()),
+                Value::Team(team) => bytes.extend_from_slice(bytemuck::bytes_of(&team)),
+                Value::Indices(count) => put_indices(&mut bytes, count, count),
+                Value::Axes(axes) => put_indices(&mut bytes, 1 + axes, 1 + rank),
             }
             Encoded::Bytes(start..bytes.len())
         };
-        let arguments = self.values.into_iter().map(&mut encode).collect();
+        let arguments = self.values.iter().map(encode).collect();
         Launch { groups: items.div_ceil(self.kernel.group), kernel: self.kernel, arguments, bytes }
     }
 

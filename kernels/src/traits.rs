@@ -89,7 +89,7 @@ impl Traits {
 
     /// The elements in a run: a few vectors on a CPU, and one 16-byte access to f32 on a GPU.
     pub(crate) fn lanes(&self) -> usize {
-        if self.is_cpu() { crate::tune("cpu_lanes", 32) } else { 4 }
+        if self.is_cpu() { 32 } else { 4 }
     }
 
     /// How many work-items keep the device busy.

@@ -27,7 +27,7 @@
     __global const STORED(DTYPE) *restrict value, const layout_t value_layout, \
     __global STORED(DTYPE) *restrict output, const layout_t output_layout MASK_PARAMETERS
 
-// Moves the pointers to this group's head, and declares the corner of its block of the output and the
+// Moves the inputs' pointers to this group's head, and declares the corner of its block of the output and the
 // end of the keys that it sees. Late queries see the most keys, so they go first.
 #define BEGIN_ATTENTION(block_rows, block_columns) \
     place_t head = place_at(get_group_id(0), shape); \
@@ -38,7 +38,7 @@
     query += address_of(head, query_layout); \
     key += address_of(head, key_layout); \
     value += address_of(head, value_layout); \
-    output += address_of(head, output_layout); \
+    const index_t output_start = address_of(head, output_layout); \
     FIND_MASK
 
 // Whether any key before `end` is hidden from any of the group's queries, or is no key at all.

@@ -19,7 +19,11 @@ typedef struct {
     // The depth at which this part of the product begins, and how much of the part has been fetched.
     index_t begins;
     int done, depth;
+#if TENSOR_CORES && ASM_LOAD
+    uint fetched[PATCH_PIECES];
+#else
     STORED(RHS) fetched[PATCH_PIECES];
+#endif
 } right_loader_t;
 
 INLINE void list_taps(const right_loader_t *loader, int from) {
@@ -46,7 +50,12 @@ INLINE void right_fetch(right_loader_t *loader) {
     UNROLL for (int piece = 0; piece < PATCH_PIECES; piece++) {
         index_t address;
         const int present = reads_element(loader->corner, taps[PATCH_DEPTH(piece)], loader->window, &address);
-        loader->fetched[piece] = present & (PATCH_DEPTH(piece) < loader->depth - loader->done) ? loader->image[address] : 0;
+        const int wanted = present & (PATCH_DEPTH(piece) < loader->depth - loader->done);
+#if TENSOR_CORES && ASM_LOAD
+        loader->fetched[piece] = load_if(wanted, loader->image + address);
+#else
+        loader->fetched[piece] = wanted ? loader->image[address] : 0;
+#endif
     }
     loader->done += DEPTH;
 }

@@ -37,6 +37,7 @@
     UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) UNROLL for (int lane = 0; lane < reach; lane++)
 #endif
 
+// `memory` is the start of a buffer, never a pointer into one: alignment is judged by the address.
 // Fills `lanes`, an array of STORED(d). The lanes from `count` on hold no element of the run.
 #define LOAD_RUN(d, lanes, memory, address, stride, count) { \
     const index_t start = (address); \

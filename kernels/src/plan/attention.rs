@@ -28,8 +28,8 @@ impl Plan {
         let dense =
             [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 8));
         if dtype.bits() == 16 && dense && head <= 128 && self.takes(VendorPath::Attention) {
-            let blocks = crate::tune("blocks", 128) / head;
-            let group = crate::tune("att_group", 128);
+            let blocks = 128 / head;
+            let group = 128;
             return self.attend(
                 "attention_tensor_cores",
                 group,

@@ -3,7 +3,6 @@
 use twinsor_core::expr::Rule;
 use twinsor_core::layout::merge_axes;
 use twinsor_core::op::{Input, Map, Operand};
-use twinsor_core::{Layout, Shape};
 
 use super::{Plan, in_runs, single_node};
 use crate::launch::Builder;
@@ -20,13 +19,9 @@ impl Plan {
         let inputs = op.values.inputs.iter().map(|input| input.dtype);
         let widest =
             inputs.chain(op.outputs.iter().map(|output| output.dtype)).map(|dtype| dtype.bits());
-        let lanes = self.traits.lanes().max(if widest.max() <= Some(16) {
-            8
-        } else {
-            crate::tune("map_lanes", 4)
-        });
+        let lanes = self.traits.lanes().max(if widest.max() <= Some(16) { 8 } else { 1 });
         self.over_runs("map", &op.outputs[0].layout.shape, lanes, |launch| {
-            launch.fused(&op.values, &op.outputs, Layout::clone);
+            launch.fused(&op.values, &op.outputs);
         });
     }
 
@@ -56,15 +51,10 @@ impl Plan {
         let grid = in_runs(shape, last, lanes);
         let runs: usize = grid.iter().product();
         let steps = if self.traits.is_cpu() { 64 } else { 1 };
-        self.launch(
-            name,
-            self.traits.group(0).min(crate::tune("map_group", 256)),
-            runs.div_ceil(steps),
-            |launch| {
-                launch.define("LANES", lanes).define("STEPS", steps);
-                build(launch.shape(&grid).counts([shape[last], runs]));
-            },
-        );
+        self.launch(name, self.traits.group(0), runs.div_ceil(steps), |launch| {
+            launch.define("LANES", lanes).define("STEPS", steps);
+            build(launch.shape(&grid).counts([shape[last], runs]));
+        });
     }
 
     /// The axis along which an input is dense, if it is not along the last one, as the outputs are.
@@ -83,16 +73,19 @@ impl Plan {
 
     fn map_turned(&mut self, op: &Map, axis: usize) {
         let last = op.outputs[0].layout.rank() - 1;
-        let view = |layout: &Layout| layout.transpose(axis, last - 1);
-        let shape: Shape = view(&op.outputs[0].layout).shape;
+        let mut op = op.clone();
+        let read = op.values.inputs.iter_mut().map(|input| &mut input.layout);
+        for layout in read.chain(op.outputs.iter_mut().map(|output| &mut output.layout)) {
+            *layout = layout.transpose(axis, last - 1);
+        }
+        let shape = &op.outputs[0].layout.shape;
         let (lanes, group) = (self.traits.lanes(), self.traits.group(0));
-        let across = group.min(crate::tune("turn_across", 8));
-        let grid =
-            in_runs(&in_runs(&shape, last, across * lanes), last - 1, group / across * lanes);
+        let across = group.min(8);
+        let grid = in_runs(&in_runs(shape, last, across * lanes), last - 1, group / across * lanes);
         self.launch("map_turned", group, grid.iter().product::<usize>() * group, |launch| {
             launch.define("LANES", lanes).define("ACROSS", across);
             launch.shape(&grid).counts([shape[last], shape[last - 1]]);
-            launch.fused(&op.values, &op.outputs, view);
+            launch.fused(&op.values, &op.outputs);
         });
     }
 }

@@ -82,8 +82,8 @@ impl Plan {
         let mut team = Team::covering(steps.div_ceil(crate::tune("min_steps", 4)), group);
         if across {
             // At least 128 bytes of each line, and more while that leaves the device enough to do.
-            let side_by_side = jobs.next_power_of_two().min(crate::tune("side", 8)).min(group);
-            let wanted = (busy * crate::tune("over", 2)).div_ceil(jobs).next_power_of_two();
+            let side_by_side = jobs.next_power_of_two().min(crate::tune("side", 16)).min(group);
+            let wanted = (busy * 2).div_ceil(jobs).next_power_of_two();
             team.size = team.size.min(group / side_by_side).min(wanted);
             team.spacing = group / team.size;
         }
@@ -93,7 +93,7 @@ impl Plan {
             (true, false) => (512, 2048),
             (false, _) => (crate::tune("least", 32), 512),
         };
-        let parts = (busy * crate::tune("waves", 2) / team.items(jobs)).max(1);
+        let parts = (busy * crate::tune("waves", 1) / team.items(jobs)).max(1);
         (team, steps.div_ceil(parts * team.size).clamp(least, most) * team.size)
     }
 }

@@ -22,7 +22,7 @@ impl Plan {
             Reduction::ArgMin => (Fold::Min, true),
         };
         let dtype = widened(op.values.expr.dtype(op.values.expr.roots[0]));
-        let lanes = self.traits.lanes().max(crate::tune("reduce_lanes", 4));
+        let lanes = self.traits.lanes();
         let group = self.traits.group(lanes * (dtype.bits() / 8 + 4));
 
         let (rank, kept) = (op.shape.len(), op.output.layout.rank());
@@ -60,7 +60,7 @@ impl Plan {
                 .buffer(op.output.slot)
                 .buffer(values.as_ref().map_or(unused, |values| values.slot));
             launch.buffer(positions.unwrap_or(unused)).buffer(earlier.unwrap_or(unused));
-            launch.fused(&op.values, &[], Layout::clone);
+            launch.fused(&op.values, &[]);
         });
 
         if let Some(values) = values {

@@ -12,10 +12,10 @@ impl Plan {
     /// Adds a scan.
     pub fn scan(&mut self, op: &Scan) {
         let &[outer, length, inner] = &op.input.layout.shape[..] else { return };
-        let (lanes, group) = (crate::tune("scan_lanes", 8), self.traits.group(32));
+        let (lanes, group) = (8, self.traits.group(32));
         // With many lanes side by side, a work-item for each reads memory in order already.
         let runs = if inner >= 16 { 1 } else { length.div_ceil(lanes) };
-        let team = Team::covering(runs, group.min(crate::tune("scan_team", 256)));
+        let team = Team::covering(runs, group);
 
         let tile = team.size * lanes;
         let parts = self.traits.busy_items().div_ceil(team.items(outer * inner));

@@ -16,7 +16,7 @@ impl Plan {
     pub fn sort(&mut self, op: &Sort) {
         let &[rows, length] = &op.input.layout.shape[..] else { return };
         let key = if op.input.dtype.bits() == 64 { DType::I64 } else { DType::U32 };
-        let items = if self.traits.is_cpu() { 16 } else { crate::tune("sort_items", 8) };
+        let items = if self.traits.is_cpu() { 16 } else { 8 };
         let group = self.traits.group(items * (key.bits() / 8 + 5));
         let configure = |launch: &mut Builder| {
             launch.define("KEY_BITS", key.bits()).define("ITEMS", items).reaches(rows * length);

@@ -23,6 +23,13 @@ INLINE void start_copy(uint target, __global const void *source, int bytes) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(target), "l"(source), "r"(bytes) : "memory");
 }
 
+// The 16 bits at `source` if `wanted`, else 0, in a register of their own and without a branch.
+INLINE uint load_if(int wanted, __global const ushort *source) {
+    uint bits;
+    asm("{.reg .pred p; setp.ne.s32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.u16 %0, [%1];}" : "=r"(bits) : "l"(source), "r"(wanted));
+    return bits;
+}
+
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(but_the_last) asm volatile("cp.async.wait_group %0;" :: "n"(but_the_last) : "memory")
 

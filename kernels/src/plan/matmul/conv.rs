@@ -96,7 +96,7 @@ impl Plan {
                 let planes = (0..3)
                     .fold(op.input.layout.permute(&[0, 1]), |planes, _| planes.insert(2, 1, 0));
                 launch.buffer(op.input.slot).layout(&planes);
-                launch.fused(epilogue, std::slice::from_ref(output), Layout::clone);
+                launch.fused(epilogue, std::slice::from_ref(output));
             });
         });
     }

@@ -42,7 +42,7 @@ impl Plan {
                     launch.define("LANES", lanes).define("ACROSS", across).define("DENSE", dense);
                     launch.shape(&grid).counts([columns, depth, span, jobs]).team(team);
                     factors(launch, op, span);
-                    launch.fused(epilogue, std::slice::from_ref(output), Layout::clone);
+                    launch.fused(epilogue, std::slice::from_ref(output));
                 });
             },
         );

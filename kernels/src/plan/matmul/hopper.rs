@@ -1,7 +1,7 @@
 //! Large products on the tensor cores of NVIDIA's compute capability 9.0.
 
+use twinsor_core::DType;
 use twinsor_core::op::{Matmul, Operand};
-use twinsor_core::{DType, Layout};
 
 use super::tiles::{is_long, loading};
 use super::{LONGEST_SUM, Sizes, factors, in_blocks};
@@ -53,9 +53,9 @@ impl Plan {
                             .define("LHS_ALONG_DEPTH", lhs_along_depth)
                             .define("RHS_ALONG_DEPTH", rhs_along_depth);
                         launch.define("LANES", 4).define("ROLLED", is_long(epilogue));
-                        launch.define("IN_FLIGHT", crate::tune("flight", 1));
+                        launch.define("STAGES", crate::tune("stages", 4));
                         factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
-                        launch.fused(epilogue, std::slice::from_ref(output), Layout::clone);
+                        launch.fused(epilogue, std::slice::from_ref(output));
                     },
                 );
             },

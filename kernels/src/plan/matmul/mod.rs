@@ -87,7 +87,7 @@ impl Plan {
         self.launch("sum_parts", self.traits.group(0).min(64), runs, |launch| {
             launch.define("LANES", lanes).define("SUM", sum);
             launch.shape(&grid).counts([shape[part_axis + 2], runs]).int(parts).operand(&partial);
-            launch.fused(&epilogue, &[output], Layout::clone);
+            launch.fused(&epilogue, &[output]);
         });
     }
 }

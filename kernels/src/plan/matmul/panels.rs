@@ -80,7 +80,7 @@ impl Plan {
                 launch.define("VECTOR_LANES", width / 2).define("SUM", sum);
                 launch.shape(&grid).counts([rows, columns, depth, span]).int(stack);
                 launch.operand(&lhs).operand(&rhs);
-                launch.fused(epilogue, std::slice::from_ref(output), Layout::clone);
+                launch.fused(epilogue, std::slice::from_ref(output));
             });
         });
     }

@@ -32,10 +32,7 @@ const SMALL: Tiling = Tiling { tile: [32, 32], speed: 50, ..SPREAD };
 impl Tiling {
     /// The tiling of `attention_tiles.cl`, which holds two tiles of sums and 20 KiB beside the slabs.
     pub fn for_attention(traits: &Traits) -> Option<Self> {
-        let tiling = match traits.roomy && crate::tune("att_spread", 0) == 0 {
-            true => Self { depth: crate::tune("att_depth", 8), ..MEDIUM },
-            false => SMALL,
-        };
+        let tiling = if traits.roomy { MEDIUM } else { SMALL };
         let weights = 4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1]);
         tiling.fits(traits, DType::F32, weights).then_some(tiling)
     }
@@ -83,6 +80,7 @@ impl Tiling {
         launch.define("TILE_ROWS", self.tile[0]).define("TILE_COLUMNS", self.tile[1]);
         launch.define("ITEM_ROWS", self.item[0]).define("ITEM_COLUMNS", self.item[1]);
         launch.define("DEPTH", self.depth).define("LANES", 4).define("ROLLED", rolled);
+        launch.define("ASM_LOAD", crate::tune("asm", 0));
         launch.define("TENSOR_CORES", self.tensor_cores.is_some());
         launch.define("BRAIN", self.tensor_cores == Some(DType::BF16));
     }
@@ -90,7 +88,7 @@ impl Tiling {
 
 /// Whether an epilogue is too long to be written out for each of a work-item's elements.
 pub(super) fn is_long(epilogue: &Fused) -> bool {
-    epilogue.expr.nodes.len() > crate::tune("rolled", 1)
+    epilogue.expr.nodes.len() > 1
 }
 
 /// How `lib/factor.cl` should load a factor: whether along the depth, and how many elements at once.
@@ -118,8 +116,13 @@ impl Plan {
         let halves = dtype == dtypes[1]
             && dtype.bits() == 16
             && traits.vendor_paths.contains(VendorPath::Products);
-        let tensor =
-            Tiling { item: [8, 8], depth: 32, speed: 400, tensor_cores: Some(dtype), ..LARGE };
+        let tensor = Tiling {
+            tile: [128, crate::tune("tc_cols", 128)],
+            item: [8, 8],
+            depth: crate::tune("tc_depth", 32),
+            speed: 400,
+            tensor_cores: Some(dtype),
+        };
         let all = halves.then_some(tensor).into_iter().chain([LARGE, MEDIUM, SPREAD, SMALL]);
         let all = all.enumerate().filter(|x| crate::tune("tiling", x.0) == x.0).map(|x| x.1);
         let possible =
@@ -168,7 +171,7 @@ impl Plan {
                         launch.define("LHS_ALONG_DEPTH", left.0).define("LHS_WIDTH", left.1);
                         launch.define("RHS_ALONG_DEPTH", right.0).define("RHS_WIDTH", right.1);
                         factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
-                        launch.fused(epilogue, std::slice::from_ref(output), Layout::clone);
+                        launch.fused(epilogue, std::slice::from_ref(output));
                     },
                 );
             },
