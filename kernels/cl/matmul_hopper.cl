@@ -6,7 +6,7 @@
 // swizzle: one for each line, or if the factor is dense across its lines, one for each depth of each 64
 // lines. A factor's rows start at multiples of 16 bytes, and TF32 factors are dense along the depth.
 //
-// This leans on two things that NVIDIA does not document. It takes 192 KiB of local memory, where the
+// This leans on two things that NVIDIA does not document. It takes 144 KiB of local memory, where the
 // device reports 48. And `wgmma` needs the PTX target sm_90a, where the driver compiles for sm_90, so
 // those instructions are written as PTX comments: the host takes the built program's PTX, removes the
 // markers, sets the target and builds that.
@@ -21,6 +21,7 @@
 #define SM90A "//sm_90a "
 #define TILE_ROWS 128
 #define TILE_COLUMNS 256
+#define STAGES 3
 #define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * 128)
 #define ELEMENT_BYTES (TF32 ? 4 : 2)
 #define DEPTH (128 / ELEMENT_BYTES)

@@ -30,19 +30,23 @@ INLINE index_t stride_along(layout_t layout, int wanted) {
 }
 
 // EXTEND takes in a value that stands after all those so far, and MERGE one that stands anywhere.
-// A position stays NOWHERE until some value beats the identity.
-#define NOWHERE INT_MAX
+// A position stays 0 until some value beats the identity: if none does, the first one wins.
 #if LOCATES
 #define FALLS_SHORT(a, b) (IDENTITY == OF(lowest, DTYPE) ? (a) <= (b) : (a) >= (b))
 #define BEATS(a, b) (!FALLS_SHORT(a, b) & !OF(is_nan, DTYPE)(b))
-#define TAKE_IF(wins, value, at, next, next_at) { \
-    const int taken = (wins); \
-    value = taken ? (next) : (value); \
-    at = taken ? (next_at) : (at); \
+// The position is taken by arithmetic. A choice would become a masked store, which CPUs do slowly.
+#define EXTEND(value, at, next, next_at) { \
+    const int wins = BEATS(next, value); \
+    value = wins ? (next) : (value); \
+    at = max_i32(at, (next_at) & -wins); \
 }
-#define EXTEND(value, at, next, next_at) TAKE_IF(BEATS(next, value), value, at, next, next_at)
-#define MERGE(value, at, next, next_at) \
-    TAKE_IF(BEATS(next, value) | (!BEATS(value, next) & ((next_at) < (at))), value, at, next, next_at)
+#define MERGE(value, at, next, next_at) { \
+    const value_t own = (value), other = (next); \
+    const int own_at = (at), other_at = (next_at); \
+    const int wins = BEATS(other, own) | (!BEATS(own, other) & (other_at < own_at)); \
+    value = wins ? other : own; \
+    at = wins ? other_at : own_at; \
+}
 #else
 #define EXTEND(value, at, next, next_at) { value = COMBINE(value, next); }
 #define MERGE EXTEND
@@ -66,7 +70,7 @@ KERNEL reduce(const shape_t shape, int first_kept, int across, const index_t len
     int positions[LANES];
     FOR_LANES {
         values[lane] = IDENTITY;
-        positions[lane] = NOWHERE;
+        positions[lane] = 0;
     }
     const index_t end = part < parts ? LESSER(steps, (index_t)(part + 1) * span) : 0;
     index_t step = part * span + member_of(team);
@@ -121,7 +125,7 @@ KERNEL reduce(const shape_t shape, int first_kept, int across, const index_t len
             if (LOCATES) partial_positions[part * outputs + first + lane] = positions[lane];
         } else {
 #if LOCATES
-            output[first + lane] = positions[lane] == NOWHERE ? 0 : positions[lane];
+            output[first + lane] = positions[lane];
 #else
             output[first + lane] = PACK(OUTPUT, values[lane]);
 #endif

@@ -92,6 +92,12 @@ impl Traits {
         if self.is_cpu() { 32 } else { 4 }
     }
 
+    /// The elements in a run across `length` outputs that are reduced side by side. The next run is a
+    /// whole line away, so on a CPU only a long one gets the prefetcher going.
+    pub(crate) fn lanes_across(&self, length: usize) -> usize {
+        if self.is_cpu() && length >= 2048 { 1024 } else { self.lanes() }
+    }
+
     /// How many work-items keep the device busy.
     pub(crate) fn busy_items(&self) -> usize {
         self.compute_units * if self.is_cpu() { 4 } else { 1024 }

@@ -19,7 +19,7 @@ typedef struct {
     // The depth at which this part of the product begins, and how much of the part has been fetched.
     index_t begins;
     int done, depth;
-#if TENSOR_CORES && ASM_LOAD
+#if TENSOR_CORES
     uint fetched[PATCH_PIECES];
 #else
     STORED(RHS) fetched[PATCH_PIECES];
@@ -51,7 +51,7 @@ INLINE void right_fetch(right_loader_t *loader) {
         index_t address;
         const int present = reads_element(loader->corner, taps[PATCH_DEPTH(piece)], loader->window, &address);
         const int wanted = present & (PATCH_DEPTH(piece) < loader->depth - loader->done);
-#if TENSOR_CORES && ASM_LOAD
+#if TENSOR_CORES
         loader->fetched[piece] = load_if(wanted, loader->image + address);
 #else
         loader->fetched[piece] = wanted ? loader->image[address] : 0;

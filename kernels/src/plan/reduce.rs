@@ -22,12 +22,12 @@ impl Plan {
             Reduction::ArgMin => (Fold::Min, true),
         };
         let dtype = widened(op.values.expr.dtype(op.values.expr.roots[0]));
-        let lanes = self.traits.lanes();
-        let group = self.traits.group(lanes * (dtype.bits() / 8 + 4));
-
         let (rank, kept) = (op.shape.len(), op.output.layout.rank());
-        let across = runs_lie_across(op, lanes);
+        let across = runs_lie_across(op, self.traits.lanes());
         let run_axis = if across { kept - 1 } else { rank - 1 };
+        let lanes =
+            if across { self.traits.lanes_across(op.shape[run_axis]) } else { self.traits.lanes() };
+        let group = self.traits.group(lanes * (dtype.bits() / 8 + 4));
         let grid = in_runs(&op.shape, run_axis, lanes);
         let (jobs, steps) = (grid[..kept].iter().product(), grid[kept..].iter().product());
         let (team, span) = self.share(jobs, steps, across, group);
@@ -35,8 +35,7 @@ impl Plan {
 
         // A kernel of its own is worth building only for a large reduction.
         let dense = rank - kept == 1
-            && jobs * steps >= self.traits.busy_items()
-            && !self.traits.is_cpu()
+            && jobs * steps * lanes >= 1 << 17
             && op
                 .values
                 .inputs

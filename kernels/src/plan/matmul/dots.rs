@@ -13,9 +13,10 @@ impl Plan {
             return self.matmul_dots(&transposed(op));
         }
         // The right factor is now the large one, and runs follow its memory.
-        let (lanes, depth_axis) = (self.traits.lanes(), op.rhs.layout.rank() - 2);
+        let depth_axis = op.rhs.layout.rank() - 2;
         let distance = |axis: usize| op.rhs.layout.strides[axis].unsigned_abs();
         let across = columns > 1 && (depth < 4 || distance(depth_axis + 1) < distance(depth_axis));
+        let lanes = if across { self.traits.lanes_across(columns) } else { self.traits.lanes() };
         let dense = match across {
             true => moves_as_vectors(&op.rhs.layout, depth_axis + 1, lanes),
             false => {

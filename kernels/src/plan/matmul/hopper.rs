@@ -53,7 +53,7 @@ impl Plan {
                             .define("LHS_ALONG_DEPTH", lhs_along_depth)
                             .define("RHS_ALONG_DEPTH", rhs_along_depth);
                         launch.define("LANES", 4).define("ROLLED", is_long(epilogue));
-                        launch.define("STAGES", crate::tune("stages", 4));
+
                         factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
                         launch.fused(epilogue, std::slice::from_ref(output));
                     },

@@ -8,9 +8,6 @@ use super::{LONGEST_SUM, Sizes, in_blocks, sum_dtype};
 use crate::plan::{Plan, in_runs, viewed};
 use crate::{Processor, Traits};
 
-/// The depth that one work-item packs.
-const PACKED_SPAN: usize = 256;
-
 /// The rows and columns whose sums fill the vector registers: there are 16 of those, or 32 where
 /// they hold 16 floats, and three are needed for the factors.
 pub(super) fn panel_widths(traits: &Traits, sum: DType) -> [usize; 2] {
@@ -46,11 +43,15 @@ impl Plan {
         let (lines, depth) = (factor.layout.shape[line_axis], factor.layout.shape[line_axis + 1]);
         let distinct = distinct_panels(&factor.layout, lanes);
         let panels = self.temporary(&[distinct.numel(), depth, lanes], widened(factor.dtype));
-        let grid = distinct.insert(line_axis + 1, depth.div_ceil(PACKED_SPAN), 0);
+        // Where lines are neighbours in memory, each depth is a stream for the prefetcher to follow.
+        let span =
+            if factor.layout.strides[line_axis] == 1 { crate::tune("pack", 32) } else { 1024 };
+        let grid = distinct.insert(line_axis, depth.div_ceil(span), 0);
         self.launch("pack_panels", 1, grid.numel(), |launch| {
             launch.define("LANES", lanes).define("FACTOR", factor.dtype);
-            launch.shape(&grid.shape).counts([lines, depth, PACKED_SPAN]);
-            launch.operand(factor).buffer(panels.slot);
+            launch.shape(&grid.shape).counts([lines, depth, span]);
+            launch.buffer(factor.slot).layout(&factor.layout.transpose(line_axis, line_axis + 1));
+            launch.buffer(panels.slot);
         });
         let shape = in_runs(&factor.layout.shape[..=line_axis], line_axis, lanes);
         viewed(&panels, distinct.broadcast(&shape).unwrap_or(distinct))

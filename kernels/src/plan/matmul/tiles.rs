@@ -65,7 +65,7 @@ impl Tiling {
         let each = (self.item[0] * self.item[1] * (span + 32)) as u128;
         let work = paid_for * each * 100 / self.speed as u128;
         // However idle the device is, each slab waits for memory once.
-        let waiting = (span / self.depth) as u128 * 80_000;
+        let waiting = (span / self.depth) as u128 * 200_000;
         let stored = (sizes.batches * sizes.rows * sizes.columns) as u128 * parts as u128;
         let splitting = LAUNCH + 2 * ELEMENT * stored / traits.compute_units as u128;
         work.max(waiting) + if parts > 1 { splitting } else { 0 }
@@ -80,7 +80,7 @@ impl Tiling {
         launch.define("TILE_ROWS", self.tile[0]).define("TILE_COLUMNS", self.tile[1]);
         launch.define("ITEM_ROWS", self.item[0]).define("ITEM_COLUMNS", self.item[1]);
         launch.define("DEPTH", self.depth).define("LANES", 4).define("ROLLED", rolled);
-        launch.define("ASM_LOAD", crate::tune("asm", 0));
+
         launch.define("TENSOR_CORES", self.tensor_cores.is_some());
         launch.define("BRAIN", self.tensor_cores == Some(DType::BF16));
     }
@@ -117,9 +117,9 @@ impl Plan {
             && dtype.bits() == 16
             && traits.vendor_paths.contains(VendorPath::Products);
         let tensor = Tiling {
-            tile: [128, crate::tune("tc_cols", 128)],
+            tile: [128, crate::tune("tc_cols", 64)],
             item: [8, 8],
-            depth: crate::tune("tc_depth", 32),
+            depth: 32,
             speed: 400,
             tensor_cores: Some(dtype),
         };
