@@ -3,7 +3,6 @@
 use std::iter::repeat_n;
 use std::ops::Range;
 
-use smallvec::SmallVec;
 use twinsor_core::op::{Fused, Operand, Slot};
 use twinsor_core::{Layout, Number};
 
@@ -85,8 +84,8 @@ enum Value {
 /// are given outermost axis first, as the core has them.
 pub(crate) struct Builder {
     kernel: Kernel,
-    values: SmallVec<[Value; 24]>,
-    indices: SmallVec<[isize; 48]>,
+    values: Vec<Value>,
+    indices: Vec<isize>,
     /// The largest number that an index has to hold.
     reach: usize,
 }
@@ -94,8 +93,12 @@ pub(crate) struct Builder {
 impl Builder {
     pub fn new(name: &'static str, group: usize, traits: &Traits) -> Self {
         let kernel = Kernel { name, group, defines: Vec::with_capacity(16), expression: None };
-        let mut builder =
-            Self { kernel, values: SmallVec::new(), indices: SmallVec::new(), reach: 0 };
+        let mut builder = Self {
+            kernel,
+            values: Vec::with_capacity(32),
+            indices: Vec::with_capacity(64),
+            reach: 0,
+        };
         builder.define("CPU_SHAPED", traits.is_cpu()).define("NATIVE_FMA", traits.native_fma);
         builder
     }
@@ -170,7 +173,9 @@ impl Builder {
             stored: !outputs.is_empty(),
         });
         for input in &fused.inputs {
-            self.values.extend(input.slot.map(Value::Buffer));
+            if let Some(slot) = input.slot {
+                self.buffer(slot);
+            }
             self.layout(&input.layout);
         }
         self.values.extend(fused.scalars.iter().copied().map(Value::Number));

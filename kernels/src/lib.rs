@@ -21,14 +21,3 @@ pub use launch::{Argument, Launch};
 pub use plan::{FIRST_SCRATCH, Plan};
 pub use source::sources;
 pub use traits::{Processor, Traits, VendorPath, VendorPaths};
-
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
-        let all = std::env::var("TUNE").unwrap_or_default();
-        all.split(',')
-            .filter_map(|x| x.split_once('='))
-            .map(|(a, b)| (a.into(), b.parse().unwrap()))
-            .collect()
-    });
-    ALL.iter().find(|x| x.0 == name).map_or(default, |x| x.1)
-}

@@ -20,7 +20,7 @@ pub type Shape = SmallVec<[usize; 6]>;
 pub type Strides = SmallVec<[isize; 6]>;
 
 /// Element `[i, j, ..]` stands at the address `offset + i * strides[0] + j * strides[1] + ..`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// The size of each axis.
     pub shape: Shape,
@@ -28,6 +28,14 @@ pub struct Layout {
     pub strides: Strides,
     /// The address of the first element.
     pub offset: usize,
+}
+
+/// An op clones a dozen layouts, and `SmallVec` would clone each size and stride on its own.
+impl Clone for Layout {
+    fn clone(&self) -> Self {
+        let (shape, strides) = (Shape::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        Self { shape, strides, offset: self.offset }
+    }
 }
 
 impl Layout {

@@ -79,21 +79,28 @@ impl Plan {
     /// If `across`, neighbouring jobs read neighbouring memory; otherwise neighbouring steps do.
     fn share(&self, jobs: usize, steps: usize, across: bool, group: usize) -> (Team, usize) {
         let busy = self.traits.busy_items();
-        let mut team = Team::covering(steps.div_ceil(crate::tune("min_steps", 4)), group);
+        let mut team = Team::covering(steps.div_ceil(4), group);
         if across {
-            // At least 128 bytes of each line, and more while that leaves the device enough to do.
-            let side_by_side = jobs.next_power_of_two().min(crate::tune("side", 16)).min(group);
+            // Memory is read fastest 512 bytes of a line at a time. A small operand gives that up for
+            // teams that are large enough to need no second launch.
+            let small = jobs * steps <= 1 << 20;
+            let preferred = if small {
+                (group / steps.div_ceil(16).next_power_of_two()).clamp(2, 32)
+            } else {
+                32
+            };
+            let side_by_side = jobs.next_power_of_two().min(preferred).min(group);
             let wanted = (busy * 2).div_ceil(jobs).next_power_of_two();
             team.size = team.size.min(group / side_by_side).min(wanted);
             team.spacing = group / team.size;
         }
         // A second launch pays only if each work-item would otherwise wait for memory many times.
         let (least, most) = match (self.traits.is_cpu(), across) {
-            (true, true) => (crate::tune("cpu_across", 256), crate::tune("cpu_across", 256)),
+            (true, true) => (256, 256),
             (true, false) => (512, 2048),
-            (false, _) => (crate::tune("least", 32), 512),
+            (false, _) => (32, 512),
         };
-        let parts = (busy * crate::tune("waves", 1) / team.items(jobs)).max(1);
+        let parts = (busy / team.items(jobs)).max(1);
         (team, steps.div_ceil(parts * team.size).clamp(least, most) * team.size)
     }
 }

@@ -44,7 +44,7 @@ impl Plan {
     /// Adds a matrix product.
     pub fn matmul(&mut self, op: &Matmul) {
         let Sizes { rows, columns, .. } = Sizes::of(op);
-        let thin = rows.min(columns) <= crate::tune("thin", 4) || rows * columns <= 128;
+        let thin = rows.min(columns) <= 4 || rows * columns <= 128;
         let tiled = !thin
             && if self.traits.is_cpu() {
                 self.matmul_panels(op)

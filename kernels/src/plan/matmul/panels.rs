@@ -44,8 +44,7 @@ impl Plan {
         let distinct = distinct_panels(&factor.layout, lanes);
         let panels = self.temporary(&[distinct.numel(), depth, lanes], widened(factor.dtype));
         // Where lines are neighbours in memory, each depth is a stream for the prefetcher to follow.
-        let span =
-            if factor.layout.strides[line_axis] == 1 { crate::tune("pack", 32) } else { 1024 };
+        let span = if factor.layout.strides[line_axis] == 1 { 32 } else { 1024 };
         let grid = distinct.insert(line_axis, depth.div_ceil(span), 0);
         self.launch("pack_panels", 1, grid.numel(), |launch| {
             launch.define("LANES", lanes).define("FACTOR", factor.dtype);
@@ -70,7 +69,7 @@ impl Plan {
         let (rows, columns) = (output.layout.shape[row_axis], output.layout.shape[row_axis + 1]);
         let span = depth.div_ceil(depth.div_ceil(LONGEST_SUM));
         // A stack of left panels should stay in the second-level cache while the right ones pass.
-        let stack = ((crate::tune("stack", 256) << 10) / byte_len(sum, height * span)).clamp(1, 32);
+        let stack = ((256 << 10) / byte_len(sum, height * span)).clamp(1, 32);
         let lhs = viewed(&lhs, lhs.layout.insert(row_axis + 1, 1, 0).insert(row_axis, 1, 0));
         let rhs = viewed(&rhs, rhs.layout.insert(row_axis, 1, 0).insert(row_axis, 1, 0));
 

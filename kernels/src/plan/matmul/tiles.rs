@@ -52,7 +52,7 @@ impl Tiling {
     /// An estimate of the time that it takes, in multiply-adds of one compute unit.
     fn cost(self, traits: &Traits, sizes: Sizes, span: usize) -> u128 {
         // A launch takes about as long as this many, and moving an element through memory as this.
-        const LAUNCH: u128 = 600_000;
+        const LAUNCH: u128 = 1_800_000;
         const ELEMENT: u128 = 40;
         let [rows, columns] = self.tile;
         let parts = sizes.depth.div_ceil(span);
@@ -117,22 +117,20 @@ impl Plan {
             && dtype.bits() == 16
             && traits.vendor_paths.contains(VendorPath::Products);
         let tensor = Tiling {
-            tile: [128, crate::tune("tc_cols", 64)],
+            tile: [128, 64],
             item: [8, 8],
             depth: 32,
             speed: 400,
             tensor_cores: Some(dtype),
         };
         let all = halves.then_some(tensor).into_iter().chain([LARGE, MEDIUM, SPREAD, SMALL]);
-        let all = all.enumerate().filter(|x| crate::tune("tiling", x.0) == x.0).map(|x| x.1);
+
         let possible =
             all.filter(|tiling| tiling.fits(&traits, widened(dtype), more_local * tiling.group()));
 
         let fewest = sizes.depth.div_ceil(LONGEST_SUM);
         let splits = |tiling: Tiling| {
-            let parts = (0..8)
-                .filter(|&d| crate::tune("split", d) == d)
-                .map(move |doublings| fewest << doublings);
+            let parts = (0..8).map(move |doublings| fewest << doublings);
             parts.map(move |parts| {
                 (tiling, sizes.depth.div_ceil(parts).next_multiple_of(tiling.depth))
             })

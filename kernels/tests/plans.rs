@@ -1,0 +1,238 @@
+//! Plans for devices that no test machine has, checked without a driver.
+
+use smallvec::smallvec;
+use twinsor_core::expr::{Expr, Node, Rule};
+use twinsor_core::op::{
+    Attention, Conv, Fold, Fused, Input, Map, Matmul, Operand, Reduce, Reduction, Scan, Slide,
+    Softmax, Sort,
+};
+use twinsor_core::{DType, Layout, Number, Shape};
+use twinsor_kernels::{Argument, FIRST_SCRATCH, Plan, Processor, Traits, VendorPath, VendorPaths};
+
+fn gpu(max_group: usize, local_memory: usize, compute_units: usize) -> Traits {
+    Traits {
+        processor: Processor::Gpu,
+        max_group,
+        local_memory,
+        compute_units,
+        largest_buffer: 1 << 40,
+        native_fma: true,
+        roomy: false,
+        vendor_paths: VendorPaths::default(),
+        tf32: false,
+    }
+}
+
+fn nvidia(capability: u32) -> Traits {
+    Traits {
+        roomy: true,
+        vendor_paths: VendorPaths::of_nvidia(capability),
+        ..gpu(1024, 48 << 10, 132)
+    }
+}
+
+fn cpu(vector_width: usize) -> Traits {
+    Traits { processor: Processor::Cpu { vector_width }, ..gpu(4096, 32 << 10, 8) }
+}
+
+fn operand(slot: usize, dtype: DType, shape: &[usize]) -> Operand {
+    Operand { slot, dtype, layout: Layout::contiguous(shape) }
+}
+
+fn single(rule: Rule, dtype: DType, read: Option<Operand>) -> Fused {
+    let input = |Operand { slot, dtype, layout }| Input { slot: Some(slot), dtype, layout };
+    let expr = Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] };
+    Fused {
+        expr,
+        inputs: read.map(input).into_iter().collect(),
+        scalars: vec![],
+        sites: vec![None],
+    }
+}
+
+fn planned<T>(traits: Traits, add: fn(&mut Plan, &T), op: T) -> Plan {
+    let mut plan = Plan::new(traits);
+    add(&mut plan, &op);
+    plan
+}
+
+fn copy(traits: Traits, from: Operand) -> Plan {
+    let outputs = vec![operand(1, from.dtype, &from.layout.shape)];
+    planned(
+        traits,
+        Plan::map,
+        Map { values: single(Rule::Input(0), from.dtype, Some(from)), outputs },
+    )
+}
+
+fn matmul(traits: Traits, dtype: DType, [rows, depth, columns]: [usize; 3]) -> Plan {
+    let op = Matmul {
+        lhs: operand(0, dtype, &[1, rows, depth]),
+        rhs: operand(1, dtype, &[1, depth, columns]),
+        epilogue: single(Rule::Product, dtype, None),
+        output: operand(2, dtype, &[1, rows, columns]),
+    };
+    planned(traits, Plan::matmul, op)
+}
+
+fn conv(traits: Traits, dtype: DType, size: usize) -> Plan {
+    let op = Conv {
+        input: operand(0, dtype, &[8, 1, 64, 1, size + 2, size + 2]),
+        weight: operand(1, dtype, &[1, 128, 64, 1, 3, 3]),
+        slides: [Slide::PLAIN; 3],
+        epilogue: single(Rule::Product, dtype, None),
+        output: operand(2, dtype, &[8, 1, 128, 1, size, size]),
+    };
+    planned(traits, Plan::conv, op)
+}
+
+fn attention(traits: Traits, dtype: DType, queries: usize) -> Plan {
+    let [query, key, value, output] =
+        [0, 1, 2, 3].map(|slot| operand(slot, dtype, &[2, 4, queries, 64]));
+    let op = Attention {
+        query,
+        key,
+        value,
+        mask: None,
+        diagonal: Some(0),
+        scale: Number::F32(0.1),
+        output,
+    };
+    planned(traits, Plan::attention, op)
+}
+
+/// One plan of each required op, with lanes of `length`.
+fn required(traits: Traits, dtype: DType, length: usize) -> Vec<Plan> {
+    let [input, output] = [0, 1].map(|slot| operand(slot, dtype, &[3, length, 1]));
+    let [rows, values] = [0, 1].map(|slot| operand(slot, dtype, &[3, length]));
+    let reduce = Reduce {
+        reduction: Reduction::ArgMax,
+        values: single(Rule::Input(0), dtype, Some(rows.clone())),
+        shape: Shape::from_slice(&[3, length]),
+        output: operand(1, DType::I32, &[3]),
+    };
+    let indices = operand(2, DType::I32, &[3, length]);
+    vec![
+        copy(traits, rows.clone()),
+        planned(traits, Plan::reduce, reduce),
+        planned(traits, Plan::scan, Scan { fold: Fold::Sum, input, restarts: None, output }),
+        planned(traits, Plan::sort, Sort { descending: false, input: rows, values, indices }),
+        matmul(traits, dtype, [1, length, 700]),
+        matmul(traits, dtype, [300, length, 700]),
+    ]
+}
+
+fn names(plan: &Plan) -> Vec<&'static str> {
+    plan.launches.iter().map(|launch| launch.kernel.name()).collect()
+}
+
+#[test]
+fn every_plan_keeps_to_its_devices_limits() {
+    let devices =
+        [gpu(1, 1 << 10, 1), gpu(48, 16 << 10, 4), gpu(256, 16 << 10, 24), nvidia(8), nvidia(9)];
+    for traits in devices.into_iter().chain([1, 4, 8, 16].map(cpu)) {
+        for dtype in [DType::F16, DType::F32, DType::F64, DType::I32] {
+            let mut plans: Vec<_> =
+                [1, 77, 4096, 3_000_001].map(|length| required(traits, dtype, length)).concat();
+            assert!(plans.iter().all(|plan| !plan.launches.is_empty()), "{traits:?}");
+            plans.extend([conv(traits, dtype, 56), attention(traits, dtype, 500)]);
+            for (plan, launch) in
+                plans.iter().flat_map(|plan| plan.launches.iter().map(move |launch| (plan, launch)))
+            {
+                let what = format!("{} in {dtype} on {traits:?}", launch.kernel.name());
+                assert!(launch.groups > 0 && launch.kernel.group() <= traits.max_group, "{what}");
+                assert!(traits.processor == Processor::Gpu || launch.kernel.group() == 1, "{what}");
+                let size = |argument| match argument {
+                    Argument::Bytes(bytes) => bytes.len(),
+                    Argument::Buffer(slot) => {
+                        assert!(
+                            slot < FIRST_SCRATCH || plan.scratch[slot - FIRST_SCRATCH] > 0,
+                            "{what}"
+                        );
+                        8
+                    }
+                };
+                assert!(launch.arguments().map(size).sum::<usize>() <= 1024, "{what}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_include_is_resolved() {
+    for traits in [cpu(8), nvidia(9)] {
+        let mut plans = required(traits, DType::F16, 20_000);
+        plans.extend([conv(traits, DType::F16, 56), attention(traits, DType::F16, 500)]);
+        for launch in plans.iter().flat_map(|plan| &plan.launches) {
+            let (name, source) = (launch.kernel.name(), launch.kernel.source());
+            assert!(
+                source.contains(&format!("KERNEL {name}(")) && !source.contains("#include"),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_map_is_one_kernel_at_any_size_or_layout() {
+    let kernel = |layout| {
+        copy(nvidia(9), Operand { slot: 0, dtype: DType::F32, layout }).launches.remove(0).kernel
+    };
+    let matrix = Layout::contiguous(&[300, 41]);
+    for layout in
+        [matrix.flip(1), matrix.transpose(0, 1), matrix.narrow(1, 3, 7), matrix.insert(0, 5, 0)]
+    {
+        assert_eq!(kernel(layout), kernel(Layout::contiguous(&[1_000_000])));
+    }
+    assert_eq!(kernel(Layout::contiguous(&[300, 48]).transpose(0, 1)).name(), "map_turned");
+    assert!(kernel(Layout::contiguous(&[1 << 31])).source().contains("#define WIDE 1"));
+}
+
+#[test]
+fn a_product_takes_the_kernel_that_suits_it() {
+    let large = [4096; 3];
+    for (traits, dtype, sizes, kernels, path) in [
+        (cpu(8), DType::F32, large, &["pack_panels", "pack_panels", "matmul_panels"][..], None),
+        (gpu(32, 16 << 10, 8), DType::F32, [64, 16, 64], &["matmul_dots"], None),
+        (nvidia(9), DType::F32, [1, 768, 2304], &["matmul_dots"], None),
+        (nvidia(9), DType::F32, [64, 100_000, 64], &["matmul_tiles", "sum_parts"], None),
+        (nvidia(9), DType::F32, large, &["matmul_tiles"], None),
+        (nvidia(7), DType::F16, large, &["matmul_tiles"], None),
+        (nvidia(8), DType::F16, large, &["matmul_tiles"], Some(VendorPath::Products)),
+        (nvidia(9), DType::BF16, large, &["matmul_hopper"], Some(VendorPath::Hopper)),
+        (
+            nvidia(9),
+            DType::F16,
+            [4096, 4095, 4096],
+            &["map", "matmul_hopper"],
+            Some(VendorPath::Hopper),
+        ),
+        (
+            Traits { tf32: true, ..nvidia(9) },
+            DType::F32,
+            large,
+            &["map_turned", "matmul_hopper"],
+            Some(VendorPath::HopperTf32),
+        ),
+    ] {
+        let plan = matmul(traits, dtype, sizes);
+        assert_eq!(
+            (&names(&plan)[..], plan.vendor_path),
+            (kernels, path),
+            "{dtype} {sizes:?} on {traits:?}"
+        );
+    }
+}
+
+#[test]
+fn an_optional_op_without_a_kernel_is_left_to_the_core() {
+    let softmax = |shape: [usize; 3]| {
+        let [input, output] = [0, 1].map(|slot| operand(slot, DType::F32, &shape));
+        names(&planned(nvidia(9), Plan::softmax, Softmax { log: false, input, output }))
+    };
+    assert_eq!(softmax([9, 16384, 1]), ["softmax"]);
+    assert!(softmax([9, 16385, 1]).is_empty() && softmax([9, 16, 2]).is_empty());
+    assert_eq!(names(&attention(nvidia(9), DType::F32, 8)), ["attention_tiles"]);
+    assert_eq!(names(&attention(nvidia(9), DType::F16, 8)), ["attention_tensor_cores"]);
+    assert!(names(&attention(nvidia(9), DType::F32, 7)).is_empty());
+}
