@@ -137,28 +137,28 @@ fn attention_over_many_blocks() -> Result<()> {
         // The weights may be rounded to the dtype, and results are at most 1.
         let all = [(DType::F32, 2e-6), (DType::F16, 1.5e-3), (DType::BF16, 1.2e-2)];
         for (dtype, tolerance) in all.into_iter().take(scale) {
-            for (depth, masked) in [(64, false), (104, true)] {
-                agrees(
-                    &format!("{dtype} attention of depth {depth}"),
-                    tolerance,
-                    device,
-                    |device| {
-                        let (queries, keys) = (40 * scale + 3, 50 * scale + 27);
-                        let query =
-                            eighths(&[2, queries, 4, depth], 3, dtype, device)?.transpose(1, 2)?;
-                        let key = eighths(&[2, 2, keys, depth], 5, dtype, device)?;
-                        let value = eighths(&[2, 2, keys, depth], 7, dtype, device)?;
-                        let mask = eighths(&[2, 1, queries, 1], 11, dtype, device)?.gt(-0.8)
-                            & eighths(&[keys], 13, dtype, device)?.gt(-0.5);
-                        let options = AttentionOptions::default();
-                        let options = if masked {
-                            options.mask(&mask)
-                        } else {
-                            options.causal(Causal::BottomRight)
-                        };
-                        query.scaled_dot_product_attention(&key, &value, options)
-                    },
-                )?;
+            for (depth, mask_dtype) in
+                [(64, None), (104, Some(DType::Bool)), (32, Some(DType::F32))]
+            {
+                let what = format!("{dtype} attention of depth {depth}");
+                agrees(&what, tolerance, device, |device| {
+                    let (queries, keys) = (40 * scale + 3, 50 * scale + 27);
+                    let query =
+                        eighths(&[2, queries, 4, depth], 3, dtype, device)?.transpose(1, 2)?;
+                    let key = eighths(&[2, 2, keys, depth], 5, dtype, device)?;
+                    let value = eighths(&[2, 2, keys, depth], 7, dtype, device)?;
+                    // Some queries see no key at all.
+                    let bias = eighths(&[keys], 13, DType::F32, device)?;
+                    let seen = eighths(&[2, 1, queries, 1], 11, DType::F32, device)?.gt(-0.8)
+                        & bias.gt(-0.5);
+                    let added = seen.if_else(&bias, f32::NEG_INFINITY);
+                    let options = match mask_dtype {
+                        None => AttentionOptions::default().causal(Causal::BottomRight),
+                        Some(DType::Bool) => AttentionOptions::default().mask(&seen),
+                        Some(_) => AttentionOptions::default().mask(&added),
+                    };
+                    query.scaled_dot_product_attention(&key, &value, options)
+                })?;
             }
         }
         Ok(())
