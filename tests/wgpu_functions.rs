@@ -48,8 +48,12 @@ fn operands(dtype: DType) -> (Vec<f64>, Vec<f64>) {
             _ => (unit * 1000.0).round() * FRAC_PI_2,
         }
     };
+    // The remainder of the first pair and the residual of the second's quotient are subnormal.
+    let tiny =
+        [(3.749_000_240_436_518e-16, -2.991_544_058_184_132e-37), (-3.596_398e-38, 1.656_694_3e-3)];
     let pairs = edges.iter().flat_map(|&x| edges.iter().map(move |&y| (x, y)));
     pairs
+        .chain(tiny)
         .chain((0..60_000).map(|i| (value(i, 0.618_033_988_7), value(i + i / 6, 0.754_877_666_2))))
         .unzip()
 }

@@ -21,6 +21,9 @@ use twinsor_core::{Layout, RawDevice, RawTensor};
 
 use self::DType::{F16, F32, I8, I32, U32};
 
+type Pose = fn(&mut Target);
+
+const POSES: &[(&str, Pose)] = &[("cramped", cramped), ("wide", wide)];
 const TINY_BINDING: usize = 16 << 10;
 
 /// A device that has to cut up almost every op, and takes its arguments from a uniform buffer.
@@ -32,6 +35,7 @@ fn cramped(target: &mut Target) {
 /// A device that needs many invocations, and so shares out long axes.
 fn wide(target: &mut Target) {
     target.invocations = 1 << 19;
+    target.many_registers = true;
 }
 
 /// The wgpu devices under test.
@@ -44,13 +48,17 @@ fn raw(backend: Box<dyn Backend>) -> RawDevice {
     RawDevice::new(backend, Options { poison: true, ..Options::default() })
 }
 
-fn posing(adapter: &Device, pose: fn(&mut Target)) -> RawDevice {
+fn posing(adapter: &Device, pose: Pose) -> RawDevice {
     let number = adapter.info().spec.trim_start_matches("wgpu:").parse().unwrap();
     raw(Wgpu.open_as(number, pose).unwrap())
 }
 
 /// Checks that the results of `program` are those of the CPU, to within `tolerance`.
-fn agree_within(tolerance: f32, program: impl Fn(&RawDevice) -> Result<Vec<RawTensor>>) {
+fn agree_as(
+    poses: &[(&str, Pose)],
+    tolerance: f32,
+    program: impl Fn(&RawDevice) -> Result<Vec<RawTensor>>,
+) {
     let cpu = raw(Box::<Cpu>::default());
     let run = |device: &RawDevice| -> Vec<Vec<f32>> {
         let read = |result: &RawTensor| result.to_device(&cpu)?.cast(F32)?.to_vec();
@@ -58,7 +66,7 @@ fn agree_within(tolerance: f32, program: impl Fn(&RawDevice) -> Result<Vec<RawTe
     };
     let expected = run(&cpu);
     for adapter in adapters() {
-        for (name, pose) in [("cramped", cramped as fn(&mut _)), ("wide", wide)] {
+        for (name, pose) in poses.iter().copied() {
             for (number, (got, expected)) in
                 run(&posing(&adapter, pose)).iter().zip(&expected).enumerate()
             {
@@ -77,7 +85,7 @@ fn agree_within(tolerance: f32, program: impl Fn(&RawDevice) -> Result<Vec<RawTe
 }
 
 fn agree(program: impl Fn(&RawDevice) -> Result<Vec<RawTensor>>) {
-    agree_within(0.0, program);
+    agree_as(POSES, 0.0, program);
 }
 
 /// Uploaded numbers from 0 to below `end`, in no order.
@@ -116,7 +124,7 @@ fn maps_and_windows() {
 #[test]
 fn refined_division() {
     let edges = [0.0, 1e-30, 0.3, 3.0, 1e30, 3e38, f32::INFINITY, f32::NAN].map(|x| [x, -x]);
-    agree_within(3e-7, |device| {
+    agree_as(POSES, 3e-7, |device| {
         let x = RawTensor::from_bytes(bytemuck::cast_slice(&edges), &[16], F32, device)?;
         Ok(vec![x.with(Div, &x.reshape(&[16, 1])?)?, x.unary(Sqrt)?, x.unary(Tanh)?])
     });
@@ -208,6 +216,48 @@ fn large_tiles() {
     });
 }
 
+/// Large launches have shaders for factors in aligned quads, and a GPU may have one for f16.
+#[test]
+fn aligned_products() {
+    let pose = |target: &mut Target| (target.invocations, target.many_registers) = (1, true);
+    agree_as(&[("small", pose)], 0.0, |device| {
+        let mut results = Vec::new();
+        for (dtype, depth) in [(F32, 256), (F32, 36), (F16, 72)] {
+            let along = |length| below(3, &[length, depth], dtype, device);
+            let across = |length| below(3, &[depth, length], dtype, device);
+            let cut = |factor: RawTensor| viewed(&factor, |layout| layout.narrow(1, 8, 237));
+            results.push(along(123)?.matmul(&cut(across(248)?))?.with(Add, 1)?);
+            results.push(turned(&cut(across(248)?)).matmul(&turned(&along(123)?))?);
+        }
+        Ok(results)
+    });
+}
+
+/// Large reductions and rows have shaders for operands in aligned quads.
+#[test]
+fn aligned_reductions() {
+    agree_as(&[("wide", wide)], 1e-5, |device| {
+        let x = below(9, &[1030, 1028], F32, device)?;
+        let lowest = RawTensor::full(i32::MIN.into(), x.shape(), I32, device)?;
+        lowest.storage()?;
+        let mut results = vec![x.softmax(1, false)?];
+        for axes in [&[0][..], &[1], &[0, 1]] {
+            results.push(
+                x.with(Mul, &viewed(&x, |all| all.narrow(1, 5, 1)))?.with(Lt, 9)?.cast(F32)?.fold(
+                    Fold::Sum,
+                    axes,
+                    F32,
+                )?,
+            );
+            results.extend([
+                x.reduce(Reduction::ArgMax, axes, I32)?,
+                lowest.reduce(Reduction::ArgMax, axes, I32)?,
+            ]);
+        }
+        Ok(results)
+    });
+}
+
 #[test]
 fn convolutions() {
     let padded = Slide { padding: 1, ..Slide::PLAIN };
@@ -231,7 +281,7 @@ fn convolutions() {
 
 #[test]
 fn rows() {
-    agree_within(1e-5, |device| {
+    agree_as(POSES, 1e-5, |device| {
         let mut results = Vec::new();
         for shape in [[300, 30], [3, 2049], [2, 8192]] {
             let (x, weight) = (below(9, &shape, F32, device)?, below(3, &shape[1..], F32, device)?);

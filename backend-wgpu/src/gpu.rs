@@ -114,5 +114,6 @@ fn target(device: &wgpu::Device) -> Target {
             component_stores: about.backend == wgpu::Backend::Vulkan,
             coarse_division: about.device_type != DeviceType::Cpu,
         },
+        ..Target::BASELINE
     }
 }

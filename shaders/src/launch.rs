@@ -6,7 +6,7 @@ use twinsor_core::expr::Expr;
 use twinsor_core::op::{Fold, Slot};
 use twinsor_core::{Arith, DType, Layout, Number, Result, ensure};
 
-use crate::shader::{Kernel, Name, Port, Route};
+use crate::shader::{Kernel, Name, Port, Route, Runs};
 use crate::view::{Backing, View};
 use crate::{Shader, Target};
 
@@ -66,6 +66,8 @@ pub(crate) struct Draft<'a> {
     pub shape: &'a [usize],
     pub row_axes: usize,
     pub views: &'a [View],
+    /// Whether the shader may depend on how each view's runs lie.
+    pub knows_runs: bool,
     pub constants: &'a [(&'static str, usize)],
     /// Each is taken modulo 2³².
     pub arguments: &'a [(&'static str, usize)],
@@ -84,6 +86,7 @@ impl<'a> Draft<'a> {
             shape,
             row_axes: 1,
             views,
+            knows_runs: false,
             constants: &[],
             arguments: &[],
             expr: None,
@@ -147,7 +150,8 @@ impl<'a> Planner<'a> {
             work: draft.work,
         };
         for view in views {
-            self.connect(view, views, &mut launch)?;
+            let runs = if draft.knows_runs { view.runs() } else { Runs::Any };
+            self.connect(view, views, runs, &mut launch)?;
         }
         let scalars = draft.scalars.iter().flat_map(|scalar| scalar.bytes().chunks(4));
         launch.arguments.extend(scalars.map(bytemuck::pod_read_unaligned::<u32>));
@@ -156,9 +160,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Adds the port, the binding and the arguments of `view`, which is one of `views`.
-    fn connect(&self, view: &View, views: &[View], launch: &mut Launch) -> Result<()> {
+    fn connect(&self, view: &View, views: &[View], runs: Runs, launch: &mut Launch) -> Result<()> {
         let route = route(view, views);
-        launch.shader.ports.push(Port { name: Name(view.name), dtype: view.dtype, route });
+        launch.shader.ports.push(Port { name: Name(view.name), dtype: view.dtype, route, runs });
         let origin = match (route, view.place()) {
             (Route::Absent, _) => return Ok(()),
             (Route::Through(_), _) => self.first_bound(view)?,

@@ -16,6 +16,10 @@ macro_rules! wgsl {
 }
 pub(crate) use wgsl;
 
+/// Types, and the extensions that they need.
+const EXTENSIONS: [(&str, &str); 3] =
+    [("f16", "f16"), ("f64", "wgpu_f64"), ("coop_mat16x16", "wgpu_cooperative_matrix")];
+
 static LIBRARY: LazyLock<Module> = LazyLock::new(|| {
     let mut library = Module::default();
     for integer in ["i32", "u32", "i64", "u64"] {
@@ -67,10 +71,10 @@ impl Module {
                 wanted.extend(words(declaration).rev());
             }
         }
-        if words(&source).any(|word| word == "f64") {
-            source.insert_str(0, "enable wgpu_f64;\n\n");
-        }
-        source
+        let used: HashSet<_> = words(&source).collect();
+        let extensions = EXTENSIONS.iter().filter(|(word, _)| used.contains(word));
+        let enabled: String = extensions.map(|(_, name)| format!("enable {name};\n")).collect();
+        enabled + &source
     }
 
     fn get(&self, name: &str) -> Option<&str> {

@@ -39,6 +39,7 @@ pub(crate) enum Kernel {
     Scatter,
     DirectProduct(Factors),
     TiledProduct(Factors),
+    CooperativeProduct,
     Softmax,
     Normalize,
 }
@@ -68,8 +69,20 @@ impl Kernel {
             Self::Scatter => vec![wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
             Self::DirectProduct(factors) => product(wgsl!("kernels/product_direct"), factors),
             Self::TiledProduct(factors) => product(wgsl!("kernels/product_tiled"), factors),
+            Self::CooperativeProduct => {
+                product(wgsl!("kernels/product_cooperative"), Factors::Matrices)
+            }
             Self::Softmax => vec![wgsl!("kernels/softmax"), wgsl!("kernels/held_row")],
             Self::Normalize => vec![wgsl!("kernels/normalize"), wgsl!("kernels/held_row")],
+        }
+    }
+
+    /// The file that is copied for each factor.
+    fn side_file(self) -> &'static str {
+        match self {
+            Self::TiledProduct(_) => wgsl!("kernels/slab"),
+            Self::CooperativeProduct => wgsl!("kernels/packed_slab"),
+            _ => "",
         }
     }
 }
@@ -88,6 +101,17 @@ pub(crate) struct Port {
     pub name: Name,
     pub dtype: DType,
     pub route: Route,
+    pub runs: Runs,
+}
+
+/// What a shader may assume about the quads of an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Runs {
+    Any,
+    /// Each is a quad of memory.
+    Aligned,
+    /// Each is one element four times.
+    Repeated,
 }
 
 /// How a shader reaches an operand.
@@ -137,6 +161,12 @@ impl Shader {
         for file in self.kernel.files() {
             module.add(file, &[("VALUE", self.value.dtype().name()), ("KEY", key), ("FOLD", fold)]);
         }
+        for side in ["lhs", "rhs"] {
+            module.add(
+                self.kernel.side_file(),
+                &[("VALUE", self.value.dtype().name()), ("SIDE", side)],
+            );
+        }
         module.link()
     }
 
@@ -154,7 +184,7 @@ impl Shader {
         let inner = (1..self.rank() - 1).filter(|&axis| axis != self.axes[0]);
         names.extend(inner.map(|axis| format!("size_{axis}")));
         names.extend(self.arguments.iter().map(|name| name.0.into()));
-        for Port { name: Name(name), dtype, route } in &self.ports {
+        for Port { name: Name(name), dtype, route, .. } in &self.ports {
             if (*route, *dtype) == (Route::Positions, DType::I64) {
                 names.extend([0, 1].map(|word| format!("{name}_origin_{word}")));
             }
@@ -237,6 +267,8 @@ impl Shader {
         let word = if owner.route == Route::Writable { "atomicLoad(&" } else { "(" };
         let mut text = format!(
             "const HAS_{name} = {present};
+const ALIGNED_{name} = {aligned};
+const REPEATED_{name} = {repeated};
 fn address_{name}(at: vec3<u32>) -> u32 {{
     let index = unravel(at);
     return args.{name}_offset{terms};
@@ -249,6 +281,8 @@ fn word_{name}(word: u32) -> u32 {{
 }}
 ",
             present = port.route != Route::Absent,
+            aligned = port.runs == Runs::Aligned,
+            repeated = port.runs == Runs::Repeated,
             last = self.rank() - 1,
         );
         text += &match value {

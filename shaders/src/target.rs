@@ -16,6 +16,11 @@ pub struct Target {
     /// The most [work](crate::Launch::work) for one launch, which has to end well before a
     /// watchdog would step in.
     pub launch_work: usize,
+    /// Whether an invocation can keep some 200 values in registers.
+    pub many_registers: bool,
+    /// Whether subgroups are always 32 wide, and multiply cooperative matrices of 16 × 16 f16 into
+    /// sums of f32.
+    pub cooperative_f16: bool,
     /// What changes the text of shaders.
     pub dialect: Dialect,
 }
@@ -32,7 +37,7 @@ pub struct Dialect {
 }
 
 impl Target {
-    /// The invocations in a group, in every shader.
+    /// The most invocations that a shader has in a group.
     pub const GROUP: usize = 256;
 
     /// A small GPU with nothing beyond what WebGPU promises.
@@ -43,6 +48,8 @@ impl Target {
         workgroup_bytes: 16 << 10,
         invocations: 1 << 16,
         launch_work: 1 << 31,
+        many_registers: false,
+        cooperative_f16: false,
         dialect: Dialect { immediate_bytes: 0, component_stores: false, coarse_division: true },
     };
 }

@@ -19,6 +19,8 @@ const LARGE_GPU: Target = Target {
     workgroup_bytes: 48 << 10,
     invocations: 1 << 19,
     launch_work: 1 << 31,
+    many_registers: true,
+    cooperative_f16: true,
     dialect: Dialect { immediate_bytes: 256, component_stores: true, coarse_division: true },
 };
 
@@ -30,7 +32,9 @@ fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
         DType::F64 => Capabilities::SHADER_INT64 | Capabilities::FLOAT64,
         _ => Capabilities::empty(),
     };
-    for (target, more) in [(Target::BASELINE, needed), (LARGE_GPU, Capabilities::IMMEDIATES)] {
+    let extras =
+        Capabilities::IMMEDIATES | Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX;
+    for (target, more) in [(Target::BASELINE, needed), (LARGE_GPU, extras)] {
         let mut seen = HashSet::new();
         for launch in plan(&target).into_iter().flat_map(|plan| plan.unwrap().launches) {
             let shader = launch.shader;
@@ -173,8 +177,13 @@ fn gather_and_scatter_are_valid_with_every_index() {
 
 #[test]
 fn every_product_is_valid() {
-    let shapes =
-        [[900, 3, 3, 3], [1, 70, 70, 70], [1, 2048, 64, 2048], [1, 1, 999, 99], [1, 8, 99_999, 40]];
+    let shapes = [
+        [900, 3, 3, 3],
+        [1, 70, 70, 70],
+        [1, 2048, 512, 2048],
+        [1, 1, 999, 99],
+        [1, 8, 99_999, 40],
+    ];
     for dtype in [DType::I8, DType::U32, DType::I64, DType::F16, DType::F32, DType::F64] {
         check(dtype, |target| {
             shapes.map(|shape| plan::matmul(&matmul(dtype, shape), target)).into()

@@ -10,6 +10,7 @@ use twinsor_core::dtype::byte_len;
 use twinsor_core::op::{Fused, Operand};
 use twinsor_core::{DType, Layout, Shape};
 
+use crate::shader::Runs;
 use crate::{Place, Target};
 
 pub(crate) type Views = SmallVec<[View; 4]>;
@@ -102,6 +103,26 @@ impl View {
     pub fn span(&self) -> Range<usize> {
         let Range { start, end } = self.layout.span();
         start.saturating_add_signed(self.reach.min(0))..end.saturating_add_signed(self.reach.max(0))
+    }
+
+    /// Whether the view lies along `axis` in pieces of `elements` that are aligned in memory.
+    pub fn is_aligned(&self, axis: usize, elements: usize) -> bool {
+        let aligned = |(other, (size, stride)): (usize, (usize, isize))| {
+            if other == axis { stride == 1 } else { size == 1 || stride % elements as isize == 0 }
+        };
+        self.layout.offset.is_multiple_of(elements) && self.layout.axes().enumerate().all(aligned)
+    }
+
+    /// How the quads along the columns lie.
+    pub fn runs(&self) -> Runs {
+        let columns = self.layout.rank() - 1;
+        match self.backing {
+            Backing::Absent | Backing::Positions => Runs::Any,
+            _ if self.reach != 0 => Runs::Any,
+            _ if self.is_aligned(columns, 4) => Runs::Aligned,
+            _ if self.layout.strides[columns] == 0 => Runs::Repeated,
+            _ => Runs::Any,
+        }
     }
 
     /// The longest span that a launch can address, wherever it starts.

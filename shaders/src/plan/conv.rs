@@ -8,7 +8,7 @@ use twinsor_core::layout::merge_axes;
 use twinsor_core::op::Conv;
 use twinsor_core::{Layout, Result};
 
-use super::tiles::Tiles;
+use super::tiles::{Fetching, Tiles};
 use super::{Formula, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::Factors;
@@ -38,7 +38,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
 
     // The kernel finds its own way within an image, from the lowest address of that.
     let within = input.select(0, 0).select(0, 0).span();
-    let mut image = View::read("image", &op.input);
+    let mut image = View::read("rhs", &op.input);
     image.reach = within.len() as isize - 1;
     image.layout = Layout {
         shape: shape[..].into(),
@@ -78,7 +78,8 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
         let values = [slide.stride, slide.dilation, padding, spread, places, pitch as usize];
         arguments.extend(names.into_iter().zip(values));
     }
-    let (kernel, mut constants) = tiles.kernel(Factors::Patches, dtype, target);
+    let (kernel, mut constants) =
+        tiles.kernel(Factors::Patches, Fetching::default(), dtype, target);
     constants.push(("SPREAD", op.slides.iter().any(|slide| slide.input_dilation > 1).into()));
 
     let launches = |planner: &mut Planner<'_>| {
@@ -91,6 +92,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
             *lhs = lhs.select(3, 0).insert(2, depth, shape[2] as isize);
             planner.launch(Draft {
                 constants: &constants,
+                knows_runs: tiles == Tiles::Large,
                 arguments: &[&arguments[..], &[("images", piece.shape[1])]].concat(),
                 expr: Some(epilogue.expr),
                 scalars: epilogue.scalars,

@@ -5,15 +5,15 @@
 //! and a great depth is cut along that, and its parts are summed.
 
 use smallvec::smallvec;
-use twinsor_core::Result;
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, Rule};
 use twinsor_core::op::{Fold, Matmul, Reduction};
+use twinsor_core::{DType, Result};
 
-use super::tiles::Tiles;
+use super::tiles::{Constants, Fetching, Tiles};
 use super::{Formula, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::Factors;
+use crate::shader::{Factors, Kernel};
 use crate::view::{INPUTS, OUTPUTS, Piece, Tiling, View, Views, insert_axis};
 use crate::{Plan, Target};
 
@@ -155,26 +155,81 @@ impl Planner<'_> {
             let output = &mut views[lhs - 1];
             (output.layout.strides[0], output.reach) = (part_stride as isize, 0);
         }
-        let depth_major = |view: &View| {
-            let mut strides = view.layout.strides.iter().rev().map(|stride| stride.unsigned_abs());
-            usize::from(strides.next() > strides.next())
+        let (dtype, depth_axis) = (views[lhs].dtype, views[lhs].layout.rank() - 2);
+        let factors = &mut views[lhs..];
+        let depth_major = [0, 1].map(|side| {
+            let strides = &factors[side].layout.strides[depth_axis..];
+            usize::from(strides[1].abs() > strides[0].abs())
+        });
+        let packed = (tiles != Tiles::None).then(|| packed(factors, self.target)).flatten();
+        let (tiles, (kernel, constants)) = match packed {
+            Some(constants) => (Tiles::Large, (Kernel::CooperativeProduct, constants)),
+            None => {
+                let fetching = fetching(tiles, factors, self.target);
+                (tiles, tiles.kernel(Factors::Matrices, fetching, dtype, self.target))
+            }
         };
         let shape = &views[lhs - 1].layout.shape;
-        let (kernel, constants) = tiles.kernel(Factors::Matrices, views[lhs].dtype, self.target);
         self.launch(Draft {
             constants: &constants,
+            knows_runs: tiles == Tiles::Large,
             arguments: &[
                 ("depth", depth),
-                ("part_depth", depth.div_ceil(parts).next_multiple_of(16)),
+                ("part_depth", depth.div_ceil(parts).next_multiple_of(Tiles::SLAB_MULTIPLE)),
                 ("batches", batches),
-                ("lhs_depth_major", depth_major(&views[lhs])),
-                ("rhs_depth_major", depth_major(&views[lhs + 1])),
+                ("lhs_depth_major", depth_major[0]),
+                ("rhs_depth_major", depth_major[1]),
             ],
             expr: Some(epilogue.expr),
             scalars: epilogue.scalars,
             groups: tiles.groups(shape),
             work: piece.shape[..deep].iter().product::<usize>() * (depth / 4 + epilogue.cost()),
-            ..Draft::new(kernel, views[lhs].dtype, shape, &views)
+            ..Draft::new(kernel, dtype, shape, &views)
         })
     }
+}
+
+/// For factors that are `[batch.., depth, rows or columns]`. Only large tiles are worth a shader for
+/// each way that those can lie.
+fn fetching(tiles: Tiles, factors: &[View], target: &Target) -> Fetching {
+    if tiles != Tiles::Large {
+        return Fetching::default();
+    }
+    let last = factors[0].layout.rank() - 1;
+    let depth = factors[0].layout.shape[last - 1];
+    let can_turn = target.dialect.component_stores && depth.is_multiple_of(4);
+    let turns = [0, 1].map(|side| can_turn && factors[side].is_aligned(last - 1, 4));
+    let whole_slabs = depth.is_multiple_of(Tiles::SLAB_MULTIPLE);
+    let in_quads = (0..2).all(|side| turns[side] || factors[side].is_aligned(last, 4));
+    Fetching { turns, whole_slabs, is_plain: whole_slabs && in_quads && depth >= 256 }
+}
+
+/// If the cooperative kernel can take these factors, which are `[batch.., depth, rows or columns]`,
+/// turns them into lines of u32 as it wants them, and returns its constants.
+fn packed(factors: &mut [View], target: &Target) -> Option<Constants> {
+    const WORKGROUP_BYTES: usize = 48 << 10;
+    let last = factors[0].layout.rank() - 1;
+    let along_depth = |view: &View| {
+        let along_depth =
+            view.is_aligned(last - 1, 8) && view.layout.shape[last - 1].is_multiple_of(8);
+        (view.dtype == DType::F16 && (along_depth || view.is_aligned(last, 8)))
+            .then_some(along_depth)
+    };
+    let along_depth = [along_depth(&factors[0])?, along_depth(&factors[1])?];
+    if !target.cooperative_f16 || target.workgroup_bytes < WORKGROUP_BYTES {
+        return None;
+    }
+    for (View { dtype, layout, .. }, along_depth) in factors.iter_mut().zip(along_depth) {
+        if along_depth {
+            *layout = layout.transpose(last - 1, last);
+        }
+        *dtype = DType::U32;
+        layout.offset /= 2;
+        layout.strides[..last].iter_mut().for_each(|stride| *stride /= 2);
+        layout.shape[last] = layout.shape[last].div_ceil(2);
+    }
+    Some(smallvec![
+        ("ALONG_DEPTH_lhs", along_depth[0].into()),
+        ("ALONG_DEPTH_rhs", along_depth[1].into())
+    ])
 }

@@ -71,6 +71,12 @@ impl<'a> Formula<'a> {
     }
 }
 
+/// Whether a launch over `shape` is worth a shader that knows how its operands lie, which then loads
+/// them without a branch.
+fn is_large(shape: &[usize]) -> bool {
+    shape.iter().product::<usize>() >= 1 << 20
+}
+
 /// The expression that is one leaf.
 fn leaf(rule: Rule, dtype: DType) -> Expr {
     Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] }

@@ -8,7 +8,7 @@ use twinsor_core::expr::Rule;
 use twinsor_core::op::{Reduce, Reduction};
 use twinsor_core::{DType, Layout, Result, Shape};
 
-use super::{Formula, GROUP, LOOP_BUDGET, Sharing, key_dtype, leaf};
+use super::{Formula, GROUP, LOOP_BUDGET, Sharing, is_large, key_dtype, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
 use crate::view::{Backing, INPUTS, Tiling, View, Views, closest_axis, insert_axis, move_axis};
@@ -91,16 +91,31 @@ impl Planner<'_> {
         // The outputs vary only along the kept axes, so this leaves the parts as they are.
         tiling.bind(&views[inputs..], 0..rank, self.target);
 
-        let ahead = if formula.cost() <= 6 { 2 } else { 1 };
+        let counted =
+            views.iter().any(|view| (view.name, view.backing) == ("positions", Backing::Positions));
         for piece in tiling.pieces() {
             let mut views = piece.of(&views);
             let first_part = tiling.number(&piece, reduced.clone()) * sharing.parts;
             views[inputs..].iter_mut().for_each(|output| output.layout.offset += first_part);
             let (tasks, terms) = frame.tasks_and_terms(&piece.shape);
+            let (large, columns) = (is_large(&piece.shape), piece.shape[rank - 1]);
+            let regular =
+                large && columns % 4 == 0 && (frame.keeps_columns || terms == columns / 4);
+            let ahead = match formula.cost() {
+                ..=3 if large => 4,
+                ..=6 => 2,
+                _ => 1,
+            };
             self.launch(Draft {
+                knows_runs: large,
                 fold,
                 row_axes: frame.row_axes,
-                constants: &[("KEEPS_COLUMNS", frame.keeps_columns.into()), ("AHEAD", ahead)],
+                constants: &[
+                    ("KEEPS_COLUMNS", frame.keeps_columns.into()),
+                    ("AHEAD", ahead),
+                    ("REGULAR", regular.into()),
+                    ("RISING", (regular && counted).into()),
+                ],
                 arguments: &[
                     ("tasks", tasks),
                     ("terms", terms),

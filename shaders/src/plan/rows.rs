@@ -3,7 +3,7 @@
 use twinsor_core::op::{Normalize, Operand, Softmax};
 use twinsor_core::{Number, Result};
 
-use super::GROUP;
+use super::{GROUP, is_large};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
 use crate::view::{Tiling, View};
@@ -61,6 +61,7 @@ fn plan(
                 constants: &[("HELD", held)],
                 arguments: &[("team", team), (switch, on.into())],
                 scalars,
+                knows_runs: is_large(&piece.shape),
                 groups: piece.shape[0].div_ceil(GROUP / team),
                 ..Draft::new(kernel, *dtype, &piece.shape, &piece.of(views))
             })

@@ -8,6 +8,8 @@ use super::GROUP;
 use crate::Target;
 use crate::shader::{Factors, Kernel};
 
+pub(super) type Constants = SmallVec<[(&'static str, usize); 12]>;
+
 /// The results that a group computes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Tiles {
@@ -19,7 +21,21 @@ pub(super) enum Tiles {
     Large,
 }
 
+/// What the kernel for large tiles is told about its factors, to spare it choices at each slab.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fetching {
+    /// For each factor, whether it lies along the depth in aligned quads.
+    pub turns: [bool; 2],
+    /// Whether the depth is a multiple of [`Tiles::SLAB_MULTIPLE`].
+    pub whole_slabs: bool,
+    /// Whether the slabs are whole and many, and both factors come in aligned quads.
+    pub is_plain: bool,
+}
+
 impl Tiles {
+    /// The depth of every kernel's slab divides this.
+    pub const SLAB_MULTIPLE: usize = 32;
+
     /// For results of the shape `[batch.., rows, columns]`. Large tiles have to be numerous enough
     /// to fill the device, and must not hang over the edges much further than small ones.
     pub fn choose(shape: &[usize], dtype: DType, target: &Target) -> Self {
@@ -60,23 +76,35 @@ impl Tiles {
     pub fn kernel(
         self,
         factors: Factors,
+        fetching: Fetching,
         dtype: DType,
         target: &Target,
-    ) -> (Kernel, SmallVec<[(&'static str, usize); 6]>) {
-        let blocks = match self {
+    ) -> (Kernel, Constants) {
+        let (group, side, slab) = match self {
             Self::None => return (Kernel::DirectProduct(factors), SmallVec::new()),
-            Self::Small => 1,
-            Self::Large => 2,
+            Self::Small => (GROUP, 64, 16),
+            // Each invocation has 16 × 8 sums, which saves another quarter of the loads.
+            Self::Large if fetching.is_plain && target.many_registers => (GROUP / 2, 128, 8),
+            Self::Large => (GROUP, 128, 8),
         };
-        let (slab, quad_bytes) = (16 / blocks, widened(dtype).bits() / 2);
+        let (quads, quad_bytes) = (side / 4, widened(dtype).bits() / 2);
         let fits = |stages, padding| {
-            2 * stages * (GROUP + slab * padding) * quad_bytes <= target.workgroup_bytes
+            2 * stages * slab * (quads + padding) * quad_bytes <= target.workgroup_bytes
         };
         let stages = if fits(2, 0) { 2 } else { 1 };
-        let padding = usize::from(fits(stages, 1));
-        (
-            Kernel::TiledProduct(factors),
-            smallvec![("BLOCKS", blocks), ("SLAB", slab), ("STAGES", stages), ("PADDING", padding)],
-        )
+        let constants = smallvec![
+            ("GROUP", group),
+            ("BLOCKS_DOWN", quads / (group / 16)),
+            ("BLOCKS_ACROSS", quads / 16),
+            ("SLAB", slab),
+            ("STAGES", stages),
+            ("PADDING", fits(stages, 1).into()),
+            ("FETCHES_lhs", quads * slab / group),
+            ("FETCHES_rhs", quads * slab / group),
+            ("TURNS_lhs", fetching.turns[0].into()),
+            ("TURNS_rhs", fetching.turns[1].into()),
+            ("WHOLE_SLABS", fetching.whole_slabs.into()),
+        ];
+        (Kernel::TiledProduct(factors), constants)
     }
 }

@@ -37,6 +37,22 @@ fn merge(a: Partial, b: Partial) -> Partial {
     return pick(a, b, (b.keys > a.keys) | ((b.keys == a.keys) & (b.positions < a.positions)));
 }
 
+// Where RISING is 1, an invocation meets ever higher positions, so it can ignore ties. It starts at
+// its first position then, in case no key there is above the lowest.
+fn before_terms(at: vec3<u32>) -> Partial {
+    if RISING == 1u {
+        return Partial(vec4(LOWEST_KEY), load4_positions(at, 4u));
+    }
+    return nothing();
+}
+
+fn merge_term(total: Partial, next: Partial) -> Partial {
+    if RISING == 1u {
+        return pick(total, next, next.keys > total.keys);
+    }
+    return merge(total, next);
+}
+
 fn finish(partial: Partial, at: vec3<u32>, part: u32, count: u32) {
     write4_output(address_output(at) + part, stride_output(), count, partial.positions);
     write4_keys(address_keys(at) + part, stride_keys(), count, partial.keys);

@@ -27,6 +27,14 @@ fn merge(a: Partial, b: Partial) -> Partial {
     );
 }
 
+fn before_terms(at: vec3<u32>) -> Partial {
+    return nothing();
+}
+
+fn merge_term(total: Partial, next: Partial) -> Partial {
+    return merge(total, next);
+}
+
 fn finish(partial: Partial, at: vec3<u32>, part: u32, count: u32) {
     write4_output(address_output(at) + part, stride_output(), count, partial);
 }

@@ -26,12 +26,11 @@ fn padded(values: vec4<VALUE>, quad: Quad, padding: VALUE) -> vec4<VALUE> {
 fn hold(group: u32, item: u32, padding: VALUE) -> Held {
     var held: Held;
     for (var i = 0u; i < HELD; i++) { // unrolled
-        let quad = quad_of(group, item, i);
-        if quad.count > 0u {
-            held[i] = load4_input(quad.at, quad.count);
-        }
+        let last = vec3(args.outer - 1u, 0u, (args.columns - 1u) & ~3u);
+        let at = min(quad_of(group, item, i).at, last);
+        held[i] = load4_input(at, quad_length(at.z));
     }
-    // Padding comes after all the loads, which would otherwise wait for one another.
+    // No load is behind a branch or followed by its use, so all of them are in flight at once.
     for (var i = 0u; i < HELD; i++) { // unrolled
         held[i] = padded(held[i], quad_of(group, item, i), padding);
     }
@@ -42,20 +41,26 @@ fn lane_sum(values: vec4<VALUE>) -> VALUE {
     return (values.x + values.y) + (values.z + values.w);
 }
 
-// The sums of what the members of a team pass, or else the largest.
+fn gathered(first: u32, count: u32, spacing: u32, summed: bool) -> vec2<VALUE> {
+    var total = exchange[first];
+    for (var i = 1u; i < count; i++) {
+        let other = exchange[first + i * spacing];
+        total = select(max(total, other), total + other, summed);
+    }
+    return total;
+}
+
+// The sums of what the members of a team pass, or else the largest. A few leaders each gather from
+// some members, and then everyone from the leaders.
 fn across_team(own: vec2<VALUE>, item: u32, summed: bool) -> vec2<VALUE> {
     let member = item % args.team;
-    var total = own;
+    let leaders = min(args.team, 16u);
     workgroupBarrier();
-    exchange[item] = total;
+    exchange[item] = own;
     workgroupBarrier();
-    for (var half = args.team / 2u; half > 0u; half /= 2u) {
-        if member < half {
-            let other = exchange[item + half];
-            total = select(max(total, other), total + other, summed);
-            exchange[item] = total;
-        }
-        workgroupBarrier();
+    if member < leaders {
+        exchange[item] = gathered(item, args.team / leaders, leaders, summed);
     }
-    return exchange[item - member];
+    workgroupBarrier();
+    return gathered(item - member, leaders, 1u, summed);
 }

@@ -8,19 +8,18 @@ fn result_position(at: vec3<u32>) -> vec3<u32> {
     return at;
 }
 
-fn fetch_left(outer: u32, depth: u32, row: u32) -> vec4<VALUE> {
-    return load4_lhs(vec3(outer, depth, row), min(args.rows - row, 4u));
+// The outer position, and the row or column.
+alias Reader_lhs = vec2<u32>;
+alias Reader_rhs = vec2<u32>;
+
+fn reader_lhs(outer: u32, row: u32) -> Reader_lhs {
+    return vec2(outer, row);
 }
 
-struct Reader {
-    outer: u32,
-    column: u32,
+fn reader_rhs(outer: u32, column: u32) -> Reader_rhs {
+    return vec2(outer, column);
 }
 
-fn reader_of(outer: u32, column: u32) -> Reader {
-    return Reader(outer, column);
-}
-
-fn fetch_right(reader: ptr<function, Reader>, depth: u32) -> vec4<VALUE> {
-    return load4_rhs(vec3(reader.outer, depth, reader.column), quad_length(reader.column));
+fn fetch_rhs(reader: ptr<function, Reader_rhs>, depth: u32) -> vec4<VALUE> {
+    return load4_rhs(vec3(reader.x, depth, reader.y), quad_length(reader.y));
 }

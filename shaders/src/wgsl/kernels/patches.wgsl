@@ -2,7 +2,7 @@
 //
 // The results are [groups, batch, filters, positions]. The product's rows are the filters; its
 // columns are the positions of image after image, each padded to whole quads; and its depth is the
-// channels of tap after tap. `lhs` has the weights in that order. The patches of `image` are never
+// channels of tap after tap. `lhs` has the weights in that order. The patches of `rhs` are never
 // stored: their addresses are worked out whenever the depth reaches another tap.
 
 fn image_columns() -> u32 {
@@ -17,14 +17,17 @@ fn result_position(at: vec3<u32>) -> vec3<u32> {
     return vec3(at.x * args.images + at.z / image_columns(), at.y, at.z % image_columns());
 }
 
-fn fetch_left(group: u32, depth: u32, row: u32) -> vec4<VALUE> {
-    return load4_lhs(vec3(group * args.images, depth, row), min(args.rows - row, 4u));
+// The outer position, and the row.
+alias Reader_lhs = vec2<u32>;
+
+fn reader_lhs(group: u32, row: u32) -> Reader_lhs {
+    return vec2(group * args.images, row);
 }
 
 // No binding is long enough to have this address.
 const PADDING_ADDRESS = 0xFFFFFFFFu;
 
-struct Reader {
+struct Reader_rhs {
     outer: u32,
     position: u32,
     // The depths of the tap whose `addresses` these are, in channel 0, end here.
@@ -32,9 +35,9 @@ struct Reader {
     addresses: vec4<u32>,
 }
 
-fn reader_of(group: u32, column: u32) -> Reader {
+fn reader_rhs(group: u32, column: u32) -> Reader_rhs {
     let at = result_position(vec3(group, 0u, column));
-    return Reader(at.x, at.z, 0u, vec4<u32>());
+    return Reader_rhs(at.x, at.z, 0u, vec4<u32>());
 }
 
 // A position in a box with these two last sizes, as its three indices.
@@ -55,11 +58,11 @@ fn patch_address(outer: u32, position: u32, tap: vec3<u32>) -> u32 {
         place /= spread;
     }
     let offset = args.image_start + dot(place, vec3(args.pitch_0, args.pitch_1, args.pitch_2));
-    return select(PADDING_ADDRESS, address_image(vec3(outer, 0u, 0u)) + offset, held);
+    return select(PADDING_ADDRESS, address_rhs(vec3(outer, 0u, 0u)) + offset, held);
 }
 
 // Depths must come in rising order.
-fn fetch_right(reader: ptr<function, Reader>, depth: u32) -> vec4<VALUE> {
+fn fetch_rhs(reader: ptr<function, Reader_rhs>, depth: u32) -> vec4<VALUE> {
     if depth >= reader.tap_end {
         let number = depth / args.channels;
         let tap = in_box(number, args.kernel_height, args.kernel_width);
@@ -73,7 +76,7 @@ fn fetch_right(reader: ptr<function, Reader>, depth: u32) -> vec4<VALUE> {
     var values = vec4<VALUE>();
     for (var lane = 0u; lane < 4u; lane++) { // unrolled
         if reader.addresses[lane] != PADDING_ADDRESS {
-            values[lane] = read_image(reader.addresses[lane] + offset);
+            values[lane] = read_rhs(reader.addresses[lane] + offset);
         }
     }
     return values;

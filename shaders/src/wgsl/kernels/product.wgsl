@@ -15,6 +15,10 @@ fn accumulate(block: Block, left: vec4<VALUE>, right: vec4<VALUE>) -> Block {
     );
 }
 
+fn fetch_lhs(reader: ptr<function, Reader_lhs>, depth: u32) -> vec4<VALUE> {
+    return load4_lhs(vec3(reader.x, depth, reader.y), min(args.rows - reader.y, 4u));
+}
+
 // The first depth of the part that `outer` belongs to, and the one after its last.
 fn depths(outer: u32) -> vec2<u32> {
     let first = outer / args.batches * args.part_depth;

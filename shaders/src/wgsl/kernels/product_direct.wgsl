@@ -11,10 +11,11 @@ fn run(group: u32, item: u32) {
         return;
     }
     let range = depths(at.x);
-    var reader = reader_of(at.x, at.z);
+    var left = reader_lhs(at.x, at.y);
+    var right = reader_rhs(at.x, at.z);
     var block: Block;
     for (var depth = range.x; depth < range.y; depth++) {
-        block = accumulate(block, fetch_left(at.x, depth, at.y), fetch_right(&reader, depth));
+        block = accumulate(block, fetch_lhs(&left, depth), fetch_rhs(&right, depth));
     }
     for (var row = 0u; row < 4u; row++) {
         block = finish_row(block, at + vec3(0u, row, 0u));

@@ -4,6 +4,8 @@
 // `args.team` invocations takes `args.steps` terms each, AHEAD at a time, and then merges them in
 // a tree. A task with more terms is cut into parts, whose results lie side by side.
 //
+// Where REGULAR is 1, every quad is whole and the terms lie along one axis.
+//
 // `Partial` and its functions come from fold.wgsl or choose.wgsl.
 
 const DOWN = KEEPS_COLUMNS == 1u;
@@ -15,14 +17,17 @@ fn locate(task: u32, term: u32) -> vec3<u32> {
     if DOWN {
         return vec3(task / quads, term, task % quads * 4u);
     }
-    if args.rows == 1u {
+    if REGULAR == 1u || args.rows == 1u {
         return vec3(task, 0u, term * 4u);
     }
     return vec3(task, term / quads, term % quads * 4u);
 }
 
 fn merge_terms(task: u32, first: u32, end: u32) -> Partial {
-    var total = nothing();
+    if first >= end {
+        return nothing();
+    }
+    var total = before_terms(locate(task, first));
     for (var term = first; term < end; term += AHEAD * args.team) {
         var at: array<vec3<u32>, AHEAD>;
         var loaded: array<Inputs, AHEAD>;
@@ -33,11 +38,12 @@ fn merge_terms(task: u32, first: u32, end: u32) -> Partial {
         for (var i = 0u; i < AHEAD; i++) { // unrolled
             let count = quad_length(at[i].z);
             var next = partial_of(evaluate(loaded[i], vec4<VALUE>()).root_0, at[i], count);
-            let wanted = select(0u, count, term + i * args.team < end);
-            if wanted < 4u {
-                next = only(next, LANES < vec4(wanted));
+            if REGULAR == 0u && count < 4u {
+                next = only(next, LANES < vec4(count));
             }
-            total = merge(total, next);
+            if i == 0u || term + i * args.team < end {
+                total = merge_term(total, next);
+            }
         }
     }
     return total;

@@ -2,6 +2,10 @@
 //
 // The maximum may pass over a NaN, since that reaches every result through the sum.
 
+fn weight_of(x: VALUE) -> VALUE {
+    return exp_not_positive_VALUE(x);
+}
+
 fn run(group: u32, item: u32) {
     var held = hold(group, item, identity_max_VALUE());
     var tops = held[0];
@@ -13,7 +17,7 @@ fn run(group: u32, item: u32) {
     var sums = vec4<VALUE>();
     for (var i = 0u; i < HELD; i++) { // unrolled
         let x = held[i] - opaque_VALUE(top);
-        let weights = vec4(exp_VALUE(x.x), exp_VALUE(x.y), exp_VALUE(x.z), exp_VALUE(x.w));
+        let weights = vec4(weight_of(x.x), weight_of(x.y), weight_of(x.z), weight_of(x.w));
         sums += weights;
         held[i] = select(weights, x, args.log == 1u);
     }

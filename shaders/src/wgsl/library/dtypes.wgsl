@@ -112,9 +112,11 @@ fn div_f32(a: f32, b: f32) -> f32 {
     if !COARSE_DIVISION {
         return a / opaque_f32(b);
     }
-    // The reciprocal of a divisor this large would be flushed to zero.
-    let scale = select(1.0, 0.25, abs(b) > 0x1p126);
-    let dividend = a * scale;
+    // The residual of a dividend this small, or the reciprocal of a divisor this large, would be
+    // flushed to zero.
+    let raised = select(1.0, 0x1p32, abs(a) < 0x1p-90 && abs(b) < 0x1p90);
+    let scale = select(raised, 0.25, abs(b) > 0x1p126);
+    let dividend = opaque_f32(a * scale);
     let divisor = opaque_f32(b * scale);
     let refined = quotient_f32(dividend, divisor);
     let usable = is_finite_f32(refined) && !is_zero_f32(refined);
@@ -136,4 +138,15 @@ fn root_f32(x: f32) -> f32 {
 
 fn root_f64(x: f64) -> f64 {
     return sqrt(x);
+}
+
+// `exp` of a value that is at most 0, or NaN. Near zero, WGSL's own is within 4 ulp.
+fn exp_not_positive_f32(x: f32) -> f32 {
+    let doublings = round(max(x, -88.0) * LOG2_E);
+    let rest = opaque_f32(x - doublings * LN_2_f32.x) - doublings * LN_2_f32.y;
+    return exp(rest) * power_of_two_f32(i32(doublings));
+}
+
+fn exp_not_positive_f64(x: f64) -> f64 {
+    return exp_f64(x);
 }

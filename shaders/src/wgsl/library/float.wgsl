@@ -195,13 +195,19 @@ fn rsqrt_REAL(x: REAL) -> REAL {
     return div_REAL(1.0, sqrt_REAL(x));
 }
 
-// Long division of the digits, as many at a time as a word has room for.
-fn fmod_REAL(a: REAL, b: REAL) -> REAL {
+// Whether a truncated remainder lies on the other side of zero from its divisor.
+fn strays_REAL(remainder: REAL, divisor: REAL) -> bool {
+    return !is_zero_REAL(remainder) && has_sign_REAL(remainder) != has_sign_REAL(divisor);
+}
+
+// What remains of `a` with its own sign or, if `flooring`, with that of `b`. This is long division
+// of the digits, as many at a time as a word has room for.
+fn remainder_REAL(a: REAL, b: REAL, flooring: bool) -> REAL {
     if !is_finite_REAL(a) || is_nan_REAL(b) || is_zero_REAL(b) {
         return nan_REAL();
     }
     if magnitude_bits_REAL(a) < magnitude_bits_REAL(b) {
-        return a;
+        return select(a, a + b, flooring && strays_REAL(a, b));
     }
     const ROOM = i32(WIDTH_BITS - FRACTION_WIDTH_REAL - 1u);
     let dividend = parts_REAL(a);
@@ -210,17 +216,17 @@ fn fmod_REAL(a: REAL, b: REAL) -> REAL {
     for (var places = dividend.exponent - divisor.exponent; places >= 0; places -= ROOM) {
         rest = (rest << u32(min(places, ROOM))) % divisor.digits;
     }
-    return with_sign_REAL(scale_REAL(REAL(rest), divisor.exponent), has_sign_REAL(a));
+    let turned = flooring && rest != 0 && strays_REAL(a, b);
+    rest = select(rest, divisor.digits - rest, turned);
+    return with_sign_REAL(scale_REAL(REAL(rest), divisor.exponent), has_sign_REAL(a) != turned);
 }
 
-// Whether a truncated remainder lies on the other side of zero from its divisor.
-fn strays_REAL(remainder: REAL, divisor: REAL) -> bool {
-    return !is_zero_REAL(remainder) && has_sign_REAL(remainder) != has_sign_REAL(divisor);
+fn fmod_REAL(a: REAL, b: REAL) -> REAL {
+    return remainder_REAL(a, b, false);
 }
 
 fn rem_REAL(a: REAL, b: REAL) -> REAL {
-    let remainder = fmod_REAL(a, b);
-    return select(remainder, remainder + b, strays_REAL(remainder, b));
+    return remainder_REAL(a, b, true);
 }
 
 fn floor_div_REAL(a: REAL, b: REAL) -> REAL {
