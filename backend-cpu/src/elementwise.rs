@@ -64,12 +64,9 @@ fn evaluate(
             Rule::Select([condition, a, b]) => {
                 (0..count).map(|i| of(if of(condition)[i].is_true() { a } else { b })[i]).collect()
             }
-            Rule::Philox(words) => (0..count)
-                .map(|i| {
-                    let [counter @ .., key_0, key_1] = words.map(|id| of(id)[i].integer() as u32);
-                    i64::from(functions::philox(counter, [key_0, key_1])[0]).into()
-                })
-                .collect(),
+            Rule::Philox(words) => {
+                (0..count).map(|i| functions::random_word(words.map(|id| of(id)[i]))).collect()
+            }
         };
         values.iter_mut().for_each(|value| *value = value.narrow(node.dtype));
         nodes.push(values);

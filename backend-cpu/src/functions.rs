@@ -131,8 +131,14 @@ fn power(base: i64, exponent: i64) -> i64 {
     base.wrapping_pow(1 << 31).wrapping_pow(high).wrapping_mul(base.wrapping_pow(low))
 }
 
+/// The first word of Philox, from four counter words and two key words.
+pub fn random_word(words: [Value; 6]) -> Value {
+    let [counter @ .., key_0, key_1] = words.map(|word| word.integer() as u32);
+    i64::from(philox(counter, [key_0, key_1])[0]).into()
+}
+
 /// Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
-pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
+fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     for _ in 0..10 {
         let first = u64::from(counter[0]) * 0xD251_1F53;
         let second = u64::from(counter[2]) * 0xCD9E_8D57;

@@ -16,6 +16,7 @@ mod matmul;
 mod memory;
 mod parallel;
 mod reduce;
+mod single;
 mod value;
 
 use twinsor_core::backend::{
@@ -26,6 +27,8 @@ use twinsor_core::op::{
     Attention, Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
 };
 use twinsor_core::{DType, Result};
+
+pub use self::single::compute;
 
 /// The host's processor, without a driver.
 pub struct Cpu {

@@ -1,6 +1,7 @@
 //! The `twinsor` command. Results go to stdout, and everything else to stderr.
 
 mod bench;
+mod check;
 mod devices;
 
 use std::error::Error;
@@ -17,6 +18,7 @@ type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 #[command(name = "twinsor", version)]
 enum Command {
     Devices(devices::Options),
+    Check(check::Options),
     Bench(bench::Options),
 }
 
@@ -24,6 +26,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let outcome = match Command::parse() {
         Command::Devices(options) => devices::run(&options, out),
+        Command::Check(options) => check::run(&options, out),
         Command::Bench(options) => bench::run(&options, out),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

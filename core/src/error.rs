@@ -1,8 +1,9 @@
 //! The one error type. Errors are made with [`error!`](crate::error!), [`bail!`](crate::bail) and
 //! [`ensure!`](crate::ensure), which stamp them with the current [`Site`].
 
+use std::any::Any;
 use std::fmt;
-use std::panic::Location;
+use std::panic::{Location, RefUnwindSafe};
 use std::sync::Arc;
 
 use crate::Site;
@@ -54,15 +55,27 @@ pub enum Error {
     /// A file whose contents are not what they should be.
     #[error("{0}")]
     Format(ErrorDetails),
+    /// The two devices of a twin gave different answers. `parity::Disagreement::of` has the facts.
+    #[error("{0}")]
+    Disagreement(ErrorDetails),
 }
 
 impl Error {
     /// The parts of the error's text.
     pub fn details(&self) -> &ErrorDetails {
         use Error::*;
-        let (Shape(details) | Axis(details) | DType(details) | Index(details) | Argument(details)
-        | Device(details) | Unsupported(details) | OutOfMemory(details) | Driver(details)
-        | Io(details) | Format(details)) = self;
+        let (Shape(details)
+        | Axis(details)
+        | DType(details)
+        | Index(details)
+        | Argument(details)
+        | Device(details)
+        | Unsupported(details)
+        | OutOfMemory(details)
+        | Driver(details)
+        | Io(details)
+        | Format(details)
+        | Disagreement(details)) = self;
         details
     }
 }
@@ -74,8 +87,11 @@ impl fmt::Debug for Error {
 }
 
 /// What happened, in which op, called from where.
-#[derive(Clone, Debug)]
-pub struct ErrorDetails(Arc<(String, Option<Site>)>);
+#[derive(Clone)]
+pub struct ErrorDetails(Arc<(String, Option<Site>, Option<Box<Evidence>>)>);
+
+/// What an error holds beside its text, of a type that only its maker knows.
+type Evidence = dyn Any + Send + Sync + RefUnwindSafe;
 
 impl ErrorDetails {
     /// What happened, without the op and the line.
@@ -97,18 +113,38 @@ impl ErrorDetails {
 impl fmt::Display for ErrorDetails {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
-            (message, Some(Site { op, location })) => {
-                write!(f, "{op}: {message} (at {}:{})", location.file(), location.line())
+            (message, Some(Site { op, location }), evidence) => {
+                // Evidence is laid out in lines of its own, below the caller's.
+                let end = message.find('\n').filter(|_| evidence.is_some());
+                let (first, rest) = message.split_at(end.unwrap_or(message.len()));
+                write!(f, "{op}: {first} (at {}:{}){rest}", location.file(), location.line())
             }
-            (message, None) => f.write_str(message),
+            (message, None, _) => f.write_str(message),
         }
+    }
+}
+
+impl fmt::Debug for ErrorDetails {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 
 /// `message`, stamped with the call in progress.
 #[cold]
 pub fn details(message: fmt::Arguments<'_>) -> ErrorDetails {
-    ErrorDetails(Arc::new((message.to_string(), Site::current())))
+    ErrorDetails(Arc::new((message.to_string(), Site::current(), None)))
+}
+
+/// `message` about the call at `site`, with what [`evidence`] gives back.
+pub fn details_with(message: String, site: Option<Site>, evidence: Box<Evidence>) -> ErrorDetails {
+    ErrorDetails(Arc::new((message, site, Some(evidence))))
+}
+
+/// What `error` holds beside its text, if that is a `T`.
+pub fn evidence<T: Any>(error: &Error) -> Option<&T> {
+    let evidence: &dyn Any = error.details().0.2.as_deref()?;
+    evidence.downcast_ref()
 }
 
 /// An [`Error`] of the given variant, with a formatted message.

@@ -1,11 +1,14 @@
 //! A device's settings: from the builder, or else from the environment.
 
 use std::env::{self, VarError};
+use std::path::PathBuf;
 
 use twinsor_core::device::Options;
-use twinsor_core::{Site, bail};
+use twinsor_core::{RawDevice, Site, bail};
 
-use super::{Device, discovery};
+use super::Device;
+use super::discovery::{self, Choice};
+use crate::parity::twin::{Policy, Twin};
 use crate::{KernelFamily, Result};
 
 /// Makes a private [`Device`], with its own queue, pool, counters and settings. It shares compiled
@@ -28,6 +31,8 @@ pub struct DeviceBuilder {
     memory_limit: Option<usize>,
     poison: Option<bool>,
     tf32: Option<bool>,
+    carry_on: Option<bool>,
+    replay_folder: Option<PathBuf>,
 }
 
 impl DeviceBuilder {
@@ -39,6 +44,8 @@ impl DeviceBuilder {
             memory_limit: None,
             poison: None,
             tf32: None,
+            carry_on: None,
+            replay_folder: None,
         }
     }
 
@@ -73,6 +80,20 @@ impl DeviceBuilder {
         Self { tf32: Some(tf32), ..self }
     }
 
+    /// Whether a twin only counts a disagreement in its [summary](Device::twin_summary), where by
+    /// default it fails the op. The variable is `TWINSOR_CARRY_ON`, `0` or `1`; if that turns it on,
+    /// the summary goes to stderr as the process ends.
+    pub fn carry_on(self, carry_on: bool) -> Self {
+        Self { carry_on: Some(carry_on), ..self }
+    }
+
+    /// Where a twin saves each op's first disagreement, as a [`Replay`](crate::parity::Replay). By
+    /// default it saves none. The variable is `TWINSOR_REPLAY_DIR`.
+    #[cfg(feature = "io")]
+    pub fn replay_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { replay_folder: Some(folder.into()), ..self }
+    }
+
     /// Opens the device.
     ///
     /// # Errors
@@ -80,7 +101,32 @@ impl DeviceBuilder {
     #[track_caller]
     pub fn build(&self) -> Result<Device> {
         let _call = Site::enter("DeviceBuilder::build");
-        Ok(Device(discovery::find(&self.spec)?.open(self.options()?)?))
+        self.open(discovery::find(&self.spec)?)
+    }
+
+    /// Opens `first`, or its twin with `second`, whatever the builder's own spec is.
+    pub(super) fn open(&self, (first, second): (Choice, Option<Choice>)) -> Result<Device> {
+        let options = self.options()?;
+        Ok(Device(match second {
+            None => RawDevice::new(first.open(&options)?, options),
+            Some(second) => Twin::open(
+                [&|options| first.open(options), &|options| second.open(options)],
+                options,
+                self.policy()?,
+            )?,
+        }))
+    }
+
+    fn policy(&self) -> Result<Policy> {
+        let carry_on = setting(self.carry_on, "TWINSOR_CARRY_ON", switch)?.unwrap_or(false);
+        let replay_folder = match &self.replay_folder {
+            Some(folder) => Some(folder.clone()),
+            None => variable("TWINSOR_REPLAY_DIR")?.map(PathBuf::from),
+        };
+        if replay_folder.is_some() && !cfg!(feature = "io") {
+            bail!(Argument, "TWINSOR_REPLAY_DIR needs the feature `io`, which this build lacks");
+        }
+        Ok(Policy { carry_on, print_at_exit: carry_on && self.carry_on.is_none(), replay_folder })
     }
 
     fn options(&self) -> Result<Options> {

@@ -3,7 +3,7 @@
 use twinsor_backend_cpu::Cpu;
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::Options;
-use twinsor_core::{RawDevice, bail};
+use twinsor_core::{bail, ensure};
 
 use crate::{DeviceInfo, DeviceKind, Platform, Result};
 
@@ -27,12 +27,16 @@ pub(super) enum Choice {
 }
 
 impl Choice {
-    pub fn open(self, options: Options) -> Result<RawDevice> {
-        let backend = match self {
-            Self::Driven { provider, number, .. } => provider.open(number, &options)?,
-            Self::BuiltIn => Box::<Cpu>::default(),
-        };
-        Ok(RawDevice::new(backend, options))
+    /// A new queue on the device.
+    pub fn open(self, options: &Options) -> Result<Box<dyn Backend>> {
+        match self {
+            Self::Driven { provider, number, .. } => provider.open(number, options),
+            Self::BuiltIn => Ok(Box::<Cpu>::default()),
+        }
+    }
+
+    pub fn spec(self) -> &'static str {
+        if let Self::Driven { info, .. } = self { &info.spec } else { "cpu" }
     }
 }
 
@@ -56,7 +60,18 @@ pub(super) fn best() -> Choice {
     KINDS.into_iter().find_map(of_kind).unwrap_or(Choice::BuiltIn)
 }
 
-pub(super) fn find(spec: &str) -> Result<Choice> {
+/// The device that `spec` names, and if that is a twin, its second one.
+pub(super) fn find(spec: &str) -> Result<(Choice, Option<Choice>)> {
+    let Some((first, second)) = spec.split_once('+') else { return Ok((find_one(spec)?, None)) };
+    ensure!(
+        !second.contains('+') && !first.trim().is_empty() && !second.trim().is_empty(),
+        Device,
+        "unknown device `{spec}`: a twin is two devices, as in `opencl+wgpu`"
+    );
+    Ok((find_one(first)?, Some(find_one(second)?)))
+}
+
+fn find_one(spec: &str) -> Result<Choice> {
     let lower = spec.to_lowercase();
     let (backend, which) = lower.split_once(':').unwrap_or((&lower, ""));
     let (backend, which) = (backend.trim(), which.trim());

@@ -12,6 +12,8 @@ use twinsor_core::{RawDevice, Site, lock};
 
 pub use self::builder::DeviceBuilder;
 use self::discovery::Choice;
+use crate::parity::Summary;
+use crate::parity::twin::Twin;
 use crate::{DType, DeviceInfo, Platform, Result, Stats};
 
 /// Where tensors live and ops run: one in-order queue, with a pool of memory.
@@ -35,7 +37,7 @@ impl Device {
         let _call = Site::enter("Device::best");
         match builder::variable("TWINSOR_DEVICE")? {
             Some(spec) => Self::open(&spec),
-            None => Self::shared(discovery::best()),
+            None => Self::shared((discovery::best(), None)),
         }
     }
 
@@ -47,6 +49,7 @@ impl Device {
     /// | `opencl:1` | the one of that number, as [`Device::available`] lists them |
     /// | `opencl:nvidia` | the best one with that in its name, vendor or platform, in any case |
     /// | `cpu` | [`Device::cpu`] |
+    /// | `opencl+wgpu` | a [twin](crate::parity#the-twin) of any two: the first, checked against the second |
     ///
     /// # Errors
     /// If there is no such device, its driver fails, or a `TWINSOR_` variable makes no sense.
@@ -136,6 +139,24 @@ impl Device {
     #[doc(alias = "empty_cache")]
     pub fn release_idle_memory(&self) {
         self.0.release_idle();
+        if let Some(twin) = Twin::of(&self.0) {
+            twin.release_idle();
+        }
+    }
+
+    /// What a [twin](crate::parity#the-twin) has checked so far. Any other device has none.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let twin = Device::builder("cpu+cpu").carry_on(true).build()?;
+    /// Tensor::new([1.0f32, 2.0], &twin)?.exp().sum(0)?;
+    /// let summary = twin.twin_summary().expect("it is a twin");
+    /// assert!(summary.agrees(), "{summary}");
+    /// assert_eq!(summary.tallies[0].op, "sum");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    pub fn twin_summary(&self) -> Option<Summary> {
+        Twin::of(&self.0).map(Twin::summary)
     }
 
     #[ref_cast_custom]
@@ -145,16 +166,20 @@ impl Device {
         &self.0
     }
 
-    /// The process's one device for `choice`.
-    fn shared(choice: Choice) -> Result<Self> {
+    /// The process's one device for `choices`.
+    fn shared(choices: (Choice, Option<Choice>)) -> Result<Self> {
         static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
-        let options = builder::defaults()?;
-        let Choice::Driven { info, .. } = choice else { return Ok(Self::cpu()) };
+        builder::defaults()?;
+        let spec = match choices {
+            (Choice::BuiltIn, None) => return Ok(Self::cpu()),
+            (only, None) => only.spec().into(),
+            (first, Some(second)) => format!("{}+{}", first.spec(), second.spec()),
+        };
         let mut open = lock(&OPEN);
-        if let Some(device) = open.iter().find(|device| device.info().spec == info.spec) {
+        if let Some(device) = open.iter().find(|device| device.info().spec == spec) {
             return Ok(device.clone());
         }
-        let device = Self(choice.open(options)?);
+        let device = Self::builder(&spec).open(choices)?;
         open.push(device.clone());
         Ok(device)
     }

@@ -2,6 +2,7 @@
 
 use approx::abs_diff_eq;
 use twinsor_core::dtype::widened;
+use twinsor_core::expr::{Binary, Rule, Unary};
 
 use super::host::Host;
 use crate::{DType, Scalar, bf16, f16};
@@ -29,18 +30,12 @@ pub fn compare(
     tolerance: Tolerance,
     terms: Option<&Host>,
 ) -> Result<f64, String> {
-    const BLOCK: usize = 64;
     let kind = |host: &Host| format!("{} {:?}", host.dtype, host.shape);
     if (found.dtype, &found.shape) != (expected.dtype, &expected.shape) {
         return Err(format!("it is {}, not {}", kind(found), kind(expected)));
     }
-    let width = found.width();
-    let blocks = found.bytes.chunks(BLOCK * width).zip(expected.bytes.chunks(BLOCK * width));
-    let unequal = blocks.enumerate().filter(|(_, (found, expected))| found != expected);
-    let positions = unequal.flat_map(|(i, (block, _))| i * BLOCK..i * BLOCK + block.len() / width);
-
     let (mut worst, mut first, mut wrong) = (0.0, None, 0);
-    for position in positions {
+    for position in unequal(found, expected) {
         let error = match (found.get(position), expected.get(position)) {
             (Scalar::Float(value), Scalar::Float(right)) => {
                 let terms = terms.map(|terms| terms.get(position));
@@ -58,24 +53,56 @@ pub fn compare(
         "element {:?} of {} is {}, not {} ({wrong} of {} are wrong, at {tolerance:?})",
         found.index(position),
         kind(found),
-        shown(found, position),
-        shown(expected, position),
-        found.bytes.len() / width,
+        shown(found.get(position), found.dtype),
+        shown(expected.get(position), found.dtype),
+        found.bytes.len() / found.width(),
     ))
 }
 
+/// The positions at which two results of one shape and dtype have different bits.
+pub fn unequal(a: &Host, b: &Host) -> impl Iterator<Item = usize> {
+    const BLOCK: usize = 64;
+    let width = a.width();
+    let blocks = a.bytes.chunks(BLOCK * width).zip(b.bytes.chunks(BLOCK * width));
+    blocks.enumerate().filter(|(_, (a, b))| a != b).flat_map(move |(block, (a, b))| {
+        let elements = (block * BLOCK..).zip(a.chunks(width).zip(b.chunks(width)));
+        elements.filter(|(_, (a, b))| a != b).map(|(position, _)| position)
+    })
+}
+
 /// An element in the fewest digits that tell it from its neighbours.
-fn shown(host: &Host, position: usize) -> String {
-    match host.get(position) {
-        Scalar::Float(value) if host.dtype == DType::F64 => format!("{value:?}"),
+pub fn shown(value: Scalar, dtype: DType) -> String {
+    match value {
+        Scalar::Float(value) if dtype == DType::F64 => format!("{value:?}"),
         Scalar::Float(value) => format!("{:?}", value as f32),
         integer => integer.to_string(),
     }
 }
 
 impl Tolerance {
+    /// That of one node of an expression: what OpenCL C allows its own functions.
+    pub fn of(rule: Rule) -> Self {
+        use {Binary::*, Unary::*};
+        Self::Ulps(match rule {
+            Rule::Unary(Rsqrt | Log1p, _) => 2,
+            Rule::Unary(Sqrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10, _) => 3,
+            Rule::Unary(Sin | Cos | Asin | Acos | Sinh | Cosh | Asinh | Acosh, _) => 4,
+            Rule::Unary(Tan | Atan | Tanh | Atanh, _) => 5,
+            Rule::Binary(Div | FloorDiv, _) => 3,
+            Rule::Binary(Atan2, _) => 6,
+            Rule::Unary(Erf, _) | Rule::Binary(Pow, _) => 16,
+            _ => return Self::Exact,
+        })
+    }
+
     /// The error of a float in units in the last place of `dtype`, if it is allowed.
-    fn error(self, found: f64, expected: f64, terms: Option<Scalar>, dtype: DType) -> Option<f64> {
+    pub fn error(
+        self,
+        found: f64,
+        expected: f64,
+        terms: Option<Scalar>,
+        dtype: DType,
+    ) -> Option<f64> {
         if found == expected || found.is_nan() && expected.is_nan() {
             return Some(0.0);
         }
@@ -101,24 +128,26 @@ impl Tolerance {
     }
 }
 
-struct Precision {
-    epsilon: f64,
-    smallest_normal: f64,
+/// The limits of a float dtype.
+pub struct Precision {
+    pub epsilon: f64,
+    pub smallest_normal: f64,
+    pub largest: f64,
 }
 
 impl Precision {
-    fn of(dtype: DType) -> Self {
-        let (epsilon, smallest_normal) = match dtype {
-            DType::F16 => (f16::EPSILON.into(), f16::MIN_POSITIVE.into()),
-            DType::BF16 => (bf16::EPSILON.into(), bf16::MIN_POSITIVE.into()),
-            DType::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
-            _ => (f64::EPSILON, f64::MIN_POSITIVE),
+    pub fn of(dtype: DType) -> Self {
+        let [epsilon, smallest_normal, largest] = match dtype {
+            DType::F16 => [f16::EPSILON, f16::MIN_POSITIVE, f16::MAX].map(f64::from),
+            DType::BF16 => [bf16::EPSILON, bf16::MIN_POSITIVE, bf16::MAX].map(f64::from),
+            DType::F32 => [f32::EPSILON, f32::MIN_POSITIVE, f32::MAX].map(f64::from),
+            _ => [f64::EPSILON, f64::MIN_POSITIVE, f64::MAX],
         };
-        Self { epsilon, smallest_normal }
+        Self { epsilon, smallest_normal, largest }
     }
 
     /// The distance from `value` to the next number away from 0.
-    fn unit(&self, value: f64) -> f64 {
+    pub fn unit(&self, value: f64) -> f64 {
         const EXPONENT: u64 = f64::INFINITY.to_bits();
         f64::from_bits(value.to_bits() & EXPONENT).max(self.smallest_normal) * self.epsilon
     }

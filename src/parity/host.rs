@@ -56,18 +56,7 @@ impl Host {
 
     /// The element at a row-major position. A bool reads as its byte, which must be 0 or 1.
     pub fn get(&self, position: usize) -> Scalar {
-        let bytes = &self.bytes[position * self.width()..][..self.width()];
-        match self.dtype {
-            DType::I8 => read::<i8>(bytes).into(),
-            DType::I32 => read::<i32>(bytes).into(),
-            DType::U32 => read::<u32>(bytes).into(),
-            DType::I64 => read::<i64>(bytes).into(),
-            DType::F16 => read::<f16>(bytes).into(),
-            DType::BF16 => read::<bf16>(bytes).into(),
-            DType::F32 => read::<f32>(bytes).into(),
-            DType::F64 => read::<f64>(bytes).into(),
-            _ => bytes[0].into(),
-        }
+        element(&self.bytes, self.dtype, position)
     }
 
     /// The index along each axis of a row-major position.
@@ -77,6 +66,22 @@ impl Host {
             (position, *size) = (position / *size, position % *size);
         }
         index
+    }
+}
+
+/// The element of `dtype` at `address` in `bytes`.
+pub fn element(bytes: &[u8], dtype: DType, address: usize) -> Scalar {
+    let bytes = &bytes[byte_len(dtype, address)..][..byte_len(dtype, 1)];
+    match dtype {
+        DType::I8 => read::<i8>(bytes).into(),
+        DType::I32 => read::<i32>(bytes).into(),
+        DType::U32 => read::<u32>(bytes).into(),
+        DType::I64 => read::<i64>(bytes).into(),
+        DType::F16 => read::<f16>(bytes).into(),
+        DType::BF16 => read::<bf16>(bytes).into(),
+        DType::F32 => read::<f32>(bytes).into(),
+        DType::F64 => read::<f64>(bytes).into(),
+        _ => bytes[0].into(),
     }
 }
 

@@ -1,4 +1,29 @@
-//! Checking a device's answers against another's.
+//! Checking a device's answers against another's: on your own program, or on a catalogue of ops.
+//!
+//! # The twin
+//!
+//! A spec such as `opencl+wgpu` opens a device that runs every op on both, from the same inputs, and
+//! goes on with the first one's result. If they differ by more than rounding explains, the op fails
+//! with a [`Disagreement`], in which the built-in CPU says which is wrong. Each op waits for both
+//! devices, so a twin is for checking and not for speed.
+//!
+//! ```
+//! use twinsor::parity::Disagreement;
+//! use twinsor::{Device, Tensor};
+//!
+//! let twin = Device::open("cpu+cpu")?; // or "opencl+wgpu"
+//! let x = Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], &twin)?;
+//! match x.matmul(&x)?.tanh().sum(..) {
+//!     Ok(total) => println!("both say {total}"),
+//!     Err(error) => match Disagreement::of(&error) {
+//!         Some(found) => println!("{:?} is wrong:\n{found}", found.blame()),
+//!         None => return Err(error),
+//!     },
+//! }
+//! # Ok::<(), twinsor::Error>(())
+//! ```
+//!
+//! # The catalogue
 //!
 //! The catalogue holds samples for every op: seeded data, at sizes around the edges of the kernels'
 //! vectors, work-groups and tiles. A [`Check`] runs them in each dtype and layout, and compares
@@ -29,10 +54,14 @@ mod host;
 mod misuse;
 mod report;
 mod runner;
+pub(crate) mod twin;
 
 use twinsor_core::{Site, ensure};
 
 pub use self::report::{Finding, Report, Verdict};
+#[cfg(feature = "io")]
+pub use self::twin::Replay;
+pub use self::twin::{Blame, Disagreement, Summary, Tally};
 use crate::{Device, Result};
 
 /// An op in the catalogue.

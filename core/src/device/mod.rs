@@ -8,6 +8,7 @@ mod pool;
 pub mod profile;
 mod stats;
 mod storage;
+mod witness;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -20,6 +21,7 @@ pub use self::profile::Probe;
 use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
 pub use self::storage::Storage;
+pub use self::witness::Witness;
 use crate::backend::{Backend, Call, Outcome};
 use crate::op::{Op, Operand};
 use crate::{DType, Error, Result, compose, ensure, lock};
@@ -39,14 +41,24 @@ struct Shared {
     options: Options,
     counters: Counters,
     profiler: Profiler,
+    witness: Option<Box<dyn Witness>>,
 }
 
 impl RawDevice {
     /// A device of its own on `backend`.
     pub fn new(backend: Box<dyn Backend>, options: Options) -> Self {
+        Self::witnessed(backend, options, None)
+    }
+
+    /// A device of its own on `backend`, whose ops pass through `witness`.
+    pub fn witnessed(
+        backend: Box<dyn Backend>,
+        options: Options,
+        witness: Option<Box<dyn Witness>>,
+    ) -> Self {
         let pool = Mutex::new(Pool::new(backend.info().largest_buffer, options.memory_limit));
         let (ledger, counters, profiler) = Default::default();
-        Self(Arc::new(Shared { pool, ledger, backend, options, counters, profiler }))
+        Self(Arc::new(Shared { pool, ledger, backend, options, counters, profiler, witness }))
     }
 
     /// The backend. Ops go through [`execute`](Self::execute), never straight to it.
@@ -56,7 +68,12 @@ impl RawDevice {
 
     /// What the device is and has.
     pub fn info(&self) -> &DeviceInfo {
-        self.backend().info()
+        self.witness().map_or_else(|| self.backend().info(), Witness::info)
+    }
+
+    /// What watches its ops.
+    pub fn witness(&self) -> Option<&dyn Witness> {
+        self.0.witness.as_deref()
     }
 
     /// The settings that it was made with.
@@ -111,6 +128,7 @@ impl RawDevice {
 
     /// Puts `bytes` at the start of `storage`, whose other contents no longer matter.
     pub(crate) fn overwrite(&self, storage: &Storage, bytes: &[u8]) -> Result<()> {
+        storage.forget_mirror();
         if !bytes.is_empty() {
             self.retrying(|| self.backend().write(storage.buffer(), bytes))?;
             self.counters().uploaded(bytes.len());
@@ -145,9 +163,15 @@ impl RawDevice {
         for storage in storages {
             doubts.absorb(&lock(&storage.doubts))?;
         }
-        self.0.profiler.observe(op, |probe| {
-            self.retrying(|| self.dispatch(op, &Call { device: self, storages, probe }))
-        })?;
+        let enqueue = || {
+            self.0.profiler.observe(op, |probe| {
+                self.retrying(|| self.dispatch(op, &Call { device: self, storages, probe }))
+            })
+        };
+        match self.witness() {
+            None => enqueue()?,
+            Some(witness) => witness.watch(op, storages, self.backend(), &enqueue)?,
+        }
         match op {
             _ if doubts.is_empty() => {}
             Op::Map(map) if map.outputs.len() > 1 => faults::trace(map, storages)?,

@@ -1,5 +1,6 @@
 //! A buffer on loan from the pool, with what the core has to know about its contents.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::RawDevice;
@@ -12,16 +13,19 @@ use crate::raw::Pending;
 pub struct Storage {
     buffer: Buffer,
     /// `None` for a buffer that no pool lent.
-    lender: Option<RawDevice>,
+    pub(super) lender: Option<RawDevice>,
     /// The index checks that the contents depend on.
     pub(super) doubts: Mutex<Doubts>,
     /// Pending values that will read the contents, and must do so before those change.
     readers: Mutex<Vec<Weak<Pending>>>,
+    /// A [`Witness`](super::Witness)'s copy of the contents, until they change.
+    pub(super) mirror: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Storage {
     pub(super) fn new(buffer: Buffer, lender: Option<RawDevice>) -> Arc<Self> {
-        Arc::new(Self { buffer, lender, doubts: Mutex::default(), readers: Mutex::default() })
+        let (doubts, readers, mirror) = Default::default();
+        Arc::new(Self { buffer, lender, doubts, readers, mirror })
     }
 
     /// What an empty tensor stands on. No op is ever run with it.

@@ -1,0 +1,226 @@
+//! Two devices' different answers to one op, in facts and in words.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, Location};
+use std::sync::Arc;
+
+use twinsor_core::Site;
+use twinsor_core::error::{details_with, evidence};
+use twinsor_core::expr::Rule;
+use twinsor_core::op::{Op, Reduction};
+
+use super::judge::{Hearing, MOST_WRONG};
+use super::operands::{Use, fused};
+use super::trial::Trial;
+use crate::parity::compare::shown;
+use crate::{DeviceInfo, Error, KernelFamily, Scalar};
+
+/// Which device of a twin the reference finds wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blame {
+    /// The one before the `+`.
+    First,
+    /// The one after it.
+    Second,
+    /// Each is wrong somewhere.
+    Both,
+    /// The reference cannot tell, because the op is a user's own kernel.
+    Undecided,
+}
+
+/// An op on which the devices of a twin differ by more than rounding explains, with its inputs.
+///
+/// If the op was fused and one of its nodes is at fault, this is that node alone. It prints as its
+/// error does.
+#[derive(Clone)]
+pub struct Disagreement(pub(super) Arc<AssertUnwindSafe<Facts>>);
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "io"), expect(dead_code, reason = "only a replay needs them all"))]
+pub(super) struct Facts {
+    pub trial: Trial,
+    pub devices: [DeviceInfo; 2],
+    pub kernels: KernelFamily,
+    pub tf32: bool,
+    site: Option<Site>,
+    blame: Blame,
+    element: Vec<usize>,
+    values: [Scalar; 2],
+    reference: Option<Scalar>,
+    /// All of it in words, but for the site.
+    pub report: String,
+}
+
+impl Disagreement {
+    /// The facts of an [`Error::Disagreement`], and `None` for any other error.
+    pub fn of(error: &Error) -> Option<&Self> {
+        evidence(error)
+    }
+
+    /// The name of the function that the user called.
+    pub fn op(&self) -> Option<&'static str> {
+        self.0.site.map(|site| site.op)
+    }
+
+    /// Where the user called it.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.site.map(|site| site.location)
+    }
+
+    /// The first device and the one that it was compared with: the second, or the reference if the
+    /// second could not run the op.
+    pub fn devices(&self) -> [&DeviceInfo; 2] {
+        self.0.devices.each_ref()
+    }
+
+    /// The reference's verdict.
+    pub fn blame(&self) -> Blame {
+        self.0.blame
+    }
+
+    /// The index of the worst element, in the shape that the op ran in. That may have axes merged.
+    pub fn element(&self) -> &[usize] {
+        &self.0.element
+    }
+
+    /// That element on each of the [`devices`](Self::devices).
+    pub fn values(&self) -> [Scalar; 2] {
+        self.0.values
+    }
+
+    /// That element on the reference, if it can run the op.
+    pub fn reference(&self) -> Option<Scalar> {
+        self.0.reference
+    }
+
+    /// The worst of the wrong elements of `hearing`, of which there is at least one.
+    pub(super) fn new(
+        trial: &Trial,
+        hearing: &Hearing<'_>,
+        site: Option<Site>,
+        note: Option<String>,
+    ) -> Self {
+        let (worst, blame) = (hearing.wrong[0], hearing.blame());
+        let answer = &hearing.answers[0][worst.answer];
+        let devices = hearing.devices.map(|device| device.info().clone());
+        let reference = hearing.truth.as_ref().map(|truth| truth[worst.answer].get(worst.position));
+        let element = answer.index(worst.position);
+
+        let [first, second] = [&devices[0].spec, &devices[1].spec];
+        let headline = format!("{first} and {second} disagree");
+        let output = trial.outputs().nth(worst.answer);
+        let role = output.map_or("bytes around the output", |used| used.role);
+        let count = match hearing.wrong.len() {
+            1 => "the only wrong one".into(),
+            MOST_WRONG.. => format!("the worst of {MOST_WRONG} or more wrong ones"),
+            count => format!("the worst of {count} wrong ones"),
+        };
+        let mut lines = vec![("op", describe(trial))];
+        lines.extend(note.map(|note| ("fused", note)));
+        lines.push(("element", format!("{element:?} of the {role}, {count}")));
+        for (side, name) in ["first", "second"].into_iter().enumerate() {
+            let value = shown(worst.values[side], answer.dtype);
+            lines.push((name, format!("{value} on {}", hearing.devices[side])));
+        }
+        lines.extend(reference.map(|value| ("reference", shown(value, answer.dtype))));
+        let verdict = match blame {
+            Blame::First => format!("the first device, {first}, is wrong"),
+            Blame::Second => format!("the second device, {second}, is wrong"),
+            Blame::Both => "both devices are wrong".into(),
+            Blame::Undecided => "none, since the reference cannot run a user's own kernel".into(),
+        };
+        lines.push(("verdict", verdict));
+
+        let options = hearing.devices[0].options();
+        Self(Arc::new(AssertUnwindSafe(Facts {
+            trial: trial.cropped(),
+            devices,
+            kernels: options.kernels,
+            tf32: options.tf32,
+            site,
+            blame,
+            element,
+            values: worst.values,
+            reference,
+            report: lines
+                .iter()
+                .fold(headline, |report, (label, text)| report + &line(label, text)),
+        })))
+    }
+
+    /// The error that stops a program.
+    pub(super) fn to_error(&self) -> Error {
+        let message = self.0.report.clone();
+        Error::Disagreement(details_with(message, self.0.site, Box::new(self.clone())))
+    }
+}
+
+/// One more line of a report.
+pub fn line(label: &str, text: &str) -> String {
+    format!("\n  {label:<9}  {text}")
+}
+
+impl fmt::Display for Disagreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_error().fmt(f)
+    }
+}
+
+impl fmt::Debug for Disagreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What kind of kernel runs `op`.
+pub fn kind(op: &Op) -> String {
+    match op {
+        Op::Map(_) => "map".into(),
+        Op::Reduce(op) => match op.reduction {
+            Reduction::Fold(fold) => format!("{fold:?} reduction").to_lowercase(),
+            position => format!("{position:?}").to_lowercase(),
+        },
+        Op::Scan(op) => format!("{:?} scan", op.fold).to_lowercase(),
+        Op::Sort(_) => "sort".into(),
+        Op::Gather(_) => "gather".into(),
+        Op::Scatter(_) => "scatter".into(),
+        Op::Matmul(_) => "matmul".into(),
+        Op::Softmax(op) => if op.log { "log softmax" } else { "softmax" }.into(),
+        Op::Normalize(op) => if op.centre { "layer norm" } else { "RMS norm" }.into(),
+        Op::Conv(_) => "convolution".into(),
+        Op::Attention(_) => "attention".into(),
+        Op::Custom(op) => format!("kernel `{}`", op.program.name),
+    }
+}
+
+/// The op with its functions, shapes and dtypes: `matmul (add, tanh) of f32 [1, 2, 3], .. to ..`.
+pub fn describe(trial: &Trial) -> String {
+    let nodes = fused(&trial.op).into_iter().flat_map(|fused| &fused.expr.nodes);
+    let functions: Vec<_> = nodes.filter_map(|node| function(node.rule)).collect();
+    let mut text = match (&trial.op, &functions[..]) {
+        (Op::Map(_), []) => "copy".into(),
+        (Op::Map(_), [function]) => function.clone(),
+        (op, []) => kind(op),
+        (op, _) => format!("{} ({})", kind(op), functions.join(", ")),
+    };
+    let operand =
+        |Use { operand, .. }: &Use| format!("{} {:?}", operand.dtype, operand.layout.shape);
+    let inputs: Vec<_> = trial.inputs().map(operand).collect();
+    if !inputs.is_empty() {
+        text += &format!(" of {}", inputs.join(", "));
+    }
+    let outputs: Vec<_> = trial.outputs().take(trial.op.outputs().len()).map(operand).collect();
+    format!("{text} to {}", outputs.join(", "))
+}
+
+fn function(rule: Rule) -> Option<String> {
+    Some(match rule {
+        Rule::Input(_) | Rule::Scalar(_) | Rule::Product => return None,
+        Rule::Cast(_) => "cast".into(),
+        Rule::Unary(function, _) => format!("{function:?}").to_lowercase(),
+        Rule::Binary(function, _) => format!("{function:?}").to_lowercase(),
+        Rule::Select(_) => "select".into(),
+        Rule::Philox(_) => "philox".into(),
+    })
+}
