@@ -25,6 +25,9 @@ use crate::{Launch, Traits, VendorPath};
 /// The slot of a plan's first scratch buffer. An op's own slots are all lower.
 pub const FIRST_SCRATCH: Slot = 64;
 
+/// The most terms that a reduction adds one after another. Its error grows with these.
+const MOST_STEPS: usize = 256;
+
 /// The launches that carry out an op, and the memory that they need between them.
 ///
 /// The method for an optional op adds nothing if there is no kernel for it.
@@ -95,13 +98,9 @@ impl Plan {
             team.spacing = group / team.size;
         }
         // A second launch pays only if each work-item would otherwise wait for memory many times.
-        let (least, most) = match (self.traits.is_cpu(), across) {
-            (true, true) => (256, 256),
-            (true, false) => (512, 2048),
-            (false, _) => (32, 512),
-        };
+        let least = if self.traits.is_cpu() { MOST_STEPS } else { 32 };
         let parts = (busy / team.items(jobs)).max(1);
-        (team, steps.div_ceil(parts * team.size).clamp(least, most) * team.size)
+        (team, steps.div_ceil(parts * team.size).clamp(least, MOST_STEPS) * team.size)
     }
 }
 
