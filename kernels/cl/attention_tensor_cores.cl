@@ -22,7 +22,8 @@
 #define QUERY (first_query + (WARP * BLOCKS + block) * 16 + lower * 8 + WARP_ROW)
 
 // Starts copying KEYS rows, of which `rows` exist, each `length` long.
-INLINE void start_rows(__local ushort *target, __global const ushort *source, index_t pitch, index_t rows, int length) {
+INLINE void start_rows(__local ushort *target, __global const ushort *source, index_t pitch,
+                       index_t rows, int length) {
     const int first_row = ITEM / (HEAD / 8), along = ITEM % (HEAD / 8) * 8;
     UNROLL for (int more = 0; more < KEYS; more += GROUP / (HEAD / 8)) {
         const int row = first_row + more, present = (row < rows) & (along < length);
@@ -56,7 +57,8 @@ KERNEL attention_tensor_cores(ATTENTION_PARAMETERS) {
     for (index_t first_key = 0; first_key < keys_end; first_key += KEYS) {
         AWAIT_COPIES(0);
         SYNC();
-        start_rows(value_rows, value + first_key * value_layout.stride[1], value_layout.stride[1], keys - first_key, width);
+        start_rows(value_rows, value + first_key * value_layout.stride[1], value_layout.stride[1],
+                   keys - first_key, width);
         float scores[BLOCKS][KEYS / 2] = {{0}};
         uint right[4];
         UNROLL for (int k = 0; k < HEAD; k += 16) UNROLL for (int n = 0; n < KEYS; n += 16) {

@@ -29,8 +29,9 @@
 
 KERNEL conv_tiles(const shape_t shape, const index_t rows, const index_t columns, const index_t positions,
                   const index_t pitch, const index_t depth, const index_t span, const window_t window,
-                  __global const STORED(LHS) *restrict weight, const layout_t weight_layout, const index_t weight_step,
-                  __global const STORED(RHS) *restrict input, const layout_t input_layout FUSED_PARAMETERS) {
+                  __global const STORED(LHS) *restrict weight, const layout_t weight_layout,
+                  const index_t weight_step, __global const STORED(RHS) *restrict input,
+                  const layout_t input_layout FUSED_PARAMETERS) {
     __local tap_t taps[2 * GROUP];
     place_t corner = place_at(get_group_id(0), shape);
     corner.along[ROW] *= TILE_ROWS;

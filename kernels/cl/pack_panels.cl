@@ -12,7 +12,8 @@ KERNEL pack_panels(const shape_t shape, const index_t lines, const index_t depth
                    __global const STORED(FACTOR) *restrict factor, const layout_t layout,
                    __global VALUE(FACTOR) *restrict panels) {
     place_t place = place_at(get_global_id(0), shape);
-    const size_t batch = get_global_id(0) / shape.size[0] / shape.size[1], panel = batch * shape.size[0] + place.along[0];
+    const size_t batch = get_global_id(0) / shape.size[0] / shape.size[1];
+    const size_t panel = batch * shape.size[0] + place.along[0];
     place.along[0] *= LANES;
     place.along[1] *= span;
     const int count = LESSER(lines - place.along[0], LANES), end = LESSER(depth - place.along[1], span);

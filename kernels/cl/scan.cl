@@ -58,7 +58,10 @@ KERNEL scan(const shape_t shape, const index_t length, const index_t span, const
         }
         stretch_t running[LANES], total = nothing;
         IN_TURN {
-            if (lane < count) total = followed_by(total, (stretch_t){UNPACK(DTYPE, loaded[lane]), RESTARTS && flags[lane]});
+            if (lane < count) {
+                const stretch_t next = {UNPACK(DTYPE, loaded[lane]), RESTARTS && flags[lane]};
+                total = followed_by(total, next);
+            }
             running[lane] = total;
         }
 

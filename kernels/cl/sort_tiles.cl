@@ -36,8 +36,8 @@ KERNEL sort_tiles(const index_t length, const index_t jobs, const team_t team, c
         positions[i] = first + member * ITEMS + i;
         keys[i] = ~(sort_key)0;
         if (member * ITEMS + i < count) {
-            const index_t along = positions[i] * input_layout.stride[0];
-            const sort_key key = key_of(UNPACK(DTYPE, input[input_layout.offset + row * input_layout.stride[1] + along]));
+            const place_t place = {{positions[i], row}};
+            const sort_key key = key_of(UNPACK(DTYPE, input[address_of(place, input_layout)]));
             keys[i] = descending ? ~key : key;
         }
     }
@@ -55,7 +55,8 @@ KERNEL sort_tiles(const index_t length, const index_t jobs, const team_t team, c
     SHARE_ITEMS()
     for (int members = 1; GROUP > 1 && members < team.size; members *= 2) {
         const int left = (ITEM & -2 * members) * ITEMS, width = members * ITEMS;
-        merge_items(keys, positions, tile_keys, tile_positions, left, left + width, left + 2 * width, ITEM * ITEMS - left);
+        merge_items(keys, positions, tile_keys, tile_positions, left, left + width, left + 2 * width,
+                    ITEM * ITEMS - left);
         SHARE_ITEMS()
     }
     FOR_ITEMS {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::env;
 
 use twinsor::parity::{self, Check, Verdict};
-use twinsor::{Device, Error, KernelFamily};
+use twinsor::{Device, Error};
 
 use self::common::{say, targets};
 
@@ -32,10 +32,6 @@ families! {
     products, normalize, convolution, attention, pooling, images, losses, quantized
 }
 
-/// Families that only combine what others run on their own. A device that is made to run kernels of
-/// another shape is spared them: it would compile them all again to learn little.
-const COMPOSED: [&str; 5] = ["composed", "pooling", "images", "losses", "quantized"];
-
 fn check(family: &str) {
     let mut ops: Vec<_> = parity::entries();
     if let Ok(names) = env::var("TWINSOR_TEST_OPS") {
@@ -49,16 +45,9 @@ fn check(family: &str) {
         return;
     }
 
-    let (targets, spared): (Vec<_>, Vec<_>) = targets().iter().partition(|target| {
-        target.kernels != KernelFamily::Gpu
-            || !COMPOSED.contains(&family)
-            || env::var_os("TWINSOR_TEST_DEVICES").is_some()
-    });
-    for target in spared {
-        say(format_args!("{family}: not run on {target}, unless TWINSOR_TEST_DEVICES names it"));
-    }
+    let targets = targets();
     let devices: Vec<_> = targets.iter().map(|target| target.open()).collect();
-    let target = |device| targets[devices.iter().position(|known| known == device).unwrap()];
+    let target = |device| &targets[devices.iter().position(|known| known == device).unwrap()];
     let report = Check::new(devices.clone()).only(ops.iter().map(|op| op.name)).run().unwrap();
 
     let (mut differences, mut unsupported) = (Vec::new(), BTreeMap::<_, usize>::new());

@@ -10,7 +10,8 @@
 
 #if MASKED
 #define MASK_PARAMETERS , __global const STORED(MASK) *restrict mask, const layout_t mask_layout
-#define MASK_AT(q, k) mask[mask_start + LESSER(q, queries - 1) * mask_layout.stride[1] + LESSER(k, keys - 1) * mask_layout.stride[0]]
+#define MASK_AT(q, k) mask[mask_start + LESSER(q, queries - 1) * mask_layout.stride[1] \
+                                      + LESSER(k, keys - 1) * mask_layout.stride[0]]
 #define FIND_MASK const index_t mask_start = address_of(head, mask_layout);
 #if MASK_HIDES
 #define WITH_MASK(score, q, k) (MASK_AT(q, k) ? (score) : -INFINITY)

@@ -71,6 +71,7 @@ INLINE stretch_t stretch_of(position_t job, index_t length, index_t width, index
     const index_t pair = first - (position_t)first % (2 * (position_t)width);
     const index_t left_size = LESSER(width, length - pair);
     const stretch_t stretch = {row + pair, left_size, row + pair + left_size,
-                               LESSER(width, length - pair - left_size), first - pair, LESSER(span, length - first)};
+                               LESSER(width, length - pair - left_size), first - pair,
+                               LESSER(span, length - first)};
     return stretch;
 }

@@ -62,6 +62,7 @@ INLINE void right_fetch(right_loader_t *loader) {
 
 INLINE void right_stash(const right_loader_t *loader, __local slab_t *slab) {
     UNROLL for (int piece = 0; piece < PATCH_PIECES; piece++) {
-        slab[SLAB_AT(TILE_COLUMNS, 0, ITEM % TILE_COLUMNS, PATCH_DEPTH(piece))] = TO_SLAB(RHS, loader->fetched[piece]);
+        slab[SLAB_AT(TILE_COLUMNS, 0, ITEM % TILE_COLUMNS, PATCH_DEPTH(piece))] =
+            TO_SLAB(RHS, loader->fetched[piece]);
     }
 }

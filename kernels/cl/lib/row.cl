@@ -17,7 +17,8 @@ typedef VALUE(DTYPE) value_t;
     LOAD_RUN(DTYPE, loaded, memory, address, stride, count) \
     FOR_LANES values[lane] = UNPACK(DTYPE, loaded[lane]); \
 }
-#define LOAD_ROW(values) LOAD_VALUES(values, input, row_start + column * input_layout.stride[0], input_layout.stride[0])
+#define LOAD_ROW(values) \
+    LOAD_VALUES(values, input, row_start + column * input_layout.stride[0], input_layout.stride[0])
 
 #define THIS_RUN \
     const index_t column = (run * team.size + member_of(team)) * LANES; \

@@ -35,7 +35,8 @@ typedef struct {
     VECTOR(SUM) left[DEPTH * PITCH(TILE_ROWS) / 4], right[DEPTH * PITCH(TILE_COLUMNS) / 4];
 } slabs_t;
 
-INLINE void read_fragment(fragment_t *fragment, __local const VECTOR(SUM) *left, __local const VECTOR(SUM) *right, int k) {
+INLINE void read_fragment(fragment_t *fragment, __local const VECTOR(SUM) *left,
+                          __local const VECTOR(SUM) *right, int k) {
     UNROLL for (int quad = 0; quad < ITEM_ROWS / 4; quad++) {
         fragment->left[quad].whole = left[k * PITCH(TILE_ROWS) / 4 + quad * ITEMS_DOWN + ITEM_DOWN];
     }
@@ -46,7 +47,8 @@ INLINE void read_fragment(fragment_t *fragment, __local const VECTOR(SUM) *left,
 
 INLINE void accumulate(sum_t tile[ITEM_ROWS][ITEM_COLUMNS], const fragment_t *fragment) {
     FOR_ROWS FOR_COLUMNS {
-        const sum_t left = fragment->left[row / 4].part[row % 4], right = fragment->right[column / 4].part[column % 4];
+        const sum_t left = fragment->left[row / 4].part[row % 4];
+        const sum_t right = fragment->right[column / 4].part[column % 4];
         tile[row][column] = MULTIPLY_ADD(left, right, tile[row][column]);
     }
 }

@@ -20,13 +20,15 @@
 
 // Starts a copy of `bytes`, at most 16, to local memory. The rest of the 16 become zeros.
 INLINE void start_copy(uint target, __global const void *source, int bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(target), "l"(source), "r"(bytes) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :: "r"(target), "l"(source), "r"(bytes) : "memory");
 }
 
 // The 16 bits at `source` if `wanted`, else 0, in a register of their own and without a branch.
 INLINE uint load_if(int wanted, __global const ushort *source) {
     uint bits;
-    asm("{.reg .pred p; setp.ne.s32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.u16 %0, [%1];}" : "=r"(bits) : "l"(source), "r"(wanted));
+    asm("{.reg .pred p; setp.ne.s32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.u16 %0, [%1];}"
+        : "=r"(bits) : "l"(source), "r"(wanted));
     return bits;
 }
 
@@ -37,7 +39,8 @@ INLINE uint load_if(int wanted, __global const ushort *source) {
 INLINE void load_blocks(uint *blocks, __local const ushort *row, int turned) {
 #define LOAD_BLOCKS(form) \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3]) : "r"(LOCAL_ADDRESS(row)) : "memory")
+                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3]) \
+                 : "r"(LOCAL_ADDRESS(row)) : "memory")
     if (turned) LOAD_BLOCKS(".trans"); else LOAD_BLOCKS("");
 }
 
@@ -46,7 +49,8 @@ INLINE void load_blocks(uint *blocks, __local const ushort *row, int turned) {
 INLINE void load_operands(uint *operands, __local const ushort *corner, int pitch, int along_depth, int is_left) {
     const int block = WARP_LANE / 8, row = WARP_LANE % 8;
     const int line = (is_left ? block % 2 : block / 2) * 8, k = (is_left ? block / 2 : block % 2) * 8;
-    load_blocks(operands, corner + (along_depth ? (line + row) * pitch + k : (k + row) * pitch + line), !along_depth);
+    const int offset = along_depth ? (line + row) * pitch + k : (k + row) * pitch + line;
+    load_blocks(operands, corner + offset, !along_depth);
 }
 
 INLINE void multiply_blocks(float *sums, const uint *left, const uint *right) {

@@ -33,7 +33,9 @@ INLINE void accumulate(float *tile, __local const slabs_t *slabs, int k) {
     UNROLL for (int block = 0; block < 4; block++) {
         load_operands(left, slabs->left + SLAB_AT(TILE_ROWS, LHS_ALONG_DEPTH, WARP_TOP + block * 16, k),
                       PITCH(TILE_ROWS, LHS_ALONG_DEPTH), LHS_ALONG_DEPTH, 1);
-        UNROLL for (int n = 0; n < 4; n++) multiply_blocks(tile + block * 16 + n * 4, left, right[n / 2] + n % 2 * 2);
+        UNROLL for (int n = 0; n < 4; n++) {
+            multiply_blocks(tile + block * 16 + n * 4, left, right[n / 2] + n % 2 * 2);
+        }
     }
 }
 
