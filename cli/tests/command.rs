@@ -126,3 +126,48 @@ fn bench_names_what_is_wrong_with_its_arguments() {
         assert!(error.contains(cause), "{arguments}: {error}");
     }
 }
+
+#[test]
+fn check_prints_each_op_by_dtype() {
+    let table = succeeding(&mut twinsor("check --device cpu --only floor,shl"));
+    let line = |start: &str| table.lines().find(|line| line.starts_with(start)).unwrap();
+    let under = |op, dtype: &str| line(op).chars().nth(line("op").find(dtype).unwrap() + 2);
+    assert_eq!([under("floor", "f32"), under("floor", "i32")], [Some('0'), Some(' ')], "{table}");
+    assert_eq!([under("shl", "f32"), under("shl", "i32")], [None, Some('0')], "{table}");
+    assert!(table.ends_with("0 differ\n"), "{table}");
+    assert!(failing(&mut twinsor("check --device cpu --only abacus")).1.contains("`abacus`"));
+}
+
+#[test]
+fn check_takes_a_twin_from_the_environment() {
+    let mut command = twinsor("check --only floor --json");
+    let report = json(&succeeding(command.env("TWINSOR_DEVICE", "cpu+cpu")));
+    assert_eq!((&report["agrees"], &report["devices"][0]["spec"]), (&true.into(), &"cpu".into()));
+    let findings = items(&report["findings"]);
+    assert!(findings.iter().any(|finding| finding["dtype"] == "f32"));
+    assert!(findings.iter().all(|it| it["verdict"] == "agrees" && it["worst_error"] == 0.0));
+}
+
+#[test]
+fn check_replays_a_saved_op() {
+    let replay = |file: &str| {
+        let mut command = twinsor(&format!("check --replay {file}"));
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+        command
+    };
+    let said = succeeding(&mut replay("tests/replays/matmul.safetensors"));
+    assert!(said.contains("is wrong\n\nnow, on cpu+cpu") && said.ends_with("agrees\n"), "{said}");
+    let report =
+        json(&succeeding(&mut replay("tests/replays/map.safetensors --device cpu --json")));
+    assert_eq!([&report["agrees"], &report["against_reference"]], [true, true]);
+    let (_, said) = failing(&mut replay("models/tests/tiny-bert/model.safetensors"));
+    assert!(said.contains("but no replay"), "{said}");
+}
+
+#[test]
+fn a_twin_that_carries_on_by_its_variable_prints_its_table_at_the_end() {
+    let mut command = twinsor("bench --device cpu+cpu --filter softmax --size 3x5");
+    let output = command.env("TWINSOR_CARRY_ON", "1").output().unwrap();
+    let said = text(&output.stderr);
+    assert!(said.contains("what the twin cpu+cpu found:") && said.contains("\nsoftmax "), "{said}");
+}

@@ -149,7 +149,7 @@ impl Device {
     /// ```
     /// # use twinsor::{Device, Tensor};
     /// let twin = Device::builder("cpu+cpu").carry_on(true).build()?;
-    /// Tensor::new([1.0f32, 2.0], &twin)?.exp().sum(0)?;
+    /// println!("{}", Tensor::new([1.0f32, 2.0], &twin)?.exp().sum(0)?);
     /// let summary = twin.twin_summary().expect("it is a twin");
     /// assert!(summary.agrees(), "{summary}");
     /// assert_eq!(summary.tallies[0].op, "sum");
