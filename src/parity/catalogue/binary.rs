@@ -1,5 +1,8 @@
 //! Functions of two or three elements.
 
+use twinsor_core::expr::Binary::{Atan2, Div, FloorDiv, Pow};
+use twinsor_core::expr::Rule;
+
 use super::prelude::*;
 
 /// The record of a function of two elements, on every pair of hard cases.
@@ -20,6 +23,7 @@ pub fn function(
 const COMPARED: &[DType] = &[F32, F16, F64, I32, U32, I64];
 
 pub fn records() -> Vec<Record> {
+    let of = |function| Tolerance::of(Rule::Binary(function, [0, 1]));
     let floats = || [real([3]).of(F32), real([3]).of(F32)];
     let no_floats = |function: fn(Tensor, Tensor) -> Tensor| {
         let [x, y] = floats();
@@ -30,12 +34,12 @@ pub fn records() -> Vec<Record> {
         function("sub", NUMBERS, Exact, |x, y| x - y)
             .and([sample!(x = mask([3]) => x - true).refused("needs numbers")]),
         function("mul", ALL, Exact, |x, y| x * y),
-        function("div", FLOATS, Ulps(3), |x, y| x / y),
-        function("floor_divide", NUMBERS, Ulps(3), |x, y| x.floor_divide(y)),
+        function("div", FLOATS, of(Div), |x, y| x / y),
+        function("floor_divide", NUMBERS, of(FloorDiv), |x, y| x.floor_divide(y)),
         function("rem", NUMBERS, Exact, |x, y| x % y),
         function("fmod", &[F32, F64, I32, U32, I64, I8], Exact, |x, y| x.fmod(y)),
-        function("pow", NUMBERS, Ulps(16), |x, y| x.pow(y)),
-        function("atan2", FLOATS, Ulps(6), |x, y| x.atan2(y)),
+        function("pow", NUMBERS, of(Pow), |x, y| x.pow(y)),
+        function("atan2", FLOATS, of(Atan2), |x, y| x.atan2(y)),
         function("maximum", &[F32, F16, F64, I32, U32, I64, U8, Bool], Exact, |x, y| x.maximum(y)),
         function("minimum", &[F32, BF16, F64, I32, U32, I64, I8, Bool], Exact, |x, y| x.minimum(y)),
         function("bitand", &[I32, I64, U8, Bool], Exact, |x, y| x & y).and(no_floats(|x, y| x & y)),

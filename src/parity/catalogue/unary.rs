@@ -1,5 +1,8 @@
 //! Functions of one element. The tolerances are those that OpenCL C sets for its own functions.
 
+use twinsor_core::expr::Rule;
+use twinsor_core::expr::Unary::*;
+
 use super::prelude::*;
 
 /// The record of a function of each element, on its hard cases and densely around 0.
@@ -14,6 +17,7 @@ pub fn function(
 }
 
 pub fn records() -> Vec<Record> {
+    let of = |function| Tolerance::of(Rule::Unary(function, 0));
     vec![
         function("neg", NUMBERS, Exact, |x| -x)
             .and([sample!(x = mask([3]) => -x).refused("bool has no negative")]),
@@ -25,27 +29,27 @@ pub fn records() -> Vec<Record> {
         function("round", FLOATS, Exact, Tensor::round),
         function("trunc", FLOATS, Exact, Tensor::trunc),
         function("isnan", FLOATS, Exact, Tensor::isnan),
-        function("sqrt", &[F32, F16, BF16, F64, I32], Ulps(3), Tensor::sqrt),
-        function("rsqrt", FLOATS, Ulps(2), Tensor::rsqrt),
-        function("exp", FLOATS, Ulps(3), Tensor::exp),
-        function("exp2", FLOATS, Ulps(3), Tensor::exp2),
-        function("expm1", FLOATS, Ulps(3), Tensor::expm1),
-        function("log", FLOATS, Ulps(3), Tensor::log),
-        function("log2", FLOATS, Ulps(3), Tensor::log2),
-        function("log10", FLOATS, Ulps(3), Tensor::log10),
-        function("log1p", FLOATS, Ulps(2), Tensor::log1p),
-        function("sin", FLOATS, Ulps(4), Tensor::sin),
-        function("cos", FLOATS, Ulps(4), Tensor::cos),
-        function("tan", FLOATS, Ulps(5), Tensor::tan),
-        function("asin", FLOATS, Ulps(4), Tensor::asin),
-        function("acos", FLOATS, Ulps(4), Tensor::acos),
-        function("atan", FLOATS, Ulps(5), Tensor::atan),
-        function("sinh", FLOATS, Ulps(4), Tensor::sinh),
-        function("cosh", FLOATS, Ulps(4), Tensor::cosh),
-        function("tanh", FLOATS, Ulps(5), Tensor::tanh),
-        function("asinh", FLOATS, Ulps(4), Tensor::asinh),
-        function("acosh", FLOATS, Ulps(4), Tensor::acosh),
-        function("atanh", FLOATS, Ulps(5), Tensor::atanh),
-        function("erf", FLOATS, Ulps(16), Tensor::erf),
+        function("sqrt", &[F32, F16, BF16, F64, I32], of(Sqrt), Tensor::sqrt),
+        function("rsqrt", FLOATS, of(Rsqrt), Tensor::rsqrt),
+        function("exp", FLOATS, of(Exp), Tensor::exp),
+        function("exp2", FLOATS, of(Exp2), Tensor::exp2),
+        function("expm1", FLOATS, of(Expm1), Tensor::expm1),
+        function("log", FLOATS, of(Log), Tensor::log),
+        function("log2", FLOATS, of(Log2), Tensor::log2),
+        function("log10", FLOATS, of(Log10), Tensor::log10),
+        function("log1p", FLOATS, of(Log1p), Tensor::log1p),
+        function("sin", FLOATS, of(Sin), Tensor::sin),
+        function("cos", FLOATS, of(Cos), Tensor::cos),
+        function("tan", FLOATS, of(Tan), Tensor::tan),
+        function("asin", FLOATS, of(Asin), Tensor::asin),
+        function("acos", FLOATS, of(Acos), Tensor::acos),
+        function("atan", FLOATS, of(Atan), Tensor::atan),
+        function("sinh", FLOATS, of(Sinh), Tensor::sinh),
+        function("cosh", FLOATS, of(Cosh), Tensor::cosh),
+        function("tanh", FLOATS, of(Tanh), Tensor::tanh),
+        function("asinh", FLOATS, of(Asinh), Tensor::asinh),
+        function("acosh", FLOATS, of(Acosh), Tensor::acosh),
+        function("atanh", FLOATS, of(Atanh), Tensor::atanh),
+        function("erf", FLOATS, of(Erf), Tensor::erf),
     ]
 }

@@ -2,7 +2,7 @@
 //!
 //! The file is safetensors: one tensor for each buffer that the op reads, and the rest as JSON in its
 //! metadata. It may come from anyone, so nothing in it reaches a kernel before [`validate`] has held
-//! it to every promise that the core makes to a backend.
+//! it to the shapes, dtypes and addresses that a backend relies on.
 
 mod json;
 mod validate;

@@ -51,10 +51,12 @@ impl Done<'_> {
     }
 }
 
+type Fault = dyn Fn(&Done<'_>) + Send + Sync;
+
 /// What sets a device apart from the built-in CPU.
 #[derive(Clone, Default)]
 pub struct Plan {
-    pub fault: Option<Arc<dyn Fn(&Done<'_>) + Send + Sync>>,
+    pub fault: Option<Arc<Fault>>,
     pub lacks: Option<DType>,
     pub max_operands: Option<usize>,
     /// Whether it leaves the optional ops to the core's compositions.
