@@ -54,7 +54,7 @@ impl Tensor {
     }
 
     /// Sets the window that `slices` pick to `value`: a number, or a tensor that is cast to this
-    /// one's dtype and broadcast to the window.
+    /// one's dtype and broadcast to the window. It may have more axes, if they lead and have size 1.
     ///
     /// # Errors
     /// As for [`slice`](Self::slice), or if `value` does not broadcast to the window.

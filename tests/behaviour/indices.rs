@@ -121,3 +121,17 @@ fn a_lookup_does_not_wait_for_the_device() {
         Ok(())
     });
 }
+
+#[test]
+fn a_tensor_that_is_overwritten_whole_no_longer_depends_on_it() {
+    on_each_device(|device| {
+        let x = counting(&[4], device)?;
+        let (mut unknown, mut known, mut half) = (pick(&x, 4)?, pick(&x, 4)?, pick(&x, 4)?);
+        unknown.fill(7)?;
+        half.assign(s![0], 7)?;
+        assert_outside(Ok(half));
+        known.assign(s![..], counting(&[2], device)?)?;
+        assert_eq!([integers(&unknown)?, integers(&known)?], [[7, 7], [0, 1]]);
+        Ok(())
+    });
+}

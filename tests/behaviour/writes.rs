@@ -119,3 +119,25 @@ fn a_named_write_that_fails_changes_nothing() {
         Ok(())
     });
 }
+
+/// Along a broadcast axis, the reversed window has the very layout of the whole.
+#[test]
+fn a_write_to_a_reversed_broadcast_is_reversed() {
+    on_each_device(|device| {
+        let mut x = counting(&[1], device)?.repeat([3])?;
+        x.assign(s![..;-1], counting(&[3], device)?)?;
+        assert_eq!(integers(&x)?, [2, 1, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_value_may_have_more_axes_than_its_window_if_they_lead_and_have_size_1() {
+    on_each_device(|device| {
+        let mut x = counting(&[2, 2], device)?;
+        x.assign(s![1], counting(&[1, 1, 2], device)?)?;
+        assert_eq!(integers(&x)?, [0, 1, 0, 1]);
+        assert!(matches!(x.assign(s![1], counting(&[2, 1], device)?), Err(Error::Shape(_))));
+        Ok(())
+    });
+}

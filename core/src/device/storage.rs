@@ -38,6 +38,12 @@ impl Storage {
         &self.buffer
     }
 
+    /// Whether the contents depend on an index that is, or may prove to be, out of range.
+    pub(crate) fn is_doubtful(&self) -> bool {
+        let mut open = Doubts::default();
+        open.absorb(&lock(&self.doubts)).is_err() || !open.is_empty()
+    }
+
     pub(crate) fn add_reader(&self, reader: &Arc<Pending>) {
         let mut readers = lock(&self.readers);
         if readers.len() == readers.capacity() {

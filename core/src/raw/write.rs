@@ -32,6 +32,17 @@ impl RawTensor {
             Arg::Scalar(scalar) => Self::full(scalar, &[], self.dtype, &self.device)?,
         };
         self.accepts(&value)?;
+        // As in NumPy, leading axes of size 1 that the window lacks are dropped.
+        let spare = value.layout.rank().saturating_sub(window(&self.layout)?.rank());
+        let value = match value.shape().split_at(spare) {
+            (leading, rest) if leading.iter().all(|&size| size == 1) => value.reshape(rest)?,
+            _ => value,
+        };
+        if self.is_covered_by(window)? && self.is_doubtful() {
+            // The old memory answers for an index that the new value does not depend on.
+            *self = value.cast(self.dtype)?.broadcast(self.shape())?.contiguous()?;
+            return Ok(());
+        }
         self.update(window, &|_| Ok(value.clone()))
     }
 
@@ -52,7 +63,7 @@ impl RawTensor {
         if picked.numel() == 0 {
             return changed(&self.view(picked)).map(drop);
         }
-        if picked == self.layout && (waiting || !self.claim()?) {
+        if self.is_covered_by(window)? && (waiting || !self.claim()?) {
             // No old element survives, so the new value needs no copy of them, and can stay pending.
             *self = changed(self)?.contiguous()?;
             if !waiting {
@@ -66,6 +77,17 @@ impl RawTensor {
         }
         let target = self.view(window(&self.layout)?);
         changed(&target)?.store_into(&target)
+    }
+
+    /// Whether `window` is every element, in order. The tensor's own layout cannot tell: reversing
+    /// a broadcast axis leaves it as it is.
+    fn is_covered_by(&self, window: Window<'_>) -> Result<bool> {
+        let whole = Layout::contiguous(self.shape());
+        Ok(window(&whole)? == whole)
+    }
+
+    fn is_doubtful(&self) -> bool {
+        self.pending_nodes().is_none() && self.storage().is_ok_and(|storage| storage.is_doubtful())
     }
 
     /// Realizes this tensor and whatever has yet to read its memory, and says whether that memory
