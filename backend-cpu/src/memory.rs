@@ -56,8 +56,15 @@ impl Memory for Cpu {
 
 /// The addresses of the elements at `positions`, counted in row-major order.
 pub fn addresses(layout: &Layout, positions: impl IntoIterator<Item = Range<usize>>) -> Vec<usize> {
+    append_addresses(Vec::new(), layout, positions)
+}
+
+fn append_addresses(
+    mut addresses: Vec<usize>,
+    layout: &Layout,
+    positions: impl IntoIterator<Item = Range<usize>>,
+) -> Vec<usize> {
     let (size, stride) = layout.axes().last().unwrap_or((1, 0));
-    let mut addresses = Vec::new();
     for Range { mut start, end } in positions {
         while start < end {
             let (first, run) = (layout.address(start), (size - start % size).min(end - start));
@@ -70,7 +77,12 @@ pub fn addresses(layout: &Layout, positions: impl IntoIterator<Item = Range<usiz
 
 /// The elements of `operand` at `positions`.
 pub fn load(call: &Call<'_>, operand: &Operand, positions: Range<usize>) -> Result<Vec<Value>> {
-    load_at(call.buffer(operand.slot), operand.dtype, &addresses(&operand.layout, [positions]))
+    // Ops load whole lanes, and a broadcast one can be longer than any memory.
+    let (mut room, count) = (Vec::new(), positions.len());
+    room.try_reserve_exact(count)
+        .map_err(|_| error!(OutOfMemory, "the host has no room for a lane of {count} elements"))?;
+    let addresses = append_addresses(room, &operand.layout, [positions]);
+    load_at(call.buffer(operand.slot), operand.dtype, &addresses)
 }
 
 /// Stores `values` as the elements of `operand` from position `start` on.

@@ -107,11 +107,7 @@ fn save(
     disk::replace(path, |sink| {
         sink(&(header.len() as u64).to_le_bytes())?;
         sink(header.as_bytes())?;
-        tensors.iter().try_for_each(|(_, tensor)| {
-            let mut bytes = vec![0; stored_size(tensor)];
-            tensor.raw().read_into(&mut bytes)?;
-            sink(&bytes)
-        })
+        tensors.iter().try_for_each(|(_, tensor)| sink(&tensor.raw().to_bytes()?))
     })
 }
 

@@ -102,3 +102,21 @@ fn absurd_sizes_are_refused() {
         Ok(())
     });
 }
+
+/// The target would take this size, so the source has to refuse before the host allocates it.
+#[test]
+fn a_move_that_the_host_has_no_room_for_is_refused() -> Result<()> {
+    let (from, to) =
+        (twinsor::Device::builder("cpu").memory_limit(4096).build()?, twinsor::Device::cpu());
+    let largest = usize::try_from(to.info().largest_buffer).unwrap();
+    let vast = counting(&[1], &from)?.broadcast_to([largest / 4])?;
+    assert!(matches!(vast.to_device(&to).map(drop), Err(Error::OutOfMemory(_))));
+    Ok(())
+}
+
+#[test]
+fn the_cpu_refuses_a_product_whose_rows_no_memory_holds() -> Result<()> {
+    let vast = counting(&[1], &twinsor::Device::cpu())?.broadcast_to([1 << 55])?;
+    assert!(matches!(vast.matmul(&vast)?.check(), Err(Error::OutOfMemory(_))));
+    Ok(())
+}

@@ -180,17 +180,29 @@ impl RawTensor {
         self.device.download(&storage, byte_len(self.dtype, dense.layout.offset), bytes)
     }
 
+    /// Downloads the elements' bytes in row-major order.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.download(byte_len(self.dtype, self.layout.numel()))
+    }
+
     /// Downloads the elements in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.status()?;
         let (held, asked) = (self.dtype, T::DTYPE);
         ensure!(held == asked, DType, "the tensor holds {held}, not {asked}: use `to_dtype` first");
+        self.download(self.layout.numel()).map(T::from_stored)
+    }
+
+    /// Downloads the elements as `count` of `T`, which have exactly their size.
+    fn download<T: bytemuck::Pod>(&self, count: usize) -> Result<Vec<T>> {
         // The device refuses an absurd size before the host tries to allocate it.
         let dense = self.contiguous()?;
         dense.storage()?;
-        let mut bits = vec![<T::Bits as bytemuck::Zeroable>::zeroed(); self.layout.numel()];
-        dense.read_into(bytemuck::cast_slice_mut(&mut bits))?;
-        Ok(T::from_stored(bits))
+        let Ok(mut elements) = bytemuck::allocation::try_zeroed_vec(count) else {
+            bail!(OutOfMemory, "the host has no room for {} bytes", count * size_of::<T>());
+        };
+        dense.read_into(bytemuck::cast_slice_mut(&mut elements))?;
+        Ok(elements)
     }
 
     /// The same elements on `device`, moved through the host.
@@ -199,10 +211,7 @@ impl RawTensor {
             return Ok(self.clone());
         }
         device.require(self.dtype)?;
-        let size = byte_len(self.dtype, self.layout.numel());
-        device.admit(size)?;
-        let mut bytes = vec![0; size];
-        self.read_into(&mut bytes)?;
-        Self::from_bytes(&bytes, self.shape(), self.dtype, device)
+        device.admit(byte_len(self.dtype, self.layout.numel()))?;
+        Self::from_bytes(&self.to_bytes()?, self.shape(), self.dtype, device)
     }
 }
