@@ -15,7 +15,8 @@ use crate::{Arith, DType, Result, bail};
 pub enum Scalar {
     /// A truth value.
     Bool(bool),
-    /// An integer. It is an error to use one with an integer dtype that cannot hold it.
+    /// An integer. It is an error to compute with one in an integer dtype that cannot hold it,
+    /// but any may be compared.
     Integer(i128),
     /// A floating-point number.
     Float(f64),
@@ -81,7 +82,11 @@ impl Number {
             DType::I32 => whole.try_into().ok().map(Self::I32),
             DType::U32 => whole.try_into().ok().map(Self::U32),
             DType::I64 => whole.try_into().ok().map(Self::I64),
-            DType::F16 | DType::BF16 | DType::F32 => Some(Self::F32(real as f32)),
+            DType::F16 | DType::BF16 | DType::F32 => Some(Self::F32(match scalar {
+                // By way of f64, a large integer would be rounded twice.
+                Scalar::Integer(value) => value as f32,
+                _ => real as f32,
+            })),
             DType::F64 => Some(Self::F64(real)),
         };
         let Some(number) = number else { bail!(DType, "the scalar {scalar} does not fit {dtype}") };

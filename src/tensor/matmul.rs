@@ -1,10 +1,11 @@
 //! Matrix products.
 
+use twinsor_core::dtype::{summed, widened};
 use twinsor_core::layout::broadcast_shapes;
 use twinsor_core::{bail, ensure};
 
 use super::Tensor;
-use crate::Result;
+use crate::{DType, Result};
 
 /// # Products
 impl Tensor {
@@ -22,25 +23,11 @@ impl Tensor {
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         let _call = self.enter_with("matmul", [other])?;
-        let (left, right) = (self.shape(), other.shape());
-        let (Some(depth), [.., inner, _] | [inner]) = (left.last(), right) else {
-            bail!(Shape, "needs vectors or matrices, not {left:?} x {right:?}");
-        };
-        ensure!(depth == inner, Shape, "inner sizes differ: {left:?} x {right:?}");
-        let batch = |shape: &'_ [usize]| shape.len().saturating_sub(2);
-        let batches = broadcast_shapes(&left[..batch(left)], &right[..batch(right)]);
-        ensure!(batches.is_ok(), Shape, "batch sizes differ: {left:?} x {right:?}");
-
-        let lhs = if self.rank() == 1 { self.unsqueeze(0)? } else { self.clone() };
-        let rhs = if other.rank() == 1 { other.unsqueeze(1)? } else { other.clone() };
-        let mut product = Self::from_raw(lhs.raw.matmul(&rhs.raw)?);
-        if self.rank() == 1 {
-            product = product.squeeze(-2)?;
-        }
-        if other.rank() == 1 { product.squeeze(-1) } else { Ok(product) }
+        self.multiplied(other, summed(self.dtype().promote(other.dtype())))
     }
 
-    /// `x · weightᵀ + bias`, where `weight` is `[out, in]`, as PyTorch stores it.
+    /// `x · weightᵀ + bias`, where `weight` is `[out, in]`, as PyTorch stores it. The bias is
+    /// added before the sum is rounded.
     ///
     /// # Errors
     /// If the last axis is not `in` long, or `bias` does not broadcast to the result.
@@ -62,8 +49,30 @@ impl Tensor {
             Shape,
             "the weight {weights:?} is not [out, in] for the input {input:?}"
         );
-        let product = self.matmul(&weight.transpose(0, -1)?)?;
-        let Some(bias) = bias else { return Ok(product) };
-        Ok(bias.broadcast_to(product.shape())? + product)
+        let (columns, dtype) =
+            (weight.transpose(0, -1)?, summed(self.dtype().promote(weight.dtype())));
+        let Some(bias) = bias else { return self.multiplied(&columns, dtype) };
+        let sums = self.multiplied(&columns, widened(dtype))?;
+        (bias.broadcast_to(sums.shape())? + sums).to_dtype(dtype.promote(bias.dtype())).checked()
+    }
+
+    /// `matmul`, summed in the arithmetic type of `dtype` and brought into `dtype`.
+    fn multiplied(&self, other: &Self, dtype: DType) -> Result<Self> {
+        let (left, right) = (self.shape(), other.shape());
+        let (Some(depth), [.., inner, _] | [inner]) = (left.last(), right) else {
+            bail!(Shape, "needs vectors or matrices, not {left:?} x {right:?}");
+        };
+        ensure!(depth == inner, Shape, "inner sizes differ: {left:?} x {right:?}");
+        let batch = |shape: &'_ [usize]| shape.len().saturating_sub(2);
+        let batches = broadcast_shapes(&left[..batch(left)], &right[..batch(right)]);
+        ensure!(batches.is_ok(), Shape, "batch sizes differ: {left:?} x {right:?}");
+
+        let lhs = if self.rank() == 1 { self.unsqueeze(0)? } else { self.clone() };
+        let rhs = if other.rank() == 1 { other.unsqueeze(1)? } else { other.clone() };
+        let mut product = Self::from_raw(lhs.raw.matmul_as(&rhs.raw, dtype)?);
+        if self.rank() == 1 {
+            product = product.squeeze(-2)?;
+        }
+        if other.rank() == 1 { product.squeeze(-1) } else { Ok(product) }
     }
 }

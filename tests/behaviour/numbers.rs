@@ -88,3 +88,36 @@ fn the_same_program_gives_the_same_bits() -> twinsor::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn integers_compare_with_numbers_that_their_dtype_cannot_hold() {
+    on_each_device(|device| {
+        let (bytes, words) =
+            (Tensor::new([0u8, 255], device)?, Tensor::new([0, u32::MAX], device)?);
+        for holds in [bytes.lt(300), bytes.le(256), bytes.ne(256), words.gt(-1), words.ge(-1)] {
+            assert_eq!(holds.to_vec::<bool>()?, [true; 2]);
+        }
+        for holds in [bytes.gt(300), bytes.ge(256), bytes.eq(256), words.lt(-1), words.le(-1)] {
+            assert_eq!(holds.to_vec::<bool>()?, [false; 2]);
+        }
+        Ok(())
+    });
+}
+
+/// As an f64, this integer would lie halfway between two f32, and go to the even one below.
+#[test]
+fn an_integer_is_rounded_to_f32_once() -> twinsor::Result<()> {
+    let full = Tensor::full([], (1i64 << 60) + (1 << 36) + 1, DType::F32, &Device::cpu())?;
+    assert_eq!(full.to_scalar::<f32>()? as i64, (1 << 60) + (1 << 37));
+    Ok(())
+}
+
+#[test]
+fn a_linear_layer_adds_its_bias_before_it_rounds() {
+    on_each_device(|device| {
+        let halves = |elements: [f32; 1]| Tensor::new(elements.map(f16::from_f32), device);
+        let (x, bias) = (halves([256.0])?, halves([-32_768.0])?);
+        assert_eq!(x.linear(&x.unsqueeze(0)?, Some(&bias))?.to_scalar::<f16>()?.to_f32(), 32_768.0);
+        Ok(())
+    });
+}

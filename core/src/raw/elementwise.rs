@@ -159,6 +159,11 @@ impl RawTensor {
             }
             Add | Mul | Max | Min | Eq | Ne | Lt | Le => {}
         }
+        if function.is_comparison()
+            && let Some((tensor, holds)) = foregone(function, lhs, rhs, dtype)
+        {
+            return tensor.with(if holds { Eq } else { Ne }, tensor);
+        }
         let result = if function.is_comparison() { DType::Bool } else { dtype };
         apply([(lhs, dtype), (rhs, dtype)], |operands| Rule::Binary(function, operands), result)
     }
@@ -179,6 +184,23 @@ impl RawTensor {
             dtype,
         )
     }
+}
+
+/// The tensor and the one answer of a `comparison` with an integer that `dtype` cannot hold, and
+/// that therefore lies beyond every element.
+fn foregone<'a>(
+    comparison: Binary,
+    lhs: Arg<'a>,
+    rhs: Arg<'a>,
+    dtype: DType,
+) -> Option<(&'a RawTensor, bool)> {
+    let (tensor, number, ascends) = match (lhs, rhs) {
+        (Arg::Tensor(tensor), Arg::Scalar(Scalar::Integer(number))) => (tensor, number, number > 0),
+        (Arg::Scalar(Scalar::Integer(number)), Arg::Tensor(tensor)) => (tensor, number, number < 0),
+        _ => return None,
+    };
+    let holds = comparison == Binary::Ne || comparison != Binary::Eq && ascends;
+    Number::new(Scalar::Integer(number), dtype).is_err().then_some((tensor, holds))
 }
 
 /// Refuses operands that have failed or are on different devices.
