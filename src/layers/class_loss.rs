@@ -52,7 +52,7 @@ impl Tensor {
     /// If the shapes do not fit, or the label smoothing is not in `0..=1`. A class index out of range,
     /// other than the one to ignore, fails as in [`gather`](Self::gather).
     #[doc = example!(
-        [-1.0f32, -2.0], "x.nll_loss(&Tensor::new(1, x.device())?, CrossEntropyOptions::default())?", "2."
+        [-1.0f32, -2.0], "x.nll_loss(&Tensor::new(1, x.device())?, CrossEntropyOptions::default())?", "2.0"
     )]
     #[track_caller]
     pub fn nll_loss(&self, target: &Self, options: CrossEntropyOptions<'_>) -> Result<Self> {

@@ -45,7 +45,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If the shapes do not broadcast.
-    #[doc = example!([1.0f32, 3.0], "x.mse_loss(&(&x * 2), Reduction::Mean)?", "5.")]
+    #[doc = example!([1.0f32, 3.0], "x.mse_loss(&(&x * 2), Reduction::Mean)?", "5.0")]
     #[track_caller]
     pub fn mse_loss(&self, target: &Self, reduction: Reduction) -> Result<Self> {
         self.loss("mse_loss", target, reduction, &|x, target| {
@@ -58,7 +58,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If the shapes do not broadcast.
-    #[doc = example!([1.0f32, 3.0], "x.l1_loss(&(&x * 2), Reduction::Sum)?", "4.")]
+    #[doc = example!([1.0f32, 3.0], "x.l1_loss(&(&x * 2), Reduction::Sum)?", "4.0")]
     #[track_caller]
     pub fn l1_loss(&self, target: &Self, reduction: Reduction) -> Result<Self> {
         self.loss("l1_loss", target, reduction, &|x, target| Ok((x - target).abs()))
@@ -122,7 +122,7 @@ impl Tensor {
     /// # Errors
     /// If the target has another shape, or a weight does not broadcast to it.
     #[doc = example!(
-        [-200.0f32], "x.binary_cross_entropy_with_logits(&x.lt(0), None, None, Reduction::Mean)?", "200."
+        [-200.0f32], "x.binary_cross_entropy_with_logits(&x.lt(0), None, None, Reduction::Mean)?", "200.0"
     )]
     #[track_caller]
     pub fn binary_cross_entropy_with_logits(

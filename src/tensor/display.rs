@@ -32,6 +32,7 @@ impl fmt::Display for Tensor {
         let _call = Site::resume(None);
         match words(&self.raw, &axes, f.precision().unwrap_or(DEFAULT_PRECISION)) {
             Ok(words) if words.is_empty() => f.write_str("[]"),
+            Ok(words) if axes.is_empty() => f.write_str(&alone(&words[0])),
             Ok(words) => nest(f, &words, &axes, 0),
             Err(error) => write!(f, "<failed: {error}>"),
         }
@@ -119,6 +120,11 @@ fn reals<T: Copy + Into<f64> + fmt::Display + fmt::LowerExp>(
         _ => format!("{whole}.{decimals:places$}"),
     };
     values.iter().zip(parts).map(word).collect()
+}
+
+/// A number outside brackets, where no point stands bare: `2.0` and `1e+10`.
+fn alone(word: &str) -> String {
+    if word.ends_with('.') { format!("{word}0") } else { word.replace(".e", "e") }
 }
 
 /// Writes `words` in one pair of brackets for each of `axes`, `depth` brackets in.

@@ -89,3 +89,13 @@ fn the_corners_of_many_axes() {
         Ok(())
     });
 }
+
+#[test]
+fn a_float_of_rank_0() -> twinsor::Result<()> {
+    for (value, expected) in
+        [(2.0f32, "2.0"), (-0.0, "-0.0"), (1e10, "1e+10"), (1.5e-7, "1.5e-07"), (f32::NAN, "nan")]
+    {
+        assert_eq!(Tensor::new(value, &Device::cpu())?.to_string(), expected);
+    }
+    Ok(())
+}
