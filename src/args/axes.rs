@@ -92,23 +92,17 @@ impl<A: Axis> Listed for A {
     }
 }
 
-impl<A: Axis> Listed for &[A] {
-    fn list(&self) -> AxisList {
-        AxisList { named: Some(self.iter().map(|axis| axis.signed()).collect()), keep: false }
-    }
+macro_rules! lists {
+    ($([$($generics:tt)*] $list:ty),*) => {$(
+        impl<A: Axis, $($generics)*> Listed for $list {
+            fn list(&self) -> AxisList {
+                AxisList { named: Some(self.iter().map(|axis| axis.signed()).collect()), keep: false }
+            }
+        }
+    )*};
 }
 
-impl<A: Axis, const N: usize> Listed for [A; N] {
-    fn list(&self) -> AxisList {
-        self.as_slice().list()
-    }
-}
-
-impl<A: Axis> Listed for Vec<A> {
-    fn list(&self) -> AxisList {
-        self.as_slice().list()
-    }
-}
+lists!([const N: usize] [A; N], [const N: usize] &[A; N], [] &[A], [] Vec<A>, [] &Vec<A>);
 
 impl Listed for RangeFull {
     fn list(&self) -> AxisList {

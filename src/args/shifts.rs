@@ -28,4 +28,4 @@ macro_rules! lists {
     )*};
 }
 
-lists!([const N: usize] [A; N], [] &[A], [] Vec<A>);
+lists!([const N: usize] [A; N], [const N: usize] &[A; N], [] &[A], [] Vec<A>, [] &Vec<A>);

@@ -18,6 +18,9 @@ use super::{Axis, check_rank};
 /// | `s![..., 0]` | `[..., 0]` | all of as many axes as the other slices leave |
 #[macro_export]
 macro_rules! s {
+    (@[]) => {
+        [$crate::Slice::ELLIPSIS; 0]
+    };
     (@[$($done:expr),*]) => {{
         #[allow(clippy::reversed_empty_ranges)]
         let slices = [$($done),*];

@@ -198,7 +198,7 @@ impl Tensor {
     #[doc = example!([[3.0f32, 4.0]], "x.normalize(2.0, 1, 1e-12)?", "[[0.6 0.8]]")]
     #[doc(alias = "l2_normalize")]
     #[track_caller]
-    pub fn normalize(&self, p: f64, axes: impl Axes, eps: f64) -> Result<Self> {
+    pub fn normalize(&self, p: impl Into<f64>, axes: impl Axes, eps: f64) -> Result<Self> {
         let _call = self.enter("normalize")?;
         self.in_full_precision(|x| Ok(x / x.norm(p, Keep(axes))?.clamp_min(eps)))?.checked()
     }

@@ -31,7 +31,7 @@ pub enum Combine {
 #[non_exhaustive]
 #[must_use]
 pub struct ScatterOptions {
-    /// How values are combined.
+    /// How values are combined. By default they are summed.
     pub combine: Combine,
     /// Whether the element at the destination is one of them. True by default.
     pub include_self: bool,
@@ -43,7 +43,18 @@ impl From<Combine> for ScatterOptions {
     }
 }
 
+impl Default for ScatterOptions {
+    fn default() -> Self {
+        Combine::Sum.into()
+    }
+}
+
 impl ScatterOptions {
+    /// Sets how values are combined.
+    pub fn combine(self, combine: Combine) -> Self {
+        Self { combine, ..self }
+    }
+
     /// Sets whether the element at the destination takes part.
     pub fn include_self(self, include_self: bool) -> Self {
         Self { include_self, ..self }
