@@ -236,8 +236,9 @@ impl Tensor {
         }
         let input = self.reshaped(&six_axes([batch.iter().product(), groups, channels], sizes))?;
         let result_shape = [batch, &[outputs], &counts[3 - axes..]].concat();
-        let sums =
-            |dtype| input.correlated(filters, slides, counts, dtype)?.reshaped(&result_shape);
+        let sums = |dtype| {
+            input.correlated_by_phase(filters, slides, counts, dtype)?.reshaped(&result_shape)
+        };
         let dtype = summed(self.dtype().promote(filters.dtype()));
         let Some(bias) = bias else { return sums(dtype) };
         let bias = bias.laid_along(0, axes + 1)?;

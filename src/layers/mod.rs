@@ -18,6 +18,7 @@ mod interpolate;
 mod loss;
 mod norm;
 mod patches;
+mod phases;
 mod pool;
 mod pool_adaptive;
 mod pool_max;

@@ -2,6 +2,7 @@
 
 use twinsor_core::dtype::{floating, summed};
 use twinsor_core::op::{Fold, Reduction};
+use twinsor_core::raw::Indices;
 use twinsor_core::{RawTensor, Shape};
 
 use super::Tensor;
@@ -43,7 +44,6 @@ impl Tensor {
     /// # Errors
     /// If one of `axes` has length 0.
     #[doc = example!([[1, 9], [3, 4]], "x.amax(1)?", "[9 4]")]
-    #[doc(alias = "max")]
     #[track_caller]
     pub fn amax(&self, axes: impl Axes) -> Result<Self> {
         self.folded("amax", Fold::Max, self.dtype(), &axes.list())
@@ -54,7 +54,6 @@ impl Tensor {
     /// # Errors
     /// If one of `axes` has length 0.
     #[doc = example!([[1, 9], [3, 4]], "x.amin(1)?", "[1 3]")]
-    #[doc(alias = "min")]
     #[track_caller]
     pub fn amin(&self, axes: impl Axes) -> Result<Self> {
         self.folded("amin", Fold::Min, self.dtype(), &axes.list())
@@ -81,6 +80,58 @@ impl Tensor {
         self.located("argmin", Reduction::ArgMin, &axes.list())
     }
 
+    /// The largest element and its index, by the rules of [`argmax`](Self::argmax). For the element
+    /// alone, as NumPy's `max` gives it, there is [`amax`](Self::amax).
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0, or an i32 cannot count their elements.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let (values, indices) = Tensor::new([[1, 9], [4, 4]], &Device::cpu())?.max(1)?;
+    /// assert_eq!([values.to_vec::<i32>()?, indices.to_vec()?], [[9, 4], [1, 0]]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max(&self, axes: impl Axes) -> Result<(Self, Self)> {
+        self.chosen("max", Reduction::ArgMax, &axes.list())
+    }
+
+    /// The smallest element and its index, by the rules of [`argmin`](Self::argmin). For the element
+    /// alone there is [`amin`](Self::amin).
+    ///
+    /// # Errors
+    /// If one of `axes` has length 0, or an i32 cannot count their elements.
+    #[doc = example!([[5, 2], [0, 7]], "x.min(0)?.0", "[0 2]")]
+    #[track_caller]
+    pub fn min(&self, axes: impl Axes) -> Result<(Self, Self)> {
+        self.chosen("min", Reduction::ArgMin, &axes.list())
+    }
+
+    /// The elements that `reduction` locates, and their indices. They are gathered, so that each is
+    /// known to be one input element.
+    #[track_caller]
+    fn chosen(
+        &self,
+        op: &'static str,
+        reduction: Reduction,
+        axes: &AxisList,
+    ) -> Result<(Self, Self)> {
+        let _call = self.enter(op)?;
+        let indices = self.located(op, reduction, axes)?;
+        let mut along = axes.resolve(self.shape())?;
+        along.sort_unstable();
+        let values = match along[..] {
+            [axis] if axes.keep => self.gathered(axis, &indices, Indices::Trusted)?,
+            [axis] => self.gathered(axis, &indices.unsqueeze(axis)?, Indices::Trusted)?,
+            _ => {
+                let column = indices.laid_along(0, 2)?;
+                self.rows_along(&along)?.gathered(1, &column, Indices::Trusted)?
+            }
+        };
+        Ok((values.reshaped(indices.shape())?, indices))
+    }
+
     #[track_caller]
     fn folded(&self, op: &'static str, fold: Fold, dtype: DType, axes: &AxisList) -> Result<Self> {
         self.reduced(op, axes, &|x, axes| x.fold(fold, axes, dtype))
@@ -104,6 +155,18 @@ impl Tensor {
     ) -> Result<Self> {
         let _call = self.enter(op)?;
         self.over_axes(axes, &|x, axes| reduce(&x.raw, axes).map(Self::from_raw))
+    }
+
+    /// A matrix in each of whose rows stand the elements along `axes`, in the order of those.
+    pub(super) fn rows_along(&self, axes: &[usize]) -> Result<Self> {
+        let mut order: Shape = (0..self.rank()).filter(|axis| !axes.contains(axis)).collect();
+        let shape = [self.count_along(&order), self.count_along(axes)];
+        order.extend_from_slice(axes);
+        self.permute(&order[..])?.reshaped(&shape)
+    }
+
+    pub(super) fn count_along(&self, axes: &[usize]) -> usize {
+        axes.iter().map(|&axis| self.shape()[axis]).product()
     }
 
     /// Runs `reduce`, and then drops its axes unless they are to be kept.

@@ -6,7 +6,13 @@ use twinsor_core::ensure;
 use twinsor_core::raw::Indices;
 
 use super::Tensor;
-use crate::{Axis, Result};
+use super::index::countable;
+use crate::{Axis, Result, s};
+
+/// Of an axis this long, one element in [`FEW`] or fewer is found without sorting it. On a shorter
+/// one, the launches that this takes would cost more than they save.
+const LONG: usize = 1 << 14;
+const FEW: usize = 64;
 
 /// The direction of a sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,11 +90,44 @@ impl Tensor {
             Argument,
             "axis {axis} of {shape:?} has fewer than {count} elements"
         );
-        let mut indices = self.ranking(axis, order)?;
-        if count < length && self.rank() > 0 {
-            indices = indices.narrow(axis, 0, count)?;
-        }
+        let indices = if length >= LONG && (1..=length / FEW).contains(&count) {
+            self.sifted(count, axis, order)?
+        } else if count < length && self.rank() > 0 {
+            self.ranking(axis, order)?.narrow(axis, 0, count)?
+        } else {
+            self.ranking(axis, order)?
+        };
         Ok((self.gathered(axis, &indices, Indices::Trusted)?, indices))
+    }
+
+    /// The indices of the first `count` elements in `order`, without sorting the axis. Cut into
+    /// blocks, it has them all in the `count` blocks whose own first elements lead, or in what is left
+    /// over. So two sorts of about `sqrt(length * count)` elements do.
+    fn sifted(&self, count: usize, axis: usize, order: Order) -> Result<Self> {
+        let length = self.shape()[axis];
+        countable(length)?;
+        let width = (length / count).isqrt();
+        let (rows, cut) = (self.rows_along(&[axis])?, length - length % width);
+        let blocks = rows.narrow(1, 0, cut)?.unflatten(1, [length / width, width])?;
+        let firsts = match order {
+            Order::Descending => blocks.amax(2)?,
+            Order::Ascending if self.dtype().is_float() => {
+                let nan = blocks.isnan();
+                nan.all(2)?.if_else(f64::NAN, nan.if_else(f64::INFINITY, &blocks).amin(2)?)
+            }
+            Order::Ascending => blocks.amin(2)?,
+        };
+        let leaders = |x: &Self| x.ranking(1, order)?.narrow(1, 0, count);
+
+        // Candidates stand in the order of the axis, which settles ties.
+        let (chosen, _) = leaders(&firsts)?.sort(1, Order::Ascending)?;
+        let inside = chosen.unsqueeze(2)? * width + blocks.coordinates(2)?;
+        let left_over = rows.coordinates(1)?.slice(s![.., cut..])?.stretched(0, rows.shape()[0])?;
+        let candidates = Self::cat(&[inside.flatten(1, 2)?, left_over], 1)?;
+        let places = leaders(&rows.gathered(1, &candidates, Indices::Trusted)?)?;
+
+        let shape = [&self.shape()[..axis], &self.shape()[axis + 1..], &[count]].concat();
+        candidates.gathered(1, &places, Indices::Trusted)?.reshaped(&shape)?.movedim(-1, axis)
     }
 
     fn ranking(&self, axis: usize, order: Order) -> Result<Self> {

@@ -18,7 +18,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If `correction` is not finite.
-    #[doc = example!([1e6f32 + 1.0, 1e6 + 2.0, 1e6 + 3.0], "x.var(.., 1)?", "1.")]
+    #[doc = example!([1e6f32 + 1.0, 1e6 + 2.0, 1e6 + 3.0], "x.var(.., 1)?", "1.0")]
     #[track_caller]
     pub fn var(&self, axes: impl Axes, correction: impl Into<f64>) -> Result<Self> {
         let correction = correction.into();
@@ -29,7 +29,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If `correction` is not finite.
-    #[doc = example!([1, 5], "x.std(.., 0)?", "2.")]
+    #[doc = example!([1, 5], "x.std(.., 0)?", "2.0")]
     #[track_caller]
     pub fn std(&self, axes: impl Axes, correction: impl Into<f64>) -> Result<Self> {
         let correction = correction.into();
@@ -57,7 +57,7 @@ impl Tensor {
     ///
     /// # Errors
     /// If `p` is NaN, or is infinite and one of `axes` has length 0.
-    #[doc = example!([3, -4], "x.norm(2, ..)?", "5.")]
+    #[doc = example!([3, -4], "x.norm(2, ..)?", "5.0")]
     #[doc(alias = "vector_norm")]
     #[track_caller]
     pub fn norm(&self, p: impl Into<f64>, axes: impl Axes) -> Result<Self> {
@@ -134,15 +134,9 @@ impl Tensor {
         let (mut shape, count) = (self.shape().to_vec(), self.count_along(axes));
         ensure!(count > 0, Shape, "there is nothing to choose from along {axes:?} of {shape:?}");
         axes.iter().for_each(|&axis| shape[axis] = 1);
-        let last: Vec<_> = (self.rank() - axes.len()..self.rank()).collect();
-        let rows = self.movedim(axes, last)?.reshaped(&[self.numel() / count, count])?;
-        let (sorted, _) = rows.sort(1, Order::Ascending)?;
+        let (sorted, _) = self.rows_along(axes)?.sort(1, Order::Ascending)?;
         let largest = sorted.select(1, -1)?;
         largest.isnan().if_else(&largest, pick(&sorted, count - 1)?).reshaped(&shape)
-    }
-
-    fn count_along(&self, axes: &[usize]) -> usize {
-        axes.iter().map(|&axis| self.shape()[axis]).product()
     }
 
     fn variance(&self, axes: &[usize], correction: f64) -> Result<Self> {

@@ -9,8 +9,10 @@ mod fusion;
 mod indices;
 mod memory;
 mod numbers;
+mod order;
 mod printing;
 mod threads;
+mod transposed;
 mod views;
 mod writes;
 

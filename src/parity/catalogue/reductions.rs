@@ -68,6 +68,8 @@ pub fn records() -> Vec<Record> {
             prologue([20_001, 3], 0).edge(),
             sample!(x = grid([5, 67]) => x.abs().argmin(1)).edge(),
         ]),
+        composed("max", Exact, sample!(x = spiked([9, 67]) => x.max(1))),
+        composed("min", Exact, sample!(x = spiked([9, 67]) => x.min(Keep(1)))),
         composed("any", Exact, sample!(x = mask([67, 3]) => x.any(1))),
         composed("all", Exact, sample!(x = mask([67, 3]) => x.all(1))),
         composed("count_nonzero", Exact, sample!(x = any([5, 67]) => x.count_nonzero(1))),
