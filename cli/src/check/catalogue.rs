@@ -17,6 +17,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
     // element that no kernel wrote.
     let mut specs: Vec<_> = named.info().spec.split('+').collect();
     specs.dedup();
+    if specs.len() > 1 {
+        // It is the reference, which the other is checked against anyway.
+        specs.retain(|&spec| spec != "cpu");
+    }
     let private = |spec| Device::builder(spec).poison(true).tf32(false).build();
     let devices = specs.into_iter().map(private).collect::<Result<Vec<_>, _>>()?;
     let mut check = Check::new(devices.clone());
