@@ -32,6 +32,7 @@ TOLERANCES = {
 # Ops whose last result is a position or a count, which Twinsor gives as i32 whatever the input.
 INDEX_OPS = {
     *("argmax", "argmin", "argsort", "sort", "topk", "cummax", "cummin", "nonzero"),
+    *("max", "min"),
     *("kthvalue", "count_nonzero", "searchsorted", "bincount", "F.one_hot"),
 }
 

@@ -128,7 +128,7 @@ def reductions() -> Iterator[Call]:
     for op in ["all", "any"]:
         x = values(shape(), [*FLOATS, "i32", "bool"])
         yield op, {"input": x, "dim": choice([axes(x), []]), "keepdim": flag()}
-    for op in ["argmax", "argmin", "median"]:
+    for op in ["argmax", "argmin", "max", "min", "median"]:
         x = values(shape())
         yield op, {"input": x, "dim": axis(x), "keepdim": flag()}
     x = values(shape(), ["f32", "f64"])

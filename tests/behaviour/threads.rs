@@ -70,6 +70,31 @@ fn a_write_races_no_pending_reader_on_another_thread() {
     });
 }
 
+/// Each thread comes to the shared product, its followers and its factor in another order.
+#[test]
+fn threads_write_to_their_clones_of_values_that_share_a_pending_product() {
+    on_each_device(|device| {
+        for _ in 0..50 {
+            let x = counting(&[2, 2], device)?;
+            let product = x.matmul(&x)?;
+            let shared = [&product * 2 + &x, &product + 1, product, x];
+            let expected = [[4, 7, 14, 25], [3, 4, 7, 12], [2, 3, 6, 11], [0, 1, 2, 3]];
+            together(|number| {
+                for which in (number as usize..).take(4).map(|turn| turn % 4) {
+                    let (mut own, mut elements) = (shared[which].clone(), expected[which]);
+                    own.assign(s![0, 0], number)?;
+                    elements[0] = number;
+                    assert_eq!(integers(&own)?, elements);
+                    assert_eq!(integers(&shared[which])?, expected[which]);
+                }
+                Ok(())
+            })?;
+        }
+        assert_eq!(device.stats().bytes_in_use, 0);
+        Ok(())
+    });
+}
+
 #[test]
 fn devices_come_and_go_on_any_thread_and_outlive_their_handles() -> Result<()> {
     for target in targets() {

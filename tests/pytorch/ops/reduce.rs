@@ -42,6 +42,8 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Option<Vec<Tensor>>> {
         "cumsum" => x()?.cumsum(dim()?),
         "cumprod" => x()?.cumprod(dim()?),
         "diff" => x()?.diff(dim()?),
+        "max" => return pair(over!(|axes| x()?.max(axes))?),
+        "min" => return pair(over!(|axes| x()?.min(axes))?),
         "cummax" => return pair(x()?.cummax(dim()?)?),
         "cummin" => return pair(x()?.cummin(dim()?)?),
         "argsort" => x()?.argsort(dim()?, order(args)?),
