@@ -1,11 +1,11 @@
 //! Losses over classes.
 
 use twinsor_core::dtype::{floating, widened};
+use twinsor_core::ensure;
 use twinsor_core::raw::Indices;
-use twinsor_core::{Number, ensure};
 
 use super::Reduction;
-use crate::{DType, Result, Tensor};
+use crate::{Result, Tensor};
 
 options! {
     /// The settings of [`Tensor::cross_entropy`] and [`Tensor::nll_loss`].
@@ -118,10 +118,7 @@ impl Tensor {
             "class indices for {shape:?} must be {samples:?}, not {given:?}"
         );
 
-        let counts = match Number::new(options.ignore_index.into(), kind) {
-            Ok(_) => target.ne(options.ignore_index),
-            Err(_) => Self::full(given, true, DType::Bool, self.device())?,
-        };
+        let counts = target.ne(options.ignore_index);
         let index = counts.if_else(target, 0).unsqueeze(axis)?;
         let pick = |from: &Self| {
             from.broadcast_to(shape)?.gathered(axis, &index, Indices::Checked)?.squeeze(axis)

@@ -2,10 +2,9 @@
 
 use twinsor_core::ensure;
 use twinsor_core::layout::broadcast_shapes;
-use twinsor_core::raw::Indices;
+use twinsor_core::raw::{Indices, countable};
 
 use super::Tensor;
-use super::index::countable;
 use crate::{DType, Order, Result};
 
 /// # Selecting by value

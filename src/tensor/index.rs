@@ -1,6 +1,6 @@
 //! Reading elements by index.
 
-use twinsor_core::raw::Indices;
+use twinsor_core::raw::{Indices, countable};
 use twinsor_core::{Shape, ensure};
 
 use super::Tensor;
@@ -116,10 +116,4 @@ impl Tensor {
     pub(crate) fn with_an_axis(&self) -> Result<Self> {
         if self.rank() == 0 { self.reshaped(&[1]) } else { Ok(self.clone()) }
     }
-}
-
-/// Refuses more elements than i32 indices can count.
-pub(super) fn countable(count: usize) -> Result<()> {
-    ensure!(i32::try_from(count).is_ok(), Shape, "i32 indices cannot count {count} elements");
-    Ok(())
 }

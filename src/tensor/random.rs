@@ -5,11 +5,10 @@ use std::ops::Range;
 
 use twinsor_core::dtype::widened;
 use twinsor_core::op::Fold;
-use twinsor_core::raw::Indices;
+use twinsor_core::raw::{Indices, countable};
 use twinsor_core::{Number, Site, ensure};
 
 use super::Tensor;
-use super::index::countable;
 use crate::{DType, Device, Generator, IntoShape, Keep, Order, Result, Side};
 
 /// Whether [`Tensor::multinomial`] may draw a category again.

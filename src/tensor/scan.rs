@@ -2,10 +2,9 @@
 
 use twinsor_core::dtype::summed;
 use twinsor_core::op::Fold;
-use twinsor_core::raw::Indices;
+use twinsor_core::raw::{Indices, countable};
 
 use super::Tensor;
-use super::index::countable;
 use crate::args::resolve_lane_axis;
 use crate::{Axis, DType, Result};
 

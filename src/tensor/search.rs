@@ -4,10 +4,9 @@ use std::ops::RangeInclusive;
 
 use twinsor_core::dtype::{floating, summed, widened};
 use twinsor_core::ensure;
-use twinsor_core::raw::Indices;
+use twinsor_core::raw::{Indices, countable};
 
 use super::Tensor;
-use super::index::countable;
 use crate::{DType, Device, Keep, Order, Result};
 
 /// Where [`Tensor::searchsorted`] puts a value among those that equal it.

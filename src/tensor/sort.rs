@@ -3,10 +3,9 @@
 //! Sorted values are gathered by their indices, so that each is known to be one input element.
 
 use twinsor_core::ensure;
-use twinsor_core::raw::Indices;
+use twinsor_core::raw::{Indices, countable};
 
 use super::Tensor;
-use super::index::countable;
 use crate::{Axis, Result, s};
 
 /// Of an axis this long, one element in [`FEW`] or fewer is found without sorting it. On a shorter

@@ -1,9 +1,9 @@
 //! Reductions that are composed from the others.
 
 use twinsor_core::ensure;
+use twinsor_core::raw::countable;
 
 use super::Tensor;
-use super::index::countable;
 use super::reduce::Reducer;
 use crate::args::AxisList;
 use crate::{Axes, DType, Keep, Order, Result};

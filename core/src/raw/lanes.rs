@@ -4,7 +4,7 @@
 
 use super::RawTensor;
 use super::bindings::Bindings;
-use super::reduce::positions_fit;
+use super::reduce::countable;
 use crate::dtype::floating;
 use crate::op::{Fold, Normalize, Op, Operand, Scan, Softmax, Sort};
 use crate::{DType, Layout, Number, Result};
@@ -64,7 +64,7 @@ impl RawTensor {
     /// The elements sorted stably along `axis`, and where each of them stood.
     pub fn sort(&self, axis: usize, descending: bool) -> Result<(Self, Self)> {
         let [outer, length, inner] = self.lanes(axis);
-        positions_fit(length)?;
+        countable(length)?;
         let last = self.layout.rank().saturating_sub(1);
         let swap = |tensor: &Self| {
             if axis == last {

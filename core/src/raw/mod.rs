@@ -22,6 +22,7 @@ use std::sync::Arc;
 pub use self::elementwise::Arg;
 pub use self::indexing::Indices;
 pub(crate) use self::pending::Pending;
+pub use self::reduce::countable;
 use crate::backend::Call;
 use crate::device::Storage;
 use crate::dtype::byte_len;

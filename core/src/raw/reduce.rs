@@ -43,7 +43,7 @@ impl RawTensor {
                 bail!(Shape, "there is nothing to choose from along {axes:?} of {:?}", self.shape())
             }
             Reduction::Fold(_) => {}
-            Reduction::ArgMax | Reduction::ArgMin => positions_fit(count)?,
+            Reduction::ArgMax | Reduction::ArgMin => countable(count)?,
         }
         let result = Self::allocate(&shape, dtype, &self.device)?;
         if result.is_empty() {
@@ -74,7 +74,7 @@ impl RawTensor {
 }
 
 /// Refuses a length whose positions an i32 cannot hold.
-pub(super) fn positions_fit(length: usize) -> Result<()> {
+pub fn countable(length: usize) -> Result<()> {
     ensure!(length <= i32::MAX as usize, Shape, "i32 indices cannot count {length} elements");
     Ok(())
 }
