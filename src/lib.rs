@@ -11,7 +11,8 @@
 //! # Ok::<(), twinsor::Error>(())
 //! ```
 //!
-//! Start at [`Tensor`], which has every op, and [`Device`], which says where they run.
+//! Start at [`Tensor`], which has every op, and [`Device`], which says where they run. A
+//! [`Kernel`] is code of your own, and [`interop`] shares memory with other libraries.
 //!
 //! # Features
 //!
@@ -20,6 +21,9 @@
 //! | `opencl` | yes | Devices with an OpenCL driver, which is loaded at run time |
 //! | `wgpu` | yes | Devices with a Vulkan, Metal or DX12 driver |
 //! | `io` | yes | Tensor files |
+//! | `wgpu-31` | no | Sharing a device and buffers with an application that uses wgpu 31 |
+//! | `ndarray-0_17` | no | Conversions from and to the arrays of ndarray 0.17 |
+//! | `image-0_25` | no | Conversions from and to the buffers of image 0.25 |
 //!
 //! With none of them there is still [`Device::cpu`].
 
@@ -28,21 +32,28 @@ mod doc;
 
 mod args;
 mod device;
+pub mod interop;
 #[cfg(feature = "io")]
 pub mod io;
+mod kernel;
 mod layers;
 #[cfg(all(doctest, feature = "io"))]
 mod manual;
 pub mod parity;
+mod profile;
 mod tensor;
 
 pub use half::{bf16, f16};
+pub use twinsor_core::device::profile::Clock;
 pub use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Platform, Stats};
 pub use twinsor_core::error::ErrorDetails;
 pub use twinsor_core::{DType, Element, Error, Result, Scalar};
 
 pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Shifts, Slice, TensorData};
 pub use self::device::{Device, DeviceBuilder};
+pub use self::interop::foreign::{ForeignBuffer, ForeignLayout};
+pub use self::kernel::{Grid, Kernel, KernelArg};
 #[allow(unused_imports)]
 pub use self::layers::*;
+pub use self::profile::{KernelTime, Profile, Profiler};
 pub use self::tensor::*;

@@ -1,51 +1,62 @@
 //! The op traits: each op is planned, its kernels are built if they are new, and it is enqueued.
 
-use std::ffi::c_void;
-use std::sync::Arc;
+use std::ptr;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use opencl3::kernel::set_kernel_arg;
-use opencl3::memory::CL_MEM_READ_WRITE;
+use opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
+use opencl3::memory::{
+    CL_MAP_READ, CL_MAP_WRITE_INVALIDATE_REGION, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE,
+};
 use twinsor_core::backend::{
     Backend, Buffer, Call, Elementwise, Indexing, Layers, Memory, Outcome, Products, Reductions,
 };
+use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
 use twinsor_core::op::{
-    Attention, Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
+    Attention, Conv, Custom, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
 };
 use twinsor_core::{Result, bail, lock};
 use twinsor_kernels::{Argument, FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths};
 
 use crate::context::Context;
 use crate::handle::{Handle, Status};
-use crate::program::Program;
-use crate::queue::{self, Queue};
+use crate::program::{self, Program};
+use crate::queue::{self, Grid, Queue};
 use crate::staging::Staging;
 
-/// Reads below this size gain nothing from pinned memory.
-const STAGED_READS_FROM: usize = 1 << 16;
+/// Below this size a read gains nothing from pinned memory, and no transfer from a mapping.
+const LARGE_TRANSFER: usize = 1 << 16;
 
 /// One queue on an OpenCL device.
 pub struct ClBackend {
     /// Where the device does not share the host's memory, or is to be tested as if it did not.
     staging: Option<Staging>,
-    queue: Arc<Queue>,
-    context: Arc<Context>,
+    /// The queue for timed launches, from the first profile on.
+    timed: OnceLock<Handle>,
+    /// The user's buffers that are wrapped.
+    pub(crate) foreign: Mutex<Vec<Weak<Storage>>>,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) context: Arc<Context>,
     traits: Traits,
     /// Whether it exists to try a vendor's path, which every op must then take.
     on_trial: bool,
 }
 
 impl ClBackend {
-    pub fn new(context: Arc<Context>, options: &Options) -> Result<Self> {
-        let queue = Queue::new(&context)?;
+    pub(crate) fn new(context: Arc<Context>, options: &Options) -> Result<Self> {
+        Ok(Self::on(Queue::new(&context)?, context, options))
+    }
+
+    pub(crate) fn on(queue: Arc<Queue>, context: Arc<Context>, options: &Options) -> Self {
         let staged = !context.info.unified_memory || options.kernels == KernelFamily::Gpu;
         let staging = staged.then(|| Staging::new(context.clone(), queue.clone()));
-        Ok(Self { staging, queue, traits: context.traits(options), on_trial: false, context })
+        let (traits, (timed, foreign)) = (context.traits(options), Default::default());
+        Self { staging, timed, foreign, queue, traits, on_trial: false, context }
     }
 
     /// A queue that takes `path` untried, even for ops too small to gain by it.
-    pub fn on_trial(context: Arc<Context>, path: VendorPath) -> Result<Self> {
+    pub(crate) fn on_trial(context: Arc<Context>, path: VendorPath) -> Result<Self> {
         let ordinary = Self::new(context, &Options::default())?;
         let vendor_paths = VendorPaths::default().with(path, true);
         let traits = Traits { vendor_paths, tf32: true, compute_units: 1, ..ordinary.traits };
@@ -93,26 +104,64 @@ impl ClBackend {
         call: &Call<'_>,
     ) -> Result<()> {
         let name = launch.kernel.name();
-        let kernel = lock(&program.kernel);
-        for (position, argument) in (0..).zip(launch.arguments()) {
-            let memory;
-            let (size, value): (_, *const c_void) = match argument {
-                Argument::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
-                Argument::Buffer(slot) => {
-                    let own =
-                        slot.checked_sub(FIRST_SCRATCH).map(|number| scratch[number].buffer());
-                    memory = own.unwrap_or_else(|| call.buffer(slot)).handle::<Handle>()?.raw();
-                    (size_of_val(&memory), (&raw const memory).cast())
-                }
-            };
-            // SAFETY: the kernel is locked, and `value` points at `size` bytes, which are copied.
-            unsafe { set_kernel_arg(kernel.raw(), position, size, value) }
-                .or_failed_to(format_args!("set argument {position} of `{name}`"))?;
-        }
+        let set_arguments = |kernel: &Handle| {
+            for (position, argument) in (0..).zip(launch.arguments()) {
+                let status = match argument {
+                    Argument::Bytes(bytes) => program::set_value(kernel, position, bytes),
+                    Argument::Buffer(slot) => {
+                        let own =
+                            slot.checked_sub(FIRST_SCRATCH).map(|number| scratch[number].buffer());
+                        program::set_buffer(
+                            kernel,
+                            position,
+                            own.unwrap_or_else(|| call.buffer(slot)).handle()?,
+                        )
+                    }
+                };
+                status.or_failed_to(format_args!("set argument {position} of `{name}`"))?;
+            }
+            Ok(())
+        };
+        let group = launch.kernel.group();
         // SAFETY: the core keeps an op's operands inside their buffers, and a plan touches only those
         // and its scratch.
-        unsafe { self.queue.launch(&kernel, launch.groups, launch.kernel.group()) }
-            .or_failed_to(format_args!("launch `{name}`"))?;
+        unsafe {
+            self.launch(
+                name,
+                program,
+                set_arguments,
+                (&[launch.groups * group], Some(&[group])),
+                call,
+            )
+        }
+    }
+
+    /// Enqueues a kernel, built in or the user's.
+    ///
+    /// # Safety
+    /// As for [`Queue::launch`], once `set_arguments` has been called.
+    pub(crate) unsafe fn launch(
+        &self,
+        name: &str,
+        program: &Program,
+        set_arguments: impl FnOnce(&Handle) -> Result<()>,
+        grid: Grid<'_>,
+        call: &Call<'_>,
+    ) -> Result<()> {
+        let kernel = lock(&program.kernel);
+        set_arguments(&kernel)?;
+        // SAFETY: as the caller promises.
+        unsafe {
+            match call.probe().zip(self.timed.get()) {
+                None => self
+                    .queue
+                    .launch(&kernel, grid)
+                    .or_failed_to(format_args!("launch `{name}`"))?,
+                Some((probe, timed)) => {
+                    probe.launched(name, self.queue.launch_timed(timed, name, &kernel, grid)?)
+                }
+            }
+        }
         drop(kernel);
         call.counters().launched();
 
@@ -134,17 +183,40 @@ impl Backend for ClBackend {
     fn max_operands(&self) -> usize {
         10
     }
+
+    fn clock(&self) -> Result<Clock> {
+        if self.timed.get().is_none() {
+            let _ = self.timed.set(self.context.create_queue(CL_QUEUE_PROFILING_ENABLE)?);
+        }
+        Ok(Clock::Device)
+    }
+
+    fn custom(&self, op: &Custom, call: &Call<'_>) -> Result<()> {
+        self.run_custom(op, call)
+    }
 }
 
 impl Memory for ClBackend {
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        Ok(Buffer::new(self.context.create_buffer(bytes, CL_MEM_READ_WRITE)?, bytes))
+        // Without the flag, such a GPU may map a buffer by copying it.
+        let is_mapped = self.context.info.kind == DeviceKind::IntegratedGpu;
+        let flags = CL_MEM_READ_WRITE | if is_mapped { CL_MEM_ALLOC_HOST_PTR } else { 0 };
+        Ok(Buffer::new(self.context.create_buffer(bytes, flags)?, bytes))
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
         let buffer = buffer.handle()?;
         match &self.staging {
             Some(staging) => staging.write(buffer, bytes),
+            None if bytes.len() >= LARGE_TRANSFER => {
+                let mapped =
+                    self.queue.map(buffer, 0, bytes.len(), CL_MAP_WRITE_INVALIDATE_REGION)?;
+                // SAFETY: the mapping is this long, and is ours until it is given up.
+                unsafe {
+                    ptr::copy_nonoverlapping(bytes.as_ptr(), mapped, bytes.len());
+                    self.queue.unmap(buffer, mapped).map(drop)
+                }
+            }
             None => {
                 // SAFETY: the write waits, so the slice outlives it.
                 unsafe { self.queue.write(buffer, 0, bytes.as_ptr(), bytes.len(), true) }.map(drop)
@@ -155,7 +227,15 @@ impl Memory for ClBackend {
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let (buffer, size) = (buffer.handle()?, bytes.len());
         match &self.staging {
-            Some(staging) if size >= STAGED_READS_FROM => staging.read(buffer, offset, bytes),
+            Some(staging) if size >= LARGE_TRANSFER => staging.read(buffer, offset, bytes),
+            None if size >= LARGE_TRANSFER => {
+                let mapped = self.queue.map(buffer, offset, size, CL_MAP_READ)?;
+                // SAFETY: the mapping is this long, and is ours until it is given up.
+                unsafe {
+                    ptr::copy(mapped, bytes.as_mut_ptr(), size);
+                    self.queue.unmap(buffer, mapped).map(drop)
+                }
+            }
             _ => {
                 // SAFETY: the read waits, so the slice outlives it.
                 unsafe { self.queue.read(buffer, offset, bytes.as_mut_ptr(), size, true) }.map(drop)

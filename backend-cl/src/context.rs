@@ -8,20 +8,19 @@ use opencl3::device::{self as cl, Device};
 use opencl3::memory;
 use opencl3::types::cl_mem_flags;
 use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily, Options};
-use twinsor_core::{Result, lock};
+use twinsor_core::{Memo, Result, custom, lock};
 use twinsor_kernels::{Kernel, Processor, Traits, VendorPath, VendorPaths};
 
+use crate::custom::Built;
 use crate::handle::{Handle, Status};
 use crate::program::Program;
 use crate::vendor;
 
-/// Locked while its program is built, so that threads wait only for the kernel that they need.
-type Entry = Arc<Mutex<Option<Arc<Program>>>>;
-
 pub struct Context {
     pub device: Device,
     pub info: DeviceInfo,
-    programs: Mutex<HashMap<Kernel, Entry>>,
+    programs: Memo<Kernel, Program>,
+    custom: Memo<Arc<custom::Program>, Built>,
     verdicts: Mutex<HashMap<VendorPath, bool>>,
     pub handle: Handle,
 }
@@ -32,7 +31,24 @@ impl Context {
             .or_failed_to(format_args!("open {}", info.name))?;
         // SAFETY: the context has just been created.
         let handle = unsafe { Handle::new(raw, cl3::context::release_context) };
-        Ok(Self { device, info, programs: Mutex::default(), verdicts: Mutex::default(), handle })
+        Ok(Self::on(handle, device, info))
+    }
+
+    /// For one `device` of a context that exists.
+    pub fn on(handle: Handle, device: Device, info: DeviceInfo) -> Self {
+        let (programs, custom, verdicts) = Default::default();
+        Self { device, info, programs, custom, verdicts, handle }
+    }
+
+    /// A queue that is in order.
+    pub fn create_queue(&self, properties: u64) -> Result<Handle> {
+        use opencl3::command_queue as queue;
+        // SAFETY: the device is the context's, and the new queue's one reference goes to the handle.
+        #[allow(deprecated, reason = "its successor is missing from OpenCL 1.2")]
+        unsafe {
+            let raw = queue::create_command_queue(self.handle.raw(), self.device.id(), properties);
+            Ok(Handle::new(raw.or_failed_to("create a queue")?, queue::release_command_queue))
+        }
     }
 
     /// A buffer with any contents.
@@ -84,17 +100,19 @@ impl Context {
 
     /// The program of `kernel`, which is built if this is its first use.
     pub fn program(&self, kernel: &Kernel, counters: &Counters) -> Result<Arc<Program>> {
-        let entry = {
-            let mut programs = lock(&self.programs);
-            match programs.get(kernel) {
-                Some(entry) => entry.clone(),
-                None => programs.entry(kernel.clone()).or_default().clone(),
-            }
-        };
-        let mut entry = lock(&entry);
-        if let Some(program) = &*entry {
-            return Ok(program.clone());
-        }
+        self.programs.get(kernel, || self.build(kernel, counters))
+    }
+
+    /// The same for a user's kernel.
+    pub fn custom(
+        &self,
+        program: &Arc<custom::Program>,
+        counters: &Counters,
+    ) -> Result<Arc<Built>> {
+        self.custom.get(program, || Built::new(self, program, counters))
+    }
+
+    fn build(&self, kernel: &Kernel, counters: &Counters) -> Result<Program> {
         let mut options = String::from("-w");
         if self.has_float_feature(cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";
@@ -104,8 +122,7 @@ impl Context {
         if self.info.kind == DeviceKind::Cpu && !kernel.is_cpu_shaped() {
             options += " -cl-opt-disable";
         }
-        let program = Program::build(self, &kernel.source(), kernel.name(), &options, counters)?;
-        Ok(entry.insert(Arc::new(program)).clone())
+        Program::build(self, &kernel.source(), kernel.name(), &options, counters)
     }
 
     fn has_float_feature(&self, feature: u64) -> bool {

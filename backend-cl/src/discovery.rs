@@ -4,9 +4,10 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use opencl3::device::{self as cl, Device};
 use twinsor_core::device::{DeviceInfo, DeviceKind, Platform};
-use twinsor_core::{DType, Result, lock};
+use twinsor_core::{DType, Result, bail, lock};
 
 use crate::context::Context;
+use crate::handle::Status;
 
 pub struct Installed {
     pub platforms: Vec<Platform>,
@@ -37,6 +38,23 @@ impl Installed {
     pub fn get() -> &'static Self {
         static INSTALLED: LazyLock<Installed> = LazyLock::new(Installed::search);
         &INSTALLED
+    }
+
+    /// What a user's device is. A sub-device is not among those installed, and has no number.
+    pub fn describe(&self, device: Device) -> Result<DeviceInfo> {
+        let asking = "describe the device";
+        let info = describe(device).map_err(|error| error.0).or_failed_to(asking)?;
+        let Some(mut info) = info else {
+            bail!(
+                Unsupported,
+                "the device is unavailable, has no compiler, or has another byte order"
+            );
+        };
+        let platform = device.platform().and_then(|id| opencl3::platform::Platform::new(id).name());
+        info.platform = platform.map_err(|error| error.0).or_failed_to(asking)?;
+        let found = self.devices.iter().find(|found| found.device.id() == device.id());
+        info.spec = found.map_or("opencl", |found| &found.info.spec).into();
+        Ok(info)
     }
 
     /// A missing library, and a platform or a device that does not answer, are simply not there.

@@ -33,6 +33,19 @@ impl Handle {
         Self { raw, release }
     }
 
+    /// Takes a reference of its own.
+    ///
+    /// # Safety
+    /// `raw` is a valid object, of the kind that `retain` and `release` are for.
+    pub unsafe fn retain(
+        raw: *mut c_void,
+        retain: unsafe fn(*mut c_void) -> Result<(), cl_int>,
+        release: unsafe fn(*mut c_void) -> Result<(), cl_int>,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe { retain(raw) }.or_failed_to("retain an object").map(|()| Self { raw, release })
+    }
+
     /// The driver's pointer, which is valid while this handle lives.
     pub fn raw(&self) -> *mut c_void {
         self.raw

@@ -4,7 +4,8 @@
 //! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
 //!
 //! Each physical device has one [`context`] with its compiled [`program`]s, for the life of the
-//! process. Each Twinsor device on it has its own in-order [`queue`].
+//! process. Each Twinsor device on it has its own in-order [`queue`]. A device on a user's queue has a
+//! context of its own: see [`foreign`].
 
 #![expect(unsafe_code, reason = "the driver's API is C")]
 #![allow(rustdoc::private_intra_doc_links)]
@@ -12,18 +13,21 @@
 mod backend;
 mod cache;
 mod context;
+mod custom;
 mod discovery;
+mod foreign;
 mod handle;
 mod program;
 mod queue;
 mod staging;
+mod timing;
 mod vendor;
 
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::{Options, Platform};
 use twinsor_core::{Result, error};
 
-use crate::backend::ClBackend;
+pub use crate::backend::ClBackend;
 use crate::discovery::Installed;
 
 /// Finds and opens OpenCL devices.

@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use cl3::info_type::InfoType;
-use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
+use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
+use opencl3::types::cl_int;
 use opencl3::{kernel, program};
 use twinsor_core::device::Counters;
-use twinsor_core::{Result, bail, error};
+use twinsor_core::{Result, bail, ensure, error};
 
 use crate::cache;
 use crate::context::Context;
@@ -63,7 +64,7 @@ impl Program {
         Ok(built)
     }
 
-    fn with_kernel(context: &Context, program: &Handle, name: &str) -> Result<Self> {
+    pub fn with_kernel(context: &Context, program: &Handle, name: &str) -> Result<Self> {
         let raw = kernel::create_kernel(program.raw(), &c_string(name)?)
             .or_failed_to(format_args!("find the kernel `{name}`"))?;
         // SAFETY: the kernel has just been created.
@@ -76,7 +77,33 @@ impl Program {
     }
 }
 
-fn from_source(context: &Context, source: &str, options: &str) -> Result<Handle> {
+/// Sets an argument of a kernel that is locked to a copy of `bytes`.
+pub fn set_value(kernel: &Handle, position: u32, bytes: &[u8]) -> Result<(), cl_int> {
+    // SAFETY: the pointer is to so many bytes, which are copied.
+    unsafe { kernel::set_kernel_arg(kernel.raw(), position, bytes.len(), bytes.as_ptr().cast()) }
+}
+
+/// Sets an argument of a kernel that is locked to `buffer`.
+pub fn set_buffer(kernel: &Handle, position: u32, buffer: &Handle) -> Result<(), cl_int> {
+    let memory = buffer.raw();
+    // SAFETY: the pointer is to one `cl_mem`, which is copied.
+    unsafe {
+        kernel::set_kernel_arg(
+            kernel.raw(),
+            position,
+            size_of_val(&memory),
+            (&raw const memory).cast(),
+        )
+    }
+}
+
+/// Sets an argument of a kernel that is locked to so many bytes of local memory.
+pub fn set_local(kernel: &Handle, position: u32, bytes: usize) -> Result<(), cl_int> {
+    // SAFETY: a null pointer is not read.
+    unsafe { kernel::set_kernel_arg(kernel.raw(), position, bytes, ptr::null()) }
+}
+
+pub fn from_source(context: &Context, source: &str, options: &str) -> Result<Handle> {
     let raw = program::create_program_with_source(context.handle.raw(), &[source]);
     // SAFETY: the program has just been created.
     let program =
@@ -119,6 +146,11 @@ fn compile(context: &Context, program: Handle, options: &str) -> Result<Handle> 
         let log = log.map(String::from).unwrap_or_default();
         bail!(Driver, "a kernel did not build for {}:\n{}", context.info.name, log.trim());
     }
+    ensure!(
+        status != Err(CL_INVALID_BUILD_OPTIONS),
+        Argument,
+        "the compiler refuses the options `{options}`"
+    );
     status.or_failed_to("build a program").map(|()| program)
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use opencl3::command_queue as cl;
 use opencl3::error_codes::{CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE};
 use opencl3::memory::CL_MEM_READ_WRITE;
-use opencl3::types::{cl_event, cl_int};
+use opencl3::types::{cl_event, cl_int, cl_map_flags};
 use twinsor_core::{Result, lock};
 
 use crate::context::Context;
@@ -29,15 +29,22 @@ pub struct Queue {
     mark: Mutex<Option<Event>>,
 }
 
+/// The work-items along each dimension, and those of a group unless the driver is to choose.
+pub type Grid<'a> = (&'a [usize], Option<&'a [usize]>);
+
 /// A command in the queue.
 pub struct Event(Handle);
 
 impl Event {
     /// # Safety
     /// An enqueue call has just returned `event`.
-    unsafe fn new(event: Result<cl_event, cl_int>, what: &str) -> Result<Self> {
+    pub unsafe fn new(event: Result<cl_event, cl_int>, what: &str) -> Result<Self> {
         // SAFETY: an enqueue call gives its caller one reference.
         Ok(Self(unsafe { Handle::new(event.or_failed_to(what)?, opencl3::event::release_event) }))
+    }
+
+    pub fn raw(&self) -> cl_event {
+        self.0.raw()
     }
 
     pub fn wait(self) -> Result<()> {
@@ -47,12 +54,11 @@ impl Event {
 
 impl Queue {
     pub fn new(context: &Context) -> Result<Arc<Self>> {
-        // SAFETY: the device is the context's, and the new queue's one reference goes to the handle.
-        #[allow(deprecated, reason = "its successor is missing from OpenCL 1.2")]
-        let handle = unsafe {
-            let raw = cl::create_command_queue(context.handle.raw(), context.device.id(), 0);
-            Handle::new(raw.or_failed_to("create a queue")?, cl::release_command_queue)
-        };
+        Self::on(context.create_queue(0)?, context)
+    }
+
+    /// On a queue of `context` that is in order.
+    pub fn on(handle: Handle, context: &Context) -> Result<Arc<Self>> {
         let probe = context.create_buffer(4, CL_MEM_READ_WRITE)?;
         let queue =
             Arc::new(Self { handle, probe, launches: AtomicUsize::new(0), mark: Mutex::default() });
@@ -66,27 +72,22 @@ impl Queue {
         self.handle.raw()
     }
 
-    /// Enqueues `groups` work-groups of `group` work-items.
+    /// Enqueues a kernel.
     ///
     /// # Safety
-    /// The kernel's arguments are set, and with them it stays inside its buffers.
-    pub unsafe fn launch(
-        &self,
-        kernel: &Handle,
-        groups: usize,
-        group: usize,
-    ) -> Result<(), cl_int> {
+    /// The kernel's arguments are set, and with them it stays inside its buffers. The grid's lists
+    /// are equally long.
+    pub unsafe fn launch(&self, kernel: &Handle, (items, group): Grid<'_>) -> Result<(), cl_int> {
         // opencl3 would make an event for each launch, which costs as much as the launch itself.
         let driver = cl3::load_library().as_ref().map_err(|_| DLOPEN_FUNCTION_NOT_AVAILABLE)?;
-        let items = groups * group;
         let (null, no_events) = (ptr::null(), ptr::null());
         let status = driver.clEnqueueNDRangeKernel(
             self.raw(),
             kernel.raw(),
-            1,
+            items.len() as u32,
             null,
-            &raw const items,
-            &raw const group,
+            items.as_ptr(),
+            group.map_or(null, <[_]>::as_ptr),
             0,
             no_events,
             ptr::null_mut(),
@@ -97,18 +98,23 @@ impl Queue {
         }
     }
 
+    /// An event that completes with all that is in the queue now.
+    pub fn marker(&self) -> Result<Event> {
+        // SAFETY: the wait list is empty.
+        unsafe {
+            Event::new(
+                cl::enqueue_marker_with_wait_list(self.raw(), 0, ptr::null()),
+                "mark its queue",
+            )
+        }
+    }
+
     /// Counts a launch, and now and then waits for the device to come within reach.
     pub fn pace(&self) -> Result<()> {
         if !(self.launches.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(LAUNCHES_PER_MARK) {
             return Ok(());
         }
-        // SAFETY: the wait list is empty.
-        let mark = unsafe {
-            Event::new(
-                cl::enqueue_marker_with_wait_list(self.raw(), 0, ptr::null()),
-                "mark its queue",
-            )?
-        };
+        let mark = self.marker()?;
         self.flush()?;
         let earlier = lock(&self.mark).replace(mark);
         earlier.map_or(Ok(()), Event::wait)
@@ -170,10 +176,15 @@ impl Queue {
         }
     }
 
-    /// Maps all of `buffer`, which is `bytes` long, for reading and writing.
-    pub fn map(&self, buffer: &Handle, bytes: usize) -> Result<*mut u8> {
-        let (mut mapped, access) =
-            (ptr::null_mut(), opencl3::memory::CL_MAP_READ | opencl3::memory::CL_MAP_WRITE);
+    /// Waits for the queue, and maps `bytes` of `buffer` from `offset` for `access`.
+    pub fn map(
+        &self,
+        buffer: &Handle,
+        offset: usize,
+        bytes: usize,
+        access: cl_map_flags,
+    ) -> Result<*mut u8> {
+        let mut mapped = ptr::null_mut();
         // SAFETY: the driver checks the range, and the wait list is empty.
         unsafe {
             let event = cl::enqueue_map_buffer(
@@ -181,7 +192,7 @@ impl Queue {
                 buffer.raw(),
                 1,
                 access,
-                0,
+                offset,
                 bytes,
                 &mut mapped,
                 0,

@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use opencl3::memory::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
+use opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use twinsor_core::{Result, error, lock};
 
 use crate::context::Context;
@@ -45,7 +45,7 @@ impl Slot {
             context.create_buffer(SLOT_BYTES, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)?;
         Ok(Self {
             queue: queue.clone(),
-            mapped: queue.map(&buffer, SLOT_BYTES)?,
+            mapped: queue.map(&buffer, 0, SLOT_BYTES, CL_MAP_READ | CL_MAP_WRITE)?,
             buffer,
             busy: None,
         })

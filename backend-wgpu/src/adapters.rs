@@ -23,7 +23,8 @@ static INSTALLED: LazyLock<(Vec<Adapter>, Vec<Platform>)> = LazyLock::new(|| {
     let mut adapters = Vec::new();
     let mut platforms: Vec<Platform> = Vec::new();
     for adapter in enumerate() {
-        let info = describe(&adapter, adapters.len());
+        let spec = format!("wgpu:{}", adapters.len());
+        let info = describe(adapter.get_info(), &adapter.limits(), adapter.features(), spec);
         if platforms.last().is_none_or(|platform| platform.name != info.platform) {
             let mut platform = Platform::default();
             (platform.backend, platform.name) = ("wgpu", info.platform.clone());
@@ -55,17 +56,43 @@ fn enumerate() -> Vec<wgpu::Adapter> {
     pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
 }
 
-/// The features of `adapter` that shaders use. The functions of f64 work on its bits as a u64.
-fn used_features(adapter: &wgpu::Adapter) -> Features {
-    let mut wanted = Features::IMMEDIATES | Features::SHADER_INT64;
-    wanted.set(Features::SHADER_F64, adapter.features().contains(Features::SHADER_INT64));
-    adapter.features() & wanted
+/// The features to ask of an adapter that has `features`. The functions of f64 work on its bits as
+/// a u64. `SHADER_F16` is for users' own shaders.
+fn used_features(features: Features, info: &DeviceInfo) -> Features {
+    let mut wanted = Features::IMMEDIATES
+        | Features::SHADER_INT64
+        | Features::SHADER_F16
+        | Features::TIMESTAMP_QUERY;
+    wanted.set(Features::SHADER_F64, features.contains(Features::SHADER_INT64));
+    wanted.set(Features::MAPPABLE_PRIMARY_BUFFERS, info.unified_memory);
+    features & wanted
 }
 
-fn describe(adapter: &wgpu::Adapter, number: usize) -> DeviceInfo {
-    let (about, limits, features) = (adapter.get_info(), adapter.limits(), used_features(adapter));
+/// Refuses a device that the shaders cannot run on.
+pub fn require_limits(info: &DeviceInfo, limits: &wgpu::Limits) -> Result<()> {
+    for (what, has, needs) in [
+        ("invocations in a group", info.max_group_size, Target::GROUP),
+        ("storage buffers", limits.max_storage_buffers_per_shader_stage as usize, 7),
+        ("bytes of workgroup memory", info.local_memory as usize, Target::BASELINE.workgroup_bytes),
+    ] {
+        ensure!(
+            has >= needs,
+            Unsupported,
+            "{} has {has} {what}, and Twinsor needs {needs}",
+            info.name
+        );
+    }
+    Ok(())
+}
+
+pub fn describe(
+    about: wgpu::AdapterInfo,
+    limits: &wgpu::Limits,
+    features: Features,
+    spec: String,
+) -> DeviceInfo {
     let mut info = DeviceInfo::default();
-    info.spec = format!("wgpu:{number}");
+    info.spec = spec;
     info.backend = "wgpu";
     info.platform = format!("{:?}", about.backend).replace("Dx", "DX");
     info.vendor = vendor(about.vendor);
@@ -87,13 +114,13 @@ fn describe(adapter: &wgpu::Adapter, number: usize) -> DeviceInfo {
         limits.max_compute_workgroup_size_y as usize,
         limits.max_compute_workgroup_size_z as usize,
     ];
-    let timestamps = adapter.features().contains(Features::TIMESTAMP_QUERY);
+    let timestamps = features.contains(Features::TIMESTAMP_QUERY);
     info.queue_properties = timestamps.then(|| "profiling".into()).into_iter().collect();
-    info.extensions = adapter.features().iter_names().map(|(name, _)| name.into()).collect();
+    info.extensions = features.iter_names().map(|(name, _)| name.into()).collect();
     info.dtypes = DType::ALL.to_vec();
     info.dtypes.retain(|dtype| match dtype {
         DType::I64 => features.contains(Features::SHADER_INT64),
-        DType::F64 => features.contains(Features::SHADER_F64),
+        DType::F64 => features.contains(Features::SHADER_INT64 | Features::SHADER_F64),
         _ => true,
     });
     info
@@ -124,24 +151,10 @@ impl Adapter {
             return Ok(gpu.clone());
         }
         let (name, limits) = (&self.info.name, self.adapter.limits());
-        for (what, has, needs) in [
-            ("invocations in a group", self.info.max_group_size, Target::GROUP),
-            ("storage buffers", limits.max_storage_buffers_per_shader_stage as usize, 7),
-            (
-                "bytes of workgroup memory",
-                self.info.local_memory as usize,
-                Target::BASELINE.workgroup_bytes,
-            ),
-        ] {
-            ensure!(
-                has >= needs,
-                Unsupported,
-                "{name} has {has} {what}, and Twinsor needs {needs}"
-            );
-        }
+        require_limits(&self.info, &limits)?;
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("twinsor"),
-            required_features: used_features(&self.adapter),
+            required_features: used_features(self.adapter.features(), &self.info),
             required_limits: limits,
             // The pool keeps buffers itself, so wgpu need not hold large blocks in reserve.
             memory_hints: wgpu::MemoryHints::MemoryUsage,

@@ -6,11 +6,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use twinsor_core::{Result, bail, error};
-use twinsor_shaders::{Dialect, Target};
+use twinsor_core::custom::Program;
+use twinsor_core::{Memo, Result, bail, error};
+use twinsor_shaders::{Dialect, Shader, Target};
 use wgpu::{DeviceType, ErrorFilter, Features, PollType, SubmissionIndex};
 
-use crate::pipelines::Pipelines;
+use crate::custom::Built;
+use crate::pipelines::Pipeline;
 
 pub struct Gpu {
     pub device: wgpu::Device,
@@ -19,7 +21,9 @@ pub struct Gpu {
     pub max_operands: usize,
     /// Whether shaders run on the host's own processor.
     pub is_host: bool,
-    pub pipelines: Pipelines,
+    pub pipelines: Memo<Shader, Pipeline>,
+    /// Users' shaders, with which of their buffers are present.
+    pub custom: Memo<(Arc<Program>, Vec<bool>), Built>,
     /// Why the device was lost, if it was.
     loss: Arc<OnceLock<String>>,
 }
@@ -30,8 +34,8 @@ impl Gpu {
         let max_operands =
             (device.limits().max_storage_buffers_per_shader_stage as usize - 1).min(12);
         let is_host = device.adapter_info().device_type == DeviceType::Cpu;
-        let (target, (pipelines, loss)) = (target(&device), Default::default());
-        Self { device, queue, target, max_operands, is_host, pipelines, loss }
+        let (target, (pipelines, custom, loss)) = (target(&device), Default::default());
+        Self { device, queue, target, max_operands, is_host, pipelines, custom, loss }
     }
 
     /// Takes over the device's callbacks: for its loss, which no error scope reports, and for any

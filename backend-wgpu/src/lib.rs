@@ -7,27 +7,32 @@
 //! batches of launches.
 
 mod adapters;
+mod custom;
 mod exit;
+mod foreign;
 mod gpu;
 mod memory;
 mod pipelines;
 mod queue;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod transfer;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
-use twinsor_core::Result;
 use twinsor_core::backend::{
     Backend, Call, Elementwise, Indexing, Layers, Outcome, Products, Provider, Reductions,
 };
-use twinsor_core::device::{DeviceInfo, Options, Platform};
+use twinsor_core::device::profile::Clock;
+use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::op::{
-    Conv, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
+    Conv, Custom, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax, Sort,
 };
+use twinsor_core::{Result, ensure};
 pub use twinsor_shaders::Target;
 use twinsor_shaders::{Place, Plan, plan};
+pub use wgpu;
 
 use crate::gpu::Gpu;
 use crate::memory::BindGroups;
@@ -45,19 +50,20 @@ impl Wgpu {
         number: usize,
         restrict: impl FnOnce(&mut Target),
     ) -> Result<Box<dyn Backend>> {
-        let adapter = adapters::get(number)?;
-        let gpu = adapter.gpu()?;
-        let mut target = gpu.target.clone();
-        restrict(&mut target);
-        Ok(Box::new(Device {
-            info: adapter.info.clone(),
-            queue: Queue::new(gpu.clone())?,
-            groups: Arc::new(BindGroups::new(target.binding_bytes)),
-            staging: Staging::default(),
-            gpu,
-            target,
-        }))
+        open(number, restrict, &Options { kernels: KernelFamily::Gpu, ..Options::default() })
     }
+}
+
+fn open(
+    number: usize,
+    restrict: impl FnOnce(&mut Target),
+    options: &Options,
+) -> Result<Box<dyn Backend>> {
+    let adapter = adapters::get(number)?;
+    let gpu = adapter.gpu()?;
+    let mut target = gpu.target.clone();
+    restrict(&mut target);
+    Ok(Box::new(Device::new(adapter.info.clone(), target, gpu, options)?))
 }
 
 impl Provider for Wgpu {
@@ -74,22 +80,40 @@ impl Provider for Wgpu {
          to run on the CPU (on Debian, mesa-vulkan-drivers)"
     }
 
-    fn open(&self, number: usize, _: &Options) -> Result<Box<dyn Backend>> {
-        self.open_as(number, |_| ())
+    fn open(&self, number: usize, options: &Options) -> Result<Box<dyn Backend>> {
+        open(number, |_| (), options)
     }
 }
 
 /// One queue of work on an adapter.
-struct Device {
+pub struct Device {
     info: DeviceInfo,
     gpu: Arc<Gpu>,
     target: Target,
-    queue: Queue,
+    queue: Arc<Queue>,
     groups: Arc<BindGroups>,
     staging: Staging,
+    /// Whether the host maps the pool's buffers themselves.
+    maps: bool,
+    /// The application's buffers that are wrapped.
+    foreign: Mutex<Vec<Weak<Storage>>>,
 }
 
 impl Device {
+    fn new(info: DeviceInfo, target: Target, gpu: Arc<Gpu>, options: &Options) -> Result<Self> {
+        let can_map = gpu.device.features().contains(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS);
+        Ok(Self {
+            maps: can_map && info.unified_memory && options.kernels != KernelFamily::Gpu,
+            queue: Arc::new(Queue::new(gpu.clone())?),
+            groups: Arc::new(BindGroups::new(target.binding_bytes)),
+            staging: Staging::default(),
+            foreign: Mutex::default(),
+            info,
+            gpu,
+            target,
+        })
+    }
+
     /// Enqueues all of `plan`. What can fail without losing work comes first.
     fn run(&self, plan: Plan, call: &Call<'_>) -> Result<()> {
         let scratch = plan.scratch.iter().map(|&bytes| call.scratch(bytes));
@@ -100,14 +124,14 @@ impl Device {
         };
         let mut prepared = Vec::with_capacity(plan.launches.len());
         for launch in &plan.launches {
-            let pipeline = self.gpu.pipelines.get(&self.gpu, &launch.shader, call.counters())?;
+            let pipeline = self.gpu.pipeline(&launch.shader, call.counters())?;
             let bound = launch.bindings.iter().map(|at| Ok((buffer(at.place)?, at.offset)));
             let group =
                 self.groups.get(&self.gpu, &pipeline, &bound.collect::<Result<Vec<_>>>()?)?;
             prepared.push((launch, pipeline, group));
         }
         for (launch, pipeline, group) in prepared {
-            self.queue.dispatch(launch, &pipeline, &group)?;
+            self.queue.dispatch(launch, &pipeline, &group, call.probe())?;
             call.counters().launched();
         }
         Ok(())
@@ -125,6 +149,21 @@ impl Backend for Device {
 
     fn max_operands(&self) -> usize {
         self.gpu.max_operands
+    }
+
+    fn clock(&self) -> Result<Clock> {
+        let has_timestamps = self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        ensure!(
+            has_timestamps,
+            Unsupported,
+            "{} lacks the feature TIMESTAMP_QUERY",
+            self.info.name
+        );
+        Ok(Clock::Device)
+    }
+
+    fn custom(&self, op: &Custom, call: &Call<'_>) -> Result<()> {
+        self.run_custom(op, call)
     }
 }
 

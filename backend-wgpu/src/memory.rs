@@ -9,15 +9,25 @@ use twinsor_core::backend::{Buffer, Memory};
 use twinsor_core::{Result, lock};
 use wgpu::{BindGroup, BindGroupLayout, BufferUsages};
 
-use crate::Device;
 use crate::gpu::Gpu;
 use crate::pipelines::Pipeline;
+use crate::queue::Queue;
+use crate::{Device, transfer};
 
 /// What a [`Buffer`] of this backend holds.
 pub struct Handle {
     pub buffer: wgpu::Buffer,
+    /// Whether it is ours to map.
+    maps: bool,
     id: u64,
     groups: Arc<BindGroups>,
+}
+
+impl Handle {
+    pub fn new(buffer: wgpu::Buffer, maps: bool, groups: &Arc<BindGroups>) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self { buffer, maps, id: MADE.fetch_add(1, Ordering::Relaxed), groups: groups.clone() }
+    }
 }
 
 impl Drop for Handle {
@@ -57,7 +67,8 @@ impl BindGroups {
             return Ok(group.clone());
         }
         let ranges = bound.iter().map(|&(Handle { buffer, .. }, offset)| {
-            (buffer, offset as u64..buffer.size().min(offset as u64 + self.binding_bytes))
+            // A binding is whole words, which an application's buffer need not be.
+            (buffer, offset as u64..(buffer.size() & !3).min(offset as u64 + self.binding_bytes))
         });
         let group = bind(gpu, &pipeline.layout, ranges)?;
         if known.len() == Self::MOST {
@@ -95,22 +106,28 @@ pub fn create_buffer(gpu: &Gpu, bytes: usize, usage: BufferUsages) -> Result<wgp
 
 impl Memory for Device {
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let handle = Handle {
-            buffer: create_buffer(&self.gpu, bytes, usage)?,
-            id: MADE.fetch_add(1, Ordering::Relaxed),
-            groups: self.groups.clone(),
-        };
-        Ok(Buffer::new(handle, bytes))
+        let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        usage.set(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE, self.maps);
+        let buffer = create_buffer(&self.gpu, bytes, usage)?;
+        Ok(Buffer::new(Handle::new(buffer, self.maps, &self.groups), bytes))
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        self.staging.write(&self.queue, &buffer.handle::<Handle>()?.buffer, bytes)
+        let Handle { buffer, maps, .. } = buffer.handle()?;
+        // A small upload rides along with its batch, and waits for nothing.
+        if *maps && bytes.len() > Queue::SMALL_WRITE {
+            return transfer::write_mapped(&self.queue, buffer, bytes);
+        }
+        self.staging.write(&self.queue, buffer, bytes)
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        self.staging.read(&self.queue, &buffer.handle::<Handle>()?.buffer, offset, bytes)
+        let Handle { buffer, maps, .. } = buffer.handle()?;
+        // A mapping holds up the other threads, which a small result is not worth.
+        if *maps && bytes.len() > Queue::SMALL_WRITE {
+            return transfer::read_mapped(&self.queue, buffer, offset, bytes);
+        }
+        self.staging.read(&self.queue, buffer, offset, bytes)
     }
 
     fn flush(&self) -> Result<()> {

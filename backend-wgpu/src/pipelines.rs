@@ -1,16 +1,13 @@
 //! Compiled shaders.
-//!
-//! Each shader is compiled once, under a lock of its own: threads that want it wait, and the others
-//! go on. A failure is not remembered.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use twinsor_core::device::Counters;
-use twinsor_core::{Result, error, lock};
+use twinsor_core::{Result, error};
 use twinsor_shaders::Shader;
-use wgpu::{BindGroupLayout, BufferBindingType};
+use wgpu::{BindGroupLayout, BufferBindingType, ShaderModule, ShaderModuleDescriptor};
 
 use crate::gpu::Gpu;
 
@@ -24,46 +21,47 @@ pub struct Pipeline {
     pub has_run: AtomicBool,
 }
 
-type Slot = Arc<Mutex<Option<Arc<Pipeline>>>>;
+impl Gpu {
+    /// The pipeline of `shader`, which is compiled if this is its first use.
+    pub fn pipeline(&self, shader: &Shader, counters: &Counters) -> Result<Arc<Pipeline>> {
+        self.pipelines.get(shader, || {
+            let label = shader.label();
+            let link = |module: &_| link(&self.device, shader, &label, module);
+            self.compile(&label, &shader.source(), parse_trusted, link, counters)
+        })
+    }
 
-#[derive(Default)]
-pub struct Pipelines(Mutex<HashMap<Shader, Slot>>);
-
-impl Pipelines {
-    pub fn get(&self, gpu: &Gpu, shader: &Shader, counters: &Counters) -> Result<Arc<Pipeline>> {
-        let slot = {
-            let mut slots = lock(&self.0);
-            slots
-                .get(shader)
-                .cloned()
-                .unwrap_or_else(|| slots.entry(shader.clone()).or_default().clone())
-        };
-        let mut slot = lock(&slot);
-        if let Some(pipeline) = &*slot {
-            return Ok(pipeline.clone());
-        }
-        let (label, source) = (shader.label(), shader.source());
-        tracing::debug!(label, source, "compiling a shader");
-        let (doing, mut messages) = (format!("compiling the shader {label}"), Vec::new());
-        let compiled = gpu.guarded(&doing, || {
-            let module = parse(&gpu.device, &label, source);
+    /// What `link` makes of the module that `parse` makes of `source`.
+    pub fn compile<T>(
+        &self,
+        kernel: &str,
+        source: &str,
+        parse: fn(&wgpu::Device, ShaderModuleDescriptor<'_>) -> ShaderModule,
+        link: impl FnOnce(&ShaderModule) -> T,
+        counters: &Counters,
+    ) -> Result<T> {
+        let (doing, started) = (format!("compiling the shader `{kernel}`"), Instant::now());
+        let mut messages = Vec::new();
+        let compiled = self.guarded(&doing, || {
+            let (label, source) = (Some(kernel), wgpu::ShaderSource::Wgsl(source.into()));
+            let module = parse(&self.device, ShaderModuleDescriptor { label, source });
             messages = pollster::block_on(module.get_compilation_info()).messages;
-            link(&gpu.device, shader, &label, &module)
+            link(&module)
         });
-        // What is wrong with a source is told only here.
-        let pipeline = compiled.map_err(|cause| match messages.first() {
-            Some(first) => error!(Driver, "{doing} failed: {}", first.message),
-            None => cause,
+        let compiled = compiled.map_err(|cause| {
+            tracing::debug!(kernel, source, "build failed");
+            // What is wrong with a source is told only in the messages.
+            messages
+                .first()
+                .map_or(cause, |first| error!(Driver, "{doing} failed: {}", first.message))
         })?;
         counters.compiled(false);
-        Ok(slot.insert(Arc::new(pipeline)).clone())
+        tracing::debug!(kernel, from_cache = false, elapsed = ?started.elapsed(), source, "compiled");
+        Ok(compiled)
     }
 }
 
-fn parse(device: &wgpu::Device, label: &str, source: String) -> wgpu::ShaderModule {
-    let label = Some(label);
-    let descriptor =
-        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+fn parse_trusted(device: &wgpu::Device, descriptor: ShaderModuleDescriptor<'_>) -> ShaderModule {
     // Counting turns would keep drivers from unrolling loops, and clamping indices would cost an
     // instruction at each access to a tile. Integer division relies on its checks.
     let checks = wgpu::ShaderRuntimeChecks {
@@ -78,12 +76,7 @@ fn parse(device: &wgpu::Device, label: &str, source: String) -> wgpu::ShaderModu
     }
 }
 
-fn link(
-    device: &wgpu::Device,
-    shader: &Shader,
-    label: &str,
-    module: &wgpu::ShaderModule,
-) -> Pipeline {
+fn link(device: &wgpu::Device, shader: &Shader, label: &str, module: &ShaderModule) -> Pipeline {
     let label = Some(label);
     let storage = shader.writes().map(|written| BufferBindingType::Storage { read_only: !written });
     let layout = buffer_layout(device, storage);
@@ -116,7 +109,7 @@ pub fn argument_layout(device: &wgpu::Device) -> BindGroupLayout {
     buffer_layout(device, [BufferBindingType::Uniform].into_iter())
 }
 
-fn buffer_layout(
+pub fn buffer_layout(
     device: &wgpu::Device,
     types: impl Iterator<Item = BufferBindingType>,
 ) -> BindGroupLayout {

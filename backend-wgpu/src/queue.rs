@@ -7,9 +7,11 @@
 //! Invariant: once a batch is lost, the queue fails for good, since tensors count on its results.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use twinsor_core::device::Probe;
 use twinsor_core::{Error, Result, error, lock};
 use twinsor_shaders::Launch;
 use wgpu::{BindGroup, BufferUsages, CommandEncoder, ComputePass, SubmissionIndex};
@@ -17,6 +19,7 @@ use wgpu::{BindGroup, BufferUsages, CommandEncoder, ComputePass, SubmissionIndex
 use crate::gpu::Gpu;
 use crate::memory::{bind, create_buffer};
 use crate::pipelines::{Pipeline, argument_layout};
+use crate::timing::Page;
 
 const BATCH_COMMANDS: usize = 64;
 /// A batch is full once it has this share of the work that one launch may do.
@@ -43,6 +46,8 @@ struct State {
     cargo: Vec<u8>,
     in_flight: VecDeque<SubmissionIndex>,
     failure: Option<Error>,
+    /// Where the next timed launch puts its timestamps.
+    page: Option<Arc<Page>>,
 }
 
 struct Batch {
@@ -67,16 +72,14 @@ impl Queue {
     }
 
     pub fn dispatch(
-        &self,
+        self: &Arc<Self>,
         launch: &Launch,
         pipeline: &Pipeline,
         buffers: &BindGroup,
+        probe: Option<&Probe>,
     ) -> Result<()> {
-        self.record(launch.work, |batch, cargo| {
-            let Batch { pass, encoder, .. } = batch;
-            let pass = pass.get_or_insert_with(|| {
-                encoder.begin_compute_pass(&Default::default()).forget_lifetime()
-            });
+        let probe = probe.map(|probe| (probe, launch.shader.label()));
+        self.compute(launch.work, &pipeline.has_run, probe, |pass, cargo| {
             pass.set_pipeline(&pipeline.pipeline);
             pass.set_bind_group(0, buffers, &[]);
             let arguments = bytemuck::cast_slice(&launch.arguments);
@@ -86,14 +89,64 @@ impl Queue {
                 pass.set_bind_group(1, &self.arguments, &[stow(cargo, arguments) as u32]);
             }
             pass.dispatch_workgroups(launch.grid[0], launch.grid[1], 1);
+        })
+    }
+
+    /// Records the one launch that `dispatch` makes. With a probe, it is timed under that name.
+    pub fn compute(
+        self: &Arc<Self>,
+        work: usize,
+        has_run: &AtomicBool,
+        probe: Option<(&Probe, String)>,
+        dispatch: impl FnOnce(&mut ComputePass<'static>, &mut Vec<u8>),
+    ) -> Result<()> {
+        let mut state = self.state()?;
+        let queries =
+            probe.is_some().then(|| Page::take(&mut state.page, &self.gpu)).transpose()?;
+        self.record_in(&mut state, work, |Batch { pass, encoder, .. }, cargo| {
+            let timestamp_writes =
+                queries.as_ref().map(|(page, first)| wgpu::ComputePassTimestampWrites {
+                    query_set: &page.queries,
+                    beginning_of_pass_write_index: Some(*first),
+                    end_of_pass_write_index: Some(first + 1),
+                });
+            // Only a whole pass can be timed.
+            pass.take_if(|_| queries.is_some());
+            let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+            dispatch(
+                pass.get_or_insert_with(|| {
+                    encoder.begin_compute_pass(&descriptor).forget_lifetime()
+                }),
+                cargo,
+            );
+            pass.take_if(|_| queries.is_some());
         })?;
+        drop(state);
+        if let Some(((probe, name), (page, first))) = probe.zip(queries) {
+            let queue = self.clone();
+            probe.launched(&name, Box::new(move || page.times(&queue, first)));
+        }
         // A driver on the host compiles a shader as it first runs, on a thread that would crash if
         // the process began to exit meanwhile.
-        if self.gpu.is_host && !pipeline.has_run.load(Relaxed) {
+        if self.gpu.is_host && !has_run.load(Relaxed) {
             self.finish()?;
-            pipeline.has_run.store(true, Relaxed);
+            has_run.store(true, Relaxed);
         }
         Ok(())
+    }
+
+    /// Makes later timed launches take a new page.
+    pub fn close_page(&self) -> Result<()> {
+        self.state()?.page = None;
+        Ok(())
+    }
+
+    /// Records a command outside any pass.
+    pub fn encode(&self, command: impl FnOnce(&mut CommandEncoder)) -> Result<()> {
+        self.record(0, |batch, _| {
+            batch.pass = None;
+            command(&mut batch.encoder);
+        })
     }
 
     /// Copies `bytes`, a multiple of 4, between buffers at the offsets beside them.
@@ -119,9 +172,15 @@ impl Queue {
 
     /// Submits what has been recorded, and returns the latest submission.
     pub fn submit(&self) -> Result<Option<SubmissionIndex>> {
+        self.paused(Ok)
+    }
+
+    /// Submits what has been recorded, and calls `work` with the latest submission. Nothing is
+    /// recorded or submitted until it returns.
+    pub fn paused<T>(&self, work: impl FnOnce(Option<SubmissionIndex>) -> Result<T>) -> Result<T> {
         let mut state = self.state()?;
         self.submit_batch(&mut state)?;
-        Ok(state.in_flight.back().cloned())
+        work(state.in_flight.back().cloned())
     }
 
     /// Waits for all that has been recorded.
@@ -137,7 +196,15 @@ impl Queue {
 
     /// Adds a command to the open batch. wgpu reports what is wrong with it at the submission.
     fn record(&self, work: usize, command: impl FnOnce(&mut Batch, &mut Vec<u8>)) -> Result<()> {
-        let state = &mut *self.state()?;
+        self.record_in(&mut *self.state()?, work, command)
+    }
+
+    fn record_in(
+        &self,
+        state: &mut State,
+        work: usize,
+        command: impl FnOnce(&mut Batch, &mut Vec<u8>),
+    ) -> Result<()> {
         let batch = match &mut state.batch {
             Some(batch) => batch,
             none => {

@@ -1,4 +1,5 @@
-//! Moving bytes between the host and the device, through staging buffers that are kept.
+//! Moving bytes between the host and the device, through staging buffers that are kept, or where the
+//! two share their memory, by mapping the buffer itself.
 //!
 //! A long transfer goes in chunks through two buffers in turn, so the host copies one while the
 //! device copies the other. A transfer takes the buffers that it uses, and only gives back those
@@ -88,6 +89,41 @@ impl Staging {
     }
 }
 
+/// Overwrites the start of a buffer that the host can map.
+pub fn write_mapped(queue: &Queue, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+    let size = bytes.len().next_multiple_of(4);
+    while_mapped(queue, buffer, MapMode::Write, size, || {
+        let mut view = buffer.get_mapped_range_mut(..size as u64).map_err(unmapped)?;
+        view.slice(..bytes.len()).copy_from_slice(bytes);
+        Ok(())
+    })
+}
+
+/// Reads from a buffer that the host can map.
+pub fn read_mapped(queue: &Queue, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
+    let size = (offset + bytes.len()).next_multiple_of(4);
+    while_mapped(queue, buffer, MapMode::Read, size, || {
+        let view = buffer.get_mapped_range(..size as u64).map_err(unmapped)?;
+        bytes.copy_from_slice(&view[offset..offset + bytes.len()]);
+        Ok(())
+    })
+}
+
+/// wgpu drops a batch that uses a mapped buffer, so the queue stands still meanwhile.
+fn while_mapped(
+    queue: &Queue,
+    buffer: &Buffer,
+    mode: MapMode,
+    bytes: usize,
+    copy: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    queue.paused(|latest| {
+        let copied =
+            Mapping::ask(queue, buffer, mode, bytes, latest)?.wait(queue).and_then(|()| copy());
+        copied.and(queue.gpu.guarded("a transfer", || buffer.unmap()))
+    })
+}
+
 /// `idle` if it holds `bytes`, or else a new staging buffer.
 fn large_enough(
     queue: &Queue,
@@ -104,7 +140,7 @@ fn large_enough(
 }
 
 fn unmapped(cause: impl std::fmt::Display) -> twinsor_core::Error {
-    error!(Driver, "a staging buffer could not be mapped: {cause}")
+    error!(Driver, "a buffer could not be mapped: {cause}")
 }
 
 /// A buffer on its way to being mapped.
@@ -125,7 +161,7 @@ impl Mapping {
         let (sender, answer) = mpsc::channel();
         let ask =
             || buffer.map_async(mode, ..bytes as u64, move |answer| drop(sender.send(answer)));
-        queue.gpu.guarded("mapping a staging buffer", ask)?;
+        queue.gpu.guarded("mapping a buffer", ask)?;
         Ok(Self { answer, after })
     }
 

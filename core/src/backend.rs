@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
     Attention, Conv, Custom, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Slot, Softmax,
@@ -37,6 +38,11 @@ pub trait Backend: Memory + Elementwise + Reductions + Indexing + Products + Lay
     /// The most operands that the core may give one op, counting an expression's inputs: from 6 to
     /// 12. A backend that binds scratch buffers beside them leaves room for those.
     fn max_operands(&self) -> usize;
+
+    /// How launches are timed. With [`Clock::Device`], the backend tells [`Call::probe`] of each.
+    fn clock(&self) -> Result<Clock> {
+        Ok(Clock::Host)
+    }
 
     /// Enqueues a user's kernel, once its arguments are found to fit its parameters.
     fn custom(&self, op: &Custom, _call: &Call<'_>) -> Result<()> {

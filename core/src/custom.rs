@@ -1,8 +1,10 @@
 //! A launch of a user's own kernel, as plain data.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crate::op::Operand;
+use crate::{Result, ensure};
 
 /// Runs a user's kernel. Its operands are contiguous from address 0, and are of any dtype that the
 /// device lists. Inputs may share a slot; an output has its slot to itself.
@@ -31,6 +33,32 @@ impl Custom {
             _ => None,
         })
     }
+
+    /// The size of group that the user chose, in three dimensions.
+    pub fn chosen_group(&self) -> [usize; 3] {
+        padded(self.group.as_deref().unwrap_or_default())
+    }
+
+    /// The size of group that the source has `fixed`, unless the user chose another.
+    pub fn fixed_group(&self, fixed: [usize; 3]) -> Result<[usize; 3]> {
+        let (name, chosen) = (&self.program.name, self.chosen_group());
+        ensure!(
+            self.group.is_none() || chosen == fixed,
+            Argument,
+            "the source of `{name}` fixes its groups at {fixed:?}, not {chosen:?}"
+        );
+        Ok(fixed)
+    }
+
+    /// How many groups of that size cover the grid.
+    pub fn groups(&self, group: [usize; 3]) -> [usize; 3] {
+        let items = padded(&self.items);
+        std::array::from_fn(|axis| items[axis].div_ceil(group[axis]))
+    }
+}
+
+fn padded(sizes: &[usize]) -> [usize; 3] {
+    std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1))
 }
 
 /// A user's kernel, in one language or both.
@@ -67,4 +95,44 @@ pub enum Argument {
     Local(usize),
     /// No buffer.
     Absent,
+}
+
+/// OpenCL C's numbers, with Rust's names for them.
+const NUMBERS: [(&str, &str); 11] = [
+    ("char", "i8"),
+    ("uchar", "u8"),
+    ("short", "i16"),
+    ("ushort", "u16"),
+    ("int", "i32"),
+    ("uint", "u32"),
+    ("long", "i64"),
+    ("ulong", "u64"),
+    ("half", "f16"),
+    ("float", "f32"),
+    ("double", "f64"),
+];
+
+/// For a number or a vector of OpenCL C: what Rust calls the number, and the vector's length, which
+/// is empty for a number.
+pub fn number_of(type_name: &str) -> Option<(&'static str, &str)> {
+    let number = type_name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let &(_, in_rust) = NUMBERS.iter().find(|&&(known, _)| known == number)?;
+    Some((in_rust, &type_name[number.len()..]))
+}
+
+/// As the user wrote it, for an error to show.
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input(operand) => write!(f, "a `&Tensor` of {}", operand.dtype),
+            Self::Output(operand) => write!(f, "a `&mut Tensor` of {}", operand.dtype),
+            Self::Value { type_name, bytes } => match number_of(type_name) {
+                Some((number, "")) => write!(f, "a value of {number}"),
+                Some((number, length)) => write!(f, "a value of [{number}; {length}]"),
+                None => write!(f, "a struct of {} bytes", bytes.len()),
+            },
+            Self::Local(_) => f.write_str("local memory"),
+            Self::Absent => f.write_str("an absent tensor"),
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use half::{bf16, f16};
 
-use crate::{DType, Scalar};
+use crate::{DType, Result, Scalar};
 
 /// A Rust type with a [`DType`]: `bool`, `u8`, `i8`, `i32`, `u32`, `i64`, `f16`, `bf16`, `f32` or
 /// `f64`. The trait is sealed.
@@ -19,6 +19,9 @@ pub trait Stored: bytemuck::NoUninit + Into<Scalar> {
     type Bits: bytemuck::Pod;
 
     fn from_stored(bits: Vec<Self::Bits>) -> Vec<Self>;
+
+    /// Overwrites `elements` with the bytes that `read` gives.
+    fn fill(elements: &mut [Self], read: &dyn Fn(&mut [u8]) -> Result<()>) -> Result<()>;
 }
 
 impl Element for bool {
@@ -30,6 +33,14 @@ impl Stored for bool {
 
     fn from_stored(bits: Vec<u8>) -> Vec<Self> {
         bits.into_iter().map(|byte| byte != 0).collect()
+    }
+
+    fn fill(elements: &mut [Self], read: &dyn Fn(&mut [u8]) -> Result<()>) -> Result<()> {
+        // A user's kernel may have stored any byte, and most bytes are no bool.
+        let mut bytes = vec![0; elements.len()];
+        read(&mut bytes)?;
+        elements.iter_mut().zip(bytes).for_each(|(element, byte)| *element = byte != 0);
+        Ok(())
     }
 }
 
@@ -44,6 +55,10 @@ macro_rules! numbers {
 
             fn from_stored(bits: Vec<Self>) -> Vec<Self> {
                 bits
+            }
+
+            fn fill(elements: &mut [Self], read: &dyn Fn(&mut [u8]) -> Result<()>) -> Result<()> {
+                read(bytemuck::cast_slice_mut(elements))
             }
         }
     )*};

@@ -13,6 +13,8 @@ mod slice;
 
 pub use self::axes::{Axes, Axis, Keep};
 pub(crate) use self::axes::{AxisList, resolve_axis, resolve_lane_axis};
+#[cfg(any(feature = "image-0_25", feature = "ndarray-0_17"))]
+pub(crate) use self::data::Nested;
 pub use self::data::TensorData;
 pub use self::operand::Operand;
 pub(crate) use self::operand::Value;

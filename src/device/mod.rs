@@ -159,6 +159,12 @@ impl Device {
         Twin::of(&self.0).map(Twin::summary)
     }
 
+    /// The settings of a device that no builder made.
+    #[cfg(any(feature = "opencl", feature = "wgpu-31"))]
+    pub(crate) fn default_options() -> Result<twinsor_core::device::Options> {
+        builder::defaults()
+    }
+
     #[ref_cast_custom]
     pub(crate) fn from_raw(raw: &RawDevice) -> &Self;
 

@@ -47,7 +47,7 @@ impl Tensor {
         device: &Device,
     ) -> Result<Self> {
         let _call = Site::enter("from_slice");
-        Self::upload(
+        Self::from_host(
             bytemuck::cast_slice(elements),
             elements.len(),
             shape.sizes(),
@@ -131,7 +131,7 @@ impl Tensor {
         self.full_like(1)
     }
 
-    fn upload(
+    fn from_host(
         bytes: &[u8],
         count: usize,
         sizes: Sizes,

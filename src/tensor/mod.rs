@@ -159,6 +159,10 @@ impl Tensor {
         &self.raw
     }
 
+    pub(crate) fn raw_mut(&mut self) -> &mut RawTensor {
+        &mut self.raw
+    }
+
     /// Begins the op named `op`. A failed tensor gives its own error before any that its stand-in
     /// shape could cause.
     #[track_caller]

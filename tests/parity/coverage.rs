@@ -8,9 +8,9 @@ use twinsor::parity;
 
 /// Methods that run no kernel of their own.
 #[rustfmt::skip]
-const NOT_OPS: [&str; 14] = [
+const NOT_OPS: [&str; 16] = [
     "shape", "size", "rank", "numel", "dtype", "device", "is_contiguous", "realize", "check", "new",
-    "from_slice", "to_vec", "to_scalar", "to_device",
+    "from_slice", "to_vec", "to_scalar", "to_device", "upload", "read_into",
 ];
 
 /// Records of operators, and of ways to combine ops.

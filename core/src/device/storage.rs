@@ -44,6 +44,33 @@ impl Storage {
         open.absorb(&lock(&self.doubts)).is_err() || !open.is_empty()
     }
 
+    /// Whether a pool lent the memory, which is then the core's to write.
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.lender.is_some()
+    }
+
+    pub(crate) fn forget_doubts(&self) {
+        *lock(&self.doubts) = Doubts::default();
+    }
+
+    /// The storage of a user's `buffer`. Each has one on a device however often it is wrapped, so
+    /// that different slots stay different buffers: `known` lists those of the device, and
+    /// `is_same` recognises this one.
+    pub fn foreign(
+        buffer: Buffer,
+        known: &Mutex<Vec<Weak<Self>>>,
+        is_same: impl Fn(&Buffer) -> bool,
+    ) -> Arc<Self> {
+        let mut known = lock(known);
+        known.retain(|storage| storage.strong_count() > 0);
+        let found = known.iter().filter_map(Weak::upgrade).find(|it| is_same(&it.buffer));
+        found.unwrap_or_else(|| {
+            let storage = Self::new(buffer, None);
+            known.push(Arc::downgrade(&storage));
+            storage
+        })
+    }
+
     pub(crate) fn add_reader(&self, reader: &Arc<Pending>) {
         let mut readers = lock(&self.readers);
         if readers.len() == readers.capacity() {

@@ -7,7 +7,9 @@
 mod attention;
 mod bindings;
 mod conv;
+mod custom;
 mod elementwise;
+mod foreign;
 mod formula;
 mod indexing;
 mod lanes;
@@ -19,7 +21,9 @@ mod write;
 
 use std::sync::Arc;
 
+pub use self::custom::Passed;
 pub use self::elementwise::Arg;
+pub use self::foreign::{Adopted, Foreign};
 pub use self::indexing::Indices;
 pub(crate) use self::pending::Pending;
 pub use self::reduce::countable;
@@ -109,6 +113,11 @@ impl RawTensor {
 
     fn is_empty(&self) -> bool {
         self.shape().contains(&0)
+    }
+
+    /// Whether the elements stand in row-major order from address 0.
+    fn is_dense(&self) -> bool {
+        self.layout.offset == 0 && self.layout.is_contiguous()
     }
 
     /// The error of a failed tensor. This neither runs nor waits for anything.

@@ -90,11 +90,34 @@ impl RawTensor {
         self.pending_nodes().is_none() && self.storage().is_ok_and(|storage| storage.is_doubtful())
     }
 
+    /// Replaces the elements with `bytes` from the host, which has exactly their size: in the
+    /// memory that they have, unless something else would show it.
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.pending_nodes().is_none() && self.is_dense() && self.claim()? {
+            return self.device.overwrite(&*self.storage()?, bytes);
+        }
+        *self = Self::from_bytes(bytes, self.shape(), self.dtype, &self.device)?;
+        Ok(())
+    }
+
+    /// Gives the value memory that code outside the core may write: nothing else shows it, and no
+    /// element is repeated. If `dense`, it is also contiguous from address 0.
+    pub fn make_exclusive(&mut self, dense: bool) -> Result<()> {
+        if dense && !self.is_dense() || !self.claim()? {
+            *self = self.copy()?.realized()?;
+            self.device.counters().copied();
+        }
+        Ok(())
+    }
+
     /// Realizes this tensor and whatever has yet to read its memory, and says whether that memory
     /// can now be written without anything else showing it.
     fn claim(&mut self) -> Result<bool> {
         *self = self.realized()?;
         let Source::Stored(storage) = &mut self.source else { return Ok(false) };
+        if !storage.is_pooled() {
+            return Ok(false);
+        }
         if Arc::get_mut(storage).is_none() {
             for reader in storage.readers() {
                 // A reader that cannot be realized keeps its hold, and the write goes to a copy.

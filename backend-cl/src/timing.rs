@@ -1,0 +1,60 @@
+//! Launches with the device's timestamps.
+//!
+//! Only a queue that was created for profiling has them. A user's queue need not be one, and ours
+//! should not pay for it all the time. So a timed launch runs on a second queue, tied by events into
+//! the place that it would have had in the first.
+
+use std::ptr;
+
+use opencl3::command_queue as cl;
+use opencl3::event::{
+    CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START, get_event_profiling_info,
+};
+use twinsor_core::Result;
+use twinsor_core::device::profile::Timing;
+
+use crate::handle::{Handle, Status};
+use crate::queue::{Event, Grid, Queue};
+
+impl Queue {
+    /// As [`launch`](Self::launch), by way of `timed`, a queue with profiling.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    pub unsafe fn launch_timed(
+        &self,
+        timed: &Handle,
+        name: &str,
+        kernel: &Handle,
+        (items, group): Grid<'_>,
+    ) -> Result<Timing> {
+        let before = self.marker()?;
+        // A queue has to be flushed before another one may wait for its events.
+        self.flush()?;
+        // SAFETY: the caller answers for the kernel, and each list is as long as its count.
+        let launch = unsafe {
+            let launch = cl::enqueue_nd_range_kernel(
+                timed.raw(),
+                kernel.raw(),
+                items.len() as u32,
+                ptr::null(),
+                items.as_ptr(),
+                group.map_or(ptr::null(), <[_]>::as_ptr),
+                1,
+                &before.raw(),
+            );
+            let launch = Event::new(launch, &format!("launch `{name}`"))?;
+            cl::flush(timed.raw()).or_failed_to("start its work")?;
+            let after = cl::enqueue_barrier_with_wait_list(self.raw(), 1, &launch.raw());
+            Event::new(after, "order its queues")?;
+            launch
+        };
+        Ok(Box::new(move || {
+            let at = |moment| {
+                let time = get_event_profiling_info(launch.raw(), moment);
+                time.or_failed_to("tell a kernel's times").map(|time| time.to_ulong())
+            };
+            Ok(at(CL_PROFILING_COMMAND_START)?..at(CL_PROFILING_COMMAND_END)?)
+        }))
+    }
+}

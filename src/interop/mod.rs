@@ -1,0 +1,26 @@
+//! Sharing devices and memory with other code.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run on your own OpenCL queue, wrap your `cl_mem`, or borrow a tensor's | `opencl` |
+//! | do the same with an application's wgpu device | `wgpu_31`, with the feature `wgpu-31` |
+//! | reuse host and device memory in a loop | [`Tensor::upload`], [`Tensor::read_into`] |
+//! | convert `ndarray`'s arrays and `image`'s buffers | [`Tensor::new`] and `try_from`, with the features `ndarray-0_17` and `image-0_25` |
+
+pub(crate) mod foreign;
+mod host;
+#[cfg(feature = "image-0_25")]
+mod image_0_25;
+#[cfg(any(feature = "opencl", feature = "wgpu-31"))]
+mod loan;
+#[cfg(feature = "ndarray-0_17")]
+mod ndarray_0_17;
+#[cfg(feature = "opencl")]
+pub mod opencl;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu_31;
+
+#[cfg(any(feature = "opencl", feature = "wgpu-31"))]
+pub use self::loan::Loan;
+#[cfg(doc)]
+use crate::Tensor;

@@ -1,0 +1,154 @@
+//! Users' own kernels.
+//!
+//! Here a launch is checked for what needs no driver. The backend builds the source, and holds the
+//! arguments against the parameters that its compiler reports.
+
+mod argument;
+mod grid;
+
+use std::sync::Arc;
+
+use twinsor_core::custom::{Custom, Program};
+use twinsor_core::{Site, ensure};
+
+pub use self::argument::KernelArg;
+pub use self::grid::Grid;
+use crate::{Result, Scalar};
+
+/// A kernel of your own, in OpenCL C, in WGSL or in both.
+///
+/// It belongs to no device. A launch runs on the device of its tensors, which builds the source in
+/// its language when it first meets it; a twin runs both sources, and compares their outputs.
+///
+/// ```
+/// # use twinsor::{DType, Device, Kernel, Tensor, args};
+/// let scale = Kernel::new("scale").opencl(
+///     "kernel void scale(global const float *x, global float *y, float factor) {
+///          y[get_global_id(0)] = factor * x[get_global_id(0)];
+///      }",
+/// );
+/// # let Ok(device) = Device::open("opencl") else { return Ok(()) };
+/// let x = Tensor::new([1.0f32, 2.0, 3.0], &device)?;
+/// let mut y = Tensor::zeros([3], DType::F32, &device)?;
+/// // SAFETY: there is a work-item for each element, and it touches only that one.
+/// unsafe { scale.launch(3, args![&x, &mut y, 10.0f32]) }?;
+/// assert_eq!(y.to_vec::<f32>()?, [10.0, 20.0, 30.0]);
+/// # Ok::<(), twinsor::Error>(())
+/// ```
+///
+/// [`KernelArg`] says how arguments meet the parameters in each language.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Kernel {
+    program: Arc<Program>,
+}
+
+impl Kernel {
+    /// A kernel whose entry point is called `name`, in each source that it is given.
+    pub fn new(name: &str) -> Self {
+        Self { program: Arc::new(Program { name: name.into(), ..Program::default() }) }
+    }
+
+    /// Its source in OpenCL C, which the compiler gets as it stands.
+    pub fn opencl(self, source: &str) -> Self {
+        self.changed(|program| program.opencl = Some(without_mark(source)))
+    }
+
+    /// Its source in WGSL.
+    pub fn wgsl(self, source: &str) -> Self {
+        self.changed(|program| program.wgsl = Some(without_mark(source)))
+    }
+
+    /// Options for the OpenCL compiler, such as `-cl-std=CL2.0` or `-I include`.
+    pub fn options(self, options: &str) -> Self {
+        self.changed(|program| program.options = options.into())
+    }
+
+    /// Fixes a number when the kernel is built: a macro in OpenCL C, and the value of an `override`
+    /// in WGSL. In the macro, a float is an f32 and a bool is 0 or 1.
+    pub fn define(self, name: &str, value: impl Into<Scalar>) -> Self {
+        let value = match value.into() {
+            Scalar::Bool(value) => u8::from(value).to_string(),
+            Scalar::Float(value) => format!("{:?}", value as f32),
+            whole => whole.to_string(),
+        };
+        self.changed(|program| {
+            program.constants.retain(|(known, _)| known != name);
+            program.constants.push((name.into(), value));
+        })
+    }
+
+    /// Enqueues the kernel over `grid`, with the arguments that [`args!`](crate::args) lists.
+    ///
+    /// # Safety
+    /// Nothing checks what OpenCL C does with a pointer, and on a CPU or an integrated GPU it points
+    /// into the host's own memory. So with these arguments, and on this [`Grid`] as it is rounded up,
+    /// the OpenCL source must
+    ///
+    /// - stay inside its buffers and its local memory, and leave absent buffers alone;
+    /// - write no buffer that was passed as `&Tensor`;
+    /// - be free of data races and of OpenCL C's other undefined behaviour;
+    /// - take each argument as what it is, where a `typedef` or a struct hides the type.
+    ///
+    /// # Errors
+    /// If the device's language has no source; the source does not build, in which case the error
+    /// holds the compiler's message; an argument does not fit its parameter; or the work-group is
+    /// too large. The outputs then keep their values.
+    #[track_caller]
+    #[expect(unsafe_code, reason = "the caller answers for a kernel that nothing can check")]
+    pub unsafe fn launch<'a>(
+        &self,
+        grid: impl Into<Grid>,
+        arguments: impl IntoIterator<Item = KernelArg<'a>>,
+    ) -> Result<()> {
+        let _call = Site::enter("launch");
+        self.run(grid.into(), arguments.into_iter().collect())
+    }
+
+    /// As [`launch`](Self::launch), with the WGSL source alone. That is safe, because wgpu keeps
+    /// every access inside its buffer.
+    ///
+    /// # Errors
+    /// As for `launch`, and if the tensors are not on a wgpu device.
+    #[track_caller]
+    pub fn launch_wgsl<'a>(
+        &self,
+        grid: impl Into<Grid>,
+        arguments: impl IntoIterator<Item = KernelArg<'a>>,
+    ) -> Result<()> {
+        let _call = Site::enter("launch_wgsl");
+        let mut kernel = self.clone();
+        if self.program.opencl.is_some() {
+            kernel = kernel.changed(|program| program.opencl = None);
+        }
+        kernel.run(grid.into(), arguments.into_iter().collect())
+    }
+
+    fn run(&self, grid: Grid, arguments: Vec<KernelArg<'_>>) -> Result<()> {
+        for (name, value) in &self.program.constants {
+            ensure!(is_identifier(name), Argument, "the constant {name:?} is no identifier");
+            let is_finite = value.parse().is_ok_and(f64::is_finite);
+            ensure!(is_finite, Argument, "the constant `{name}` is {value} as f32, not finite");
+        }
+        grid.check()?;
+        let Grid { items, group, flops } = grid;
+        let op =
+            Custom { program: self.program.clone(), items, group, arguments: Vec::new(), flops };
+        op.launch(arguments.into_iter().map(KernelArg::passed).collect::<Result<_>>()?)
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Program)) -> Self {
+        change(Arc::make_mut(&mut self.program));
+        self
+    }
+}
+
+/// Editors begin files with a byte order mark, which compilers do not all take.
+fn without_mark(source: &str) -> String {
+    source.trim_start_matches('\u{FEFF}').into()
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+}
