@@ -182,7 +182,7 @@ impl Parameter {
         }
     }
 
-    /// A type that is no number, such as a `typedef`, tells nothing. The driver checks a value's size.
+    /// A type that is no number, such as a `typedef`, tells nothing, not even its size.
     fn takes(&self, argument: &Argument) -> bool {
         let number = number_of(&self.type_name).map(|(number, _)| number);
         let holds = |dtype: DType| {

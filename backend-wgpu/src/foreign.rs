@@ -15,7 +15,11 @@ use crate::{Device, adapters};
 
 impl Device {
     /// A backend on the application's device, whose handlers it leaves as they are.
-    pub fn on_device(device: &wgpu::Device, options: &Options) -> Result<Self> {
+    pub fn on_device(
+        device: &wgpu::Device,
+        queue: &wgpu::Queue,
+        options: &Options,
+    ) -> Result<Self> {
         let info = adapters::describe(
             device.adapter_info(),
             &device.limits(),
@@ -23,14 +27,20 @@ impl Device {
             "wgpu".into(),
         );
         adapters::require_limits(&info, &device.limits())?;
-        let gpu = Arc::new(Gpu::new(device.clone(), device.queue()));
+        let mut gpu = Gpu::new(device.clone(), queue.clone());
+        // Only the adapter could tell the shapes of its matrix units.
+        gpu.target.cooperative_f16 = false;
+        let gpu = Arc::new(gpu);
+        // A queue does not tell its device, but running one of the device's commands does.
+        let submit = || queue.submit([device.create_command_encoder(&Default::default()).finish()]);
+        gpu.guarded("trying the queue on the device", submit)?;
         crate::exit::drain_at_exit(&gpu);
         Self::new(info, gpu.target.clone(), gpu, options)
     }
 
-    /// The wgpu device.
-    pub fn handle(&self) -> &wgpu::Device {
-        &self.gpu.device
+    /// The wgpu device and its queue.
+    pub fn handles(&self) -> (wgpu::Device, wgpu::Queue) {
+        (self.gpu.device.clone(), self.gpu.queue.clone())
     }
 
     /// The wgpu buffer of a buffer.

@@ -91,6 +91,7 @@ impl Gpu {
 }
 
 fn target(device: &wgpu::Device) -> Target {
+    const NVIDIA: u32 = 0x10DE;
     let (about, limits) = (device.adapter_info(), device.limits());
     let binding_alignment = (limits.min_storage_buffer_offset_alignment as usize).max(32);
     let binding_bytes = limits.max_storage_buffer_binding_size.min(i32::MAX as u64) as usize;
@@ -107,6 +108,8 @@ fn target(device: &wgpu::Device) -> Target {
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         invocations,
         launch_work,
+        many_registers: about.vendor == NVIDIA,
+        cooperative_f16: device.features().contains(crate::adapters::COOPERATIVE),
         dialect: Dialect {
             // naga takes no more than 256 bytes.
             immediate_bytes: if immediates {
@@ -118,6 +121,5 @@ fn target(device: &wgpu::Device) -> Target {
             component_stores: about.backend == wgpu::Backend::Vulkan,
             coarse_division: about.device_type != DeviceType::Cpu,
         },
-        ..Target::BASELINE
     }
 }

@@ -22,8 +22,9 @@ use crate::pipelines::{Pipeline, argument_layout};
 use crate::timing::Page;
 
 const BATCH_COMMANDS: usize = 64;
-/// A batch is full once it has this share of the work that one launch may do.
-const BATCH_SHARE: usize = 256;
+/// A batch is full once it has this share of the work that one launch may do. A GPU idles for about
+/// 10 µs between submissions, so a batch has to take much longer than that.
+const BATCH_SHARE: usize = 32;
 const BATCHES_IN_FLIGHT: usize = 8;
 /// The room for the bytes that a batch carries along: small uploads, and arguments.
 const CARGO_BYTES: usize = 1 << 20;

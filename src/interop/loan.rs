@@ -53,6 +53,7 @@ impl<'a, H> Loan<'a, H> {
     ) -> Result<Self> {
         if tensor.numel() > 0 {
             tensor.raw_mut().make_exclusive(false)?;
+            tensor.raw().storage()?.forget_mirror();
         }
         Self::new(tensor, handle)
     }

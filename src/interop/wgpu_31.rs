@@ -1,6 +1,6 @@
 //! Mixing tensors with an application that uses wgpu 31, without a copy.
 //!
-//! Either bring a `wgpu::Device`, and make a [`device`] on it; or take the [`handle`] of a device
+//! Either bring a `wgpu::Device`, and make a [`device`] on it; or take the [`handles`] of a device
 //! that Twinsor opened. Then [`wrap`] your buffers, and [`lend`] out those of tensors.
 //!
 //! Twinsor records its work in batches. A loan, and each method of a [`ForeignBuffer`], submits the
@@ -24,21 +24,21 @@ use crate::{Device, ForeignBuffer, ForeignLayout, Result, Tensor};
 /// launches, and `TIMESTAMP_QUERY` for profiles.
 ///
 /// # Errors
-/// If the device's limits are too low.
+/// If the device's limits are too low, or the queue is another device's.
 #[track_caller]
-pub fn device(device: &wgpu::Device) -> Result<Device> {
+pub fn device(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Device> {
     let _call = Site::enter("wgpu_31::device");
-    loan::device(|options| Backend::on_device(device, options))
+    loan::device(|options| Backend::on_device(device, queue, options))
 }
 
-/// The wgpu device that `device` runs on.
+/// The wgpu device and queue that `device` runs on.
 ///
 /// # Errors
 /// If it is not a wgpu device.
 #[track_caller]
-pub fn handle(device: &Device) -> Result<wgpu::Device> {
-    let _call = Site::enter("wgpu_31::handle");
-    Ok(backend(device)?.handle().clone())
+pub fn handles(device: &Device) -> Result<(wgpu::Device, wgpu::Queue)> {
+    let _call = Site::enter("wgpu_31::handles");
+    Ok(backend(device)?.handles())
 }
 
 /// Keeps your buffer alive, and describes its elements.

@@ -88,7 +88,7 @@ impl Kernel {
     /// - stay inside its buffers and its local memory, and leave absent buffers alone;
     /// - write no buffer that was passed as `&Tensor`;
     /// - be free of data races and of OpenCL C's other undefined behaviour;
-    /// - take each argument as what it is, where a `typedef` or a struct hides the type.
+    /// - take each argument as what it is, in size too, where a `typedef` or a struct hides the type.
     ///
     /// # Errors
     /// If the device's language has no source; the source does not build, in which case the error

@@ -149,10 +149,13 @@ fn a_grid_is_rounded_up_to_the_groups_of_the_source_and_a_struct_arrives_whole()
             unsafe { count.launch(other, args![&mut cells, size()]) },
             "[2, 2, 2], not [1, 2, 1]",
         );
-        refused(
-            unsafe { count.launch(1, args![&mut cells, KernelArg::bytes(&[0; 64])]) },
-            "a struct of 64 bytes",
-        );
+        // OpenCL does not tell a struct's size, and PoCL takes any.
+        if device.info().backend == "wgpu" {
+            refused(
+                unsafe { count.launch(1, args![&mut cells, KernelArg::bytes(&[0; 64])]) },
+                "a struct of 64 bytes",
+            );
+        }
         Ok(())
     });
 }

@@ -280,3 +280,17 @@ fn handles_that_cannot_work_are_refused() {
         Ok(())
     });
 }
+
+#[test]
+fn a_twin_sees_what_was_written_through_a_loan() {
+    on(&["opencl"], |device| {
+        let twin = Device::builder(&format!("{}+cpu", device.info().spec)).build()?;
+        let mut x = Tensor::new([1.0f32, 2.0], &twin)?;
+        assert_eq!((&x + 1.0).to_vec::<f32>()?, [2.0, 3.0]);
+        let loan = opencl::lend_mut(&mut x)?;
+        write(loan.queue(), loan.buffer(), &[9.0]);
+        drop(loan);
+        assert_eq!((&x + 1.0).to_vec::<f32>()?, [10.0, 3.0]);
+        Ok(())
+    });
+}

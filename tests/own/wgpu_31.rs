@@ -11,7 +11,7 @@ use crate::kernels::add_to;
 use crate::{on, refused};
 
 /// A device of the application's, with wgpu's default features and the given limits.
-fn application(beside: &Device, required_limits: wgpu::Limits) -> wgpu::Device {
+fn application(beside: &Device, required_limits: wgpu::Limits) -> (wgpu::Device, wgpu::Queue) {
     static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
         descriptor.flags = wgpu::InstanceFlags::empty();
@@ -20,13 +20,13 @@ fn application(beside: &Device, required_limits: wgpu::Limits) -> wgpu::Device {
     let adapters = pollster::block_on(INSTANCE.enumerate_adapters(wgpu::Backends::PRIMARY));
     let adapter = adapters.iter().find(|adapter| adapter.get_info().name == beside.info().name);
     let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
-    pollster::block_on(adapter.unwrap().request_device(&descriptor)).unwrap().0
+    pollster::block_on(adapter.unwrap().request_device(&descriptor)).unwrap()
 }
 
 fn with_application(test: impl Fn(&wgpu::Device, &Device) -> Result<()>) {
     on(&["wgpu"], |beside| {
-        let gpu = application(beside, wgpu::Limits::default());
-        test(&gpu, &wgpu_31::device(&gpu)?)
+        let (gpu, queue) = application(beside, wgpu::Limits::default());
+        test(&gpu, &wgpu_31::device(&gpu, &queue)?)
     });
 }
 
@@ -65,7 +65,7 @@ fn floats<const N: usize>(shape: [usize; N]) -> ForeignLayout {
 #[test]
 fn buffers_pass_both_ways_without_a_transfer() {
     with_application(|gpu, device| {
-        assert_eq!((&wgpu_31::handle(device)?, device.supports(DType::I64)), (gpu, false));
+        assert_eq!((&wgpu_31::handles(device)?.0, device.supports(DType::I64)), (gpu, false));
         let (source, target) = (counting(gpu, 8), counting(gpu, 8));
         let input = wgpu_31::wrap(device, &source, floats([2, 2]).strides(&[3, -1]).offset(3))?;
         let output = wgpu_31::wrap(device, &target, floats([2, 2]).strides(&[1, 4]).offset(1))?;
@@ -106,18 +106,18 @@ fn one_buffer_wrapped_twice_is_one_place() {
 #[test]
 fn the_applications_handlers_hear_its_own_faults_and_none_of_ours() {
     on(&["wgpu"], |beside| {
-        let (gpu, [errors, losses]) =
+        let ((gpu, queue), [errors, losses]) =
             (application(beside, Default::default()), <[Arc<AtomicUsize>; 2]>::default());
         let count = |counter: &AtomicUsize| _ = counter.fetch_add(1, Ordering::Relaxed);
         let (on_error, on_loss) = (errors.clone(), losses.clone());
         gpu.on_uncaptured_error(Arc::new(move |_| count(&on_error)));
         gpu.set_device_lost_callback(move |_, _| count(&on_loss));
-        let device = wgpu_31::device(&gpu)?;
+        let device = wgpu_31::device(&gpu, &queue)?;
 
         let destroyed = counting(&gpu, 4);
         gpu.queue().submit([]);
         destroyed.destroy();
-        let stranger = counting(&wgpu_31::handle(beside)?, 4);
+        let stranger = counting(&wgpu_31::handles(beside)?.0, 4);
         refused(wgpu_31::wrap(&device, &destroyed, floats([4])), "destroyed");
         refused(wgpu_31::wrap(&device, &stranger, floats([4])), "another device");
         assert_eq!((Tensor::new([1.0f32], &device)? + 1.0).to_scalar::<f32>()?, 2.0);
@@ -145,12 +145,11 @@ fn what_cannot_work_is_refused() {
             "reaches the elements 0 to 4",
         );
         refused(wgpu_31::wrap(device, &counting(gpu, 6), floats([6])), "needs 32 bytes, not 24");
-        refused(wgpu_31::handle(&Device::cpu()), "is no wgpu device");
+        refused(wgpu_31::handles(&Device::cpu()), "is no wgpu device");
         refused(device.profile(), "TIMESTAMP_QUERY");
-        refused(
-            wgpu_31::device(&application(device, wgpu::Limits::downlevel_defaults())),
-            "4 storage buffers",
-        );
+        let (small, queue) = application(device, wgpu::Limits::downlevel_defaults());
+        refused(wgpu_31::device(&small, &queue), "4 storage buffers");
+        refused(wgpu_31::device(gpu, &queue), "trying the queue");
         Ok(())
     });
 }

@@ -35,7 +35,7 @@ impl Storage {
             return Ok(mirror);
         }
         let mirror = Arc::new(copy()?);
-        if self.lender.is_some() {
+        if self.is_pooled() {
             *kept = Some(mirror.clone());
         }
         Ok(mirror)
