@@ -1,5 +1,6 @@
 //! An application's own device and buffers.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use twinsor_core::backend::Buffer;
@@ -27,13 +28,13 @@ impl Device {
             "wgpu".into(),
         );
         adapters::require_limits(&info, &device.limits())?;
+        // wgpu panics if the device's own queue has been dropped, in which case this is not it.
+        let is_its_queue = catch_unwind(AssertUnwindSafe(|| device.queue() == *queue));
+        ensure!(is_its_queue.unwrap_or(false), Argument, "the queue is another device's");
         let mut gpu = Gpu::new(device.clone(), queue.clone());
         // Only the adapter could tell the shapes of its matrix units.
         gpu.target.cooperative_f16 = false;
         let gpu = Arc::new(gpu);
-        // A queue does not tell its device, but running one of the device's commands does.
-        let submit = || queue.submit([device.create_command_encoder(&Default::default()).finish()]);
-        gpu.guarded("trying the queue on the device", submit)?;
         crate::exit::drain_at_exit(&gpu);
         Self::new(info, gpu.target.clone(), gpu, options)
     }

@@ -149,7 +149,7 @@ fn what_cannot_work_is_refused() {
         refused(device.profile(), "TIMESTAMP_QUERY");
         let (small, queue) = application(device, wgpu::Limits::downlevel_defaults());
         refused(wgpu_31::device(&small, &queue), "4 storage buffers");
-        refused(wgpu_31::device(gpu, &queue), "trying the queue");
+        refused(wgpu_31::device(gpu, &queue), "another device's");
         Ok(())
     });
 }
