@@ -209,13 +209,15 @@ impl Memory for ClBackend {
         match &self.staging {
             Some(staging) => staging.write(buffer, bytes),
             None if bytes.len() >= LARGE_TRANSFER => {
-                let mapped =
-                    self.queue.map(buffer, 0, bytes.len(), CL_MAP_WRITE_INVALIDATE_REGION)?;
-                // SAFETY: the mapping is this long, and is ours until it is given up.
-                unsafe {
-                    ptr::copy_nonoverlapping(bytes.as_ptr(), mapped, bytes.len());
-                    self.queue.unmap(buffer, mapped).map(drop)
-                }
+                // SAFETY: the mapping is this long.
+                let copy = |mapped| unsafe { ptr::copy(bytes.as_ptr(), mapped, bytes.len()) };
+                self.queue.while_mapped(
+                    buffer,
+                    0,
+                    bytes.len(),
+                    CL_MAP_WRITE_INVALIDATE_REGION,
+                    copy,
+                )
             }
             None => {
                 // SAFETY: the write waits, so the slice outlives it.
@@ -229,12 +231,9 @@ impl Memory for ClBackend {
         match &self.staging {
             Some(staging) if size >= LARGE_TRANSFER => staging.read(buffer, offset, bytes),
             None if size >= LARGE_TRANSFER => {
-                let mapped = self.queue.map(buffer, offset, size, CL_MAP_READ)?;
-                // SAFETY: the mapping is this long, and is ours until it is given up.
-                unsafe {
-                    ptr::copy(mapped, bytes.as_mut_ptr(), size);
-                    self.queue.unmap(buffer, mapped).map(drop)
-                }
+                // SAFETY: the mapping is this long.
+                let copy = |mapped: *mut u8| unsafe { ptr::copy(mapped, bytes.as_mut_ptr(), size) };
+                self.queue.while_mapped(buffer, offset, size, CL_MAP_READ, copy)
             }
             _ => {
                 // SAFETY: the read waits, so the slice outlives it.

@@ -27,6 +27,8 @@ pub struct Queue {
     launches: AtomicUsize,
     /// Completes with the launches before the latest mark.
     mark: Mutex<Option<Event>>,
+    /// PoCL can return a bad pointer when two threads map and unmap the same bytes at once.
+    mapping: Mutex<()>,
 }
 
 /// The work-items along each dimension, and those of a group unless the driver is to choose.
@@ -60,8 +62,13 @@ impl Queue {
     /// On a queue of `context` that is in order.
     pub fn on(handle: Handle, context: &Context) -> Result<Arc<Self>> {
         let probe = context.create_buffer(4, CL_MEM_READ_WRITE)?;
-        let queue =
-            Arc::new(Self { handle, probe, launches: AtomicUsize::new(0), mark: Mutex::default() });
+        let queue = Arc::new(Self {
+            handle,
+            probe,
+            launches: AtomicUsize::new(0),
+            mark: Mutex::default(),
+            mapping: Mutex::default(),
+        });
         let mut live = lock(&LIVE);
         live.retain(|queue| queue.strong_count() > 0);
         live.push(Arc::downgrade(&queue));
@@ -201,6 +208,22 @@ impl Queue {
             Event::new(event, "map a buffer")?;
         }
         Ok(mapped.cast())
+    }
+
+    /// Calls `copy` with a [mapping](Self::map) that lasts only that long.
+    pub fn while_mapped(
+        &self,
+        buffer: &Handle,
+        offset: usize,
+        bytes: usize,
+        access: cl_map_flags,
+        copy: impl FnOnce(*mut u8),
+    ) -> Result<()> {
+        let _alone = lock(&self.mapping);
+        let mapped = self.map(buffer, offset, bytes, access)?;
+        copy(mapped);
+        // SAFETY: this is the mapping, and `copy` has returned.
+        unsafe { self.unmap(buffer, mapped) }?.wait()
     }
 
     /// Gives up a mapping, after the commands that are in the queue.

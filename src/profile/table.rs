@@ -72,7 +72,7 @@ impl fmt::Display for Profile {
         writeln!(f, "{}: {:.3} ms in kernels", self.title(), total * 1e3)?;
         write!(f, "{:width$}   calls          ms      %      GB/s   GFLOP/s  ops", "kernel")?;
         let figure = |value: f64| match value {
-            _ if value > 0.0 && value.is_finite() => format!("{value:.1}"),
+            _ if value > 0.0 && value.is_finite() => format!("{value:.2}"),
             _ => "-".into(),
         };
         for row in &self.kernels {

@@ -216,3 +216,21 @@ fn wgsl_alone_is_safe_even_out_of_bounds() {
         Ok(())
     });
 }
+
+#[test]
+fn a_twin_checks_one_source_against_the_other() {
+    let specs: Vec<_> = crate::common::targets().iter().map(|target| &*target.spec).collect();
+    let Some(wgpu) = specs.iter().find(|spec| spec.starts_with("wgpu")) else { return };
+    let idle = axpy().opencl(
+        "kernel void axpy(global float *x, global float *y, global float *bias, float f, uint n) {}",
+    );
+    on(&["opencl"], |device| {
+        let twin = twinsor::Device::builder(&format!("{}+{wgpu}", device.info().spec)).build()?;
+        let (x, mut y) = (Tensor::new([1.0f32; 2], &twin)?, Tensor::new([5.0f32; 2], &twin)?);
+        add_to(&mut y, &x, 2.0)?;
+        assert_eq!(y.to_vec::<f32>()?, [7.0; 2]);
+        let error = unsafe { idle.launch(2, args![&x, &mut y, &x, 1.0f32, 2u32]) }.unwrap_err();
+        assert!(twinsor::parity::Disagreement::of(&error).is_some(), "{error}");
+        Ok(())
+    });
+}

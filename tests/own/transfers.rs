@@ -84,3 +84,14 @@ fn tensors_move_between_any_two_devices() {
         Ok(())
     });
 }
+
+#[test]
+fn threads_read_the_same_bytes_at_once() {
+    let bytes: Vec<u8> = (0..300_000u32).map(|i| (i % 251) as u8).collect();
+    on(crate::DRIVERS, |device| {
+        let x = Tensor::from_slice(&bytes, [bytes.len()], device)?;
+        let read = || (0..100).for_each(|_| assert!(x.to_vec::<u8>().unwrap() == bytes));
+        std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(read))));
+        Ok(())
+    });
+}
