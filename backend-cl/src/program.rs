@@ -144,7 +144,8 @@ fn compile(context: &Context, program: Handle, options: &str) -> Result<Handle> 
         let log =
             program::get_program_build_info(program.raw(), device, program::CL_PROGRAM_BUILD_LOG);
         let log = log.map(String::from).unwrap_or_default();
-        bail!(Driver, "a kernel did not build for {}:\n{}", context.info.name, log.trim());
+        let (device, log) = (&context.info.name, log.trim());
+        bail!(Driver, "a kernel did not build for {device}, with the options `{options}`:\n{log}");
     }
     ensure!(
         status != Err(CL_INVALID_BUILD_OPTIONS),
