@@ -1,6 +1,7 @@
 // Adds up the parts of a product whose depth was split, in order, and applies the epilogue.
 //
-// A work-item takes one run of a row. From the prelude: what lib/product.cl needs.
+// A work-item takes one run of a row. The parts' rows are padded to whole runs, so that the loop has no
+// branch and its loads overlap. From the prelude: what lib/product.cl needs.
 
 #include "lib/product.cl"
 
@@ -13,9 +14,11 @@ KERNEL sum_parts(const shape_t shape, const index_t columns, const index_t runs,
 
     sum_t sums[LANES], next[LANES];
     FOR_LANES sums[lane] = 0;
+#if !CPU_SHAPED
+#pragma unroll 8
+#endif
     for (int part = 0; part < parts; part++) {
-        const index_t address = address_of(place, partial_layout) + part * partial_layout.stride[PART];
-        LOAD_RUN(SUM, next, partial, address, partial_layout.stride[COLUMN], count)
+        LOAD_DENSE(SUM, next, partial, address_of(place, partial_layout) + part * partial_layout.stride[PART])
         FOR_LANES sums[lane] = OF(add, SUM)(sums[lane], next[lane]);
     }
     MAP_RUN()

@@ -1,7 +1,6 @@
 // What the tiled kernels of a product share.
 //
-// From the prelude: ROLLED, whether the epilogue is long enough that its code should stand once for all
-// of a work-item's rows.
+// From the prelude: ROLLED, whether the epilogue's code should stand once for all of a work-item's rows.
 
 #if ROLLED
 #define UNROLL_UNLESS_ROLLED _Pragma("unroll 1")

@@ -9,7 +9,7 @@ use twinsor_core::dtype::{byte_len, widened};
 use twinsor_core::op::{Conv, Fused, Operand, Slide};
 
 use super::panels::panel_widths;
-use super::tiles::{is_long, loading};
+use super::tiles::{is_rolled, loading};
 use super::{Sizes, factor};
 use crate::launch::Builder;
 use crate::plan::{Plan, viewed};
@@ -87,7 +87,7 @@ impl Plan {
             ];
             let group = tiling.group();
             plan.launch("conv_tiles", group, grid.iter().product::<usize>() * group, |launch| {
-                tiling.define(launch, is_long(epilogue));
+                tiling.define(launch, is_rolled(epilogue, span));
                 launch.define("LHS", weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
                 launch.define("LHS_ALONG_DEPTH", along_depth).define("LHS_WIDTH", width);
                 launch.shape(&grid).counts([rows, sizes.columns, positions, pitch, depth, span]);

@@ -3,7 +3,7 @@
 use twinsor_core::DType;
 use twinsor_core::op::{Matmul, Operand};
 
-use super::tiles::{is_long, loading};
+use super::tiles::{is_rolled, loading};
 use super::{LONGEST_SUM, Sizes, factors, in_blocks};
 use crate::VendorPath;
 use crate::plan::{Plan, moves_as_vectors, viewed};
@@ -52,7 +52,7 @@ impl Plan {
                         launch
                             .define("LHS_ALONG_DEPTH", lhs_along_depth)
                             .define("RHS_ALONG_DEPTH", rhs_along_depth);
-                        launch.define("LANES", 4).define("ROLLED", is_long(epilogue));
+                        launch.define("LANES", 4).define("ROLLED", is_rolled(epilogue, span));
 
                         factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
                         launch.fused(epilogue, std::slice::from_ref(output));

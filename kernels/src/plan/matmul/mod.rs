@@ -78,15 +78,17 @@ impl Plan {
 
         let mut shape = output.layout.shape.clone();
         shape[part_axis] = parts;
-        let partial = self.temporary(&shape, sum);
+        let (lanes, columns) = (self.traits.lanes(), shape[part_axis + 2]);
+        shape[part_axis + 2] = columns.next_multiple_of(lanes);
+        let padded = self.temporary(&shape, sum);
+        let partial = viewed(&padded, padded.layout.narrow(part_axis + 2, 0, columns));
         launch(self, &single_node(Rule::Product, sum, Vec::new()), &partial);
 
-        let lanes = self.traits.lanes();
         let grid = in_runs(&output.layout.shape, part_axis + 2, lanes);
         let runs = grid.iter().product();
         self.launch("sum_parts", self.traits.group(0).min(64), runs, |launch| {
             launch.define("LANES", lanes).define("SUM", sum);
-            launch.shape(&grid).counts([shape[part_axis + 2], runs]).int(parts).operand(&partial);
+            launch.shape(&grid).counts([columns, runs]).int(parts).operand(&partial);
             launch.fused(&epilogue, &[output]);
         });
     }

@@ -86,9 +86,10 @@ impl Tiling {
     }
 }
 
-/// Whether an epilogue is too long to be written out for each of a work-item's elements.
-pub(super) fn is_long(epilogue: &Fused) -> bool {
-    epilogue.expr.nodes.len() > 1
+/// Whether an epilogue should be a loop over a work-item's rows, which builds much faster. Only a bare
+/// one after a shallow product is quick enough for the loop to show.
+pub(super) fn is_rolled(epilogue: &Fused, depth: usize) -> bool {
+    epilogue.expr.nodes.len() > 1 || depth > 256
 }
 
 /// How `lib/factor.cl` should load a factor: whether along the depth, and how many elements at once.
@@ -165,7 +166,7 @@ impl Plan {
                     group,
                     grid.iter().product::<usize>() * group,
                     |launch| {
-                        tiling.define(launch, is_long(epilogue));
+                        tiling.define(launch, is_rolled(epilogue, span));
                         launch.define("LHS_ALONG_DEPTH", left.0).define("LHS_WIDTH", left.1);
                         launch.define("RHS_ALONG_DEPTH", right.0).define("RHS_WIDTH", right.1);
                         factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
