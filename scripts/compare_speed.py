@@ -23,6 +23,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+WARM_UP = 0.6
 SHORTEST_BATCH = 0.015
 MOST_BATCHES = 11
 FEWEST_BATCHES = 3
@@ -174,6 +175,9 @@ def median_ms(call: Call, synchronize: Callable[[], None]) -> float:
     calls = 1
     while batch(calls) < SHORTEST_BATCH:
         calls *= 2
+    warming = time.perf_counter()
+    while time.perf_counter() - warming < WARM_UP:
+        batch(calls)
     start = time.perf_counter()
     batches: list[float] = []
     while len(batches) < FEWEST_BATCHES or (

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use twinsor::{Device, Result};
 
-/// Batches double in length until one takes this long. Those batches are the warm-up.
+/// A GPU that has stood idle, as it does while the last row is checked, needs time to raise its clock.
+const WARM_UP: Duration = Duration::from_millis(600);
+/// Batches double in length until one takes this long.
 const SHORTEST_BATCH: Duration = Duration::from_millis(15);
 const MOST_BATCHES: usize = 11;
 /// A slow row stops early, once it has this many batches and has used up its `PATIENCE`.
@@ -34,6 +36,10 @@ pub fn time<T>(device: &Device, call: impl Fn() -> Result<T>) -> Result<(Timing,
     let mut calls = 1;
     while batch(calls)? < SHORTEST_BATCH {
         calls *= 2;
+    }
+    let warming = Instant::now();
+    while warming.elapsed() < WARM_UP {
+        batch(calls)?;
     }
     let (start, mut batches) = (Instant::now(), Vec::new());
     while batches.len() < FEWEST_BATCHES
