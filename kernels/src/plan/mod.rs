@@ -80,7 +80,15 @@ impl Plan {
 
     /// The team for each of `jobs` that take `steps` each, and the steps that one team should take.
     /// If `across`, neighbouring jobs read neighbouring memory; otherwise neighbouring steps do.
-    fn share(&self, jobs: usize, steps: usize, across: bool, group: usize) -> (Team, usize) {
+    /// Long jobs are split until their work-items would keep the device busy `fills` times over.
+    fn share(
+        &self,
+        jobs: usize,
+        steps: usize,
+        across: bool,
+        group: usize,
+        fills: usize,
+    ) -> (Team, usize) {
         let busy = self.traits.busy_items();
         let mut team = Team::covering(steps.div_ceil(4), group);
         if across {
@@ -99,7 +107,7 @@ impl Plan {
         }
         // A second launch pays only if each work-item would otherwise wait for memory many times.
         let least = if self.traits.is_cpu() { MOST_STEPS } else { 32 };
-        let parts = (busy / team.items(jobs)).max(1);
+        let parts = (fills * busy / team.items(jobs)).max(1);
         (team, steps.div_ceil(parts * team.size).clamp(least, MOST_STEPS) * team.size)
     }
 }

@@ -30,7 +30,7 @@ impl Plan {
         let group = self.traits.group(lanes * (dtype.bits() / 8 + 4));
         let grid = in_runs(&op.shape, run_axis, lanes);
         let (jobs, steps) = (grid[..kept].iter().product(), grid[kept..].iter().product());
-        let (team, span) = self.share(jobs, steps, across, group);
+        let (team, span) = self.share(jobs, steps, across, group, 2);
         let (parts, outputs) = (usize::div_ceil(steps, span), op.output.layout.numel());
 
         // A kernel of its own is worth building only for a large reduction.

@@ -29,7 +29,7 @@ impl Plan {
         let sum = sum_dtype(op);
         let group = self.traits.group(width * sum.bits() / 8);
         let jobs = batches * rows * columns.div_ceil(width);
-        let (team, steps) = self.share(jobs, depth.div_ceil(advance), across, group);
+        let (team, steps) = self.share(jobs, depth.div_ceil(advance), across, group, 1);
         let span = steps * advance;
         self.in_parts(
             &op.epilogue,
