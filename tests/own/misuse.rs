@@ -85,7 +85,7 @@ fn a_build_error_shows_the_users_own_line() {
 #[test]
 fn a_kernel_must_be_in_a_source_for_the_device() {
     let other = Kernel::new("main")
-        .opencl("kernel void other() {}")
+        .opencl("kernel void other(global float *y) { y[0] = 1; }")
         .wgsl("@compute @workgroup_size(1) fn other() {}");
     on(&["cpu", "opencl", "wgpu"], |device| {
         let (_, mut y) = pair(device)?;
