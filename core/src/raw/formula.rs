@@ -22,7 +22,7 @@ use crate::{DType, Layout, Number, RawDevice, Result, Site};
 
 /// Three full formulas still have node numbers that fit a [`NodeId`].
 const MAX_NODES: usize = 64;
-/// With twelve operands, these fit the 1,024 bytes of arguments that every OpenCL device takes.
+/// Scalars are kernel arguments, of which an OpenCL device need take only 1,024 bytes.
 const MAX_SCALARS: usize = 24;
 
 /// What a formula reads at each element: memory, or with none the element's own address.
