@@ -71,10 +71,7 @@ impl RawTensor {
             }
             return Ok(());
         }
-        if !self.claim()? {
-            *self = self.copy()?.realized()?;
-            self.device.counters().copied();
-        }
+        self.make_exclusive(false)?;
         let target = self.view(window(&self.layout)?);
         changed(&target)?.store_into(&target)
     }
