@@ -6,10 +6,9 @@
 //! works on the other. One core cannot keep up with the bus, so a large transfer takes several lanes.
 
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
-use twinsor_core::{Result, error, lock};
+use twinsor_core::{Result, lock, on_threads};
 
 use crate::context::Context;
 use crate::handle::Handle;
@@ -121,7 +120,7 @@ impl Staging {
         shares: impl ExactSizeIterator<Item = T> + Send,
         transfer: impl Fn(usize, T, &mut [Slot; 2]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let helpers = shares.len() - 1;
+        let count = shares.len();
         let shares = Mutex::new(shares.enumerate());
         let work = || loop {
             let Some((lane, share)) = lock(&shares).next() else { return Ok(()) };
@@ -133,18 +132,7 @@ impl Staging {
             };
             transfer(lane, share, slots)?;
         };
-        thread::scope(|scope| {
-            // A thread that cannot be started leaves its share to the others.
-            let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-            let helpers: Vec<_> = (0..helpers).filter_map(spawn).collect();
-            helpers.into_iter().fold(work(), |result, helper| {
-                result.and(
-                    helper
-                        .join()
-                        .unwrap_or_else(|_| Err(error!(Driver, "a transfer's thread failed"))),
-                )
-            })
-        })
+        on_threads(count, work)
     }
 }
 

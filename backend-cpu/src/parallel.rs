@@ -1,15 +1,11 @@
 //! Spreading an op over the host's cores.
-//!
-//! Threads are started for each large op. A work-stealing pool would be quicker to wake, but a
-//! caller that is itself in such a pool would steal its own sibling tasks while it holds a tensor's
-//! lock, and could deadlock on it.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use twinsor_core::{Result, error};
+use twinsor_core::{Result, on_threads};
 
 /// Elements handled at a time: few enough to stay in the cache.
 pub const BLOCK: usize = 2048;
@@ -44,12 +40,5 @@ pub fn for_each(
         work(start..count.min(start + size))?;
     };
     let wanted = threads().min(count).min(count.saturating_mul(cost) / WORK_PER_THREAD);
-    thread::scope(|scope| {
-        // A thread that cannot be started leaves its share to the others.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
-        let helpers: Vec<_> = (1..wanted).filter_map(spawn).collect();
-        helpers.into_iter().fold(drain(), |result, helper| {
-            result.and(helper.join().unwrap_or_else(|_| Err(error!(Driver, "a CPU thread failed"))))
-        })
-    })
+    on_threads(wanted, drain)
 }

@@ -24,6 +24,7 @@ pub mod op;
 pub mod raw;
 mod scalar;
 mod site;
+mod threads;
 
 pub use device::RawDevice;
 pub use dtype::{Arith, DType};
@@ -34,6 +35,7 @@ pub use memo::Memo;
 pub use raw::RawTensor;
 pub use scalar::{Number, Scalar};
 pub use site::{Scope, Site};
+pub use threads::on_threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
