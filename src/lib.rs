@@ -26,13 +26,14 @@
 //! |---|---|---|
 //! | `opencl` | yes | Devices with an OpenCL driver, which is loaded at run time |
 //! | `wgpu` | yes | Devices with a Vulkan, Metal or DX12 driver |
-//! | `io` | yes | Safetensors and Matrix Market files, and checkpoints |
+//! | `io` | yes | Safetensors and Matrix Market files, checkpoints, and the traces of profiles |
 //! | `numpy` | yes | `io`, and NumPy's `.npy` and `.npz` files |
+//! | `parity` | yes | `parity::Check`, which runs samples of every op on a device |
 //! | `wgpu-31` | no | Sharing a device and buffers with an application that uses wgpu 31 |
 //! | `ndarray-0_17` | no | Conversions from and to the arrays of ndarray 0.17 |
 //! | `image-0_25` | no | Conversions from and to the buffers of image 0.25 |
 //!
-//! With none of them there is still [`Device::cpu`].
+//! With none of them there is still [`Device::cpu`], and the [twin](parity#the-twin).
 
 #[macro_use]
 mod doc;

@@ -21,7 +21,7 @@ pub fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
         memory::load(call, operand, index * length..(index + 1) * length)
     };
 
-    parallel::for_each(batch * heads * tiles, keys * (depth + width), |mut all| {
+    parallel::for_each(batch * heads * tiles, keys * (depth + width), &|mut all| {
         all.try_for_each(|tile| {
             let (head, start) = (tile / tiles, tile % tiles * TILE);
             let key_head = head / (heads / key_heads);

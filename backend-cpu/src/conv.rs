@@ -20,7 +20,7 @@ pub fn conv(op: &Conv, call: &Call<'_>) -> Result<()> {
     let (terms, outputs) = (weight.len() / (groups * filters), sizes.iter().product::<usize>());
     let (dot, tiles) = (matmul::dot(op.input.dtype), outputs.div_ceil(TILE));
 
-    parallel::for_each(batch * groups * tiles, outputs.min(TILE) * (terms + filters), |mut all| {
+    parallel::for_each(batch * groups * tiles, outputs.min(TILE) * (terms + filters), &|mut all| {
         all.try_for_each(|tile| {
             let (image, start) = (tile / tiles, tile % tiles * TILE);
             let (sample, group, end) = (image / groups, image % groups, outputs.min(start + TILE));

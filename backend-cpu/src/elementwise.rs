@@ -11,7 +11,7 @@ use crate::value::Value;
 use crate::{functions, memory, parallel};
 
 pub fn map(op: &Map, call: &Call<'_>) -> Result<()> {
-    parallel::for_each(op.outputs[0].layout.numel(), 1, |block| {
+    parallel::for_each(op.outputs[0].layout.numel(), 1, &|block| {
         let nodes = evaluate(&op.values, call, std::slice::from_ref(&block), &[])?;
         op.outputs.iter().zip(&op.values.expr.roots).try_for_each(|(output, &root)| {
             memory::store(call, output, block.start, &nodes[usize::from(root)])

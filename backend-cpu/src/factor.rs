@@ -20,7 +20,7 @@ pub fn factor(op: &Factor, call: &Call<'_>) -> Result<Outcome> {
     let store = |operand: &Operand, index: usize, values: Vec<Value>| {
         memory::store(call, operand, index * values.len(), &values)
     };
-    parallel::for_each(batch, rows * columns, |mut indices| {
+    parallel::for_each(batch, rows * columns, &|mut indices| {
         indices.try_for_each(|index| {
             let mut matrix = load(&op.input, index)?;
             match &op.method {

@@ -27,7 +27,7 @@ pub fn fft(op: &Fft, call: &Call<'_>) -> Result<Outcome> {
     let Scalar::Float(scale) = op.scale.scalar() else { return Ok(Outcome::Declined) };
     let method = Method::new(op)?;
 
-    parallel::for_each(input[0].layout.numel() / given, op.length, |lanes| {
+    parallel::for_each(input[0].layout.numel() / given, op.length, &|lanes| {
         for lane in lanes {
             let mut signal = table(op.length, |_| [0.0; 2])?;
             for (part, operand) in input.iter().enumerate() {

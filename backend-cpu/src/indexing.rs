@@ -11,7 +11,7 @@ use crate::{memory, parallel};
 
 pub fn gather(op: &Gather, call: &Call<'_>) -> Result<()> {
     let base = &op.source.base;
-    parallel::for_each(base.layout.numel(), 1, |block| {
+    parallel::for_each(base.layout.numel(), 1, &|block| {
         let (found, addresses) = locate(&op.source, call, block.clone(), |_| true)?;
         let mut values = vec![Value::default(); block.len()];
         let loaded = memory::load_at(call.buffer(base.slot), base.dtype, &addresses)?;
@@ -22,7 +22,7 @@ pub fn gather(op: &Gather, call: &Call<'_>) -> Result<()> {
 
 pub fn scatter(op: &Scatter, call: &Call<'_>) -> Result<()> {
     let base = &op.target.base;
-    parallel::for_each(base.layout.numel(), 1, |block| {
+    parallel::for_each(base.layout.numel(), 1, &|block| {
         let mask = memory::load(call, &op.mask, block.clone())?;
         let (found, addresses) = locate(&op.target, call, block.clone(), |i| mask[i].is_true())?;
         let values = memory::load(call, &op.values, block)?;

@@ -21,7 +21,7 @@ pub fn order(a: Value, b: Value, dtype: DType) -> Ordering {
 pub fn scan(op: &Scan, call: &Call<'_>) -> Result<()> {
     let combine = functions::binary(op.fold.function(), op.input.dtype);
     let restarts = op.restarts.as_ref().map(lanes_last);
-    rewrite(&op.input, &op.output, call, |lane, start| {
+    rewrite(&op.input, &op.output, call, &|lane, start| {
         let load = |restarts| memory::load(call, restarts, start..start + lane.len());
         let restarts = restarts.as_ref().map(load).transpose()?;
         for i in 1..lane.len() {
@@ -34,7 +34,7 @@ pub fn scan(op: &Scan, call: &Call<'_>) -> Result<()> {
 }
 
 pub fn sort(op: &Sort, call: &Call<'_>) -> Result<()> {
-    rewrite(&op.input, &op.values, call, |row, start| {
+    rewrite(&op.input, &op.values, call, &|row, start| {
         let mut entries: Vec<(Value, i64)> = row.iter().copied().zip(0..).collect();
         entries.sort_by(|a, b| {
             let ascending = order(a.0, b.0, op.input.dtype);
@@ -47,7 +47,7 @@ pub fn sort(op: &Sort, call: &Call<'_>) -> Result<()> {
 }
 
 pub fn softmax(op: &Softmax, call: &Call<'_>) -> Result<()> {
-    rewrite(&op.input, &op.output, call, |lane, _| {
+    rewrite(&op.input, &op.output, call, &|lane, _| {
         let max = lane.iter().map(|x| x.real()).fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = lane.iter().map(|x| libm::exp(x.real() - max)).sum();
         for x in lane {
@@ -66,7 +66,7 @@ pub fn normalize(op: &Normalize, call: &Call<'_>) -> Result<()> {
         None => Ok(vec![absent.into(); length]),
     };
     let (weight, bias) = (load_or(&op.weight, 1.0)?, load_or(&op.bias, -0.0)?);
-    rewrite(&op.input, &op.output, call, |row, _| {
+    rewrite(&op.input, &op.output, call, &|row, _| {
         let mean_of = |term: &dyn Fn(f64) -> f64| {
             row.iter().map(|x| term(x.real())).sum::<f64>() / length as f64
         };
@@ -90,11 +90,11 @@ fn rewrite(
     input: &Operand,
     output: &Operand,
     call: &Call<'_>,
-    change: impl Fn(&mut [Value], usize) -> Result<()> + Sync,
+    change: &(dyn Fn(&mut [Value], usize) -> Result<()> + Sync),
 ) -> Result<()> {
     let length = input.layout.shape[1];
     let (input, output) = (lanes_last(input), lanes_last(output));
-    parallel::for_each(input.layout.numel() / length, length, |lanes| {
+    parallel::for_each(input.layout.numel() / length, length, &|lanes| {
         let mut values = memory::load(call, &input, lanes.start * length..lanes.end * length)?;
         for (lane, index) in values.chunks_mut(length).zip(lanes.clone()) {
             change(lane, index * length)?;

@@ -23,7 +23,7 @@ pub fn matmul(op: &Matmul, call: &Call<'_>) -> Result<()> {
     let (down, across) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(TILE_COLUMNS));
     let tiles = op.output.layout.numel() / (rows * columns) * down * across;
     let cost = (rows.min(TILE_ROWS) + columns.min(TILE_COLUMNS)) * depth;
-    parallel::for_each(tiles, cost, |mut tiles| {
+    parallel::for_each(tiles, cost, &|mut tiles| {
         tiles.try_for_each(|tile| {
             let batch = tile / (down * across);
             let (top, left) = (tile / across % down * TILE_ROWS, tile % across * TILE_COLUMNS);

@@ -29,7 +29,7 @@ pub fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<us
 pub fn for_each(
     count: usize,
     cost: usize,
-    work: impl Fn(Range<usize>) -> Result<()> + Sync,
+    work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
 ) -> Result<()> {
     let (size, next) = (BLOCK.div_ceil(cost), AtomicUsize::new(0));
     let drain = || loop {

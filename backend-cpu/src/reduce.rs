@@ -26,7 +26,7 @@ pub fn reduce(op: &Reduce, call: &Call<'_>) -> Result<()> {
         _ => best,
     };
 
-    parallel::for_each(outputs, length, |rows| {
+    parallel::for_each(outputs, length, &|rows| {
         // Short rows come many to a block. A long one is reduced block by block, and then once
         // more, which keeps even an f64 sum accurate.
         let mut results = vec![None; rows.len()];

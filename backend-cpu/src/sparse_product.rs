@@ -16,7 +16,7 @@ pub fn sparse_product(op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {
 
 fn product(op: &SparseProduct, call: &Call<'_>) -> Result<()> {
     let [rows, width] = op.sizes();
-    parallel::for_each(rows, op.entries().div_ceil(rows) * width, |block| {
+    parallel::for_each(rows, op.entries().div_ceil(rows) * width, &|block| {
         let offsets = memory::load(call, &op.offsets, block.start..block.end + 1)?;
         let offset = |row: usize| offsets[row].integer() as usize;
         let entries = offset(0)..offset(block.len());

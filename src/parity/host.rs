@@ -1,10 +1,9 @@
 //! A tensor's elements on the host.
 
 use bytemuck::pod_read_unaligned as read;
-use twinsor_core::RawTensor;
 use twinsor_core::dtype::byte_len;
 
-use crate::{DType, Device, Result, Scalar, Tensor, bf16, f16};
+use crate::{DType, Scalar, bf16, f16};
 
 /// Elements in row-major order, in the bytes that a device holds them in.
 #[derive(Clone)]
@@ -15,40 +14,6 @@ pub struct Host {
 }
 
 impl Host {
-    /// Rounds each of `reals` to `dtype`, which is a float.
-    pub fn of_reals(dtype: DType, shape: &[usize], reals: impl Iterator<Item = f64>) -> Self {
-        let bytes = match dtype {
-            DType::F16 => packed(reals.map(f16::from_f64)),
-            DType::BF16 => packed(reals.map(bf16::from_f64)),
-            DType::F32 => packed(reals.map(|real| real as f32)),
-            _ => packed(reals),
-        };
-        Self { dtype, shape: shape.into(), bytes }
-    }
-
-    /// Wraps each of `integers` into `dtype`, which is not a float.
-    pub fn of_integers(dtype: DType, shape: &[usize], integers: impl Iterator<Item = i64>) -> Self {
-        let bytes = match dtype {
-            DType::Bool => integers.map(|integer| integer as u8 & 1).collect(),
-            DType::U8 | DType::I8 => integers.map(|integer| integer as u8).collect(),
-            DType::I32 | DType::U32 => packed(integers.map(|integer| integer as u32)),
-            _ => packed(integers),
-        };
-        Self { dtype, shape: shape.into(), bytes }
-    }
-
-    pub fn download(tensor: &Tensor) -> Result<Self> {
-        tensor.check()?;
-        let mut bytes = vec![0; byte_len(tensor.dtype(), tensor.numel())];
-        tensor.raw().read_into(&mut bytes)?;
-        Ok(Self { dtype: tensor.dtype(), shape: tensor.shape().into(), bytes })
-    }
-
-    pub fn upload(&self, device: &Device) -> Result<Tensor> {
-        RawTensor::from_bytes(&self.bytes, &self.shape, self.dtype, device.raw())
-            .map(Tensor::from_raw)
-    }
-
     /// The bytes of one element.
     pub fn width(&self) -> usize {
         byte_len(self.dtype, 1)
@@ -69,6 +34,29 @@ impl Host {
     }
 }
 
+/// The twin itself needs no tensors.
+#[cfg(any(feature = "io", feature = "parity"))]
+mod tensors {
+    use twinsor_core::RawTensor;
+
+    use super::{Host, byte_len};
+    use crate::{Device, Result, Tensor};
+
+    impl Host {
+        pub fn download(tensor: &Tensor) -> Result<Self> {
+            tensor.check()?;
+            let mut bytes = vec![0; byte_len(tensor.dtype(), tensor.numel())];
+            tensor.raw().read_into(&mut bytes)?;
+            Ok(Self { dtype: tensor.dtype(), shape: tensor.shape().into(), bytes })
+        }
+
+        pub fn upload(&self, device: &Device) -> Result<Tensor> {
+            RawTensor::from_bytes(&self.bytes, &self.shape, self.dtype, device.raw())
+                .map(Tensor::from_raw)
+        }
+    }
+}
+
 /// The element of `dtype` at `address` in `bytes`.
 pub fn element(bytes: &[u8], dtype: DType, address: usize) -> Scalar {
     let bytes = &bytes[byte_len(dtype, address)..][..byte_len(dtype, 1)];
@@ -85,6 +73,22 @@ pub fn element(bytes: &[u8], dtype: DType, address: usize) -> Scalar {
     }
 }
 
-fn packed<T: bytemuck::Pod>(elements: impl Iterator<Item = T>) -> Vec<u8> {
-    bytemuck::cast_slice(&elements.collect::<Vec<_>>()).into()
+/// The positions at which two results of one shape and dtype have different bits.
+pub fn unequal(a: &Host, b: &Host) -> impl Iterator<Item = usize> {
+    const BLOCK: usize = 64;
+    let width = a.width();
+    let blocks = a.bytes.chunks(BLOCK * width).zip(b.bytes.chunks(BLOCK * width));
+    blocks.enumerate().filter(|(_, (a, b))| a != b).flat_map(move |(block, (a, b))| {
+        let elements = (block * BLOCK..).zip(a.chunks(width).zip(b.chunks(width)));
+        elements.filter(|(_, (a, b))| a != b).map(|(position, _)| position)
+    })
+}
+
+/// An element in the fewest digits that tell it from its neighbours.
+pub fn shown(value: Scalar, dtype: DType) -> String {
+    match value {
+        Scalar::Float(value) if dtype == DType::F64 => format!("{value:?}"),
+        Scalar::Float(value) => format!("{:?}", value as f32),
+        integer => integer.to_string(),
+    }
 }

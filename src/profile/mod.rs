@@ -1,6 +1,7 @@
 //! Seeing what ran on a device, and for how long.
 
 mod table;
+#[cfg(feature = "io")]
 mod trace;
 
 use std::mem::ManuallyDrop;
@@ -67,7 +68,8 @@ impl Drop for Profiler<'_> {
     }
 }
 
-/// The kernels that ran during a stretch of code. It prints as a table, and saves as a trace.
+/// The kernels that ran during a stretch of code. It prints as a table, and with the feature `io`
+/// it saves as a trace.
 ///
 /// It holds kernels alone. [`Device::stats`] counts transfers and compiles.
 #[derive(Clone, Debug)]
@@ -75,6 +77,7 @@ pub struct Profile {
     device: String,
     clock: Clock,
     kernels: Vec<KernelTime>,
+    #[cfg_attr(not(feature = "io"), expect(dead_code, reason = "only a trace needs them"))]
     records: Vec<Record>,
 }
 

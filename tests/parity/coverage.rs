@@ -38,7 +38,10 @@ fn the_catalogue_and_the_public_methods_are_the_same() {
     let (missing, mut stray) = (&methods - &known, &known - &methods);
     // These are methods of other types.
     stray.retain(|name| !name.starts_with("sparse::"));
-    assert!(missing.is_empty(), "these ops need a record in src/parity/catalogue: {missing:?}");
+    assert!(
+        missing.is_empty(),
+        "these ops need a record in src/parity/suite/catalogue: {missing:?}"
+    );
     assert!(stray.is_empty(), "these records name no public method: {stray:?}");
 }
 

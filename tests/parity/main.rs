@@ -60,10 +60,6 @@ fn check(family: &str) {
         check = check.thinned(elements.parse().unwrap());
     }
     let report = check.run().unwrap();
-    for op in &ops {
-        let ran = report.findings.iter().any(|finding| finding.entry == *op);
-        assert!(ran, "no sample of {} is small enough", op.name);
-    }
 
     let (mut differences, mut unsupported) = (Vec::new(), BTreeMap::<_, usize>::new());
     for finding in &report.findings {
@@ -108,7 +104,9 @@ fn a_check_tells_its_progress() {
 #[test]
 fn a_check_of_nothing_is_refused() {
     let on_cpu = || Check::new([Device::cpu()]);
-    for check in [Check::new([]), on_cpu().only(["abacus"]), on_cpu().only([""; 0])] {
+    for check in
+        [Check::new([]), on_cpu().only(["abacus"]), on_cpu().only([""; 0]), on_cpu().thinned(0)]
+    {
         assert!(matches!(check.run(), Err(Error::Argument(_))), "{check:?}");
     }
 }

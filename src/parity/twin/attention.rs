@@ -11,7 +11,7 @@ use super::legal::real;
 use super::products::{TF32_ERROR, of_magnitudes};
 use super::sums::Terms;
 use super::trial::Trial;
-use crate::parity::compare::Precision;
+use crate::parity::tolerance::Precision;
 use crate::{DType, Result};
 
 /// The slack of each element of the result.

@@ -15,8 +15,8 @@ use super::products::Product;
 use super::sums::Running;
 use super::trial::{Answers, Trial};
 use super::{attention, numerics, rows};
-use crate::parity::compare::Precision;
 use crate::parity::host::Host;
+use crate::parity::tolerance::Precision;
 use crate::{Result, Scalar};
 
 /// Nothing is known of a user's own kernel, so its floats may be off by this many units in the last

@@ -12,7 +12,7 @@ use twinsor_core::op::{Described, Op, Reduction};
 use super::judge::{Hearing, MOST_WRONG};
 use super::operands::{Use, fused};
 use super::trial::Trial;
-use crate::parity::compare::shown;
+use crate::parity::host::shown;
 use crate::{DeviceInfo, Error, KernelFamily, Scalar};
 
 /// Which device of a twin the reference finds wrong.

@@ -16,8 +16,8 @@ use super::replay::{
     validate::{self, require},
 };
 use super::trial::{Answers, Trial};
-use crate::parity::compare::Precision;
 use crate::parity::host::Host;
+use crate::parity::tolerance::Precision;
 
 #[cfg(feature = "io")]
 records! {

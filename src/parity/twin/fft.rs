@@ -15,7 +15,7 @@ use super::operands::{Access, Visitor};
 use super::replay::{json::records, validate};
 use super::trial::Trial;
 use crate::Result;
-use crate::parity::compare::Precision;
+use crate::parity::tolerance::Precision;
 
 #[cfg(feature = "io")]
 records! {

@@ -17,7 +17,8 @@ use super::legal::real;
 use super::nodes::{self, Traced};
 use super::numerics;
 use super::trial::{Answers, Trial};
-use crate::parity::compare::{Precision, Tolerance, unequal};
+use crate::parity::host::unequal;
+use crate::parity::tolerance::{Precision, Tolerance};
 use crate::{Error, Result, Scalar};
 
 /// After so many wrong elements, the rest are not judged.

@@ -16,7 +16,7 @@ use twinsor_core::op::Fused;
 
 use super::operands::stored;
 use super::trial::Trial;
-use crate::parity::compare::{Precision, Tolerance};
+use crate::parity::tolerance::{Precision, Tolerance};
 use crate::{DType, Scalar};
 
 const CAST: Rule = Rule::Cast(0);

@@ -13,8 +13,8 @@ use super::legal::{Legal, real};
 use super::operands::{self, Access};
 use super::sums::Terms;
 use super::trial::{Trial, access};
-use crate::parity::compare::Precision;
 use crate::parity::host::Host;
+use crate::parity::tolerance::Precision;
 use crate::{DType, Result};
 
 /// The relative error of a term whose two factors are cut to TF32's 10 fraction bits.

@@ -6,8 +6,8 @@ use twinsor_core::op::{Normalize, Operand, Softmax};
 use super::legal::real;
 use super::sums::Terms;
 use super::trial::Trial;
-use crate::parity::compare::Precision;
 use crate::parity::host::Host;
+use crate::parity::tolerance::Precision;
 
 /// The slack of each element of `expected`.
 pub fn softmax(op: &Softmax, expected: &Host) -> Vec<f64> {

@@ -15,7 +15,7 @@ use super::replay::json::{Json, records};
 use super::replay::validate::{Checked, require};
 use super::sums::Terms;
 use super::trial::Trial;
-use crate::parity::compare::Precision;
+use crate::parity::tolerance::Precision;
 use crate::{DType, Result};
 
 #[cfg(feature = "io")]

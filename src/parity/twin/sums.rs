@@ -6,7 +6,7 @@ use twinsor_core::op::Fold;
 
 use super::legal::{Legal, real};
 use crate::DType;
-use crate::parity::compare::Precision;
+use crate::parity::tolerance::Precision;
 
 /// What the error of a sum depends on.
 #[derive(Clone, Copy, Debug, Default)]

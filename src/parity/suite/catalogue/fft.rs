@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::fft::{self, Complex, FftOptions, Norm};
-use crate::parity::record::Outputs;
+use crate::parity::suite::record::Outputs;
 
 const DTYPES: &[DType] = &[F32, F64];
 const TOLERANCE: Tolerance = Near(32);

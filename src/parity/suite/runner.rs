@@ -6,11 +6,12 @@
 use twinsor_core::bail;
 
 use super::arrangement::{Arranged, Arrangement};
-use super::compare::{Tolerance, compare};
+use super::compare::compare;
 use super::data::Input;
-use super::host::Host;
 use super::record::{Record, Sample};
 use super::{Entry, Finding, Verdict};
+use crate::parity::host::Host;
+use crate::parity::tolerance::Tolerance;
 use crate::{DType, Device, Error, Result, Tensor};
 
 /// What a call returned.

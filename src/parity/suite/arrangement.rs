@@ -5,7 +5,7 @@
 
 use twinsor_core::Layout;
 
-use super::host::Host;
+use crate::parity::host::Host;
 use crate::{Device, Result, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

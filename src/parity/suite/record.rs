@@ -6,20 +6,20 @@
 use twinsor_core::error;
 
 use super::arrangement::Arrangement;
-use super::compare::Tolerance;
 use super::data::Input;
+use crate::parity::tolerance::Tolerance;
 use crate::{DType, Result, Tensor};
 
 /// A [`Sample`], written `x = input, y = input => call`. The call owns its inputs, and may use `?`.
 /// Variables listed after a `;` are shown with their values when the sample differs.
 macro_rules! sample {
     ($($name:ident = $input:expr),+ => $call:expr $(; $($setting:ident),+)?) => {
-        $crate::parity::record::Sample::new(
+        $crate::parity::suite::record::Sample::new(
             [$($input.named(stringify!($name))),+],
             [stringify!($call).to_owned()
                 $($(, format!("{} = {:?}", stringify!($setting), $setting))+)?].join(", "),
             Box::new(move |#[allow(unused_mut)] [$(mut $name),+]| {
-                $crate::parity::record::Outputs::list($call)
+                $crate::parity::suite::record::Outputs::list($call)
             }),
         )
     };

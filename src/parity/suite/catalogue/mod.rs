@@ -35,10 +35,10 @@ use super::record::Record;
 /// What the families' files are written in.
 mod prelude {
     pub use super::super::arrangement::Arrangement::{self, *};
-    pub use super::super::compare::Tolerance::{self, *};
     pub use super::super::data::*;
     pub use super::super::record::{Record, Sample, composed, op};
     pub use crate::DType::{self, *};
+    pub use crate::parity::tolerance::Tolerance::{self, *};
     pub use crate::{Keep, Result, Tensor, s};
 
     pub const ALL: &[DType] = &[F32, F16, BF16, F64, I32, U32, I64, U8, I8, Bool];

@@ -1,0 +1,146 @@
+//! The parity suite: a catalogue of ops with their samples, and what runs it.
+
+#[macro_use]
+mod record;
+
+mod arrangement;
+mod catalogue;
+mod compare;
+mod data;
+#[cfg(test)]
+mod misuse;
+mod report;
+mod runner;
+#[cfg(test)]
+mod slopes;
+
+use twinsor_core::{Site, ensure};
+
+use self::record::Record;
+pub use self::report::{Finding, Report, Verdict};
+use self::runner::Runner;
+use crate::{Device, Result};
+
+/// An op in the catalogue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The name of the op, such as `argmax`, or of a way to combine ops, such as `epilogue`.
+    pub name: &'static str,
+    /// The name of its family, such as `reductions`.
+    pub family: &'static str,
+}
+
+/// The ops that a [`Check`] runs, in its order.
+pub fn entries() -> Vec<Entry> {
+    catalogue::records().into_iter().map(|(entry, _)| entry).collect()
+}
+
+/// How far a [`Check`] has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The op that is about to run.
+    pub entry: Entry,
+    /// The number of ops that have run.
+    pub done: usize,
+    /// The number of ops in the check.
+    pub total: usize,
+}
+
+/// A run of the catalogue, or of a part of it, on some devices.
+///
+/// The catalogue holds samples for every op: seeded data, at sizes around the edges of the kernels'
+/// vectors, work-groups and tiles. A check runs them in each dtype and layout, and compares
+/// every element with the built-in CPU's, and between devices of different backends.
+///
+/// Integers, copies and comparisons must be equal. A function may be off by a few units in the last
+/// place, and a sum by a few of the size of its terms. Any NaN equals any other, the two zeros are
+/// equal, and a device may flush a result that is denormal in f32 or f64.
+///
+/// ```
+/// use twinsor::Device;
+/// use twinsor::parity::Check;
+///
+/// let report = Check::new([Device::best()?]).only(["tanh"]).run()?;
+/// assert!(report.agrees(), "{report}");
+/// # Ok::<(), twinsor::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Check {
+    devices: Vec<Device>,
+    names: Option<Vec<String>>,
+    largest: Option<usize>,
+}
+
+impl Check {
+    /// The whole catalogue on each of `devices`.
+    pub fn new(devices: impl IntoIterator<Item = Device>) -> Self {
+        Self { devices: devices.into_iter().collect(), names: None, largest: None }
+    }
+
+    /// Only the ops and families of these names, as [`entries`] lists them.
+    pub fn only(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Only the samples whose inputs have at most `elements` each, and those in one dtype and few
+    /// layouts: for a driver that is slow, such as a simulator.
+    pub fn thinned(self, elements: usize) -> Self {
+        Self { largest: Some(elements), ..self }
+    }
+
+    /// Runs the check. A wrong answer, or an op that a device fails to run, is in the report.
+    ///
+    /// # Errors
+    /// If there is nothing to check, a name is not in the catalogue, [thinning](Self::thinned) leaves
+    /// an op without a sample, or the reference fails.
+    #[track_caller]
+    pub fn run(&self) -> Result<Report> {
+        self.run_with_progress(|_| {})
+    }
+
+    /// [`run`](Self::run), calling `progress` before each op.
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run).
+    #[track_caller]
+    pub fn run_with_progress(&self, mut progress: impl FnMut(Progress)) -> Result<Report> {
+        let records = self.records()?;
+        let runner = Runner::new(&self.devices);
+        let mut findings = Vec::new();
+        for (done, (entry, record)) in records.iter().enumerate() {
+            progress(Progress { entry: *entry, done, total: records.len() });
+            findings.extend(runner.run(*entry, record)?);
+        }
+        Ok(Report { findings })
+    }
+
+    #[track_caller]
+    fn records(&self) -> Result<Vec<(Entry, Record)>> {
+        let _call = Site::enter("Check::run");
+        let mut records = catalogue::records();
+        if let Some(names) = &self.names {
+            let is = |entry: &Entry, name: &str| name == entry.name || name == entry.family;
+            for name in names {
+                let known = records.iter().any(|(entry, _)| is(entry, name));
+                ensure!(known, Argument, "the catalogue has no op or family called `{name}`");
+            }
+            records.retain(|(entry, _)| names.iter().any(|name| is(entry, name)));
+        }
+        if let Some(elements) = self.largest {
+            for (Entry { name, .. }, record) in &mut records {
+                record.thin_out(elements);
+                ensure!(
+                    !record.samples.is_empty(),
+                    Argument,
+                    "each sample of {name} has an input of more than {elements} elements"
+                );
+            }
+        }
+        ensure!(!records.is_empty(), Argument, "needs at least one op");
+        ensure!(!self.devices.is_empty(), Argument, "needs at least one device");
+        Ok(records)
+    }
+}
