@@ -37,8 +37,9 @@
 
 #[macro_use]
 mod doc;
-
+#[macro_use]
 mod args;
+
 mod autograd;
 mod device;
 pub mod fft;
@@ -47,7 +48,6 @@ pub mod interop;
 #[cfg(feature = "io")]
 pub mod io;
 mod kernel;
-#[macro_use]
 mod layers;
 pub mod linalg;
 #[cfg(all(doctest, feature = "io"))]
@@ -70,7 +70,14 @@ pub use self::autograd::{Gradients, Leaf, Param, no_grad};
 pub use self::device::{Device, DeviceBuilder};
 pub use self::interop::foreign::{ForeignBuffer, ForeignLayout};
 pub use self::kernel::{Grid, Kernel, KernelArg};
-#[allow(unused_imports)]
-pub use self::layers::*;
+pub use self::layers::{
+    AttentionOptions, AvgPoolOptions, Causal, ConvOptions, ConvTransposeOptions, CropOptions,
+    CrossEntropyOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation,
+    KlDivOptions, LocalResponseOptions, MaxPoolOptions, MaxUnpoolOptions, Padding, PatchOptions,
+    PerAxis, Quantization, QuantizedOptions, Reduction, Resize, RoiAlignOptions, RotaryPairs,
+    RunningStats, ScaleFactor,
+};
 pub use self::profile::{KernelTime, Profile, Profiler};
-pub use self::tensor::*;
+pub use self::tensor::{
+    Combine, Generator, Order, PadMode, Replacement, ScatterOptions, Side, Tensor, Tolerance,
+};

@@ -12,13 +12,10 @@ pub enum Error {
     /// Settings that cannot be read, or that describe no model of ours.
     #[error("{0}")]
     Config(String),
-    /// A parameter that does not fit the settings.
-    #[error("{0}")]
-    Weights(String),
     /// An input that does not fit the model.
     #[error("{0}")]
     Input(String),
-    /// An op or a tensor file failed.
+    /// An op or a tensor file failed, or a checkpoint does not fit the model.
     #[error(transparent)]
     Tensor(#[from] twinsor::Error),
 }

@@ -29,6 +29,8 @@ use crate::{Error, Result, Weights};
 const STEM: usize = 64;
 /// How many times wider a bottleneck block is at its ends than in its middle.
 const EXPANSION: usize = 4;
+/// The most blocks in a stage. Parameters are lazy, so no device would refuse an absurd number.
+const MOST_BLOCKS: usize = 255;
 /// The scale that each residual branch starts at. A deep network's activations then stay within
 /// f16 even before its batch norms have learned any statistics.
 const BRANCH_SCALE: f64 = 0.25;
@@ -41,9 +43,9 @@ pub struct Config {
     /// Whether a block has three convolutions, the middle one narrow, instead of two.
     pub bottleneck: bool,
     /// The blocks in each stage.
-    pub layers: [u8; 4],
+    pub layers: [usize; 4],
     /// The channels inside each stage's blocks.
-    pub channels: [u16; 4],
+    pub channels: [usize; 4],
     /// How many logits there are.
     pub num_classes: usize,
 }
@@ -81,8 +83,8 @@ struct TimmConfig {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TimmArguments {
-    layers: Option<[u8; 4]>,
-    channels: Option<[u16; 4]>,
+    layers: Option<[usize; 4]>,
+    channels: Option<[usize; 4]>,
 }
 
 impl TryFrom<TimmConfig> for Config {
@@ -101,7 +103,7 @@ impl TryFrom<TimmConfig> for Config {
 
 /// The classifier. As a [`Layer`], it takes normalised images, `[batch, 3, height, width]`, and gives
 /// logits, `[batch, num_classes]`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ResNet {
     stem: ConvNorm,
     stages: [Vec<Block>; 4],
@@ -113,13 +115,17 @@ impl ResNet {
     /// [`Module::load`] fills it from a checkpoint.
     ///
     /// # Errors
-    /// If the parameters do not fit the device.
+    /// If a stage has over 255 blocks, or the parameters do not fit the device.
     pub fn new(config: &Config, init: &Init) -> Result<Self> {
+        if let Some(count) = config.layers.iter().find(|&&count| count > MOST_BLOCKS) {
+            let fault = format!("a stage has {MOST_BLOCKS} blocks at most, not {count}");
+            return Err(Error::Config(fault));
+        }
         let stem = ConvNorm::new(3, STEM, 7, 2, init)?;
         let (mut stages, mut channels) = (<[Vec<Block>; 4]>::default(), STEM);
         for (stage, blocks) in stages.iter_mut().enumerate() {
-            let width = usize::from(config.channels[stage]);
-            let outputs = if config.bottleneck { EXPANSION * width } else { width };
+            let width = config.channels[stage];
+            let outputs = if config.bottleneck { EXPANSION.saturating_mul(width) } else { width };
             for number in 0..config.layers[stage] {
                 let stride = if stage > 0 && number == 0 { 2 } else { 1 };
                 blocks.push(Block::new(channels, width, outputs, stride, init)?);
@@ -180,7 +186,7 @@ impl Module for ResNet {
 }
 
 /// `relu(branch(x) + x)`, where `x` is projected if the branch changes its shape.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Block {
     /// There is a ReLU between each two.
     branch: Vec<ConvNorm>,
@@ -241,7 +247,7 @@ impl Module for Block {
 }
 
 /// A convolution that is padded to keep the size, and its batch norm until that is folded into it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct ConvNorm {
     conv: Conv2d,
     norm: Option<BatchNorm>,

@@ -4,6 +4,9 @@
 //! that turns the argument into one plain type. A generic op does only that, and leaves the work to
 //! a function that is compiled once.
 
+#[macro_use]
+mod options;
+
 mod axes;
 mod data;
 mod operand;

@@ -10,44 +10,19 @@ use crate::{DType, Interpolation, PerAxis, Result, Tensor};
 /// A point further out than this is taken to be here, where an i32 still holds its neighbours.
 const FURTHEST: f64 = (1 << 30) as f64;
 
-/// The settings of [`warp_affine`] and [`warp_perspective`].
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-#[must_use]
-pub struct WarpOptions {
-    size: Option<PerAxis>,
-    mode: Interpolation,
-    border: Border,
-    inverse_map: bool,
-}
-
-impl Default for WarpOptions {
-    fn default() -> Self {
-        let (mode, border) = (Interpolation::Bilinear, Border::Constant(0.0));
-        Self { size: None, mode, border, inverse_map: false }
-    }
-}
-
-impl WarpOptions {
-    /// The result's `[height, width]`. The default is the image's.
-    pub fn size(self, size: impl Into<PerAxis>) -> Self {
-        Self { size: Some(size.into()), ..self }
-    }
-
-    /// [`Interpolation::Bilinear`], which is the default, or [`Interpolation::Nearest`], which rounds
-    /// halves up and keeps the image's dtype.
-    pub fn mode(self, mode: Interpolation) -> Self {
-        Self { mode, ..self }
-    }
-
-    /// The default is `Border::Constant(0.0)`. Pixels beyond the edge are interpolated like any other.
-    pub fn border(self, border: Border) -> Self {
-        Self { border, ..self }
-    }
-
-    /// Whether the matrix leads from the result back to the image, as in SciPy. The default is no.
-    pub fn inverse_map(self, inverse_map: bool) -> Self {
-        Self { inverse_map, ..self }
+options! {
+    /// The settings of [`warp_affine`] and [`warp_perspective`].
+    WarpOptions {
+        /// The result's `[height, width]`. The default is the image's.
+        size(impl Into<PerAxis>): PerAxis = PerAxis::unset();
+        /// [`Interpolation::Bilinear`], which is the default, or [`Interpolation::Nearest`], which
+        /// rounds halves up and keeps the image's dtype.
+        mode(Interpolation): Interpolation = Interpolation::Bilinear;
+        /// The default is `Border::Constant(0.0)`. Pixels beyond the edge are interpolated like any
+        /// other.
+        border(Border): Border = Border::Constant(0.0);
+        /// Whether the matrix leads from the result back to the image, as in SciPy. The default is no.
+        inverse_map(bool): bool = false;
     }
 }
 
@@ -97,10 +72,7 @@ fn warp(image: &Tensor, matrix: Matrix, options: WarpOptions) -> Result<Tensor> 
     ensure!(is_finite(&back), Argument, "the matrix {matrix:?} has no inverse");
 
     by_planes(image, |planes| {
-        let size = match options.size {
-            Some(size) => size.sizes("size", 2, 0)?,
-            None => planes.shape()[1..].into(),
-        };
+        let size = options.size.or(planes.shape()[1..].into()).sizes("size", 2, 0)?;
         let dtype = widened(floating(planes.dtype()));
         let x = Tensor::positions(&[1, size[1]], planes.device())?.to_dtype(dtype);
         let y = Tensor::positions(&[size[0], 1], planes.device())?.to_dtype(dtype);

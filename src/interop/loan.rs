@@ -1,6 +1,7 @@
 //! What the backends' interop has in common: lending a tensor's memory, and devices on users' queues.
 
 use std::any::Any;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -76,6 +77,16 @@ impl<'a, H> Loan<'a, H> {
     /// How many elements of the buffer stand before element `[0, 0, ..]`.
     pub fn offset(&self) -> usize {
         self.layout.offset
+    }
+}
+
+impl<H: fmt::Debug> fmt::Debug for Loan<'_, H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loan")
+            .field("handle", &self.handle)
+            .field("dtype", &self.dtype)
+            .field("layout", &self.layout)
+            .finish()
     }
 }
 

@@ -1,5 +1,7 @@
 //! What can be passed to a user's kernel.
 
+use std::fmt;
+
 use twinsor_core::custom::Argument;
 use twinsor_core::ensure;
 use twinsor_core::raw::Passed;
@@ -60,6 +62,18 @@ impl<'a> KernelArg<'a> {
         };
         ensure!(!is_empty, Argument, "local memory and structs take at least one byte");
         Ok(self.0)
+    }
+}
+
+impl fmt::Debug for KernelArg<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (role, tensor) = match &self.0 {
+            Passed::Plain(argument) => return argument.fmt(f),
+            Passed::Input(tensor) => ("Input", *tensor),
+            Passed::Output(tensor) => ("Output", &**tensor),
+            Passed::Foreign(buffer) => ("Foreign", buffer.view()),
+        };
+        write!(f, "{role}({} {:?})", tensor.dtype(), tensor.shape())
     }
 }
 

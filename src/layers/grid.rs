@@ -23,7 +23,7 @@ pub enum GridPadding {
 }
 
 options! {
-    /// The settings of [`Tensor::grid_sample`].
+    /// The settings of [`Tensor::grid_sample`], and of the [`Tensor::affine_grid`] for it.
     GridSampleOptions {
         /// The default is [`Interpolation::Bilinear`], which as in PyTorch serves three spatial axes
         /// too. Both nearest modes round halves to even, and there is no `Area`.
@@ -99,17 +99,19 @@ impl Tensor {
     /// affine maps from its points to the input's. They are `[batch, 2, 3]` for a shape of
     /// `[batch, channels, height, width]`, and `[batch, 3, 4]` for one with a depth.
     ///
+    /// Give it the `options` that the grid will be sampled with: the two must agree on `align_corners`.
+    ///
     /// # Errors
     /// If the maps do not fit `shape`.
     #[doc = example!(
         [[[1.0f32, 0.0, 0.0], [0.0, 1.0, 0.25]]],
-        "x.affine_grid([1, 3, 1, 2], false)?.squeeze(..)?",
+        "x.affine_grid([1, 3, 1, 2], GridSampleOptions::default())?.squeeze(..)?",
         "[[-0.5   0.25]\n [ 0.5   0.25]]"
     )]
     #[track_caller]
-    pub fn affine_grid(&self, shape: impl IntoShape, align_corners: bool) -> Result<Self> {
+    pub fn affine_grid(&self, shape: impl IntoShape, options: GridSampleOptions) -> Result<Self> {
         let _call = self.enter("affine_grid")?;
-        self.mapped_points(&shape.sizes().known()?, align_corners)
+        self.mapped_points(&shape.sizes().known()?, options.align_corners)
     }
 
     fn mapped_points(&self, shape: &[usize], align_corners: bool) -> Result<Self> {

@@ -37,8 +37,10 @@ pub struct ScaleFactor<T>(pub T);
 
 /// The size that [`Tensor::interpolate`] gives. Sizes and a [`ScaleFactor`] convert into it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Resize {
+pub struct Resize(Target);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Target {
     /// These spatial sizes.
     To(PerAxis),
     /// The input's, times these.
@@ -47,13 +49,13 @@ pub enum Resize {
 
 impl<T: Into<PerAxis>> From<T> for Resize {
     fn from(sizes: T) -> Self {
-        Self::To(sizes.into())
+        Self(Target::To(sizes.into()))
     }
 }
 
 impl<T: Into<PerAxis<f64>>> From<ScaleFactor<T>> for Resize {
     fn from(factors: ScaleFactor<T>) -> Self {
-        Self::By(factors.0.into())
+        Self(Target::By(factors.0.into()))
     }
 }
 
@@ -156,9 +158,9 @@ impl Tensor {
     fn stretches(&self, resize: Resize, align_corners: bool) -> Result<Vec<Stretch>> {
         let sizes = &self.shape()[2..];
         ensure!(!sizes.contains(&0), Shape, "the spatial sizes {sizes:?} must not be 0");
-        let (counts, factors) = match resize {
-            Resize::To(counts) => (counts, None),
-            Resize::By(factors) => {
+        let (counts, factors) = match resize.0 {
+            Target::To(counts) => (counts, None),
+            Target::By(factors) => {
                 let factors = factors.each("scale factor", sizes.len())?;
                 let scaled = sizes
                     .iter()

@@ -35,6 +35,16 @@ impl Reduction {
     }
 }
 
+options! {
+    /// The settings of [`Tensor::kl_div`].
+    KlDivOptions {
+        /// Whether the target holds log-probabilities too. The default is no.
+        log_target(bool): bool = false;
+        /// The default is PyTorch's, the mean. The divergence itself takes [`Reduction::BatchMean`].
+        reduction(Reduction): Reduction = Reduction::Mean;
+    }
+}
+
 /// # Losses
 ///
 /// This tensor is the prediction, and has the dtype of the result once it is promoted with the
@@ -144,18 +154,19 @@ impl Tensor {
     }
 
     /// The terms of the Kullback-Leibler divergence of these log-probabilities from `target`:
-    /// `target * (log(target) - x)`, which is 0 where the target is. With `log_target`, the target
-    /// holds log-probabilities too. The divergence itself takes [`Reduction::BatchMean`].
+    /// `target * (log(target) - x)`, which is 0 where the target is.
     ///
     /// # Errors
     /// If the shapes do not broadcast.
     #[doc = example!(
-        [[1.0f32, 0.0]], "(&x * 0.0 + 0.5).log().kl_div(&x, false, Reduction::BatchMean)?", "0.6931"
+        [[1.0f32, 0.0]],
+        "x.full_like(0.5)?.log().kl_div(&x, KlDivOptions::default().reduction(Reduction::BatchMean))?",
+        "0.6931"
     )]
     #[track_caller]
-    pub fn kl_div(&self, target: &Self, log_target: bool, reduction: Reduction) -> Result<Self> {
-        self.loss("kl_div", target, reduction, &|x, target| {
-            if log_target {
+    pub fn kl_div(&self, target: &Self, options: KlDivOptions) -> Result<Self> {
+        self.loss("kl_div", target, options.reduction, &|x, target| {
+            if options.log_target {
                 return Ok(target.exp() * (target - x));
             }
             Ok(target * (target.eq(0).if_else(1, target).log() - x))

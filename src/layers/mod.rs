@@ -7,9 +7,6 @@
 //! Nothing here reads from the device, and positions are i32, so that no op needs a dtype that its
 //! operands do not have.
 
-#[macro_use]
-mod settings;
-
 mod attention;
 mod class_loss;
 mod conv;
@@ -25,6 +22,7 @@ mod pool_max;
 mod quantize;
 mod quantized_product;
 mod regions;
+mod settings;
 mod shuffle;
 mod taps;
 mod tokens;
@@ -36,7 +34,7 @@ pub use self::class_loss::CrossEntropyOptions;
 pub use self::conv::{ConvOptions, ConvTransposeOptions};
 pub use self::grid::{GridPadding, GridSampleOptions};
 pub use self::interpolate::{InterpolateOptions, Interpolation, Resize, ScaleFactor};
-pub use self::loss::Reduction;
+pub use self::loss::{KlDivOptions, Reduction};
 pub use self::norm::{LocalResponseOptions, RunningStats};
 pub use self::patches::PatchOptions;
 pub use self::pool::AvgPoolOptions;

@@ -1,4 +1,4 @@
-//! The forms that the layers' settings take.
+//! Settings that have a value for each spatial axis.
 
 use std::fmt;
 
@@ -9,39 +9,6 @@ use crate::Result;
 
 /// The most spatial axes that a layer has.
 const MAX_AXES: usize = 3;
-
-/// A struct of settings, with their defaults and a builder method for each. A setting is written
-/// `name(what the method takes): what is stored = default;`.
-macro_rules! options {
-    (
-        $(#[$doc:meta])*
-        $name:ident $(<$life:lifetime>)? {
-            $($(#[$about:meta])* $field:ident($taken:ty): $stored:ty = $default:expr;)*
-        }
-    ) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
-        #[non_exhaustive]
-        #[must_use]
-        pub struct $name $(<$life>)? {
-            $(pub(crate) $field: $stored,)*
-        }
-
-        impl $(<$life>)? Default for $name $(<$life>)? {
-            fn default() -> Self {
-                Self { $($field: $default,)* }
-            }
-        }
-
-        impl $(<$life>)? $name $(<$life>)? {$(
-            $(#[$about])*
-            pub fn $field(mut self, $field: $taken) -> Self {
-                self.$field = $field.into();
-                self
-            }
-        )*}
-    };
-}
 
 /// A setting for each spatial axis: one number for them all, or an array, slice or `Vec` of one
 /// for each, such as `[height, width]`.
@@ -54,12 +21,12 @@ pub struct PerAxis<T = usize> {
 
 impl<T: Copy + Default + fmt::Debug> PerAxis<T> {
     /// A setting that was not given.
-    pub(super) fn unset() -> Self {
+    pub(crate) fn unset() -> Self {
         Self::listing(&[])
     }
 
     /// This setting if it was given, else `other`.
-    pub(super) fn or(self, other: Self) -> Self {
+    pub(crate) fn or(self, other: Self) -> Self {
         if self.count == 0 { other } else { self }
     }
 
@@ -139,7 +106,8 @@ pub enum Padding {
     /// As many as make the output as large as the input, the odd one after it. This needs a kernel
     /// with stride 1.
     Same,
-    /// These before, and those after.
+    /// These before, and those after, from [`sides`](Self::sides).
+    #[non_exhaustive]
     Sides(PerAxis, PerAxis),
 }
 

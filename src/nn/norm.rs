@@ -25,8 +25,7 @@ pub struct BatchNorm {
     pub running_mean: Buffer,
     /// The running unbiased variance, `[channels]`.
     pub running_var: Buffer,
-    /// What is added to the variance.
-    pub eps: f64,
+    pub(super) eps: f64,
     momentum: f64,
     num_batches_tracked: Count,
     mode: Mode,
@@ -86,8 +85,7 @@ pub struct LayerNorm {
     pub weight: Option<Param>,
     /// The shift, in the normalised shape.
     pub bias: Option<Param>,
-    /// What is added to the variance.
-    pub eps: f64,
+    eps: f64,
     shape: Shape,
 }
 
@@ -130,8 +128,7 @@ pub struct GroupNorm {
     pub weight: Option<Param>,
     /// The shift, `[channels]`.
     pub bias: Option<Param>,
-    /// What is added to the variance.
-    pub eps: f64,
+    eps: f64,
     groups: usize,
 }
 
@@ -165,8 +162,7 @@ impl Layer for GroupNorm {
 pub struct RmsNorm {
     /// The scale, in the normalised shape.
     pub weight: Option<Param>,
-    /// What is added to the mean square.
-    pub eps: f64,
+    eps: f64,
     shape: Shape,
 }
 
@@ -196,7 +192,7 @@ impl Layer for RmsNorm {
 macro_rules! settings {
     ($($name:ident { $($learned:ident),* })*) => {$(
         impl $name {
-            /// Sets what keeps the divisor above 0.
+            /// Sets what is added under the root, to keep the divisor above 0.
             #[must_use]
             pub fn eps(self, eps: f64) -> Self {
                 Self { eps, ..self }

@@ -20,8 +20,6 @@ options! {
         /// Whether each layer also reads the steps backwards, and joins the two outputs. The default
         /// is no.
         bidirectional(bool): bool = false;
-        /// Whether there are biases. The default is yes.
-        bias(bool): bool = true;
         /// The chance of dropout between one layer and the next, in training. The default is 0.
         dropout(f64): f64 = 0.0;
     }
@@ -56,6 +54,13 @@ macro_rules! recurrent_layers {
             ) -> Result<Self> {
                 let _call = Site::enter(concat!(stringify!($name), "::new"));
                 Ok(Self { stack: Stack::new(Cell::$cell, inputs, hidden, options, init)? })
+            }
+
+            /// The layer without its biases.
+            #[must_use]
+            pub fn without_bias(mut self) -> Self {
+                self.stack.passes.iter_mut().for_each(|pass| pass.biases = [None, None]);
+                self
             }
         }
     )*};
@@ -225,7 +230,7 @@ impl Stack {
         options: RecurrentOptions,
         init: &Init,
     ) -> Result<Self> {
-        let RecurrentOptions { layers, bidirectional, bias, dropout } = options;
+        let RecurrentOptions { layers, bidirectional, dropout } = options;
         ensure!(
             (1..=MAX_LAYERS).contains(&layers),
             Argument,
@@ -235,7 +240,7 @@ impl Stack {
         let (directions, rows) =
             (1 + usize::from(bidirectional), hidden.saturating_mul(cell.gates()));
         let weight = |columns| init.for_fan(&[rows, columns], hidden);
-        let bias = || bias.then(|| init.for_fan(&[rows], hidden)).transpose();
+        let bias = || init.for_fan(&[rows], hidden).map(Some);
         let pass = |number| {
             let columns = if number < directions { inputs } else { directions * hidden };
             Ok(Pass { weights: [weight(columns)?, weight(hidden)?], biases: [bias()?, bias()?] })

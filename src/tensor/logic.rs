@@ -7,47 +7,23 @@ use super::Tensor;
 use crate::args::Value;
 use crate::{Axes, DType, Operand, Result};
 
-/// How near [`Tensor::isclose`] takes as close: `|x - other| <= atol + rtol * |other|`.
-///
-/// ```
-/// # use twinsor::{Device, Tensor, Tolerance};
-/// let x = Tensor::new([1.001f32], &Device::cpu())?;
-/// assert!(!x.allclose(1, Tolerance::default())?);
-/// assert!(x.allclose(1, Tolerance::default().rtol(0.01))?);
-/// # Ok::<(), twinsor::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-#[must_use]
-pub struct Tolerance {
-    /// The part that grows with the other operand. 1e-5 by default.
-    pub rtol: f64,
-    /// The part that does not. 1e-8 by default.
-    pub atol: f64,
-    /// Whether NaN is close to NaN. False by default.
-    pub equal_nan: bool,
-}
-
-impl Default for Tolerance {
-    fn default() -> Self {
-        Self { rtol: 1e-5, atol: 1e-8, equal_nan: false }
-    }
-}
-
-impl Tolerance {
-    /// Sets the relative part.
-    pub fn rtol(self, rtol: f64) -> Self {
-        Self { rtol, ..self }
-    }
-
-    /// Sets the absolute part.
-    pub fn atol(self, atol: f64) -> Self {
-        Self { atol, ..self }
-    }
-
-    /// Sets whether NaN is close to NaN.
-    pub fn equal_nan(self, equal_nan: bool) -> Self {
-        Self { equal_nan, ..self }
+options! {
+    /// How near [`Tensor::isclose`] takes as close: `|x - other| <= atol + rtol * |other|`.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor, Tolerance};
+    /// let x = Tensor::new([1.001f32], &Device::cpu())?;
+    /// assert!(!x.allclose(1, Tolerance::default())?);
+    /// assert!(x.allclose(1, Tolerance::default().rtol(0.01))?);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    Tolerance {
+        /// The part that grows with the other operand. The default is 1e-5.
+        rtol(f64): f64 = 1e-5;
+        /// The part that does not. The default is 1e-8.
+        atol(f64): f64 = 1e-8;
+        /// Whether NaN is close to NaN. The default is no.
+        equal_nan(bool): bool = false;
     }
 }
 

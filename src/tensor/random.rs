@@ -13,6 +13,7 @@ use crate::{DType, Device, Generator, IntoShape, Keep, Order, Result, Side};
 
 /// Whether [`Tensor::multinomial`] may draw a category again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Replacement {
     /// It may: the draws are independent.
     With,

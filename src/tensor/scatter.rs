@@ -27,38 +27,19 @@ pub enum Combine {
     Min,
 }
 
-/// The settings of [`Tensor::scatter_reduce`]. A [`Combine`] on its own converts into them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[must_use]
-pub struct ScatterOptions {
-    /// How values are combined. By default they are summed.
-    pub combine: Combine,
-    /// Whether the element at the destination is one of them. True by default.
-    pub include_self: bool,
+options! {
+    /// The settings of [`Tensor::scatter_reduce`]. A [`Combine`] on its own converts into them.
+    ScatterOptions {
+        /// How values are combined. The default is their sum.
+        combine(Combine): Combine = Combine::Sum;
+        /// Whether the element at the destination is one of them. The default is yes.
+        include_self(bool): bool = true;
+    }
 }
 
 impl From<Combine> for ScatterOptions {
     fn from(combine: Combine) -> Self {
-        Self { combine, include_self: true }
-    }
-}
-
-impl Default for ScatterOptions {
-    fn default() -> Self {
-        Combine::Sum.into()
-    }
-}
-
-impl ScatterOptions {
-    /// Sets how values are combined.
-    pub fn combine(self, combine: Combine) -> Self {
-        Self { combine, ..self }
-    }
-
-    /// Sets whether the element at the destination takes part.
-    pub fn include_self(self, include_self: bool) -> Self {
-        Self { include_self, ..self }
+        Self::default().combine(combine)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{DType, Device, Keep, Order, Result};
 
 /// Where [`Tensor::searchsorted`] puts a value among those that equal it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Side {
     /// Before them all.
     Left,

@@ -15,6 +15,7 @@ const FEW: usize = 64;
 
 /// The direction of a sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Order {
     /// The smallest element first, and NaN last.
     Ascending,

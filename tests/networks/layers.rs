@@ -110,7 +110,7 @@ fn sequence_layers(device: &Device) -> Result<()> {
         lstm.forward(&x[0], start.as_ref()).map(|(y, end)| vec![y, end.hidden, end.cell])
     };
     compare(device, "lstm", Lstm::new(3, 4, deep, init)?, lstm)?;
-    compare(device, "lstm-bare", Lstm::new(3, 4, one.bias(false), init)?, lstm)
+    compare(device, "lstm-bare", Lstm::new(3, 4, one, init)?.without_bias(), lstm)
 }
 
 #[test]

@@ -96,6 +96,8 @@ fn a_config_that_does_not_fit_is_explained() -> Result<()> {
         ("architecture", json!("resnet50d"), "is a `resnet50d`"),
         ("architecture", json!("resnet19"), "layers, not 19"),
         ("architecture", json!("resnet50"), "`layer1.0.conv1.weight` has the shape"),
+        ("model_args", json!({"layers": [1, u64::MAX, 1, 1]}), "255 blocks at most"),
+        ("model_args", json!({"channels": [u64::MAX, 1, 1, 1]}), "Conv2d::new"),
         ("model_args", json!({"avg_down": true}), "`avg_down`"),
         ("model_args", json!({"layers": [1, 1, 1, 1], "channels": [4, 4, 6, 8]}), "`layer2.1."),
         ("num_classes", json!(1000), "`fc.weight` has the shape [7, 8]"),

@@ -18,6 +18,7 @@ use crate::{Result, Tensor};
 
 /// The settings of [`lanczos`] and [`power_iteration`].
 #[derive(Default)]
+#[non_exhaustive]
 #[must_use]
 pub struct EigenOptions<'a> {
     tolerance: Option<f64>,

@@ -33,6 +33,7 @@ const MOST_STALLS: usize = 3;
 ///     .tolerance(1e-10)
 ///     .progress(|now| eprintln!("{}: {:.1e}", now.iterations, now.residual));
 /// ```
+#[non_exhaustive]
 #[must_use]
 pub struct SolveOptions<'a> {
     tolerance: Option<f64>,

@@ -1,7 +1,7 @@
 //! Losses.
 
 use serde_json::Value;
-use twinsor::{CrossEntropyOptions, Reduction, Tensor};
+use twinsor::{CrossEntropyOptions, KlDivOptions, Reduction, Tensor};
 
 use super::Given;
 use crate::args::{Args, FromArg, Outcome};
@@ -39,7 +39,10 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
                 reduction()?,
             )
         }
-        "F.kl_div" => input()?.kl_div(&target()?, args.or("log_target", false)?, reduction()?),
+        "F.kl_div" => {
+            let options = KlDivOptions::default().log_target(args.or("log_target", false)?);
+            input()?.kl_div(&target()?, options.reduction(reduction()?))
+        }
         _ => return super::quantized::run(op, args),
     };
     Ok(vec![result?])

@@ -30,9 +30,10 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
                 .given(args.optional("align_corners")?, GridSampleOptions::align_corners);
             input()?.grid_sample(&args.tensor("grid")?, options)
         }
-        "F.affine_grid" => args
-            .tensor("theta")?
-            .affine_grid(args.get::<Vec<usize>>("size")?, args.or("align_corners", false)?),
+        "F.affine_grid" => args.tensor("theta")?.affine_grid(
+            args.get::<Vec<usize>>("size")?,
+            GridSampleOptions::default().align_corners(args.or("align_corners", false)?),
+        ),
         "roi_align" => {
             let options = RoiAlignOptions::default()
                 .given(args.optional("spatial_scale")?, RoiAlignOptions::spatial_scale)

@@ -81,9 +81,8 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Option<Vec<Tensor>>> {
 }
 
 fn tolerance(args: &Args<'_>) -> Outcome<Tolerance> {
-    let default = Tolerance::default();
-    Ok(default
-        .rtol(args.or("rtol", default.rtol)?)
-        .atol(args.or("atol", default.atol)?)
-        .equal_nan(args.or("equal_nan", default.equal_nan)?))
+    let mut tolerance = Tolerance::default();
+    tolerance = args.optional("rtol")?.map_or(tolerance, |rtol| tolerance.rtol(rtol));
+    tolerance = args.optional("atol")?.map_or(tolerance, |atol| tolerance.atol(atol));
+    Ok(args.optional("equal_nan")?.map_or(tolerance, |equal| tolerance.equal_nan(equal)))
 }

@@ -28,7 +28,8 @@ pub fn records() -> Vec<Record> {
         composed(
             "affine_grid",
             Near(16),
-            sample!(x = real([2, 2, 3]) => x.affine_grid([2, 1, 5, 7], false)).briefly(),
+            sample!(x = real([2, 2, 3]) => x.affine_grid([2, 1, 5, 7], Default::default()))
+                .briefly(),
         ),
         composed("roi_align", Near(128), aligned.briefly()),
         composed("crop_and_resize", Near(128), cropped.briefly()),

@@ -1,7 +1,7 @@
 //! Losses.
 
 use super::prelude::*;
-use crate::{CrossEntropyOptions, Reduction};
+use crate::{CrossEntropyOptions, KlDivOptions, Reduction};
 
 /// The record of a loss between two tensors of probabilities.
 fn loss(name: &'static str, loss: fn(&Tensor, &Tensor) -> Result<Tensor>) -> Record {
@@ -32,7 +32,7 @@ pub fn records() -> Vec<Record> {
         loss("binary_cross_entropy_with_logits", |x, y| {
             x.binary_cross_entropy_with_logits(y, None, None, Reduction::None)
         }),
-        loss("kl_div", |x, y| x.kl_div(y, false, Reduction::None)),
+        loss("kl_div", |x, y| x.kl_div(y, KlDivOptions::default().reduction(Reduction::None))),
         classes("cross_entropy", Tensor::cross_entropy),
         classes("nll_loss", Tensor::nll_loss),
     ]
