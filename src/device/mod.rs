@@ -120,7 +120,7 @@ impl Device {
     /// If the driver fails.
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
-        let _call = Site::enter("flush");
+        let _call = Site::enter("Device::flush");
         self.0.backend().flush()
     }
 
@@ -131,7 +131,7 @@ impl Device {
     /// If the driver fails.
     #[track_caller]
     pub fn synchronize(&self) -> Result<()> {
-        let _call = Site::enter("synchronize");
+        let _call = Site::enter("Device::synchronize");
         self.0.backend().synchronize()
     }
 

@@ -104,7 +104,7 @@ impl ForeignBuffer {
     /// If the device lacks the memory.
     #[track_caller]
     pub fn to_tensor(&self) -> Result<Tensor> {
-        let _call = Site::enter("to_tensor");
+        let _call = Site::enter("ForeignBuffer::to_tensor");
         self.0.copy().map(Tensor::from_raw)
     }
 
@@ -118,7 +118,7 @@ impl ForeignBuffer {
     /// behind `value` is reported too, but only after the buffer has been written.
     #[track_caller]
     pub fn write(&self, value: &Tensor) -> Result<()> {
-        let _call = Site::enter("write");
+        let _call = Site::enter("ForeignBuffer::write");
         self.0.write(value.raw())
     }
 
@@ -129,7 +129,7 @@ impl ForeignBuffer {
     /// If that work cannot be enqueued.
     #[track_caller]
     pub fn reclaim(&self) -> Result<()> {
-        let _call = Site::enter("reclaim");
+        let _call = Site::enter("ForeignBuffer::reclaim");
         self.0.reclaim()
     }
 

@@ -58,7 +58,7 @@ pub fn load_npy(path: impl AsRef<Path>, device: &Device) -> Result<Tensor> {
 
 #[track_caller]
 fn load(path: &Path, device: &Device) -> Result<Tensor> {
-    let _call = Site::enter("load_npy");
+    let _call = Site::enter("io::load_npy");
     let ((file, map), shown) = (disk::open(path)?, path.display());
     let entry = read_header(&map, map.len() as u64, Container::File(file))
         .map_err(|fault| error!(Format, "{shown} {fault}"))?;
@@ -169,7 +169,7 @@ fn dtype_name(dtype: &npyz::DType) -> String {
 /// If the tensor has failed or holds bf16, which NumPy lacks, or the file cannot be written.
 #[track_caller]
 pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
-    let _call = Site::enter("save_npy");
+    let _call = Site::enter("io::save_npy");
     saved::check(&[("", tensor)])?;
     let array = Array::new(tensor, "the tensor")?;
     disk::replace(path.as_ref(), |file| array.write(file))

@@ -145,7 +145,7 @@ pub fn save_npz(
     tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
 ) -> Result<()> {
     let given = Vec::from_iter(tensors);
-    let _call = Site::enter("save_npz");
+    let _call = Site::enter("io::save_npz");
     save(path.as_ref(), &saved::named(&given), CompressionMethod::Stored)
 }
 
@@ -159,7 +159,7 @@ pub fn save_npz_compressed(
     tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
 ) -> Result<()> {
     let given = Vec::from_iter(tensors);
-    let _call = Site::enter("save_npz_compressed");
+    let _call = Site::enter("io::save_npz_compressed");
     save(path.as_ref(), &saved::named(&given), CompressionMethod::Deflated)
 }
 

@@ -94,7 +94,7 @@ pub fn save_safetensors(
     metadata: &BTreeMap<String, String>,
 ) -> Result<()> {
     let given = Vec::from_iter(tensors);
-    let _call = Site::enter("save_safetensors");
+    let _call = Site::enter("io::save_safetensors");
     save(path.as_ref(), saved::named(&given), metadata)
 }
 

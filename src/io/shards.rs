@@ -76,7 +76,7 @@ pub fn save_safetensors_sharded(
     shard_bytes: usize,
 ) -> Result<()> {
     let given = Vec::from_iter(tensors);
-    let _call = Site::enter("save_safetensors_sharded");
+    let _call = Site::enter("io::save_safetensors_sharded");
     save(index.as_ref(), &saved::named(&given), metadata, shard_bytes)
 }
 

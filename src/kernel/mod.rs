@@ -101,7 +101,7 @@ impl Kernel {
         grid: impl Into<Grid>,
         arguments: impl IntoIterator<Item = KernelArg<'a>>,
     ) -> Result<()> {
-        let _call = Site::enter("launch");
+        let _call = Site::enter("Kernel::launch");
         self.run(grid.into(), arguments.into_iter().collect())
     }
 
@@ -116,7 +116,7 @@ impl Kernel {
         grid: impl Into<Grid>,
         arguments: impl IntoIterator<Item = KernelArg<'a>>,
     ) -> Result<()> {
-        let _call = Site::enter("launch_wgsl");
+        let _call = Site::enter("Kernel::launch_wgsl");
         let mut kernel = self.clone();
         if self.program.opencl.is_some() {
             kernel = kernel.changed(|program| program.opencl = None);

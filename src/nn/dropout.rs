@@ -72,7 +72,7 @@ impl Dropout {
 
 impl Layer for Dropout {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let _call = x.enter("dropout")?;
+        let _call = x.enter("Dropout::forward")?;
         if !self.is_active() {
             return Ok(x.clone());
         }

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use twinsor_core::lock;
+use twinsor_core::{Site, lock};
 
 use super::Module;
 use crate::{Generator, Param, Result, Tensor};
@@ -81,6 +81,7 @@ impl Buffer {
     /// If the tensor has failed.
     #[track_caller]
     pub fn new(tensor: Tensor) -> Result<Self> {
+        let _call = Site::enter("Buffer::new");
         Param::new(tensor).map(Self)
     }
 }

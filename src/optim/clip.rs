@@ -31,7 +31,7 @@ pub fn clip_grad_norm(
     params: &[Param],
     max_norm: f64,
 ) -> Result<Tensor> {
-    let _call = Site::enter("clip_grad_norm");
+    let _call = Site::enter("optim::clip_grad_norm");
     let chosen = chosen(gradients, params, max_norm)?;
     let squares =
         |(_, gradient): &(_, Tensor)| gradient.to_dtype(widened(gradient.dtype())).square().sum(..);
@@ -53,7 +53,7 @@ pub fn clip_grad_norm(
 /// If `limit` is negative or NaN, or none of `params` has a gradient.
 #[track_caller]
 pub fn clip_grad_value(gradients: &mut Gradients, params: &[Param], limit: f64) -> Result<()> {
-    let _call = Site::enter("clip_grad_value");
+    let _call = Site::enter("optim::clip_grad_value");
     let chosen = chosen(gradients, params, limit)?;
     chosen
         .iter()

@@ -33,7 +33,7 @@ impl Device {
     /// ```
     #[track_caller]
     pub fn profile(&self) -> Result<Profiler<'_>> {
-        let _call = Site::enter("profile");
+        let _call = Site::enter("Device::profile");
         Ok(Profiler { device: self, clock: self.raw().start_profile()? })
     }
 }

@@ -17,7 +17,7 @@ impl Profile {
     /// If the file cannot be written.
     #[track_caller]
     pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (_call, path) = (Site::enter("save_trace"), path.as_ref());
+        let (_call, path) = (Site::enter("Profile::save_trace"), path.as_ref());
         fs::write(path, self.trace())
             .map_err(|cause| error!(Io, "cannot write {}: {cause}", path.display()))
     }

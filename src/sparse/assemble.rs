@@ -34,7 +34,7 @@ impl Csr {
         shape: [usize; 2],
         device: &Device,
     ) -> Result<Self> {
-        let _call = Site::enter("from_triplets");
+        let _call = Site::enter("Csr::from_triplets");
         admit(shape, T::DTYPE)?;
         let entry = |(number, (row, column, value)): (usize, (usize, usize, T))| {
             ensure!(
@@ -61,7 +61,7 @@ impl Csr {
         values: &Tensor,
         shape: [usize; 2],
     ) -> Result<Self> {
-        let _call = values.enter_with("from_coordinates", [rows, columns])?;
+        let _call = values.enter_with("Csr::from_coordinates", [rows, columns])?;
         admit(shape, values.dtype())?;
         let rows = checked_indices(rows, values, "row", shape[0])?;
         let columns = checked_indices(columns, values, "column", shape[1])?;
@@ -108,7 +108,7 @@ impl Csr {
         values: &Tensor,
         shape: [usize; 2],
     ) -> Result<Self> {
-        let _call = values.enter_with("from_parts", [row_offsets, column_indices])?;
+        let _call = values.enter_with("Csr::from_parts", [row_offsets, column_indices])?;
         admit(shape, values.dtype())?;
         let indices = checked_indices(column_indices, values, "column", shape[1])?;
         let offsets = checked_offsets(row_offsets, shape[0], values.numel())?;
@@ -123,7 +123,7 @@ impl Csr {
     #[doc(alias = "to_sparse_csr")]
     #[track_caller]
     pub fn from_dense(dense: &Tensor) -> Result<Self> {
-        let _call = dense.enter("from_dense")?;
+        let _call = dense.enter("Csr::from_dense")?;
         let &[rows, columns] = dense.shape() else {
             bail!(Shape, "needs a matrix, not {:?}", dense.shape());
         };

@@ -73,7 +73,7 @@ impl Csr {
     /// ```
     #[track_caller]
     pub fn with_values(&self, values: &Tensor) -> Result<Self> {
-        let _call = self.values.enter_with("with_values", [values])?;
+        let _call = self.values.enter_with("Csr::with_values", [values])?;
         require_real(values.dtype())?;
         let (given, wanted) = (values.shape(), self.values.shape());
         ensure!(given == wanted, Shape, "needs values of {wanted:?}, not {given:?}");
@@ -86,7 +86,7 @@ impl Csr {
     /// If the device lacks the dtype or the memory.
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        let _call = self.values.enter("to_device")?;
+        let _call = self.values.enter("Csr::to_device")?;
         if device == self.device() {
             return Ok(self.clone());
         }
@@ -102,7 +102,7 @@ impl Csr {
     /// If the device cannot hold it.
     #[track_caller]
     pub fn to_dense(&self) -> Result<Tensor> {
-        let _call = self.values.enter("to_dense")?;
+        let _call = self.values.enter("Csr::to_dense")?;
         let [rows, columns] = self.shape();
         let zeros = Tensor::zeros([rows, columns], self.dtype(), self.device())?.flatten(0, 1)?;
         let index = if zeros.numel() > i32::MAX as usize { DType::I64 } else { DType::I32 };
@@ -118,7 +118,7 @@ impl Csr {
     /// If the device runs out of memory.
     #[track_caller]
     pub fn transpose(&self) -> Result<Self> {
-        let _call = self.values.enter("transpose")?;
+        let _call = self.values.enter("Csr::transpose")?;
         let transposed = self.pattern.transposed()?;
         let values = self.values.selected(0, &transposed.origins, Indices::Trusted)?;
         Ok(Self { pattern: transposed.pattern.clone(), values })
@@ -130,7 +130,7 @@ impl Csr {
     /// If the device runs out of memory.
     #[track_caller]
     pub fn diagonal(&self) -> Result<Tensor> {
-        let _call = self.values.enter("diagonal")?;
+        let _call = self.values.enter("Csr::diagonal")?;
         let [rows, columns] = self.shape();
         let alone = self.with_values(&self.on_diagonal()?.if_else(&self.values, 0))?;
         let ones = Tensor::ones([], self.dtype(), self.device())?;
@@ -145,7 +145,7 @@ impl Csr {
     /// If the device runs out of memory.
     #[track_caller]
     pub fn is_symmetric(&self, tolerance: f64) -> Result<bool> {
-        let _call = self.values.enter("is_symmetric")?;
+        let _call = self.values.enter("Csr::is_symmetric")?;
         if self.shape()[0] != self.shape()[1] {
             return Ok(false);
         }

@@ -31,7 +31,7 @@ impl Csr {
     #[doc(alias = "spmv", alias = "spmm", alias = "mv")]
     #[track_caller]
     pub fn matmul(&self, dense: &Tensor) -> Result<Tensor> {
-        let _call = self.values.enter_with("matmul", [dense])?;
+        let _call = self.values.enter_with("Csr::matmul", [dense])?;
         let (left, right) = (self.shape(), dense.shape());
         let (&[depth] | &[depth, _]) = right else {
             bail!(Shape, "needs a vector or a matrix, not {left:?} x {right:?}");

@@ -2,8 +2,11 @@
 //!
 //! A public op begins with [`Tensor::enter`] (or, if it returns no `Result`, runs inside
 //! [`Tensor::elementwise`]), which makes every error beneath it carry the op's name and the
-//! caller's line. Few ops reach down to the raw tensor; all others are composed from those, as
-//! `Tensor` methods, so that whatever holds for the few holds for them too.
+//! caller's line. A method of `Tensor` goes by its bare name, and any other function by its type's or
+//! its module's too, as in `Csr::matmul` and `linalg::solve`.
+//!
+//! Few ops reach down to the raw tensor; all others are composed from those, as `Tensor` methods, so
+//! that whatever holds for the few holds for them too.
 
 mod activation;
 mod arithmetic;

@@ -57,7 +57,7 @@ pub fn lanczos(
     which: Which,
     options: EigenOptions<'_>,
 ) -> Result<Eigenpairs> {
-    let _call = start.enter("lanczos")?;
+    let _call = start.enter("sparse::lanczos")?;
     let order = start.numel();
     ensure!((1..=order).contains(&count), Argument, "cannot find {count} of {order} eigenpairs");
     let room = options.basis.unwrap_or((2 * count + 1).max(32)).min(order);

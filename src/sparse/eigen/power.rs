@@ -31,7 +31,7 @@ pub fn power_iteration(
     start: &Tensor,
     options: EigenOptions<'_>,
 ) -> Result<Eigenpairs> {
-    let _call = start.enter("power_iteration")?;
+    let _call = start.enter("sparse::power_iteration")?;
     no_grad(|| {
         let mut problem = Problem::new(a, start, options)?;
         let Problem { operator, ref start, tolerance, .. } = problem;

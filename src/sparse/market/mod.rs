@@ -37,7 +37,7 @@ use crate::{DType, Device, Result};
 #[doc(alias = "mmread", alias = "mtx")]
 #[track_caller]
 pub fn load_matrix_market(path: impl AsRef<Path>, dtype: DType, device: &Device) -> Result<Csr> {
-    let _call = Site::enter("load_matrix_market");
+    let _call = Site::enter("sparse::load_matrix_market");
     load(path.as_ref(), dtype, device)
 }
 
@@ -49,7 +49,7 @@ pub fn load_matrix_market(path: impl AsRef<Path>, dtype: DType, device: &Device)
 #[doc(alias = "mmwrite")]
 #[track_caller]
 pub fn save_matrix_market(path: impl AsRef<Path>, matrix: &Csr) -> Result<()> {
-    let _call = Site::enter("save_matrix_market");
+    let _call = Site::enter("sparse::save_matrix_market");
     save(path.as_ref(), &HostCsr::download(matrix)?)
 }
 

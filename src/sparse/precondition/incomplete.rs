@@ -79,7 +79,7 @@ impl Operator for Ic0 {
 
 #[track_caller]
 fn solve_both([lower, upper]: &[Triangle; 2], x: &Tensor) -> Result<Tensor> {
-    let _call = x.enter("apply")?;
+    let _call = x.enter("Operator::apply")?;
     upper.solve(&lower.solve(x)?)
 }
 

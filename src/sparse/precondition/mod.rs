@@ -43,7 +43,7 @@ impl Jacobi {
 impl Operator for Jacobi {
     #[track_caller]
     fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        let _call = x.enter("apply")?;
+        let _call = x.enter("Operator::apply")?;
         require_rows(x, self.reciprocals.numel())?;
         (self.reciprocals.laid_along(0, x.rank())? * x).checked()
     }

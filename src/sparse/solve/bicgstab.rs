@@ -13,7 +13,7 @@ use crate::{Result, Tensor};
 /// As [`cg`](super::cg).
 #[track_caller]
 pub fn bicgstab(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<Solution> {
-    let _call = b.enter("bicgstab")?;
+    let _call = b.enter("sparse::bicgstab")?;
     solve(a, b, options, &|system, shadow, course, watch| {
         let square = shadow.dot(shadow)?;
         let first = State {

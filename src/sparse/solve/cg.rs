@@ -17,7 +17,7 @@ use crate::{Result, Tensor};
 #[doc(alias = "conjugate_gradient", alias = "pcg")]
 #[track_caller]
 pub fn cg(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<Solution> {
-    let _call = b.enter("cg")?;
+    let _call = b.enter("sparse::cg")?;
     solve(a, b, options, &|system, residual, course, watch| {
         let x = stored(residual.zeros_like()?)?;
         let direction = copied(&system.precondition(residual)?)?;

@@ -19,7 +19,7 @@ use crate::{DType, Result, Tensor};
 /// As [`cg`](super::cg), and if the restart is 0.
 #[track_caller]
 pub fn gmres(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<Solution> {
-    let _call = b.enter("gmres")?;
+    let _call = b.enter("sparse::gmres")?;
     ensure!(options.restart > 0, Argument, "`restart` must be at least 1");
     let restart = options.restart.min(b.numel());
     solve(a, b, options, &|system, residual, course, watch| {
