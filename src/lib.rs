@@ -56,6 +56,7 @@ pub mod nn;
 pub mod optim;
 pub mod parity;
 mod profile;
+mod real;
 pub mod sparse;
 mod tensor;
 

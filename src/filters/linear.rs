@@ -3,7 +3,8 @@
 use twinsor_core::ensure;
 
 use super::{Border, by_planes, window};
-use crate::{Axis, Device, PerAxis, Result, Tensor};
+use crate::real::upload;
+use crate::{Axis, PerAxis, Result, Tensor};
 
 /// A Gaussian is cut off so many standard deviations from its centre.
 const REACH: f64 = 4.0;
@@ -76,8 +77,7 @@ fn separable(image: &Tensor, taps: &[Vec<f64>], border: Border) -> Result<Tensor
         if taps.len() == 1 {
             return Ok(planes);
         }
-        let weights = Tensor::from_slice(taps, taps.len(), &Device::cpu())?;
-        let weights = weights.to_dtype(planes.dtype()).to_device(planes.device())?;
+        let weights = upload(taps, &[taps.len()], planes.dtype(), planes.device())?;
         (border.windows(&planes, axis, taps.len())? * weights).sum(-1)
     };
     by_planes(image, |planes| {

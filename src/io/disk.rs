@@ -53,7 +53,7 @@ impl Opened {
     }
 }
 
-pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
+pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Error {
     error!(Io, "cannot read {}: {cause}", path.display())
 }
 

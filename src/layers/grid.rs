@@ -5,8 +5,8 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
 use super::Interpolation;
+use super::shapes::positions_fit;
 use super::taps::{Taps, within};
-use super::window::positions_fit;
 use crate::{DType, IntoShape, Result, Tensor};
 
 /// What [`Tensor::grid_sample`] finds outside the image.
@@ -121,7 +121,7 @@ impl Tensor {
             Shape,
             "the maps {maps:?} are not [batch, n, n + 1] for the n spatial axes of {shape:?}"
         );
-        let grid = self.in_full_precision(|maps| {
+        self.in_full_precision(|maps| {
             let columns = [&shape[..1], &[1; 3][..axes], &[axes]].concat();
             let column = |index: usize| maps.select(2, index)?.reshaped(&columns);
             let mut grid = column(axes)?;
@@ -131,8 +131,7 @@ impl Tensor {
                 grid = &grid + steps / span * column(axes - 1 - axis)?;
             }
             Ok(grid)
-        });
-        grid?.checked()
+        })
     }
 }
 

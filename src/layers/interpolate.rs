@@ -5,8 +5,8 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, bail, ensure};
 
 use super::PerAxis;
+use super::shapes::positions_fit;
 use super::taps::{Taps, cubic, within};
-use super::window::positions_fit;
 use crate::{DType, Keep, Result, Tensor};
 
 /// How values between pixels are found.

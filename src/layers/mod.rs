@@ -23,6 +23,7 @@ mod quantize;
 mod quantized_product;
 mod regions;
 mod settings;
+mod shapes;
 mod shuffle;
 mod taps;
 mod tokens;

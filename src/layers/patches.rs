@@ -3,7 +3,8 @@
 use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
-use super::window::{Sliding, Window, Windows, positions_fit};
+use super::shapes::positions_fit;
+use super::window::{Sliding, Window, Windows};
 use super::{Padding, PerAxis};
 use crate::{Result, Tensor};
 

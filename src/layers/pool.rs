@@ -83,20 +83,18 @@ impl Tensor {
         let sliding = Sliding { kernel, stride, dilation: 1.into(), padding, ceil_mode };
         let windows = sliding.pooling(self, axes)?;
 
-        self.windowed(&windows, 0.0)?
-            .in_full_precision(|taps| {
-                let sums = taps.sum(taps.last_axes(axes))?;
-                if let Some(divisor) = divisor_override {
-                    return Ok(sums / divisor);
-                }
-                let mut divisor = Self::ones([], sums.dtype(), self.device())?;
-                for (axis, window) in windows.iter().enumerate() {
-                    divisor =
-                        &divisor * self.terms(window, count_include_pad)?.laid_along(axis, axes)?;
-                }
-                Ok(sums / divisor)
-            })?
-            .checked()
+        self.windowed(&windows, 0.0)?.in_full_precision(|taps| {
+            let sums = taps.sum(taps.last_axes(axes))?;
+            if let Some(divisor) = divisor_override {
+                return Ok(sums / divisor);
+            }
+            let mut divisor = Self::ones([], sums.dtype(), self.device())?;
+            for (axis, window) in windows.iter().enumerate() {
+                divisor =
+                    &divisor * self.terms(window, count_include_pad)?.laid_along(axis, axes)?;
+            }
+            Ok(sums / divisor)
+        })
     }
 
     /// How many taps of each window count: one number if it is the same for all.

@@ -6,7 +6,7 @@ use twinsor_core::{Shape, ensure};
 
 use super::PerAxis;
 use super::pool::pools;
-use super::window::positions_fit;
+use super::shapes::positions_fit;
 use crate::{DType, Result, Tensor};
 
 /// The most bins of unequal size whose bounds [`Bins::bound`] finds exactly.
@@ -80,14 +80,13 @@ impl Tensor {
 
     pub(super) fn bin_means(&self, axes: usize, counts: PerAxis) -> Result<Self> {
         let bins = Bins::of(self, axes, counts)?;
-        let means = self.binned(&bins, Filler::Zero)?.in_full_precision(|taps| {
+        self.binned(&bins, Filler::Zero)?.in_full_precision(|taps| {
             let mut divisor = Self::ones([], taps.dtype(), self.device())?;
             for (axis, bins) in bins.iter().enumerate() {
                 divisor = &divisor * bins.lengths(self)?.laid_along(axis, axes)?;
             }
             Ok(taps.sum(taps.last_axes(axes))? / divisor)
-        });
-        means?.checked()
+        })
     }
 
     fn bin_maxima(&self, axes: usize, counts: PerAxis) -> Result<Self> {

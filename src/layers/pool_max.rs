@@ -6,7 +6,8 @@ use twinsor_core::{Shape, ensure};
 
 use super::PerAxis;
 use super::pool::pools;
-use super::window::{Sliding, Windows, positions_fit};
+use super::shapes::positions_fit;
+use super::window::{Sliding, Windows};
 use crate::autograd::rules;
 use crate::{DType, Result, Tensor};
 

@@ -4,8 +4,8 @@ use twinsor_core::dtype::{floating, widened};
 use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
+use super::shapes::positions_fit;
 use super::taps::{Taps, within};
-use super::window::positions_fit;
 use super::{Interpolation, PerAxis};
 use crate::{DType, Result, Tensor};
 

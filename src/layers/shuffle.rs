@@ -1,7 +1,7 @@
 //! Moving elements between the batch, the channels and the spatial axes. Each op splits axes,
 //! reorders them and joins them again, which is one pending copy.
 
-use twinsor_core::{Shape, bail, ensure};
+use twinsor_core::{Shape, bail};
 
 use super::{Padding, PerAxis};
 use crate::{Result, Tensor};
@@ -122,25 +122,6 @@ impl Tensor {
         whole.pad(widths.collect::<Vec<_>>(), crate::PadMode::Constant(0.0))
     }
 
-    /// The batch, the channels and the other sizes of `[batch, channels, ..]`.
-    pub(super) fn channels(&self) -> Result<(usize, usize, &[usize])> {
-        match self.shape() {
-            [batch, channels, rest @ ..] => Ok((*batch, *channels, rest)),
-            shape => bail!(Shape, "the input {shape:?} is not [batch, channels, ..]"),
-        }
-    }
-
-    /// The number of spatial axes of `[batch, channels, ..]`, which is from one to three.
-    pub(super) fn spatial_axes(&self) -> Result<usize> {
-        let shape = self.shape();
-        ensure!(
-            (3..=5).contains(&shape.len()),
-            Shape,
-            "the input {shape:?} is not [batch, channels] and one to three spatial axes"
-        );
-        Ok(shape.len() - 2)
-    }
-
     /// `[.., channels, height, width]`, with the leading axes counted as one.
     fn images(&self) -> Result<[usize; 4]> {
         match self.shape() {
@@ -149,17 +130,6 @@ impl Tensor {
             }
             shape => bail!(Shape, "the input {shape:?} is not [.., channels, height, width]"),
         }
-    }
-
-    /// One of this tensor's sizes, or a part of one, divided by `parts`.
-    pub(super) fn divided(&self, size: usize, parts: usize) -> Result<usize> {
-        ensure!(
-            parts > 0 && size.is_multiple_of(parts),
-            Shape,
-            "{size} does not split into {parts} equal parts, in the shape {:?}",
-            self.shape()
-        );
-        Ok(size / parts)
     }
 
     /// The elements seen as `split`, with those axes put in `order`, seen as `shape`.

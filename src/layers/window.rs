@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use twinsor_core::{Shape, ensure};
 
+use super::shapes::positions_fit;
 use super::{Padding, PerAxis};
 use crate::{PadMode, Result, Tensor};
 
@@ -95,38 +96,7 @@ impl Window {
     }
 }
 
-/// Refuses spatial `sizes` whose elements an i32 cannot count.
-pub(super) fn positions_fit(sizes: &[usize]) -> Result<()> {
-    let count = sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size));
-    ensure!(
-        count <= i32::MAX as usize,
-        Shape,
-        "i32 positions cannot count the elements of {sizes:?}"
-    );
-    Ok(())
-}
-
 impl Tensor {
-    /// The last `axes` sizes of `[batch, channels, ..]` or `[channels, ..]`.
-    pub(super) fn spatial_sizes(&self, axes: usize) -> Result<&[usize]> {
-        let shape = self.shape();
-        ensure!(
-            (axes + 1..=axes + 2).contains(&shape.len()),
-            Shape,
-            "the input {shape:?} is not [batch, channels] or [channels] and {axes} spatial axes"
-        );
-        Ok(&shape[shape.len() - axes..])
-    }
-
-    /// The shape with its last `axes` replaced by `sizes`.
-    pub(super) fn shape_ending(
-        &self,
-        axes: usize,
-        sizes: impl IntoIterator<Item = usize>,
-    ) -> Shape {
-        self.shape()[..self.rank() - axes].iter().copied().chain(sizes).collect()
-    }
-
     /// The last axes between borders of `fill`, each given as `[before, after]`.
     pub(super) fn bordered(
         &self,
@@ -154,10 +124,5 @@ impl Tensor {
                 layout.windows(axis, [window.count, window.stride], [window.taps, window.dilation])
             }))
         })
-    }
-
-    /// The last `count` axes.
-    pub(super) fn last_axes(&self, count: usize) -> Vec<usize> {
-        (self.rank() - count..self.rank()).collect()
     }
 }

@@ -6,7 +6,8 @@ use twinsor_core::layout::broadcast_shapes;
 use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, bail, ensure};
 
-use crate::{DType, Result, Tensor};
+use crate::real::{download, require_real, smallest_normal, upload};
+use crate::{Result, Tensor};
 
 /// The axes before the matrices.
 #[derive(Clone, Debug)]
@@ -15,7 +16,7 @@ pub struct Batch(Shape);
 impl Batch {
     /// The batch of `a`, and its matrices.
     pub fn of(a: &Tensor) -> Result<(Self, Tensor)> {
-        require_real(a)?;
+        require_real(a.dtype())?;
         let [axes @ .., _, _] = a.shape() else {
             bail!(Shape, "needs matrices, not {:?}", a.shape());
         };
@@ -94,7 +95,7 @@ impl Batch {
             *unit = unit.log2().floor().clamp(-limit, limit).exp2();
         }
         let factors: Vec<_> = units.iter().map(|unit| unit.recip()).collect();
-        let scaled = a * upload(&factors, &[units.len(), 1, 1], a)?;
+        let scaled = a * upload(&factors, &[units.len(), 1, 1], a.dtype(), a.device())?;
         scaled.realize()?;
         Ok((scaled, units))
     }
@@ -122,7 +123,7 @@ impl Sides {
     }
 
     fn with(batch: &Batch, a: &Tensor, b: &Tensor, are_vectors: bool) -> Result<Self> {
-        require_real(b)?;
+        require_real(b.dtype())?;
         let columns = if are_vectors { b.unsqueeze(-1)? } else { b.clone() };
         let (left, right) = ([&batch.0, &a.shape()[1..]].concat(), b.shape());
         let Some((axes, &[rows, sides])) = columns.shape().split_last_chunk() else {
@@ -161,16 +162,6 @@ impl Sides {
     }
 }
 
-pub fn require_real(x: &Tensor) -> Result<()> {
-    let dtype = x.dtype();
-    ensure!(
-        matches!(dtype, DType::F32 | DType::F64),
-        DType,
-        "needs f32 or f64, not {dtype}: use `to_dtype`"
-    );
-    Ok(())
-}
-
 /// The batch, the rows and the columns.
 pub fn sizes(a: &Tensor) -> [usize; 3] {
     std::array::from_fn(|axis| a.shape()[axis])
@@ -198,24 +189,4 @@ pub fn zeros<const N: usize>(shape: [usize; N], like: &Tensor) -> Result<Tensor>
 /// The matrices whose row `i` is row `order[i]` of those of `a`.
 pub fn reordered(a: &Tensor, order: &Tensor) -> Result<Tensor> {
     a.gathered(1, &order.unsqueeze(2)?.broadcast_to(a.shape())?, Indices::Trusted)
-}
-
-pub fn smallest_normal(dtype: DType) -> f64 {
-    if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
-}
-
-pub fn download(x: &Tensor) -> Result<Vec<f64>> {
-    match x.dtype() {
-        DType::F32 => Ok(x.to_vec::<f32>()?.into_iter().map(f64::from).collect()),
-        _ => x.to_vec(),
-    }
-}
-
-/// `values` in the dtype and on the device of `like`.
-pub fn upload(values: &[f64], shape: &[usize], like: &Tensor) -> Result<Tensor> {
-    if like.dtype() == DType::F64 {
-        return Tensor::from_slice(values, shape, like.device());
-    }
-    let rounded: Vec<_> = values.iter().map(|&value| value as f32).collect();
-    Tensor::from_slice(&rounded, shape, like.device())
 }

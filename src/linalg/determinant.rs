@@ -1,9 +1,10 @@
 //! Determinants, from the pivots of an LU factorisation.
 
 use super::Basis;
-use super::batch::{Batch, diagonal, identity, smallest_normal};
+use super::batch::{Batch, diagonal, identity};
 use super::lu::Lu;
 use super::svd::Svd;
+use crate::real::smallest_normal;
 use crate::{Result, Tensor};
 
 /// The determinant of each matrix. It is 0 where a pivot is, and 1 for a matrix with no rows. That of a

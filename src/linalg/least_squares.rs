@@ -7,7 +7,8 @@ use super::batch::{Batch, Sides, sizes, turned};
 use super::eigen::recomposed;
 use super::svd::Svd;
 use super::{Basis, svdvals};
-use crate::{DType, Result, Tensor, s};
+use crate::real::epsilon;
+use crate::{Result, Tensor, s};
 
 /// What [`lstsq`] finds.
 #[derive(Clone, Debug)]
@@ -108,8 +109,7 @@ pub fn matrix_rank(a: &Tensor, rtol: Option<f64>) -> Result<Tensor> {
 /// The share of the largest singular value that another has to exceed.
 fn least_share(a: &Tensor, given: Option<f64>) -> Result<f64> {
     let [_, rows, columns] = sizes(a);
-    let epsilon = if a.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    let share = given.unwrap_or(epsilon * rows.max(columns) as f64);
+    let share = given.unwrap_or(epsilon(a.dtype()) * rows.max(columns) as f64);
     ensure!(
         share.is_finite() && share >= 0.0,
         Argument,

@@ -2,8 +2,9 @@
 
 use twinsor_core::ensure;
 
-use super::batch::{Batch, require_real, smallest_normal, zeros};
+use super::batch::{Batch, zeros};
 use super::svdvals;
+use crate::real::{require_real, smallest_normal};
 use crate::{Axes, Keep, Result, Tensor};
 
 /// A norm of a matrix, by PyTorch's `ord`. The negative ones are no true norms.
@@ -38,7 +39,7 @@ pub enum MatrixNorm {
 #[track_caller]
 pub fn vector_norm(x: &Tensor, p: impl Into<f64>, axes: impl Axes) -> Result<Tensor> {
     let (_call, p, axes) = (x.enter("linalg::vector_norm")?, p.into(), axes.list());
-    require_real(x)?;
+    require_real(x.dtype())?;
     if x.numel() == 0 || !p.is_normal() || p == 1.0 {
         return x.norm(p, axes);
     }

@@ -15,7 +15,8 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{bail, lock, on_threads};
 
 use super::band::{Band, Kind, Rotation};
-use super::batch::{download, identity, reordered, turned, upload};
+use super::batch::{identity, reordered, turned};
+use crate::real::{download, upload};
 use crate::{Keep, Result, Tensor, s};
 
 /// The sweeps that are gathered at a time. A window is twice as many lines.
@@ -42,6 +43,7 @@ impl Spectrum {
         vectors: bool,
     ) -> Result<Self> {
         let (batch, size) = (units.len(), diagonal.shape()[1]);
+        let (dtype, device) = (diagonal.dtype(), diagonal.device());
         let mut elements = download(&Tensor::cat(&[diagonal, beside], 1)?)?;
         let sides = usize::from(vectors) * if kind == Kind::Bidiagonal { 2 } else { 1 };
         let bands = elements.chunks_mut(2 * size - 1).map(|elements| Band::new(kind, elements));
@@ -64,13 +66,13 @@ impl Spectrum {
         for side in 0..sides {
             // A right vector takes the sign that its singular value has lost.
             let rows = match rows.select(1, side)? {
-                rows if side == 1 => rows * upload(&signs, &[batch, size, 1], diagonal)?,
+                rows if side == 1 => rows * upload(&signs, &[batch, size, 1], dtype, device)?,
                 rows => rows,
             };
-            let order = Tensor::from_slice(&order, [batch, size], diagonal.device())?;
+            let order = Tensor::from_slice(&order, [batch, size], device)?;
             vectors.push(turned(&reordered(&rows, &order)?)?);
         }
-        Ok(Self { values: upload(&values, &[batch, size], diagonal)?, vectors })
+        Ok(Self { values: upload(&values, &[batch, size], dtype, device)?, vectors })
     }
 }
 
@@ -115,7 +117,7 @@ impl Windows {
         let mut rows = ones.broadcast_to([bands.len(), self.sides, self.size, self.size])?;
         for _ in 0..MOST_SWEEPS_PER_LINE * self.size / self.sweeps {
             let (products, touched, is_done) = self.gather(&mut bands)?;
-            let products = upload(&products, &shape, like)?;
+            let products = upload(&products, &shape, like.dtype(), like.device())?;
             if self.count == 1 {
                 rows = products.select(1, 0)?;
             } else {

@@ -35,6 +35,7 @@
 
 mod attention;
 mod cache;
+mod containers;
 mod conv;
 mod dropout;
 mod init;

@@ -1,11 +1,13 @@
 //! Normalisation with a learned scale and shift, which start at 1 and 0.
 
+use twinsor_core::dtype::widened;
 use twinsor_core::{Shape, Site, ensure};
 
 use super::Initializer::Constant;
 use super::parts::Count;
 use super::{Buffer, Init, Layer, Mode, module};
-use crate::{DType, IntoShape, Param, Result, RunningStats, Tensor};
+use crate::real::epsilon;
+use crate::{IntoShape, Param, Result, RunningStats, Tensor};
 
 const EPS: f64 = 1e-5;
 
@@ -178,7 +180,7 @@ impl RmsNorm {
     pub fn new(normalized_shape: impl IntoShape, init: &Init) -> Result<Self> {
         let _call = Site::enter("RmsNorm::new");
         let shape = normalized_shape.sizes().known()?;
-        let eps = if init.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+        let eps = epsilon(widened(init.dtype()));
         Ok(Self { weight: Some(init.param(&shape[..], Constant(1.0))?), eps, shape })
     }
 }

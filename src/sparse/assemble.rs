@@ -6,8 +6,9 @@ use twinsor_core::raw::{Indices, countable};
 use twinsor_core::{Site, bail, ensure};
 
 use super::Csr;
-use super::host::{HostCsr, require_real};
+use super::host::HostCsr;
 use super::pattern::Pattern;
+use crate::real::require_real;
 use crate::{DType, Device, Element, Order, Result, Tensor};
 
 /// # Making one

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use twinsor_core::ensure;
 use twinsor_core::raw::Indices;
 
-use super::host::{magnitude, require_real};
+use super::measure::magnitude;
 use super::pattern::Pattern;
+use crate::real::require_real;
 use crate::{DType, Device, Result, Tensor};
 
 /// A sparse matrix of f32 or f64 on one [`Device`], in compressed sparse rows.

@@ -1,13 +1,14 @@
-//! What stands on the host: matrices that are being read, factored or written, and small results.
+//! Matrices on the host, while they are being read, factored or written.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use twinsor_core::error;
 use twinsor_core::raw::countable;
-use twinsor_core::{ensure, error};
 
 use super::Csr;
 use super::pattern::Pattern;
+use crate::real::{download, upload};
 use crate::{DType, Device, Result, Tensor};
 
 /// A value under its row and column.
@@ -107,64 +108,4 @@ pub(super) fn sum_duplicates<Key: Ord + Copy>(entries: &mut Vec<(Key, f64)>) {
         }
         same
     });
-}
-
-/// Refuses a dtype other than f32 and f64.
-pub(super) fn require_real(dtype: DType) -> Result<()> {
-    ensure!(matches!(dtype, DType::F32 | DType::F64), DType, "needs f32 or f64, not {dtype}");
-    Ok(())
-}
-
-/// The distance from 1 to the next f32 or f64.
-pub(super) fn epsilon(dtype: DType) -> f64 {
-    if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
-}
-
-/// A tensor of f32 or f64. The host rounds, since the device may lack f64.
-pub(super) fn upload(
-    values: &[f64],
-    shape: &[usize],
-    dtype: DType,
-    device: &Device,
-) -> Result<Tensor> {
-    if dtype == DType::F64 {
-        return Tensor::from_slice(values, shape, device);
-    }
-    let rounded: Vec<_> = values.iter().map(|&value| value as f32).collect();
-    Tensor::from_slice(&rounded, shape, device)
-}
-
-/// The elements of a tensor of f32 or f64.
-pub(super) fn download(tensor: &Tensor) -> Result<Vec<f64>> {
-    if tensor.dtype() == DType::F64 {
-        return tensor.to_vec();
-    }
-    Ok(tensor.to_vec::<f32>()?.into_iter().map(f64::from).collect())
-}
-
-/// The one element of a tensor of f32 or f64.
-pub(super) fn read(scalar: &Tensor) -> Result<f64> {
-    Ok(download(scalar)?[0])
-}
-
-/// The largest absolute value, or 0 if there is none. This waits.
-pub(super) fn magnitude(tensor: &Tensor) -> Result<f64> {
-    if tensor.numel() == 0 { Ok(0.0) } else { read(&tensor.abs().amax(..)?) }
-}
-
-/// The Euclidean norm, even where the squares would overflow or vanish. This waits.
-pub(super) fn norm(vector: &Tensor) -> Result<f64> {
-    let largest = magnitude(vector)?;
-    if largest == 0.0 || !largest.is_finite() {
-        return Ok(largest);
-    }
-    let scale = scale_to_one(largest, vector.dtype());
-    Ok(read(&(vector * scale).square().sum(..)?)?.sqrt() / scale)
-}
-
-/// A power of two that brings `size` near 1, and that `dtype` holds as well as its reciprocal.
-/// Multiplying by it rounds nothing.
-pub(super) fn scale_to_one(size: f64, dtype: DType) -> f64 {
-    let most = if dtype == DType::F32 { f32::MAX_EXP } else { f64::MAX_EXP } - 2;
-    2f64.powi(-(size.log2().floor() as i32).clamp(-most, most))
 }

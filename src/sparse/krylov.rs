@@ -5,7 +5,7 @@
 //! vectors. The coefficients stay on the device until they are asked for. A step that finds nothing
 //! new leaves noise or NaNs in the later vectors, and never touches the earlier ones.
 
-use super::host::{download, epsilon, upload};
+use crate::real::{download, epsilon, upload};
 use crate::{DType, Result, Tensor, s};
 
 pub(super) struct Krylov {

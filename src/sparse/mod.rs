@@ -33,6 +33,7 @@ mod host;
 mod krylov;
 #[cfg(feature = "io")]
 mod market;
+mod measure;
 mod operator;
 mod pattern;
 mod precondition;

@@ -7,7 +7,8 @@
 
 use twinsor_core::{Site, ensure};
 
-use super::host::{read, upload};
+use super::measure::read;
+use crate::real::upload;
 use crate::{DType, Result, Tensor};
 
 /// The most iterations between two looks, unless the user says otherwise.

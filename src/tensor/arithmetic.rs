@@ -5,7 +5,7 @@ use twinsor_core::dtype::{floating, widened};
 use super::Tensor;
 use crate::args::Value;
 use crate::autograd::rules;
-use crate::{DType, Operand, Result, Scalar, bf16, f16};
+use crate::{DType, Operand, Result, bf16, f16};
 
 /// # More functions of elements
 ///
@@ -132,18 +132,5 @@ fn largest_finite(dtype: DType) -> Option<f64> {
         DType::F32 => Some(f32::MAX.into()),
         DType::F64 => Some(f64::MAX),
         _ => None,
-    }
-}
-
-/// The lowest and the highest value of `dtype`, infinities included.
-pub(super) fn limits(dtype: DType) -> [Scalar; 2] {
-    match dtype {
-        DType::Bool => [false, true].map(Scalar::from),
-        DType::U8 => [u8::MIN, u8::MAX].map(Scalar::from),
-        DType::I8 => [i8::MIN, i8::MAX].map(Scalar::from),
-        DType::I32 => [i32::MIN, i32::MAX].map(Scalar::from),
-        DType::U32 => [u32::MIN, u32::MAX].map(Scalar::from),
-        DType::I64 => [i64::MIN, i64::MAX].map(Scalar::from),
-        _ => [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::from),
     }
 }

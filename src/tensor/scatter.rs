@@ -6,10 +6,9 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, ensure};
 
 use super::Tensor;
-use super::arithmetic::limits;
 use crate::args::{Value, resolve_lane_axis};
 use crate::autograd::rules;
-use crate::{Axis, DType, Operand, Result};
+use crate::{Axis, DType, Operand, Result, Scalar};
 
 /// How [`Tensor::scatter_reduce`] combines the values that have one destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -226,5 +225,18 @@ impl Tensor {
         Ok(Self::from_raw(result).recorded([self, values], |result| {
             rules::scatter([self, values], (axis, index, indices), fold, result)
         }))
+    }
+}
+
+/// The lowest and the highest value of `dtype`, infinities included.
+fn limits(dtype: DType) -> [Scalar; 2] {
+    match dtype {
+        DType::Bool => [false, true].map(Scalar::from),
+        DType::U8 => [u8::MIN, u8::MAX].map(Scalar::from),
+        DType::I8 => [i8::MIN, i8::MAX].map(Scalar::from),
+        DType::I32 => [i32::MIN, i32::MAX].map(Scalar::from),
+        DType::U32 => [u32::MIN, u32::MAX].map(Scalar::from),
+        DType::I64 => [i64::MIN, i64::MAX].map(Scalar::from),
+        _ => [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::from),
     }
 }

@@ -7,8 +7,9 @@ use twinsor_core::ensure;
 
 use super::small::{Pair, symmetric_eigenpairs};
 use super::{EigenOptions, Eigenpairs, Problem};
-use crate::sparse::host::{epsilon, norm, upload};
+use crate::real::{epsilon, upload};
 use crate::sparse::krylov::Krylov;
+use crate::sparse::measure::norm;
 use crate::sparse::{Operator, Reason};
 use crate::{Generator, Result, Tensor, no_grad};
 

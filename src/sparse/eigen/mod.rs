@@ -10,10 +10,11 @@ use twinsor_core::ensure;
 
 pub use self::lanczos::{Which, lanczos};
 pub use self::power::power_iteration;
-use super::host::{norm, require_real, scale_to_one};
+use super::measure::{norm, scale_to_one};
 use super::operator::Flattened;
 use super::watch::{self, CHECK_EVERY, Callback, Watch};
 use super::{Operator, Progress, Reason, Unconverged};
+use crate::real::require_real;
 use crate::{Result, Tensor};
 
 /// The settings of [`lanczos`] and [`power_iteration`].

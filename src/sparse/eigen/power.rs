@@ -1,7 +1,7 @@
 //! Power iteration.
 
 use super::{EigenOptions, Eigenpairs, Problem};
-use crate::sparse::host::read;
+use crate::sparse::measure::read;
 use crate::sparse::operator::Flattened;
 use crate::sparse::watch::{Course, End, Iterate};
 use crate::sparse::{Operator, Reason};

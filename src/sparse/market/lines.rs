@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use twinsor_core::error;
 
+use crate::io::disk::unreadable;
 use crate::{Error, Result};
 
 /// The most bytes in a line. The format allows 1,024, but comments are found that are longer.
@@ -27,7 +28,7 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        let reader = BufReader::new(File::open(path).map_err(|cause| unreadable(path, &cause))?);
+        let reader = BufReader::new(File::open(path).map_err(|cause| unreadable(path, cause))?);
         Ok(Self { path, reader, bytes: Vec::new(), text: String::new(), number: 0 })
     }
 
@@ -37,7 +38,7 @@ impl<'a> Lines<'a> {
             self.bytes.clear();
             let mut limited = self.reader.by_ref().take(LONGEST_LINE as u64 + 1);
             let length = limited.read_until(b'\n', &mut self.bytes);
-            if length.map_err(|cause| unreadable(self.path, &cause))? == 0 {
+            if length.map_err(|cause| unreadable(self.path, cause))? == 0 {
                 return Ok(false);
             }
             self.number += 1;
@@ -98,8 +99,4 @@ impl<'a> Lines<'a> {
 pub(super) fn quoted(text: &str) -> String {
     let start: String = text.chars().take(QUOTED).collect();
     format!("`{}{}`", start.escape_debug(), if start.len() < text.len() { "..." } else { "" })
-}
-
-fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    error!(Io, "cannot read {}: {cause}", path.display())
 }

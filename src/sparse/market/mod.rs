@@ -11,8 +11,9 @@ use twinsor_core::Site;
 
 use self::lines::Lines;
 use super::Csr;
-use super::host::{HostCsr, require_real};
+use super::host::HostCsr;
 use crate::io::disk;
+use crate::real::require_real;
 use crate::{DType, Device, Result};
 
 /// Reads a Matrix Market file as f32 or f64: coordinates or an array; real, integer or a pattern, whose

@@ -6,7 +6,7 @@ mod triangular;
 use twinsor_core::{bail, ensure};
 
 pub use self::incomplete::{Ic0, Ilu0};
-use super::host::read;
+use super::measure::read;
 use super::operator::Form;
 use super::{Csr, Operator};
 use crate::{Result, Tensor};

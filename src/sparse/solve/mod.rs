@@ -16,10 +16,11 @@ use twinsor_core::ensure;
 pub use self::bicgstab::bicgstab;
 pub use self::cg::cg;
 pub use self::gmres::gmres;
-use super::host::{epsilon, norm, require_real, scale_to_one};
+use super::measure::{norm, scale_to_one};
 use super::operator::Flattened;
 use super::watch::{self, CHECK_EVERY, Callback, Course, End, Watch};
 use super::{Operator, Progress, Reason, Unconverged};
+use crate::real::{epsilon, require_real};
 use crate::{Result, Tensor, no_grad};
 
 /// The rounds in a row that may fail to lower the true residual.

@@ -1,0 +1,31 @@
+//! How large a vector is, as the host needs to know it.
+
+use crate::real::download;
+use crate::{DType, Result, Tensor};
+
+/// The one element of a tensor of f32 or f64.
+pub(super) fn read(scalar: &Tensor) -> Result<f64> {
+    Ok(download(scalar)?[0])
+}
+
+/// The largest absolute value, or 0 if there is none. This waits.
+pub(super) fn magnitude(tensor: &Tensor) -> Result<f64> {
+    if tensor.numel() == 0 { Ok(0.0) } else { read(&tensor.abs().amax(..)?) }
+}
+
+/// The Euclidean norm, even where the squares would overflow or vanish. This waits.
+pub(super) fn norm(vector: &Tensor) -> Result<f64> {
+    let largest = magnitude(vector)?;
+    if largest == 0.0 || !largest.is_finite() {
+        return Ok(largest);
+    }
+    let scale = scale_to_one(largest, vector.dtype());
+    Ok(read(&(vector * scale).square().sum(..)?)?.sqrt() / scale)
+}
+
+/// A power of two that brings `size` near 1, and that `dtype` holds as well as its reciprocal.
+/// Multiplying by it rounds nothing.
+pub(super) fn scale_to_one(size: f64, dtype: DType) -> f64 {
+    let most = if dtype == DType::F32 { f32::MAX_EXP } else { f64::MAX_EXP } - 2;
+    2f64.powi(-(size.log2().floor() as i32).clamp(-most, most))
+}
