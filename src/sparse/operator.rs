@@ -11,8 +11,8 @@ use crate::{Result, Tensor};
 /// It is called with tensors of the shape, dtype and device of the solver's vector, which may have
 /// any number of axes, and must return the like. Solvers run ahead of what they have seen of the
 /// residual, and then go back. So it is called somewhat more often than iterations are counted,
-/// perhaps with NaNs, and should answer the same input in the same way. An error from it ends the
-/// solve.
+/// perhaps with NaNs, and should answer the same input in the same way. It runs under
+/// [`no_grad`](crate::no_grad), and an error from it ends the solve.
 ///
 /// ```
 /// use twinsor::sparse::{SolveOptions, cg};

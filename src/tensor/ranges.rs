@@ -101,22 +101,12 @@ impl Tensor {
 
     fn stepped(given: [Scalar; 3], dtype: DType, device: &Device) -> Result<Self> {
         ensure!(dtype != DType::Bool, DType, "needs numbers, not bool");
-        let [start, end, step] = given.map(real);
-        ensure!(
-            [start, end, step].iter().all(|bound| bound.is_finite())
-                && step != 0.0
-                && (end - start) * step.signum() >= 0.0,
-            Argument,
-            "steps of {step} do not lead from {start} to {end}"
-        );
-        let count = match given.map(whole) {
-            [Some(start), Some(end), Some(step)] => {
-                let count = end.abs_diff(start).div_ceil(step.unsigned_abs());
-                usize::try_from(count).unwrap_or(usize::MAX)
-            }
-            _ => ((end - start) / step).ceil() as usize,
+        let Some(count) = step_count(given) else {
+            let [start, end, step] = given;
+            bail!(Argument, "steps of {step} do not lead from {start} to {end}");
         };
         let positions = Self::positions(&[count], device)?;
+        let [start, _, step] = given.map(real);
         if dtype.is_float() {
             return positions.progression(start, step, dtype).to_dtype(dtype).checked();
         }
@@ -158,6 +148,20 @@ impl Tensor {
     pub(crate) fn coordinates(&self, axis: usize) -> Result<Self> {
         Self::positions(&[self.lane_length(axis)], self.device())?.laid_along(axis, self.rank())
     }
+}
+
+/// How many steps lead from the start to the end, if any number does.
+fn step_count(given: [Scalar; 3]) -> Option<usize> {
+    // Large integers differ where their floats do not.
+    if let [Some(start), Some(end), Some(step)] = given.map(whole) {
+        let leads = step > 0 && start <= end || step < 0 && start >= end;
+        let count = leads.then(|| end.abs_diff(start).div_ceil(step.unsigned_abs()))?;
+        return Some(count.try_into().unwrap_or(usize::MAX));
+    }
+    let [start, end, step] = given.map(real);
+    let is_finite = [start, end, step].iter().all(|bound| bound.is_finite());
+    let leads = is_finite && step != 0.0 && (end - start) * step.signum() >= 0.0;
+    leads.then(|| ((end - start) / step).ceil() as usize)
 }
 
 /// The nearest f64.

@@ -86,8 +86,13 @@ impl Tensor {
     fn write_window(&mut self, op: &'static str, slices: &[Slice], value: Value<'_>) -> Result<()> {
         let _call = self.enter(op)?;
         self.raw.assign(&|layout| sliced(layout, slices), value.arg())?;
-        let inputs = value.tensor().into_iter().chain([&*self]);
-        *self = self.detach().recorded(inputs, |_| rules::assignment(self, slices, value.tensor()));
+        if self.records() || value.tensor().is_some_and(Self::records) {
+            let inputs = value.tensor().into_iter().chain([&*self]);
+            *self =
+                self.detach().recorded(inputs, |_| rules::assignment(self, slices, value.tensor()));
+        } else {
+            self.node = None;
+        }
         Ok(())
     }
 

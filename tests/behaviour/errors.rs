@@ -61,6 +61,13 @@ fn wrong_axes_and_positions() {
 }
 
 #[test]
+fn a_range_that_runs_the_wrong_way_by_less_than_a_float_can_tell() {
+    let (cpu, large) = (&Device::cpu(), 1i64 << 60);
+    refused!(Tensor::arange(large + 1, large, 1, DType::I64, cpu), Argument, "arange", "977 to");
+    refused!(Tensor::arange(large, large + 1, -1, DType::I64, cpu), Argument, "arange", "lead");
+}
+
+#[test]
 fn wrong_dtypes() {
     on_each_device(|device| {
         let (x, real) = (counting(&[2], device)?, wavy(&[2], 0.0, device)?);

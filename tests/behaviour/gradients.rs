@@ -96,6 +96,17 @@ fn writes_record_as_new_tensors_would() {
 }
 
 #[test]
+fn a_write_that_is_not_recorded_ends_the_tracking() -> Result<()> {
+    let x = leaf(&[1.0, 2.0], &Device::cpu())?;
+    let (mut tracked, mut plain) = (x.exp(), x.detach());
+    no_grad(|| tracked.assign(s![0], 0).and(plain.assign(s![..], &x)))?;
+    assert!(!tracked.is_tracked() && !plain.is_tracked());
+    plain.assign(s![..], &x)?;
+    assert!(plain.is_tracked());
+    Ok(())
+}
+
+#[test]
 fn a_tied_parameter_has_one_gradient_and_a_frozen_one_has_none() {
     on_each_device(|device| {
         let weight = Param::new(Tensor::new([2.0f32], device)?)?;
