@@ -39,6 +39,9 @@ pub(crate) enum Rule {
 
 type Derivative = dyn FnOnce(&Tensor) -> Result<Tensor> + Send;
 
+/// Takes a result's gradient to one for each input.
+pub(super) type JointRule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Tensor>> + Send>;
+
 impl Node {
     /// The node of `tensor`. Without edges, it is a leaf.
     pub fn new(tensor: &Tensor, edges: impl IntoIterator<Item = Edge>) -> Arc<Self> {
@@ -97,17 +100,24 @@ impl Edge {
     pub fn jointly<const N: usize>(
         inputs: [Option<&Tensor>; N],
         rule: impl FnOnce(&Tensor) -> Result<[Tensor; N]> + Send + 'static,
-    ) -> [Option<Self>; N] {
-        let shared = Arc::new(Mutex::new((Some(rule), [const { None }; N])));
-        std::array::from_fn(|place| {
+    ) -> Vec<Option<Self>> {
+        Self::sharing(&inputs, Box::new(|gradient| rule(gradient).map(Vec::from)))
+    }
+
+    /// [`jointly`](Self::jointly), compiled once.
+    pub(super) fn sharing(inputs: &[Option<&Tensor>], rule: JointRule) -> Vec<Option<Self>> {
+        let shared = Arc::new(Mutex::new((Some(rule), Vec::new())));
+        let edge = |(place, input): (usize, &Option<&Tensor>)| {
             let shared = shared.clone();
-            Self::to(inputs[place]?, move |gradient| {
+            Self::to((*input)?, move |gradient| {
                 let (rule, gradients) = &mut *lock(&shared);
                 if let Some(rule) = rule.take() {
-                    *gradients = rule(gradient)?.map(Some);
+                    gradients.extend(rule(gradient)?.into_iter().map(Some));
                 }
-                gradients[place].take().ok_or_else(|| error!(Argument, "a gradient rule failed"))
+                let own = gradients.get_mut(place).and_then(Option::take);
+                own.ok_or_else(|| error!(Argument, "a gradient rule failed"))
             })
-        })
+        };
+        inputs.iter().enumerate().map(edge).collect()
     }
 }

@@ -20,6 +20,7 @@ use std::sync::Arc;
 use twinsor_core::{Site, ensure};
 
 pub use self::gradients::{Gradients, Leaf};
+use self::graph::JointRule;
 pub(crate) use self::graph::{Edge, Node};
 pub use self::param::Param;
 use crate::{Result, Tensor};
@@ -139,16 +140,31 @@ impl Tensor {
         rule: impl FnOnce(&Self) -> Result<[Self; N]> + Send + 'static,
     ) -> Result<Self> {
         let _call = self.enter("with_gradient")?;
-        inputs.iter().try_for_each(|input| input.raw().status())?;
-        Ok(self.detach().recorded(inputs, |_| {
-            let shapes = inputs.map(|input| input.shape().to_vec());
-            Edge::jointly(inputs.map(Some), move |gradient| {
-                let gradients = {
-                    let _theirs = Site::resume(None);
-                    rule(gradient)?
-                };
+        self.with_rule(inputs, |gradient| {
+            let _users_code = Site::resume(None);
+            rule(gradient)
+        })
+    }
+
+    /// [`with_gradient`](Self::with_gradient) for an op of ours, whose rule's errors name the line that
+    /// called that op.
+    pub(crate) fn with_rule<const N: usize>(
+        &self,
+        inputs: [&Self; N],
+        rule: impl FnOnce(&Self) -> Result<[Self; N]> + Send + 'static,
+    ) -> Result<Self> {
+        self.with_joint_rule(&inputs, Box::new(|gradient| rule(gradient).map(Vec::from)))
+    }
+
+    fn with_joint_rule(&self, inputs: &[&Self], rule: JointRule) -> Result<Self> {
+        inputs.iter().chain([&self]).try_for_each(|tensor| tensor.raw().status())?;
+        Ok(self.detach().recorded(inputs.iter().copied(), |_| {
+            let shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
+            let checked = move |gradient: &Self| {
+                let gradients = rule(gradient)?;
                 for (place, (gradient, shape)) in gradients.iter().zip(shapes).enumerate() {
-                    let given = gradient.clone().checked()?.shape().to_vec();
+                    gradient.raw().status()?;
+                    let given = gradient.shape();
                     ensure!(
                         given == shape,
                         Shape,
@@ -156,7 +172,8 @@ impl Tensor {
                     );
                 }
                 Ok(gradients)
-            })
+            };
+            Edge::sharing(&inputs.iter().copied().map(Some).collect::<Vec<_>>(), Box::new(checked))
         }))
     }
 

@@ -22,7 +22,7 @@ pub fn cholesky(a: &Tensor) -> Result<Tensor> {
         bail!(Numerical, "{name} is not positive definite: pivot {pivot} is not a positive number");
     }
     let lower = factor.tril(0)?;
-    batch.restore(&lower.clone().with_gradient([&a], move |gradient| {
+    batch.restore(&lower.clone().with_rule([&a], move |gradient| {
         let inner = mirrored(&turned(&lower)?.matmul(&gradient.tril(0)?)?)? * 0.5;
         let half = Lower.solve_transposed(&lower, &inner)?;
         Ok([Lower.solve_transposed(&lower, &turned(&half)?)?])

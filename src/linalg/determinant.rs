@@ -25,7 +25,7 @@ pub fn det(a: &Tensor) -> Result<Tensor> {
     let value = sign * is_sound.if_else(product.abs(), logarithm.exp());
 
     let names = batch.clone();
-    batch.restore(&value.clone().with_gradient([&a], move |gradient| {
+    batch.restore(&value.clone().with_rule([&a], move |gradient| {
         let is_singular =
             value.eq(0).any(..)?.to_scalar()? && matrices.isfinite().all(..)?.to_scalar()?;
         let cofactors = match is_singular {
@@ -49,7 +49,7 @@ pub fn slogdet(a: &Tensor) -> Result<(Tensor, Tensor)> {
     let (batch, a) = Batch::of_square(a)?;
     let factors = Lu::of(&a.detach())?;
     let [sign, logarithm] = signed_logarithm(&factors)?;
-    let logarithm = logarithm.with_gradient([&a], move |gradient| {
+    let logarithm = logarithm.with_rule([&a], move |gradient| {
         Ok([inverse_transposed(&factors)? * for_each_matrix(gradient)?])
     })?;
     Ok((batch.restore(&sign)?, batch.restore(&logarithm)?))

@@ -23,12 +23,12 @@ pub fn eigh(a: &Tensor) -> Result<(Tensor, Tensor)> {
     let (batch, a) = Batch::of_square(a)?;
     let [values, vectors] = decompose(&batch, &a.detach())?;
     let (spectrum, basis) = (values.clone(), vectors.clone());
-    let recorded_vectors = vectors.with_gradient([&a], move |gradient| {
+    let recorded_vectors = vectors.with_rule([&a], move |gradient| {
         let turning = turning(&basis, gradient, &spectrum)? * 0.5;
         Ok([basis.matmul(&turning)?.matmul(&turned(&basis)?)?])
     })?;
-    let recorded_values = values
-        .with_gradient([&a], move |gradient| Ok([recomposed(&vectors, gradient, &vectors)?]))?;
+    let recorded_values =
+        values.with_rule([&a], move |gradient| Ok([recomposed(&vectors, gradient, &vectors)?]))?;
     Ok((batch.restore(&recorded_values)?, batch.restore(&recorded_vectors)?))
 }
 
@@ -46,7 +46,7 @@ pub fn eigvalsh(a: &Tensor) -> Result<Tensor> {
         0 => a.sum(2)?,
         _ => spectrum(&batch, &matrices, false)?.0.values,
     };
-    batch.restore(&values.with_gradient([&a], move |gradient| {
+    batch.restore(&values.with_rule([&a], move |gradient| {
         let [_, vectors] = decompose(&names, &matrices)?;
         Ok([recomposed(&vectors, gradient, &vectors)?])
     })?)

@@ -58,7 +58,7 @@ pub fn lstsq(a: &Tensor, b: &Tensor, rcond: Option<f64>) -> Result<LeastSquares>
     let (a, b) = (sides.spread(&a)?, &sides.columns);
     let (matrices, columns) = (a.detach(), b.detach());
     let solution = right.matmul(&(turned(&left)?.matmul(&columns)? / divisors.unsqueeze(2)?))?;
-    let solution = solution.with_gradient([&a, b], move |gradient| {
+    let solution = solution.with_rule([&a, b], move |gradient| {
         let inverse = recomposed(&right, &divisors.reciprocal(), &left)?;
         let of_inverse = gradient.matmul(&turned(&columns)?)?;
         Ok([
@@ -88,9 +88,11 @@ pub fn pinv(a: &Tensor, rtol: Option<f64>) -> Result<Tensor> {
     let Svd { left, values, right } = Svd::of(&batch, &matrices, Basis::Reduced)?;
     let inverse =
         recomposed(&right, &divisors(&values, &counted(&values, share)?).reciprocal(), &left)?;
-    batch.restore(&inverse.clone().with_gradient([&a], move |gradient| {
-        Ok([through_inverse(&matrices, &inverse, gradient)?])
-    })?)
+    batch.restore(
+        &inverse.clone().with_rule([&a], move |gradient| {
+            Ok([through_inverse(&matrices, &inverse, gradient)?])
+        })?,
+    )
 }
 
 /// How many singular values of each matrix are larger than `rtol` times its largest, as i32. By default

@@ -114,7 +114,7 @@ fn solve_for(batch: &Batch, a: &Tensor, sides: &Sides) -> Result<Tensor> {
     let solution = spread.solve(&sides.columns.detach())?;
     batch.require_regular(&factors.packed)?;
     let recorded =
-        solution.clone().with_gradient([&sides.spread(&a)?, &sides.columns], move |gradient| {
+        solution.clone().with_rule([&sides.spread(&a)?, &sides.columns], move |gradient| {
             let of_sides = spread.solve_transposed(gradient)?;
             Ok([-of_sides.matmul(&turned(&solution)?)?, of_sides])
         })?;
@@ -133,8 +133,7 @@ impl Lu {
         let (packed, order) = a.raw().lu()?;
         let factors = Self { packed: Tensor::from_raw(packed), order: Tensor::from_raw(order) };
         let Self { packed, order } = factors.clone();
-        let packed =
-            packed.with_gradient([a], move |gradient| Ok([factors.backward(gradient)?]))?;
+        let packed = packed.with_rule([a], move |gradient| Ok([factors.backward(gradient)?]))?;
         Ok(Self { packed, order })
     }
 

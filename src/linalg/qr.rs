@@ -42,7 +42,7 @@ pub fn qr(a: &Tensor, basis: Basis) -> Result<(Tensor, Tensor)> {
     let factors = [vectors, upper];
     let recorded = |place: usize| {
         let saved = factors.clone();
-        batch.restore(&factors[place].with_gradient([&a], move |gradient| {
+        batch.restore(&factors[place].with_rule([&a], move |gradient| {
             ensure!(inner <= columns, Argument, "a complete QR of a tall matrix has no gradient");
             let mut gradients = [saved[0].zeros_like()?, saved[1].zeros_like()?];
             gradients[place] = gradient.clone();

@@ -50,7 +50,7 @@ pub fn svdvals(a: &Tensor) -> Result<Tensor> {
         0 => zeros([count, rows.min(columns)], &a)?,
         _ => Reduction::of(&batch, &tall, false)?.spectrum.values,
     };
-    batch.restore(&values.with_gradient([&a], move |gradient| {
+    batch.restore(&values.with_rule([&a], move |gradient| {
         let Svd { left, right, .. } = Svd::of(&names, &matrices, Basis::Reduced)?;
         Ok([recomposed(&left, gradient, &right)?])
     })?)
@@ -78,15 +78,15 @@ impl Svd {
         let reduced = Self { left: whole.left.narrow(2, 0, columns)?, ..whole.clone() };
         let (of_left, of_right) = (reduced.clone(), reduced.clone().transposed());
         Ok(Self {
-            left: whole.left.with_gradient([a], move |gradient| {
+            left: whole.left.with_rule([a], move |gradient| {
                 Ok([of_left.through_left(&gradient.narrow(2, 0, columns)?)?])
             })?,
-            values: whole.values.with_gradient([a], move |gradient| {
+            values: whole.values.with_rule([a], move |gradient| {
                 Ok([recomposed(&reduced.left, gradient, &reduced.right)?])
             })?,
-            right: whole.right.with_gradient([a], move |gradient| {
-                Ok([turned(&of_right.through_left(gradient)?)?])
-            })?,
+            right: whole
+                .right
+                .with_rule([a], move |gradient| Ok([turned(&of_right.through_left(gradient)?)?]))?,
         })
     }
 

@@ -53,7 +53,7 @@ impl Triangle {
                 substitute(&matrix.flip([1, 2])?, &b.flip(1)?)?.flip(1)?
             }
         };
-        solution.clone().with_gradient([a, b], move |gradient| {
+        solution.clone().with_rule([a, b], move |gradient| {
             let of_sides = self.solve_transposed(&matrix, gradient)?;
             Ok([-self.read_from(&of_sides.matmul(&turned(&solution)?)?)?, of_sides])
         })

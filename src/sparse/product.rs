@@ -5,6 +5,7 @@ use twinsor_core::{bail, ensure};
 
 use super::Csr;
 use super::pattern::Pattern;
+use crate::autograd::Edge;
 use crate::{Result, Tensor};
 
 /// The most elements that the gradient of the values gathers at a time, unless one column has more.
@@ -45,20 +46,16 @@ impl Csr {
         }
     }
 
-    /// The product with a matrix of the same dtype, and the rule for whichever gradients are wanted.
+    /// The product with a matrix of the same dtype, and the rules of its gradients.
     fn with_gradients(&self, dense: &Tensor) -> Result<Tensor> {
         let product = self.pattern.product(&self.values, dense)?;
         let matrix = Self { pattern: self.pattern.clone(), values: self.values.detach() };
         let (pattern, factor) = (self.pattern.clone(), dense.detach());
         let of_values = move |gradient: &Tensor| pattern.sampled_product(gradient, &factor);
         let of_dense = move |gradient: &Tensor| matrix.transpose()?.matmul(gradient);
-        match (self.values.is_tracked(), dense.is_tracked()) {
-            (false, false) => Ok(product),
-            (true, false) => product.with_gradient([&self.values], move |g| Ok([of_values(g)?])),
-            (false, true) => product.with_gradient([dense], move |g| Ok([of_dense(g)?])),
-            (true, true) => product
-                .with_gradient([&self.values, dense], move |g| Ok([of_values(g)?, of_dense(g)?])),
-        }
+        Ok(product.recorded([&self.values, dense], |_| {
+            [Edge::to(&self.values, of_values), Edge::to(dense, of_dense)]
+        }))
     }
 }
 

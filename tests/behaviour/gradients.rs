@@ -212,6 +212,27 @@ fn a_tracked_layer_is_still_one_launch_and_its_gradients_repeat() {
     });
 }
 
+/// PyTorch's backward pass takes such a factor for 2, although its forward pass does not.
+#[test]
+fn a_resized_pixel_has_the_gradients_of_all_its_copies() -> Result<()> {
+    let x = leaf(&[1.0, 2.0], &Device::cpu())?;
+    let y = x.reshape([1, 1, 2])?.interpolate(twinsor::ScaleFactor(2.1), Default::default())?;
+    assert_eq!(y.to_vec::<f32>()?, [1.0, 1.0, 1.0, 2.0]);
+    assert_eq!(of(&y.sum(..)?.backward()?, &x)?, [3.0, 1.0]);
+    Ok(())
+}
+
+#[test]
+fn a_rule_of_ours_that_fails_names_the_line_of_its_op() -> Result<()> {
+    use twinsor::linalg::{Basis, qr};
+    let tall = leaf(&[3.0, 4.0], &Device::cpu())?.unsqueeze(1)?;
+    let (line, (q, _)) = (line!(), qr(&tall, Basis::Complete)?);
+    let said = message(q.sum(..)?.backward());
+    assert!(said.starts_with("backward: a complete QR"), "{said}");
+    assert!(said.ends_with(&format!("(at {}:{line})", file!())), "{said}");
+    Ok(())
+}
+
 #[test]
 fn a_norm_of_zero_is_flat_whatever_its_order() -> Result<()> {
     for (elements, p) in [([0.0, 0.0], 2.0), ([0.0, 0.0], 0.5), ([0.0, 3.0], -1.0)] {

@@ -22,6 +22,8 @@ use crate::Tensor;
 
 /// The edge to each input of an op that is tracked.
 type Edges<const N: usize> = [Option<Edge>; N];
+/// The same, in a list whose length is no part of its type.
+type EdgeList = Vec<Option<Edge>>;
 
 /// The elements as f32 or f64, so that a rule of several ops is rounded once.
 fn wide(x: &Tensor) -> Tensor {

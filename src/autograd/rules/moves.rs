@@ -5,7 +5,7 @@ use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 
 use super::folds::of_others;
-use super::{Edge, Edges, wide};
+use super::{Edge, EdgeList, Edges, wide};
 use crate::{DType, Result, Slice, Tensor};
 
 /// Also for a cast, a broadcast and a move to another device.
@@ -23,7 +23,7 @@ pub fn view(x: &Tensor, view: &dyn Fn(&Layout) -> Result<Layout>) -> Edges<1> {
     [view(&Layout::contiguous(x.shape())).ok().and_then(|positions| Edge::view(x, positions))]
 }
 
-pub fn joined(parts: &[&Tensor], axis: usize) -> Vec<Option<Edge>> {
+pub fn joined(parts: &[&Tensor], axis: usize) -> EdgeList {
     let mut end = 0;
     let edge = |part: &&Tensor| {
         let (start, length) = (end, part.shape()[axis]);
@@ -71,7 +71,7 @@ pub fn scatter(
     (axis, index, indices): (usize, &Tensor, Indices),
     fold: Option<Fold>,
     y: &Tensor,
-) -> Edges<2> {
+) -> EdgeList {
     let places = Places { axis, index: index.clone(), shape: values.shape().to_vec(), indices };
     let inputs = [Some(x), Some(values)];
     match fold {

@@ -1,6 +1,6 @@
 //! Softmax and normalisation.
 
-use super::{Edge, Edges, wide};
+use super::{Edge, EdgeList, Edges, wide};
 use crate::{Keep, Result, RunningStats, Tensor};
 
 pub fn softmax(x: &Tensor, axis: usize, log: bool, y: &Tensor) -> Edges<1> {
@@ -22,7 +22,7 @@ pub fn layer_norm(
     first: usize,
     centre: bool,
     eps: f64,
-) -> Edges<3> {
+) -> EdgeList {
     let (rows, factor) = (x.detach(), weight.map(Tensor::detach));
     Edge::jointly([Some(x), weight, bias], move |dy| {
         dy.realize()?;
@@ -46,7 +46,7 @@ pub fn batch_norm(
     [weight, bias]: [Option<&Tensor>; 2],
     stats: &RunningStats,
     eps: f64,
-) -> Edges<3> {
+) -> EdgeList {
     let (batch, factor, stats) = (x.detach(), weight.map(Tensor::detach), stats.clone());
     Edge::jointly([Some(x), weight, bias], move |dy| {
         dy.realize()?;

@@ -2,7 +2,7 @@
 
 use twinsor_core::op::Slide;
 
-use super::{Edge, Edges, wide};
+use super::{Edge, EdgeList, Edges, wide};
 use crate::layers::Scoring;
 use crate::{Keep, Result, Tensor};
 
@@ -64,7 +64,7 @@ pub fn conv(x: &Tensor, weight: &Tensor, slides: [Slide; 3]) -> Edges<2> {
 }
 
 /// The weights are found again, so they take memory only while this step runs.
-pub fn attention([query, key, value]: [&Tensor; 3], scoring: &Scoring, y: &Tensor) -> Edges<4> {
+pub fn attention([query, key, value]: [&Tensor; 3], scoring: &Scoring, y: &Tensor) -> EdgeList {
     let inputs = [Some(query), Some(key), Some(value), scoring.mask.as_ref()];
     let [query, key, value, y] = [query, key, value, y].map(Tensor::detach);
     let scoring = scoring.clone();
