@@ -68,6 +68,16 @@ fn a_range_that_runs_the_wrong_way_by_less_than_a_float_can_tell() {
 }
 
 #[test]
+fn what_is_no_method_of_a_tensor_is_named_by_its_type_or_module() -> Result<()> {
+    use twinsor::sparse::{Csr, cg};
+    let x = counting(&[2, 2], &Device::cpu())?;
+    refused!(Csr::from_dense(&x), DType, "Csr::from_dense", "needs f32 or f64, not i32");
+    refused!(cg(&x, &x, Default::default()), DType, "sparse::cg", "needs f32 or f64, not i32");
+    refused!(twinsor::linalg::inv(&x), DType, "linalg::inv", "needs f32 or f64, not i32");
+    Ok(())
+}
+
+#[test]
 fn wrong_dtypes() {
     on_each_device(|device| {
         let (x, real) = (counting(&[2], device)?, wavy(&[2], 0.0, device)?);
