@@ -1,14 +1,13 @@
 //! Factorisations as textbooks give them: one column at a time, in f64, with no blocks.
 
 use twinsor_core::Result;
-use twinsor_core::backend::{Call, Outcome};
+use twinsor_core::backend::Call;
 use twinsor_core::op::{Factor, Method, Operand};
 
 use crate::value::Value;
 use crate::{memory, parallel};
 
-pub fn factor(op: &Factor, call: &Call<'_>) -> Result<Outcome> {
-    call.counters().launched();
+pub fn factor(op: &Factor, call: &Call<'_>) -> Result<()> {
     let [batch, rows, columns] = op.sizes();
     // Every matrix here is held column by column.
     let load = |operand: &Operand, index: usize| -> Result<Vec<f64>> {
@@ -36,8 +35,7 @@ pub fn factor(op: &Factor, call: &Call<'_>) -> Result<Outcome> {
             }
             store(&op.output, index, values(matrix))
         })
-    })?;
-    Ok(Outcome::Enqueued)
+    })
 }
 
 /// Gives the order of the rows.

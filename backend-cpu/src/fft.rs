@@ -2,9 +2,9 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use twinsor_core::backend::{Call, Outcome};
+use twinsor_core::backend::Call;
 use twinsor_core::op::{ComplexOperand, Fft, Operand};
-use twinsor_core::{Result, Scalar, error};
+use twinsor_core::{Result, error};
 
 use crate::value::Value;
 use crate::{memory, parallel};
@@ -14,8 +14,7 @@ const LARGEST_PRIME: usize = 61;
 
 type Complex = [f64; 2];
 
-pub fn fft(op: &Fft, call: &Call<'_>) -> Result<Outcome> {
-    call.counters().launched();
+pub fn fft(op: &Fft, call: &Call<'_>) -> Result<()> {
     let (given, wanted) = (op.input.count(), op.output.count());
     let lanes_last = |operand: &ComplexOperand| -> Vec<_> {
         let turned = |part: &Operand| Operand { layout: part.layout.transpose(1, 2), ..*part };
@@ -24,7 +23,7 @@ pub fn fft(op: &Fft, call: &Call<'_>) -> Result<Outcome> {
     let (input, output) = (lanes_last(&op.input), lanes_last(&op.output));
     // An inverse transform is a forward one between two conjugations.
     let signs = [1.0, if op.inverse { -1.0 } else { 1.0 }];
-    let Scalar::Float(scale) = op.scale.scalar() else { return Ok(Outcome::Declined) };
+    let scale = Value::from(op.scale).real();
     let method = Method::new(op)?;
 
     parallel::for_each(input[0].layout.numel() / given, op.length, &|lanes| {
@@ -43,8 +42,7 @@ pub fn fft(op: &Fft, call: &Call<'_>) -> Result<Outcome> {
             }
         }
         Ok(())
-    })?;
-    Ok(Outcome::Enqueued)
+    })
 }
 
 /// The tables for one length.

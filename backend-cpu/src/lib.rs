@@ -131,14 +131,14 @@ impl Layers for Cpu {
 
 impl Numerics for Cpu {
     fn fft(&self, op: &Fft, call: &Call<'_>) -> Result<Outcome> {
-        fft::fft(op, call)
+        launch(fft::fft, op, call).map(|()| Outcome::Enqueued)
     }
 
     fn sparse_product(&self, op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {
-        sparse_product::sparse_product(op, call)
+        launch(sparse_product::sparse_product, op, call).map(|()| Outcome::Enqueued)
     }
 
     fn factor(&self, op: &Factor, call: &Call<'_>) -> Result<Outcome> {
-        factor::factor(op, call)
+        launch(factor::factor, op, call).map(|()| Outcome::Enqueued)
     }
 }

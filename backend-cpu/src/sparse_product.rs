@@ -1,17 +1,15 @@
 //! Products with a sparse matrix, a row at a time.
 
 use twinsor_core::Result;
-use twinsor_core::backend::{Call, Outcome};
+use twinsor_core::backend::Call;
 use twinsor_core::op::{Operand, Search, SparseProduct};
 
 use crate::value::Value;
 use crate::{memory, parallel};
 
-pub fn sparse_product(op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {
-    call.counters().launched();
+pub fn sparse_product(op: &SparseProduct, call: &Call<'_>) -> Result<()> {
     product(op, call)?;
-    op.search.as_ref().map_or(Ok(()), |search| step_scalars(op, search, call))?;
-    Ok(Outcome::Enqueued)
+    op.search.as_ref().map_or(Ok(()), |search| step_scalars(op, search, call))
 }
 
 fn product(op: &SparseProduct, call: &Call<'_>) -> Result<()> {
