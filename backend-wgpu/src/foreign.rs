@@ -9,8 +9,8 @@ use twinsor_core::raw::Adopted;
 use twinsor_core::{Result, ensure, error};
 use wgpu::{BufferBindingType, BufferUsages};
 
+use crate::bindings::{Handle, bind};
 use crate::gpu::Gpu;
-use crate::memory::{Handle, bind};
 use crate::pipelines::buffer_layout;
 use crate::{Device, adapters};
 

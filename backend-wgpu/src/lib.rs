@@ -7,6 +7,7 @@
 //! batches of launches.
 
 mod adapters;
+mod bindings;
 mod custom;
 mod exit;
 mod foreign;
@@ -27,16 +28,16 @@ use twinsor_core::backend::{
 use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter,
-    Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax,
+    Sort, SparseProduct,
 };
 use twinsor_core::{Result, ensure};
 pub use twinsor_shaders::Target;
 use twinsor_shaders::{Place, Plan, plan};
 pub use wgpu;
 
+use crate::bindings::BindGroups;
 use crate::gpu::Gpu;
-use crate::memory::BindGroups;
 use crate::queue::Queue;
 use crate::transfer::Staging;
 
@@ -229,9 +230,5 @@ impl Numerics for Device {
 
     fn sparse_product(&self, op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {
         self.run_if_planned(plan::sparse_product(op, &self.target)?, call)
-    }
-
-    fn factor(&self, op: &Factor, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::factor(op, &self.target)?, call)
     }
 }

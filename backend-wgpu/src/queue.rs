@@ -16,8 +16,9 @@ use twinsor_core::{Error, Result, error, lock};
 use twinsor_shaders::Launch;
 use wgpu::{BindGroup, BufferUsages, CommandEncoder, ComputePass, SubmissionIndex};
 
+use crate::bindings::bind;
 use crate::gpu::Gpu;
-use crate::memory::{bind, create_buffer};
+use crate::memory::create_buffer;
 use crate::pipelines::{Pipeline, argument_layout};
 use crate::timing::Page;
 

@@ -21,9 +21,11 @@ mod link;
 pub mod plan;
 mod print;
 mod shader;
+mod source;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tiling;
 mod view;
 
 pub use launch::{Binding, Launch, Place, Plan};

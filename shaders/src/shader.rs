@@ -1,6 +1,5 @@
-//! What identifies a shader, and the source that follows from it.
+//! What identifies a shader.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
@@ -8,8 +7,7 @@ use twinsor_core::expr::Expr;
 use twinsor_core::op::Fold;
 use twinsor_core::{Arith, DType};
 
-use crate::link::{Module, wgsl};
-use crate::{Dialect, print};
+use crate::Dialect;
 
 /// Everything that the text of a shader depends on, and so the key of its pipeline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,32 +42,8 @@ pub(crate) enum Kernel {
     Softmax,
     Normalize,
     FewQueries,
-    Own(&'static Own),
-}
-
-/// A kernel whose plan lists its files. Its name, which no other has, stands for them.
-#[derive(Eq)]
-pub(crate) struct Own {
-    pub name: &'static str,
-    pub files: &'static [&'static str],
-}
-
-impl PartialEq for Own {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Hash for Own {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
-
-impl fmt::Debug for Own {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
+    FourierPass,
+    SparseProduct,
 }
 
 /// What a product multiplies.
@@ -78,43 +52,6 @@ pub(crate) enum Factors {
     Matrices,
     /// The weights of a convolution, and patches of its input.
     Patches,
-}
-
-impl Kernel {
-    fn files(self) -> Vec<&'static str> {
-        let product = |kernel, factors| match factors {
-            Factors::Matrices => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/matrices")],
-            Factors::Patches => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/patches")],
-        };
-        match self {
-            Self::Own(own) => own.files.into(),
-            Self::Map => vec![wgsl!("kernels/map")],
-            Self::Fold => vec![wgsl!("kernels/reduce"), wgsl!("kernels/fold")],
-            Self::Choose => vec![wgsl!("kernels/reduce"), wgsl!("kernels/choose")],
-            Self::Scan => vec![wgsl!("kernels/scan")],
-            Self::SortBlocks => vec![wgsl!("kernels/sort_blocks")],
-            Self::SortMerge => vec![wgsl!("kernels/sort_merge")],
-            Self::Gather => vec![wgsl!("kernels/gather"), wgsl!("kernels/indexed")],
-            Self::Scatter => vec![wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
-            Self::DirectProduct(factors) => product(wgsl!("kernels/product_direct"), factors),
-            Self::TiledProduct(factors) => product(wgsl!("kernels/product_tiled"), factors),
-            Self::CooperativeProduct => {
-                product(wgsl!("kernels/product_cooperative"), Factors::Matrices)
-            }
-            Self::Softmax => vec![wgsl!("kernels/softmax"), wgsl!("kernels/held_row")],
-            Self::FewQueries => vec![wgsl!("kernels/few_queries")],
-            Self::Normalize => vec![wgsl!("kernels/normalize"), wgsl!("kernels/held_row")],
-        }
-    }
-
-    /// The file that is copied for each factor.
-    fn side_file(self) -> &'static str {
-        match self {
-            Self::TiledProduct(_) => wgsl!("kernels/slab"),
-            Self::CooperativeProduct => wgsl!("kernels/packed_slab"),
-            _ => "",
-        }
-    }
 }
 
 /// A name in a shader. Each kernel has nearly the same ones every time, so they are not hashed.
@@ -176,35 +113,11 @@ impl Shader {
         self.argument_bytes() <= self.dialect.immediate_bytes
     }
 
-    /// The WGSL, whose entry point is `main`.
-    pub fn source(&self) -> String {
-        let mut module = Module::default();
-        module.add(&self.prelude(), &[]);
-        for port in &self.ports {
-            self.add_access(port, &mut module);
-        }
-        if let Some(expr) = &self.expr {
-            module.add(&print::expression(expr, self.value, &self.ports), &[]);
-        }
-        let fold = self.fold.map_or("", |fold| print::binary_name(fold.function()));
-        let key = if self.value.dtype().bits() == 64 { "i64" } else { "i32" };
-        for file in self.kernel.files() {
-            module.add(file, &[("VALUE", self.value.dtype().name()), ("KEY", key), ("FOLD", fold)]);
-        }
-        for side in ["lhs", "rhs"] {
-            module.add(
-                self.kernel.side_file(),
-                &[("VALUE", self.value.dtype().name()), ("SIDE", side)],
-            );
-        }
-        module.link()
-    }
-
-    fn bound(&self) -> impl Iterator<Item = &Port> {
+    pub(crate) fn bound(&self) -> impl Iterator<Item = &Port> {
         self.ports.iter().filter(|port| matches!(port.route, Route::ReadOnly | Route::Writable))
     }
 
-    fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         self.axes[0] + self.axes[1] + 1
     }
 
@@ -228,115 +141,5 @@ impl Shader {
             names.extend(words.map(|word| format!("scalar_{number}_{word}")));
         }
         names
-    }
-
-    /// The constants, the arguments, the bindings, and `unravel`.
-    fn prelude(&self) -> String {
-        let mut text = format!("const COARSE_DIVISION = {};\n", self.dialect.coarse_division);
-        for (Name(name), value) in &self.constants {
-            text += &format!("const {name} = {value}u;\n");
-        }
-
-        text += &format!("struct Arguments {{\n    {}: u32,\n}}\n", {
-            self.argument_names().join(": u32,\n    ")
-        });
-        text += if self.takes_immediates() {
-            "var<immediate> args: Arguments;\n"
-        } else {
-            "@group(1) @binding(0) var<uniform> args: Arguments;\n"
-        };
-        for (number, scalar) in self.scalars.iter().enumerate() {
-            text +=
-                &print::argument(&format!("scalar_{number}"), &format!("scalar_{number}"), *scalar);
-        }
-
-        for (binding, port) in self.bound().enumerate() {
-            let (name, (_, element)) = (port.name.0, self.storage(port));
-            let access = if port.route == Route::Writable { "read_write" } else { "read" };
-            text += &format!(
-                "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;\n"
-            );
-        }
-
-        let mut indices = Vec::new();
-        for (flat, axes) in [("at.x", 0..self.axes[0]), ("at.y", self.axes[0]..self.rank() - 1)] {
-            for axis in axes.clone() {
-                let later = (axis + 1..axes.end).rev().map(|later| format!(" / args.size_{later}"));
-                let wrap = (axis > axes.start).then(|| format!(" % args.size_{axis}"));
-                indices.push(flat.to_owned() + &later.chain(wrap).collect::<String>());
-            }
-        }
-        let (rank, indices) = (self.rank(), indices.join(", "));
-        text + &format!(
-            "fn unravel(at: vec3<u32>) -> array<u32, {rank}> {{
-    return array({indices}, at.z);
-}}
-"
-        )
-    }
-
-    /// The access file for the binding of `port`, and the type of that array's elements.
-    fn storage(&self, port: &Port) -> (&'static str, String) {
-        match (port.dtype.bits() < 32, port.route == Route::Writable) {
-            (true, true) => (wgsl!("access/packed"), "atomic<u32>".into()),
-            (true, false) => (wgsl!("access/packed"), "u32".into()),
-            (false, true) if !self.dialect.component_stores => {
-                (wgsl!("access/elements"), port.dtype.to_string())
-            }
-            (false, _) => (wgsl!("access/quads"), format!("vec4<{}>", port.dtype)),
-        }
-    }
-
-    /// Adds the functions that locate, read and write the elements of `port`.
-    fn add_access(&self, port: &Port, module: &mut Module) {
-        let owner = if let Route::Through(owner) = port.route { &self.ports[owner] } else { port };
-        let (name, memory, value) = (port.name.0, owner.name.0, Arith::of(port.dtype));
-        let terms: String = (0..self.rank())
-            .map(|axis| format!("\n        + index[{axis}] * args.{name}_stride_{axis}"))
-            .collect();
-        let word = if owner.route == Route::Writable { "atomicLoad(&" } else { "(" };
-        let mut text = format!(
-            "const HAS_{name} = {present};
-const ALIGNED_{name} = {aligned};
-const REPEATED_{name} = {repeated};
-fn address_{name}(at: vec3<u32>) -> u32 {{
-    let index = unravel(at);
-    return args.{name}_offset{terms};
-}}
-fn stride_{name}() -> u32 {{
-    return args.{name}_stride_{last};
-}}
-fn word_{name}(word: u32) -> u32 {{
-    return {word}{memory}[word]);
-}}
-",
-            present = port.route != Route::Absent,
-            aligned = port.runs == Runs::Aligned,
-            repeated = port.runs == Runs::Repeated,
-            last = self.rank() - 1,
-        );
-        text += &match value {
-            Arith::I64 => {
-                print::argument(&format!("origin_{name}"), &format!("{name}_origin"), value)
-            }
-            _ => format!("fn origin_{name}() -> VALUE {{\n    return 0;\n}}\n"),
-        };
-
-        let form = match port.route {
-            Route::Absent => wgsl!("access/absent"),
-            Route::Positions => wgsl!("access/positions"),
-            _ => self.storage(owner).0,
-        };
-        let size = format!("{}u", port.dtype.bits());
-        let words = [
-            ("NAME", name),
-            ("MEMORY", memory),
-            ("VALUE", value.dtype().name()),
-            ("DTYPE", port.dtype.name()),
-            ("SIZE", &size),
-        ];
-        for text in [&text, wgsl!("access/runs"), form] {
-            module.add(text, &words);
-        }
     }
 }

@@ -16,8 +16,9 @@ use wgpu::{BindGroup, BufferUsages};
 
 use self::interface::{Interface, Place, StorageVariable};
 use crate::Device;
+use crate::bindings::Handle;
 use crate::gpu::Gpu;
-use crate::memory::{Handle, create_buffer};
+use crate::memory::create_buffer;
 use crate::queue::Queue;
 
 /// A user's shader that is ready to launch.

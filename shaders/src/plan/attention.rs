@@ -9,7 +9,8 @@ use twinsor_core::{DType, Layout, Result};
 use super::{GROUP, LOOP_BUDGET};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Tiling, View};
+use crate::tiling::Tiling;
+use crate::view::View;
 use crate::{Plan, Target};
 
 const MOST_QUERIES: usize = 7;

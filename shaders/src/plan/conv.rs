@@ -12,7 +12,8 @@ use super::tiles::{Fetching, Tiles};
 use super::{Formula, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::Factors;
-use crate::view::{INPUTS, OUTPUTS, Tiling, View, Views};
+use crate::tiling::Tiling;
+use crate::view::{INPUTS, OUTPUTS, View, Views};
 use crate::{Plan, Target};
 
 /// The turns of a loop that finding the next tap takes.

@@ -7,12 +7,10 @@ use twinsor_core::{Number, Result};
 
 use super::GROUP;
 use crate::launch::{Draft, Planner};
-use crate::link::wgsl;
-use crate::shader::{Kernel, Own};
-use crate::view::{Tiling, View};
+use crate::shader::Kernel;
+use crate::tiling::Tiling;
+use crate::view::View;
 use crate::{Plan, Target};
-
-static PASS: Own = Own { name: "FourierPass", files: &[wgsl!("kernels/fourier_pass")] };
 
 const LARGEST_RADIX: usize = 8;
 
@@ -68,7 +66,7 @@ pub fn fft(op: &Fft, target: &Target) -> Result<Option<Plan>> {
                     scalars: &[unit(span * radix)?, unit(radix)?, scale],
                     groups: (points / radix).div_ceil(GROUP),
                     work: 32 * points,
-                    ..Draft::new(Kernel::Own(&PASS), *dtype, &piece.shape, &views)
+                    ..Draft::new(Kernel::FourierPass, *dtype, &piece.shape, &views)
                 })?;
                 (from, given, span) = (to, wanted, span * radix);
             }

@@ -6,7 +6,8 @@ use twinsor_core::{Result, ensure};
 use super::map::Cover;
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Tiling, View, Views, insert_axis};
+use crate::tiling::Tiling;
+use crate::view::{View, Views, insert_axis};
 use crate::{Plan, Target};
 
 /// Plans a [`Gather`].

@@ -6,7 +6,8 @@ use twinsor_core::op::Map;
 use super::{Formula, GROUP};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Backing, OUTPUTS, Tiling, View, Views, closest_axis, insert_axis, move_axis};
+use crate::tiling::Tiling;
+use crate::view::{Backing, OUTPUTS, View, Views, closest_axis, insert_axis, move_axis};
 use crate::{Plan, Target};
 
 /// Plans a [`Map`]: one launch, unless a tensor is too large to bind.

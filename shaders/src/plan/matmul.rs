@@ -14,7 +14,8 @@ use super::tiles::{Constants, Fetching, Tiles};
 use super::{Formula, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::{Factors, Kernel};
-use crate::view::{INPUTS, OUTPUTS, Piece, Tiling, View, Views, insert_axis};
+use crate::tiling::{Piece, Tiling};
+use crate::view::{INPUTS, OUTPUTS, View, Views, insert_axis};
 use crate::{Plan, Target};
 
 /// The most terms that one invocation sums.

@@ -11,7 +11,8 @@ use twinsor_core::{DType, Layout, Result, Shape};
 use super::{Formula, GROUP, LOOP_BUDGET, Sharing, is_large, key_dtype, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Backing, INPUTS, Tiling, View, Views, closest_axis, insert_axis, move_axis};
+use crate::tiling::Tiling;
+use crate::view::{Backing, INPUTS, View, Views, closest_axis, insert_axis, move_axis};
 use crate::{Plan, Target};
 
 /// The most terms that are summed one after another, which bounds the error of a float sum.

@@ -6,7 +6,8 @@ use twinsor_core::{Number, Result};
 use super::{GROUP, is_large};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Tiling, View};
+use crate::tiling::Tiling;
+use crate::view::View;
 use crate::{Plan, Target};
 
 /// The quads that an invocation can hold: few, or as many as leave room for other groups.

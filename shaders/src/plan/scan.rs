@@ -8,7 +8,8 @@ use twinsor_core::{DType, Layout, Result};
 use super::{GROUP, Sharing};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Backing, Tiling, View};
+use crate::tiling::Tiling;
+use crate::view::{Backing, View};
 use crate::{Plan, Target};
 
 /// The most quads that are folded one after another, which bounds the error of a float sum.

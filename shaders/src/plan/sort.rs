@@ -8,7 +8,8 @@ use twinsor_core::{DType, Result};
 use super::{GROUP, key_dtype};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
-use crate::view::{Tiling, View};
+use crate::tiling::Tiling;
+use crate::view::View;
 use crate::{Plan, Target};
 
 /// The elements that a group sorts. With 64-bit keys they take 12 KiB.

@@ -5,12 +5,10 @@ use twinsor_core::{Layout, Result};
 
 use super::GROUP;
 use crate::launch::{Draft, Planner};
-use crate::link::wgsl;
-use crate::shader::{Kernel, Own};
-use crate::view::{Tiling, View};
+use crate::shader::Kernel;
+use crate::tiling::Tiling;
+use crate::view::View;
 use crate::{Plan, Target};
-
-static ROWS: Own = Own { name: "SparseProduct", files: &[wgsl!("kernels/sparse_product")] };
 
 /// The entries that a member of a team should have.
 const SHARE: usize = 4;
@@ -59,7 +57,12 @@ pub fn sparse_product(op: &SparseProduct, target: &Target) -> Result<Option<Plan
                 ],
                 groups: tasks.div_ceil(GROUP >> team),
                 work: 4 * length * piece.shape[1] * piece.shape[2],
-                ..Draft::new(Kernel::Own(&ROWS), op.output.dtype, &piece.shape, &piece.of(&views))
+                ..Draft::new(
+                    Kernel::SparseProduct,
+                    op.output.dtype,
+                    &piece.shape,
+                    &piece.of(&views),
+                )
             })
         })
     };
