@@ -8,11 +8,11 @@ use twinsor_core::op::{Attention, Op, Operand};
 
 use super::bounds::Guide;
 use super::legal::real;
-use super::products::{TF32_ERROR, of_magnitudes};
+use super::products::of_magnitudes;
 use super::sums::Terms;
 use super::trial::Trial;
+use crate::Result;
 use crate::parity::tolerance::Precision;
-use crate::{DType, Result};
 
 /// The slack of each element of the result.
 pub fn slack(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Vec<f64>> {
@@ -20,7 +20,7 @@ pub fn slack(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Vec<f64>
     let [_, key_heads, keys, width] = std::array::from_fn(|axis| op.value.layout.shape[axis]);
     let dtype = op.query.dtype;
     let (stored, arithmetic) = (Precision::of(dtype), Precision::of(widened(dtype)));
-    let cut = if guide.tf32 && widened(dtype) == DType::F32 { TF32_ERROR } else { 0.0 };
+    let cut = guide.tf32_error(dtype);
 
     // The values may share their buffer with the keys, which must keep their signs.
     let (mut apart, mut buffers) = (op.clone(), trial.buffers.clone());

@@ -17,7 +17,7 @@ use super::trial::{Answers, Trial};
 use super::{attention, numerics, rows};
 use crate::parity::host::Host;
 use crate::parity::tolerance::Precision;
-use crate::{Result, Scalar};
+use crate::{DType, Result, Scalar};
 
 /// Nothing is known of a user's own kernel, so its floats may be off by this many units in the last
 /// place of the largest of them.
@@ -32,6 +32,13 @@ pub struct Guide<'a> {
     pub tf32: bool,
     /// Whether it is the reference, which sums in f64.
     pub is_reference: bool,
+}
+
+impl Guide<'_> {
+    /// The relative error of a term of `dtype`, if its two factors may be cut to TF32's 10 fraction bits.
+    pub fn tf32_error(self, dtype: DType) -> f64 {
+        if self.tf32 && widened(dtype) == DType::F32 { 1.0 / 512.0 } else { 0.0 }
+    }
 }
 
 /// The legal values of a trial's outputs.

@@ -25,6 +25,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod words;
 
 use std::any::Any;
 use std::cell::Cell;

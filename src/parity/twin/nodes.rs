@@ -10,11 +10,12 @@ use twinsor_core::expr::{Node, NodeId, Rule};
 use twinsor_core::op::{Fused, Input, Map, Op, Operand, Reduce};
 use twinsor_core::{Layout, Site};
 
-use super::disagreement::{Disagreement, describe};
+use super::disagreement::Disagreement;
 use super::judge::{Hearing, Panel};
 use super::operands::fused;
 use super::products::{bare, chain};
 use super::trial::{Contents, Trial};
+use super::words::describe;
 use crate::Result;
 use crate::parity::host::Host;
 

@@ -17,9 +17,6 @@ use crate::parity::host::Host;
 use crate::parity::tolerance::Precision;
 use crate::{DType, Result};
 
-/// The relative error of a term whose two factors are cut to TF32's 10 fraction bits.
-pub const TF32_ERROR: f64 = 1.0 / 512.0;
-
 /// A product's sums and the sizes of their terms, as a guide has computed them.
 pub struct Product<'a> {
     pub epilogue: &'a Fused,
@@ -73,7 +70,7 @@ impl<'a> Product<'a> {
             };
         }
         let peak = self.peak(position).max(real(sum).abs());
-        let cut = if self.guide.tf32 && widened(dtype) == DType::F32 { TF32_ERROR } else { 0.0 };
+        let cut = self.guide.tf32_error(dtype);
         let slack = Terms { count: self.count, size, peak }.slack(dtype) + cut * size;
         Legal::within([real(sum); 2], slack, dtype)
     }

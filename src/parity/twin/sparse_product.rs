@@ -12,7 +12,7 @@ use super::operands::{Access, Visitor};
 #[cfg(feature = "io")]
 use super::replay::json::{Json, records};
 #[cfg(feature = "io")]
-use super::replay::validate::{Checked, require};
+use super::replay::validate::{Checked, MOST_TERMS, require};
 use super::sums::Terms;
 use super::trial::Trial;
 use crate::parity::tolerance::Precision;
@@ -76,7 +76,7 @@ impl Numeric for SparseProduct {
             floats.push(scalars);
         }
         require!(fits, "the shapes are not those of a sparse product");
-        require!(entries.saturating_mul(width) <= 1 << 42, "it has too many terms");
+        require!(entries.saturating_mul(width) <= MOST_TERMS, "it has too many terms");
         let dtype = self.output.dtype;
         require!(
             matches!(dtype, DType::F32 | DType::F64) && floats.iter().all(|own| own.dtype == dtype),

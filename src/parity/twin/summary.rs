@@ -5,8 +5,9 @@ use std::fmt;
 use twinsor_core::Site;
 use twinsor_core::op::Op;
 
-use super::disagreement::{Disagreement, kind};
+use super::disagreement::Disagreement;
 use super::judge::{Against, Judgement};
+use super::words::kind;
 use crate::DType;
 
 /// What a twin has checked so far. It prints as a table, and then the disagreements.

@@ -18,13 +18,21 @@ fn seeded() -> Generator {
 }
 
 pub fn records() -> Vec<Record> {
-    let full = |length: usize| sample!(like = grid([1]) => Tensor::full([length], 1, like.dtype(), like.device()); length);
+    let full = |length: usize| {
+        sample!(like = grid([1]) => {
+            Tensor::full([length], 1, like.dtype(), like.device())
+        }; length)
+    };
     let rand = |length: usize| {
         sample!(like = grid([1]) => {
             Tensor::rand([length], like.dtype(), like.device(), &seeded())
         }; length)
     };
-    let drawn = |count, replacement| sample!(x = between(0, 1, [5, 20]) => x.multinomial(count, replacement, &seeded()); replacement);
+    let drawn = |count, replacement| {
+        sample!(x = between(0, 1, [5, 20]) => {
+            x.multinomial(count, replacement, &seeded())
+        }; replacement)
+    };
     vec![
         op("full", ALL, Exact, [0, 1, 67, 1025].map(|length| full(length).briefly())),
         composed("zeros", Exact, made(|dtype, device| Tensor::zeros([3, 67], dtype, device))),

@@ -39,7 +39,11 @@ pub fn records() -> Vec<Record> {
             fft::fft(&Complex::new(&x, &y)?, axis, ortho().n(n))
         }; axis, n)
     };
-    let from_real = |(shape, axis, n): (Vec<usize>, i32, usize)| sample!(x = real(shape) => fft::rfft(&x, axis, ortho().n(n)); axis, n);
+    let from_real = |(shape, axis, n): (Vec<usize>, i32, usize)| {
+        sample!(x = real(shape) => {
+            fft::rfft(&x, axis, ortho().n(n))
+        }; axis, n)
+    };
     let to_real = |(shape, axis, n): (Vec<usize>, i32, usize)| {
         sample!(x = real(&shape), y = real(&shape) => {
             fft::irfft(&Complex::new(&x, &y)?, axis, ortho().n(n))

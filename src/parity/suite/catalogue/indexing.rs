@@ -50,8 +50,16 @@ fn writes() -> Vec<Record> {
 }
 
 fn reads() -> Vec<Record> {
-    let gather = |x: Input, axis: usize, index: Input| sample!(x = x, index = index => x.gather(axis, &index); axis);
-    let select = |x: Input, axis: usize, index: Input| sample!(x = x, index = index => x.index_select(axis, &index); axis);
+    let gather = |x: Input, axis: usize, index: Input| {
+        sample!(x = x, index = index => {
+            x.gather(axis, &index)
+        }; axis)
+    };
+    let select = |x: Input, axis: usize, index: Input| {
+        sample!(x = x, index = index => {
+            x.index_select(axis, &index)
+        }; axis)
+    };
     let of_dtype = |dtype| gather(any([5, 100]), 1, indices(100, [5, 67]).of(dtype)).edge();
     let outside = |low, high, dtype| {
         gather(any([5, 67]), 1, between(low, high, [5, 300]).of(dtype)).refused("outside")

@@ -33,7 +33,11 @@ pub fn records() -> Vec<Record> {
     let lu = |a: Input| sample!(a = a => <[_; 3]>::from(linalg::lu(&regular(&a)?)?));
     let cholesky = |a: Input| sample!(a = a => linalg::cholesky(&symmetric(&a, 0.0)?));
     let qr = |a: Input| sample!(a = a => linalg::qr(&dominant(&a, 0.0)?, Basis::Reduced));
-    let triangular = |a: Input, b: Input, triangle| sample!(a = a, b = b => linalg::solve_triangular(&dominant(&a, 0.0)?, &b, triangle); triangle);
+    let triangular = |a: Input, b: Input, triangle| {
+        sample!(a = a, b = b => {
+            linalg::solve_triangular(&dominant(&a, 0.0)?, &b, triangle)
+        }; triangle)
+    };
     let once = |name, sample: Sample| composed(name, Near(256), sample.once());
     vec![
         op("linalg::lu", REALS, Near(64), [lu(square()).briefly()])

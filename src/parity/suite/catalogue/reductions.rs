@@ -6,7 +6,11 @@ type Reduce = fn(&Tensor, &[i32]) -> Result<Tensor>;
 
 /// Samples of `reduce` along each kind of axis, and over several.
 fn across_axes(values: fn(Vec<usize>) -> Input, reduce: Reduce) -> Vec<Sample> {
-    let sample = |shape: &[usize], axes: &'static [i32]| sample!(x = values(shape.into()) => reduce(&x, axes); axes);
+    let sample = |shape: &[usize], axes: &'static [i32]| {
+        sample!(x = values(shape.into()) => {
+            reduce(&x, axes)
+        }; axes)
+    };
     let rank_8 = [2, 3, 2, 2, 3, 2, 2, 5];
     vec![
         sample(&[5, 67], &[1]),
@@ -46,7 +50,11 @@ pub fn records() -> Vec<Record> {
     let rounded = |shape: [usize; 2], axis: i32| {
         sample!(x = between(0, 1, shape) => x.sum(axis); axis).edge().within(Terms(32))
     };
-    let prologue = |shape: [usize; 2], axis: i32| sample!(x = grid(shape), y = grid([shape[1]]).of(F16) => (x * y + 0.5).sum(axis); axis);
+    let prologue = |shape: [usize; 2], axis: i32| {
+        sample!(x = grid(shape), y = grid([shape[1]]).of(F16) => {
+            (x * y + 0.5).sum(axis)
+        }; axis)
+    };
     vec![
         op("sum", ALL, Exact, across_axes(spiked, sum)).and(across_lanes(grid, sum)).and([
             sample!(x = grid([67, 37]) => x.sum(0)).briefly().only(&[F16, U8, F64]),

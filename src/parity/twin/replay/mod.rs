@@ -4,6 +4,7 @@
 //! metadata. It may come from anyone, so nothing in it reaches a kernel before [`validate`] has held
 //! it to the shapes, dtypes and addresses that a backend relies on.
 
+mod expression;
 pub mod json;
 pub mod validate;
 
@@ -19,10 +20,11 @@ use twinsor_core::{Site, bail, ensure, error};
 
 use self::json::{Json, field};
 use self::validate::validate;
-use super::disagreement::{describe, line};
+use super::disagreement::line;
 use super::judge::Panel;
 use super::operands::{self, Access, touched};
 use super::trial::{Contents, Trial, access};
+use super::words::describe;
 use super::{Disagreement, Summary, Twin, numerics, reference};
 use crate::io::{TensorFile, save_safetensors};
 use crate::parity::host::Host;

@@ -23,7 +23,7 @@ const FACTORS: [(&str, Program); 4] = [
 /// A device that changes element `[1, column, row]` of the first output of ops of that `kind`.
 fn spoiling(kind: &'static str, [column, row]: [usize; 2], change: fn(f32) -> f32) -> Plan {
     Plan::with(move |done| {
-        if super::super::disagreement::kind(&done.op) == kind {
+        if super::super::words::kind(&done.op) == kind {
             let output = done.op.outputs()[0];
             let element = output.layout.select(0, 1).select(0, column).select(0, row);
             done.change_at(output, element.offset, change);

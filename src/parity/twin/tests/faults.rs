@@ -38,7 +38,7 @@ fn a_nan_from_nowhere() {
     for (kind, program) in KINDS.into_iter().filter(|(kind, _)| !["argmax", "sort"].contains(kind))
     {
         let plan = Plan::with(move |done| {
-            if super::super::disagreement::kind(&done.op) == kind {
+            if super::super::words::kind(&done.op) == kind {
                 done.change_last(|_: f32| f32::NAN);
             }
         });

@@ -59,7 +59,7 @@ const KINDS: [(&str, Program); 13] = [
 /// A device on which the last element of ops of that `kind` is off by one, or by a thousandth.
 fn wrong_edge(kind: &'static str) -> Plan {
     Plan::with(move |done| match done.op.outputs().last() {
-        _ if super::disagreement::kind(&done.op) != kind => {}
+        _ if super::words::kind(&done.op) != kind => {}
         Some(output) if output.dtype.is_float() => {
             done.change_last(|x: f32| x + 1e-3 * x.abs().max(1.0))
         }

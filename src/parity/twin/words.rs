@@ -1,0 +1,62 @@
+//! An op in words.
+
+use twinsor_core::expr::Rule;
+use twinsor_core::op::{Described, Op, Reduction};
+
+use super::operands::{Use, fused};
+use super::trial::Trial;
+
+/// What kind of kernel runs `op`.
+pub fn kind(op: &Op) -> String {
+    match op {
+        Op::Map(_) => "map".into(),
+        Op::Reduce(op) => match op.reduction {
+            Reduction::Fold(fold) => format!("{fold:?} reduction").to_lowercase(),
+            position => format!("{position:?}").to_lowercase(),
+        },
+        Op::Scan(op) => format!("{:?} scan", op.fold).to_lowercase(),
+        Op::Sort(_) => "sort".into(),
+        Op::Gather(_) => "gather".into(),
+        Op::Scatter(_) => "scatter".into(),
+        Op::Matmul(_) => "matmul".into(),
+        Op::Softmax(op) => if op.log { "log softmax" } else { "softmax" }.into(),
+        Op::Normalize(op) => if op.centre { "layer norm" } else { "RMS norm" }.into(),
+        Op::Conv(_) => "convolution".into(),
+        Op::Attention(_) => "attention".into(),
+        Op::Fft(op) => op.name().into(),
+        Op::SparseProduct(op) => op.name().into(),
+        Op::Factor(op) => op.name().into(),
+        Op::Custom(op) => format!("kernel `{}`", op.program.name),
+    }
+}
+
+/// The op with its functions, shapes and dtypes: `matmul (add, tanh) of f32 [1, 2, 3], .. to ..`.
+pub fn describe(trial: &Trial) -> String {
+    let nodes = fused(&trial.op).into_iter().flat_map(|fused| &fused.expr.nodes);
+    let functions: Vec<_> = nodes.filter_map(|node| function(node.rule)).collect();
+    let mut text = match (&trial.op, &functions[..]) {
+        (Op::Map(_), []) => "copy".into(),
+        (Op::Map(_), [function]) => function.clone(),
+        (op, []) => kind(op),
+        (op, _) => format!("{} ({})", kind(op), functions.join(", ")),
+    };
+    let operand =
+        |Use { operand, .. }: &Use| format!("{} {:?}", operand.dtype, operand.layout.shape);
+    let inputs: Vec<_> = trial.inputs().map(operand).collect();
+    if !inputs.is_empty() {
+        text += &format!(" of {}", inputs.join(", "));
+    }
+    let outputs: Vec<_> = trial.outputs().take(trial.op.outputs().len()).map(operand).collect();
+    format!("{text} to {}", outputs.join(", "))
+}
+
+fn function(rule: Rule) -> Option<String> {
+    Some(match rule {
+        Rule::Input(_) | Rule::Scalar(_) | Rule::Product => return None,
+        Rule::Cast(_) => "cast".into(),
+        Rule::Unary(function, _) => format!("{function:?}").to_lowercase(),
+        Rule::Binary(function, _) => format!("{function:?}").to_lowercase(),
+        Rule::Select(_) => "select".into(),
+        Rule::Philox(_) => "philox".into(),
+    })
+}
