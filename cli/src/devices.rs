@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use serde_json::{Value, json};
 use twinsor::{Device, DeviceInfo, Platform};
 
-use crate::{Result, write_json};
+use crate::{Result, message, write_json};
 
 /// Lists every driver and device, and says which one is used by default.
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
             writeln!(out, "Device::best() takes {device}")?;
         }
     }
-    best.map(drop).map_err(|error| error.details().message().into())
+    Ok(best.map(drop)?)
 }
 
 /// What to install, for each backend that has no device.
@@ -42,7 +42,7 @@ fn advice(platforms: &[Platform]) -> Vec<String> {
     };
     let missing = ["opencl", "wgpu"].into_iter().filter(|&backend| !has_device(backend));
     let errors = missing.filter_map(|backend| Device::open(backend).err());
-    errors.map(|error| error.details().message().to_owned()).collect()
+    errors.map(|error| message(&error)).collect()
 }
 
 fn write_platform(out: &mut dyn Write, platform: &Platform) -> io::Result<()> {

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use serde::Serialize;
+use twinsor::Device;
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
@@ -36,8 +37,24 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // There is nowhere left to report that stderr is closed.
-    let _ = writeln!(io::stderr(), "error: {error}");
+    let _ = writeln!(io::stderr(), "error: {}", message(&*error));
     ExitCode::FAILURE
+}
+
+/// The text of `error`, without a line of our code, which would tell the user nothing.
+fn message(error: &(dyn Error + 'static)) -> String {
+    let own = error.downcast_ref::<twinsor::Error>();
+    own.map_or_else(|| error.to_string(), |error| error.details().message().into())
+}
+
+/// The device that `--device` names, or else the best.
+fn open(spec: Option<&str>) -> Result<Device> {
+    Ok(spec.map_or_else(Device::best, Device::open)?)
+}
+
+/// One of a list of names. An empty one would be part of every name.
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim()).filter(|name| !name.is_empty()).map(String::from).ok_or("a name is empty")
 }
 
 fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {

@@ -1,10 +1,10 @@
 //! The `twinsor` binary, run as a user runs it.
 
-use std::io;
+use std::io::{self, Write};
 use std::process::{Command, Output};
 
 use serde_json::Value;
-use twinsor::Device;
+use twinsor::{Device, DeviceInfo};
 
 fn twinsor(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_twinsor"));
@@ -120,7 +120,15 @@ fn a_row_that_fails_does_not_stop_the_others() {
     let (table, error) = failing(command.env("TWINSOR_MEMORY_LIMIT", "1MiB"));
     let lines: Vec<_> = table.lines().collect();
     assert!(lines[1].contains("FAILED") && lines[2].contains("GB/s"), "{table}");
-    assert!(error.contains("failed: softmax"), "{error}");
+    assert!(error.contains("failed: softmax") && !table.contains(".rs:"), "{error}{table}");
+}
+
+#[test]
+fn bench_runs_though_nobody_reads_its_progress() {
+    let (reader, writer) = io::pipe().unwrap();
+    drop(reader);
+    let table = succeeding(twinsor("bench --device cpu --filter tiny-add").stderr(writer));
+    assert!(table.contains("GB/s"), "{table}");
 }
 
 #[test]
@@ -129,6 +137,7 @@ fn bench_names_what_is_wrong_with_its_arguments() {
         ("bench --device abacus", "unknown device `abacus`"),
         ("bench --device cpu --filter add,nonesuch", "no row has `nonesuch` in its name"),
         ("bench --device cpu --filter softmax --size 1x2x3", "softmax is 8192x8192"),
+        ("bench --device cpu --list --filter add,", "a name is empty"),
         ("bench --size 4x0", "positive sizes"),
         ("bench --device cpu --filter softmax --size 99999999999x99999999999", "failed: softmax"),
     ] {
@@ -146,6 +155,32 @@ fn check_prints_each_op_by_dtype() {
     assert_eq!([under("shl", "f32"), under("shl", "i32")], [None, Some('0')], "{table}");
     assert!(table.ends_with("0 differ\n"), "{table}");
     assert!(failing(&mut twinsor("check --device cpu --only abacus")).1.contains("`abacus`"));
+}
+
+#[test]
+fn check_fails_on_a_driver_that_is_wrong() {
+    let is_pocl = |device: &DeviceInfo| device.platform == "Portable Computing Language";
+    let Some(pocl) = Device::available().into_iter().find(is_pocl) else {
+        return writeln!(io::stderr(), "skipped: it takes PoCL to plant a fault").unwrap();
+    };
+    // PoCL gives its functions a prefix. What is built with the fault must reach no other program.
+    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/planted");
+    let check = |arguments: &str| {
+        let mut command = twinsor(&format!("check --device {} {arguments}", pocl.spec));
+        command.env("POCL_EXTRA_BUILD_FLAGS", "-D_cl_floor=_cl_ceil");
+        let output =
+            command.envs(["TWINSOR_CACHE_DIR", "POCL_CACHE_DIR"].map(|it| (it, cache))).output();
+        let Output { status, stdout, stderr } = output.unwrap();
+        assert_eq!(status.code(), Some(1), "{}{}", text(&stdout), text(&stderr));
+        assert!(text(&stderr).ends_with("error: the answers differ\n"), "{}", text(&stderr));
+        text(&stdout).to_owned()
+    };
+    let table = check("--only floor,ceil");
+    let differs = |op| table.lines().any(|line| line.starts_with(op) && line.contains("DIFFERS"));
+    assert!(differs("floor") && !differs("ceil") && table.contains("floor in f32 on"), "{table}");
+    let report = json(&check("--only floor --json"));
+    assert_eq!(report["agrees"], false);
+    assert_eq!(report["findings"][0]["verdict"], "differs");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use twinsor::{Device, DeviceKind};
 
 use self::report::Record;
 use self::rows::{Row, Work};
-use crate::{Result, write_json};
+use crate::{Result, open, parse_name, write_json};
 
 /// Times ops, networks and solvers on a device, and checks their results.
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
     /// Run only the rows whose names contain one of these texts, separated by commas
-    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    #[arg(long, value_name = "TEXT", value_delimiter = ',', value_parser = parse_name)]
     filter: Vec<String>,
     /// Run the rows that have this many sizes at these instead, such as `1000x3000x777`; several
     /// may be separated by commas. Without `--filter`, only single ops run
@@ -42,11 +42,11 @@ pub struct Options {
 type Sizes = Box<[usize]>;
 
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
-    let device = options.device.as_deref().map_or_else(Device::best, Device::open);
-    let device = device.map_err(|error| error.details().message().to_owned())?;
+    let device = open(options.device.as_deref())?;
     let plan = plan(options, device.info().kind)?;
     if !options.list {
-        writeln!(io::stderr(), "timing {device}")?;
+        // The results are still wanted if nobody reads this.
+        let _ = writeln!(io::stderr(), "timing {device}");
     }
     if !options.json {
         report::write_heading(out)?;
@@ -73,7 +73,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
 /// The rows to run, each with its sizes.
 fn plan(options: &Options, kind: DeviceKind) -> Result<Vec<(Row, &[usize])>> {
     let mut rows = rows::all();
-    let names = |text: &String, row: &Row| row.name.contains(text.trim());
+    let names = |text: &String, row: &Row| row.name.contains(text);
     if let Some(text) = options.filter.iter().find(|text| !rows.iter().any(|row| names(text, row)))
     {
         let known: Vec<_> = rows.iter().map(|row| row.name).collect();

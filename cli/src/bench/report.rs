@@ -7,7 +7,7 @@ use twinsor::Device;
 
 use super::rows::{Row, Work};
 use super::workload::{Amount, Measurement};
-use crate::Result;
+use crate::{Result, message};
 
 /// What `--json` prints for a row. A failed row has an `error` and no figures.
 #[derive(Default, Serialize)]
@@ -48,7 +48,7 @@ impl Record {
     pub fn complete(&mut self, outcome: Result<Measurement>) {
         let Measurement { timing, amount } = match outcome {
             Ok(measurement) => measurement,
-            Err(error) => return self.error = Some(error.to_string()),
+            Err(error) => return self.error = Some(message(&*error)),
         };
         let (mut units, mut unit) = (1.0, "call");
         match amount {

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use twinsor::Device;
+use twinsor::{Device, Tensor};
 
 use crate::Result;
 
@@ -25,6 +25,18 @@ pub struct Timing {
     pub median: f64,
     /// The kernels that one call launches.
     pub launches: u64,
+}
+
+/// [`time`] for a call whose results have yet to be realized.
+pub fn time_realized(
+    device: &Device,
+    call: impl Fn() -> Result<Vec<Tensor>>,
+) -> Result<(Timing, Vec<Tensor>)> {
+    time(device, || {
+        let results = call()?;
+        results.iter().try_for_each(Tensor::realize)?;
+        Ok(results)
+    })
 }
 
 /// Times `call`, which enqueues its work on `device`. Also returns the result of one more call.

@@ -2,7 +2,7 @@
 
 use twinsor::{DType, Device, Tensor};
 
-use super::timing::{Timing, time};
+use super::timing::{Timing, time_realized};
 use crate::Result;
 
 /// Work that is ready to run again and again.
@@ -42,11 +42,7 @@ pub struct Measurement {
 }
 
 pub fn measure(workload: &dyn Workload, device: &Device) -> Result<Measurement> {
-    let (timing, results) = time(device, || {
-        let results = workload.run()?;
-        results.iter().try_for_each(Tensor::realize)?;
-        Ok(results)
-    })?;
+    let (timing, results) = time_realized(device, || workload.run())?;
     workload.check(&results)?;
     Ok(Measurement { timing, amount: workload.amount() })
 }

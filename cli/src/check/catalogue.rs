@@ -8,11 +8,11 @@ use twinsor::parity::{Check, Finding, Report, Verdict};
 use twinsor::{DType, Device};
 
 use super::Options;
-use crate::{Result, write_json};
+use crate::{Result, open, write_json};
 
 /// Prints the findings, and says whether they all agree.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
-    let named = options.device.as_deref().map_or_else(Device::best, Device::open)?;
+    let named = open(options.device.as_deref())?;
     // The two of a twin are checked each on its own, and against each other. Poison shows an
     // element that no kernel wrote.
     let mut specs: Vec<_> = named.info().spec.split('+').collect();
@@ -25,7 +25,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
     let devices = specs.into_iter().map(private).collect::<Result<Vec<_>, _>>()?;
     let mut check = Check::new(devices.clone());
     if !options.only.is_empty() {
-        check = check.only(options.only.iter().map(|name| name.trim()));
+        check = check.only(&options.only);
     }
 
     let style = ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {msg}")?;

@@ -6,7 +6,7 @@ mod replay;
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::Result;
+use crate::{Result, parse_name};
 
 /// Checks a device's answers against the reference, for every op and dtype.
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Options {
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
     /// Check only these ops and families, separated by commas
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = parse_name)]
     only: Vec<String>,
     /// Run the op that a twin saved in this file, instead of the catalogue
     #[arg(long, value_name = "FILE", conflicts_with = "only")]
@@ -32,12 +32,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let agrees = match &options.replay {
         Some(path) => replay::run(path, options, &mut text),
         None => catalogue::run(options, &mut text),
-    };
-    // The user has no line of code that an error could point to.
-    let agrees = agrees.map_err(|error| match error.downcast::<twinsor::Error>() {
-        Ok(error) => error.details().message().into(),
-        Err(error) => error,
-    })?;
+    }?;
     let written = out.write_all(&text);
     if agrees { Ok(written?) } else { Err("the answers differ".into()) }
 }

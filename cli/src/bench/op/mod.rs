@@ -5,7 +5,7 @@ mod verify;
 use twinsor::{DType, Device, Generator, Tensor};
 
 use self::verify::verify;
-use super::timing::time;
+use super::timing::{time, time_realized};
 use super::workload::{Amount, Measurement};
 use crate::Result;
 
@@ -57,11 +57,7 @@ impl OpRow {
         let unchanged: Op = |inputs| Ok(inputs.to_vec());
         let (timing, results, reference) = match self.job {
             Job::Compute(op) => {
-                let (timing, results) = time(device, || {
-                    let results = op(&inputs)?;
-                    results.iter().try_for_each(Tensor::realize)?;
-                    Ok(results)
-                })?;
+                let (timing, results) = time_realized(device, || Ok(op(&inputs)?))?;
                 (timing, results, op)
             }
             Job::Upload => {
