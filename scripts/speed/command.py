@@ -28,4 +28,7 @@ def describe(binary: str, spec: str) -> Record:
         raise SystemExit(f"error: cannot open the device `{spec}`")
     report = json.loads(done.stdout)
     devices = (device for platform in report["platforms"] for device in platform["devices"])
-    return dict(next(device for device in devices if device["spec"] == report["best"]))
+    for device in devices:
+        if device["spec"] == report["best"]:
+            return dict(device)
+    raise SystemExit(f"error: `{spec}` is a twin, whose speed is not worth comparing")
