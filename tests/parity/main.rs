@@ -97,7 +97,7 @@ fn every_family_has_a_test() {
 fn a_check_tells_its_progress() {
     let mut told = Vec::new();
     let check = Check::new([Device::cpu()]).only(["floor", "ceil"]);
-    check.run_with_progress(|now| told.push((now.entry.name, now.done, now.total))).unwrap();
+    check.progress(|now| told.push((now.entry.name, now.done, now.total))).run().unwrap();
     assert_eq!(told, [("floor", 0, 2), ("ceil", 1, 2)]);
 }
 
@@ -107,6 +107,7 @@ fn a_check_of_nothing_is_refused() {
     for check in
         [Check::new([]), on_cpu().only(["abacus"]), on_cpu().only([""; 0]), on_cpu().thinned(0)]
     {
-        assert!(matches!(check.run(), Err(Error::Argument(_))), "{check:?}");
+        let outcome = check.run();
+        assert!(matches!(outcome, Err(Error::Argument(_))), "{outcome:?}");
     }
 }

@@ -23,18 +23,18 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
     }
     let private = |spec| Device::builder(spec).poison(true).tf32(false).build();
     let devices = specs.into_iter().map(private).collect::<Result<Vec<_>, _>>()?;
-    let mut check = Check::new(devices.clone());
-    if !options.only.is_empty() {
-        check = check.only(&options.only);
-    }
 
     let style = ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style);
-    let report = check.run_with_progress(|progress| {
+    let mut check = Check::new(devices.clone()).progress(|progress| {
         bar.set_length(progress.total as u64);
         bar.set_position(progress.done as u64);
         bar.set_message(progress.entry.name);
     });
+    if !options.only.is_empty() {
+        check = check.only(&options.only);
+    }
+    let report = check.run();
     bar.finish_and_clear();
     let report = report?;
 

@@ -12,7 +12,7 @@ use crate::{Result, write_json};
 /// Prints how the op in `path` fares, and says whether the answers agree.
 pub fn run(path: &Path, options: &Options, out: &mut dyn Write) -> Result<bool> {
     let replay = Replay::open(path)?;
-    let device = replay.device(options.device.as_deref())?;
+    let device = replay.open_device(options.device.as_deref())?;
     let summary = replay.run(&device)?;
     let disagreement = summary.disagreements().next();
     let against_reference = device.twin_summary().is_none()

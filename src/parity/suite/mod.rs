@@ -14,6 +14,8 @@ mod runner;
 #[cfg(test)]
 mod slopes;
 
+use std::fmt;
+
 use twinsor_core::{Site, ensure};
 
 use self::record::Record;
@@ -66,18 +68,19 @@ pub struct Progress {
 /// assert!(report.agrees(), "{report}");
 /// # Ok::<(), twinsor::Error>(())
 /// ```
-#[derive(Clone, Debug)]
 #[must_use]
-pub struct Check {
+pub struct Check<'a> {
     devices: Vec<Device>,
     names: Option<Vec<String>>,
     largest: Option<usize>,
+    progress: Box<dyn FnMut(Progress) + 'a>,
 }
 
-impl Check {
+impl<'a> Check<'a> {
     /// The whole catalogue on each of `devices`.
     pub fn new(devices: impl IntoIterator<Item = Device>) -> Self {
-        Self { devices: devices.into_iter().collect(), names: None, largest: None }
+        let devices = devices.into_iter().collect();
+        Self { devices, names: None, largest: None, progress: Box::new(drop) }
     }
 
     /// Only the ops and families of these names, as [`entries`] lists them.
@@ -91,27 +94,23 @@ impl Check {
         Self { largest: Some(elements), ..self }
     }
 
+    /// Calls `callback` before each op.
+    pub fn progress(self, callback: impl FnMut(Progress) + 'a) -> Self {
+        Self { progress: Box::new(callback), ..self }
+    }
+
     /// Runs the check. A wrong answer, or an op that a device fails to run, is in the report.
     ///
     /// # Errors
     /// If there is nothing to check, a name is not in the catalogue, [thinning](Self::thinned) leaves
     /// an op without a sample, or the reference fails.
     #[track_caller]
-    pub fn run(&self) -> Result<Report> {
-        self.run_with_progress(|_| {})
-    }
-
-    /// [`run`](Self::run), calling `progress` before each op.
-    ///
-    /// # Errors
-    /// As for [`run`](Self::run).
-    #[track_caller]
-    pub fn run_with_progress(&self, mut progress: impl FnMut(Progress)) -> Result<Report> {
+    pub fn run(mut self) -> Result<Report> {
         let records = self.records()?;
         let runner = Runner::new(&self.devices);
         let mut findings = Vec::new();
         for (done, (entry, record)) in records.iter().enumerate() {
-            progress(Progress { entry: *entry, done, total: records.len() });
+            (self.progress)(Progress { entry: *entry, done, total: records.len() });
             findings.extend(runner.run(*entry, record)?);
         }
         Ok(Report { findings })
@@ -142,5 +141,15 @@ impl Check {
         ensure!(!records.is_empty(), Argument, "needs at least one op");
         ensure!(!self.devices.is_empty(), Argument, "needs at least one device");
         Ok(records)
+    }
+}
+
+impl fmt::Debug for Check<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Check")
+            .field("devices", &self.devices)
+            .field("only", &self.names)
+            .field("thinned", &self.largest)
+            .finish_non_exhaustive()
     }
 }

@@ -184,7 +184,8 @@ impl Replay {
     /// # Errors
     /// As for [`Device::open`].
     #[track_caller]
-    pub fn device(&self, spec: Option<&str>) -> Result<Device> {
+    pub fn open_device(&self, spec: Option<&str>) -> Result<Device> {
+        let _call = Site::enter("Replay::open_device");
         let recorded = self.backends.join("+").escape_debug().to_string();
         let builder = Device::builder(spec.unwrap_or(&recorded));
         builder.kernels(self.kernels).tf32(self.tf32).poison(true).carry_on(false).build()
@@ -197,7 +198,7 @@ impl Replay {
     /// If the first device cannot run the op, or a driver fails.
     #[track_caller]
     pub fn run(&self, device: &Device) -> Result<Summary> {
-        let _call = Site::enter("replay");
+        let _call = Site::enter("Replay::run");
         let panel = Twin::of(device.raw()).map(|twin| twin.panel.clone()).unwrap_or_else(|| {
             Panel { first: device.raw().clone(), second: reference(), reference: reference() }
         });

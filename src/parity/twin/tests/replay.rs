@@ -36,7 +36,7 @@ fn every_kind_of_op_is_replayed_from_a_new_file_and_from_a_kept_one() {
             assert_eq!((again.blame(), again.element()), (Blame::First, found.element()));
             let twin = twin([Plan::default(), wrong_edge(kind)], Policy::default());
             assert_eq!(blames(&replay, &twin), [Blame::Second], "{kind}");
-            assert_eq!(blames(&replay, &replay.device(None).unwrap()), [], "{kind}");
+            assert_eq!(blames(&replay, &replay.open_device(None).unwrap()), [], "{kind}");
         }
     }
 }
