@@ -188,8 +188,14 @@ fn indexing() {
 
 #[test]
 fn products() {
-    let shapes =
-        [[1, 250, 13, 253], [2, 70, 600, 33], [300, 3, 5, 2], [1, 2, 700, 65], [1, 6, 40_000, 5]];
+    let shapes = [
+        [1, 250, 13, 253],
+        [2, 70, 600, 33],
+        [300, 3, 5, 2],
+        [1, 2, 700, 65],
+        [1, 6, 40_000, 5],
+        [2, 9, 17, 33],
+    ];
     agree(|device| {
         let mut results = Vec::new();
         for [batch, rows, depth, columns] in shapes {

@@ -108,6 +108,11 @@ fn target(device: &wgpu::Device) -> Target {
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         invocations,
         launch_work,
+        // A CPU pays for each lane of a tile, and no idle one hides a wait for memory.
+        thin_product: match about.device_type {
+            DeviceType::Cpu => 32,
+            _ => Target::BASELINE.thin_product,
+        },
         many_registers: about.vendor == NVIDIA,
         cooperative_f16: device.features().contains(crate::adapters::COOPERATIVE),
         dialect: Dialect {

@@ -64,6 +64,9 @@ fn open(
     let adapter = adapters::get(number)?;
     let gpu = adapter.gpu()?;
     let mut target = gpu.target.clone();
+    if options.kernels == KernelFamily::Gpu {
+        target.thin_product = Target::BASELINE.thin_product;
+    }
     restrict(&mut target);
     Ok(Box::new(Device::new(adapter.info.clone(), target, gpu, options)?))
 }

@@ -16,6 +16,8 @@ pub struct Target {
     /// The most [work](crate::Launch::work) for one launch, which has to end well before a
     /// watchdog would step in.
     pub launch_work: usize,
+    /// The most rows or columns of a matrix product that is quicker without tiles.
+    pub thin_product: usize,
     /// Whether an invocation can keep some 200 values in registers.
     pub many_registers: bool,
     /// Whether subgroups are always 32 wide, and multiply cooperative matrices of 16 × 16 f16 into
@@ -48,6 +50,7 @@ impl Target {
         workgroup_bytes: 16 << 10,
         invocations: 1 << 16,
         launch_work: 1 << 31,
+        thin_product: 4,
         many_registers: false,
         cooperative_f16: false,
         dialect: Dialect { immediate_bytes: 0, component_stores: false, coarse_division: true },

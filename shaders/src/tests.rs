@@ -10,6 +10,7 @@ use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
 use twinsor_core::op::*;
 use twinsor_core::{DType, Layout, Number, Result};
 
+use crate::shader::{Factors, Kernel};
 use crate::{Dialect, Plan, Target, plan};
 
 const LARGE_GPU: Target = Target {
@@ -19,6 +20,7 @@ const LARGE_GPU: Target = Target {
     workgroup_bytes: 48 << 10,
     invocations: 1 << 19,
     launch_work: 1 << 31,
+    thin_product: 4,
     many_registers: true,
     cooperative_f16: true,
     dialect: Dialect { immediate_bytes: 256, component_stores: true, coarse_division: true },
@@ -272,4 +274,19 @@ fn a_vast_broadcast_is_refused() {
     op.values.inputs[0].layout.strides.fill(0);
     let error = plan::reduce(&op, &LARGE_GPU).unwrap_err();
     assert!(error.to_string().contains("more than 65536 launches"), "{error}");
+}
+
+#[test]
+fn a_thin_product_takes_no_tiles() {
+    let kernel = |rows, thin_product| {
+        let target = Target { thin_product, invocations: 1, ..Target::BASELINE };
+        let plan = plan::matmul(&matmul(DType::F32, [1, rows, 256, 256]), &target).unwrap();
+        plan.launches[0].shader.kernel
+    };
+    let [direct, tiled] =
+        [Kernel::DirectProduct, Kernel::TiledProduct].map(|it| it(Factors::Matrices));
+    assert_eq!(
+        [kernel(5, 4), kernel(5, 32), kernel(32, 32), kernel(33, 32)],
+        [tiled, direct, direct, tiled]
+    );
 }

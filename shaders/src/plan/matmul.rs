@@ -103,7 +103,8 @@ impl Planner<'_> {
         tiling.limit_work(0..deep, tiling.tile[deep] / 4 + epilogue.cost(), self.target);
 
         let (tile, depth) = (&tiling.tile[..deep], tiling.tile[deep]);
-        let tiles = Tiles::choose(tile, dtype, self.target);
+        let is_thin = tile[deep - 2].min(tile[deep - 1]) <= self.target.thin_product;
+        let tiles = if is_thin { Tiles::None } else { Tiles::choose(tile, dtype, self.target) };
         let parts = tiles.parts(tile, depth, self.target).max(depth.div_ceil(MOST_DEPTH));
         let all_parts = parts * tiling.count(deep..deep + 1);
 
