@@ -5,6 +5,7 @@
 //! is loaded unchecked; and files appear by renaming, so processes can share a folder. The cache only
 //! ever saves time: a file that is missing, damaged, of another version or unwritable is no error.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -47,15 +48,17 @@ impl Entry {
     /// Saves what `binary` gives. That can take a driver long, so it is not asked in vain.
     pub fn store(&self, binary: impl FnOnce() -> Option<Vec<u8>>) {
         let Some(folder) = &self.folder else { return };
-        let write = || -> io::Result<()> {
+        // The crate tempfile would be a twentieth of the build.
+        let draft = folder.join(format!("{:016x}.tmp", RandomState::new().hash_one(self.key)));
+        let write = || {
             fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            let Some(binary) = binary() else { return Ok(()) };
+            let mut file = fs::File::create_new(&draft)?;
+            let binary = binary().ok_or_else(|| io::Error::other("the driver has no binary"))?;
             file.write_all(&[&MAGIC[..], &self.checksum(&binary), &binary].concat())?;
-            file.persist(self.path(folder))?;
-            Ok(())
+            fs::rename(&draft, self.path(folder))
         };
         if let Err(error) = write() {
+            let _ = fs::remove_file(&draft);
             tracing::debug!(%error, ?folder, "a program was not cached");
         }
     }

@@ -11,8 +11,13 @@ use crate::{Result, error};
 /// Runs `drain` on up to `count` threads, this one always among them. Each call must take work until
 /// none is left, because a thread that cannot be started leaves its share to the others.
 pub fn on_threads(count: usize, drain: impl Fn() -> Result<()> + Sync) -> Result<()> {
+    on_threads_erased(count, &drain)
+}
+
+/// Starting a thread is much code, which is compiled once in this way.
+fn on_threads_erased(count: usize, drain: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
     thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, &drain).ok();
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
         let others: Vec<_> = (1..count).filter_map(spawn).collect();
         others.into_iter().fold(drain(), |result, other| {
             result.and(other.join().unwrap_or_else(|_| Err(error!(Driver, "a thread failed"))))
