@@ -19,13 +19,12 @@ use twinsor_core::op::{
     Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{Error, Result, bail, lock};
-use twinsor_kernels::{
-    Argument, FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths, Work,
-};
+use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths, Work};
 
 use crate::context::Context;
-use crate::courier::{Courier, Parcel};
+use crate::courier::Courier;
 use crate::handle::{Handle, Status};
+use crate::parcel::Parcel;
 use crate::program::Program;
 use crate::queue::{self, Grid, Queue, WEIGHT_PER_MARK};
 use crate::staging::Staging;
@@ -88,7 +87,7 @@ impl ClBackend {
     }
 
     /// What a launch of `work` counts for in [`Queue::pace`].
-    fn weight(&self, work: u64) -> usize {
+    pub(crate) fn weight(&self, work: u64) -> usize {
         let share = work.min(self.launch_work) / self.launch_work.div_ceil(WEIGHT_PER_MARK as u64);
         1 + share as usize
     }
@@ -136,28 +135,20 @@ impl ClBackend {
             let scratch = scratch.collect::<Result<Vec<_>>>()?;
             let outcome = if programs.is_empty() { Outcome::Declined } else { Outcome::Enqueued };
             for (launch, program) in planned.launches.into_iter().zip(programs) {
-                let slots = launch.arguments().filter_map(|argument| match argument {
-                    Argument::Buffer(slot) => Some(slot),
-                    Argument::Bytes(_) => None,
-                });
                 let buffer = |slot: usize| {
                     let own =
                         slot.checked_sub(FIRST_SCRATCH).map(|number| scratch[number].buffer());
                     own.unwrap_or_else(|| call.buffer(slot)).handle().cloned()
                 };
-                let buffers = slots.map(buffer).collect::<Result<_>>()?;
-                self.enqueue(
-                    Parcel { launch, program, buffers, weight: self.weight(work) },
-                    work,
-                    call,
-                )?;
+                let parcel = Parcel::new(&launch, program, self.weight(work), buffer)?;
+                self.enqueue(&launch, parcel, call)?;
             }
             return Ok(outcome);
         }
     }
 
-    fn enqueue(&self, parcel: Parcel, work: u64, call: &Call<'_>) -> Result<()> {
-        let courier = self.courier.as_ref().filter(|_| call.probe().is_none());
+    fn enqueue(&self, launch: &Launch, parcel: Parcel, call: &Call<'_>) -> Result<()> {
+        let courier = self.courier.as_ref().filter(|_| call.probe().is_none() && !launch.is_cut());
         if let Some(courier) = courier.filter(|courier| courier.takes(&parcel)) {
             // SAFETY: the core keeps an op's operands inside their buffers, and a plan touches only
             // those and its scratch.
@@ -165,16 +156,14 @@ impl ClBackend {
             call.counters().launched();
             return Ok(());
         }
-        let Parcel { launch, program, buffers, .. } = &parcel;
-        let (name, set_arguments) =
-            (launch.kernel.name(), |kernel: &_| parcel.set_arguments(kernel));
-        let group = [launch.kernel.group()];
+        let Parcel { name, program, weight, .. } = &parcel;
+        let (group, set_arguments) = ([parcel.group], |kernel: &_| parcel.set_arguments(kernel));
         for piece in launch.pieces() {
             let (first, items) = ([piece.start], [piece.len()]);
             let first = (piece.start > 0).then_some(&first[..]);
             let grid = Grid { first, items: &items, group: Some(&group) };
             // SAFETY: as above.
-            match unsafe { self.launch(name, program, set_arguments, grid, work, call) } {
+            match unsafe { self.launch(name, program, set_arguments, grid, *weight, call) } {
                 // A second try would repeat the earlier pieces, which may have written in place.
                 Err(Error::OutOfMemory(cause)) if first.is_some() => {
                     bail!(Driver, "{}", cause.message())
@@ -182,11 +171,11 @@ impl ClBackend {
                 outcome => outcome?,
             }
         }
-        buffers.iter().for_each(Handle::note_launch);
+        parcel.buffers().for_each(Handle::note_launch);
         Ok(())
     }
 
-    /// Enqueues a kernel, built in or the user's, which takes about as long as `work`.
+    /// Enqueues a kernel, built in or the user's, of that [`weight`](Self::weight).
     ///
     /// # Safety
     /// As for [`Queue::launch`], once `set_arguments` has been called.
@@ -196,7 +185,7 @@ impl ClBackend {
         program: &Program,
         set_arguments: impl FnOnce(&Handle) -> Result<()>,
         grid: Grid<'_>,
-        work: u64,
+        weight: usize,
         call: &Call<'_>,
     ) -> Result<()> {
         self.catch_up()?;
@@ -223,7 +212,7 @@ impl ClBackend {
             self.queue.drain()?;
             queue::drain_at_exit();
         }
-        self.queue.pace(self.weight(work))
+        self.queue.pace(weight)
     }
 }
 

@@ -13,44 +13,16 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
 use twinsor_core::{Result, lock};
-use twinsor_kernels::{Argument, Launch};
 
 use crate::handle::{Handle, Status};
-use crate::program::{self, Program};
+use crate::parcel::Parcel;
 use crate::queue::{self, Grid, Queue};
 
 /// A caller that is this many launches ahead catches up itself.
 const MOST_WAITING: usize = 120;
 /// Waking a thread takes longer than a launch, so it stays awake this long after its last.
 const VIGIL: Duration = Duration::from_micros(100);
-
-/// A launch with all that it needs, which it keeps alive.
-pub struct Parcel {
-    pub launch: Launch,
-    pub program: Arc<Program>,
-    /// In the order of the arguments.
-    pub buffers: SmallVec<[Handle; 12]>,
-    /// For [`Queue::pace`].
-    pub weight: usize,
-}
-
-impl Parcel {
-    /// Gives `kernel`, which is the program's and is locked, the launch's arguments.
-    pub fn set_arguments(&self, kernel: &Handle) -> Result<()> {
-        let (name, mut buffers) = (self.launch.kernel.name(), self.buffers.iter());
-        (0..).zip(self.launch.arguments()).try_for_each(|(position, argument)| {
-            let status = match argument {
-                Argument::Bytes(bytes) => program::set_value(kernel, position, bytes),
-                Argument::Buffer(_) => buffers
-                    .next()
-                    .map_or(Ok(()), |buffer| program::set_buffer(kernel, position, buffer)),
-            };
-            status.or_failed_to(format_args!("set argument {position} of `{name}`"))
-        })
-    }
-}
 
 pub struct Courier {
     line: Arc<Line>,
@@ -89,8 +61,7 @@ impl Courier {
         !(is_closed.load(Relaxed) || is_stalled.load(Relaxed))
             && waiting.load(Relaxed) < MOST_WAITING
             && parcel.program.launched.load(Relaxed)
-            && parcel.buffers.iter().all(Handle::was_launched_with)
-            && parcel.launch.pieces().nth(1).is_none()
+            && parcel.buffers().all(Handle::was_launched_with)
     }
 
     /// # Safety
@@ -165,14 +136,13 @@ impl Line {
     }
 
     fn deliver(&self, parcel: &Parcel) -> Result<()> {
-        let Launch { kernel, groups, .. } = &parcel.launch;
-        let (items, group) = ([groups * kernel.group()], [kernel.group()]);
+        let (items, group) = ([parcel.items], [parcel.group]);
         let handle = lock(&parcel.program.kernel);
         parcel.set_arguments(&handle)?;
         // SAFETY: as whoever posted it promised.
         unsafe {
             self.queue.launch(&handle, Grid { first: None, items: &items, group: Some(&group) })
         }
-        .or_failed_to(format_args!("launch `{}`", kernel.name()))
+        .or_failed_to(format_args!("launch `{}`", parcel.name))
     }
 }

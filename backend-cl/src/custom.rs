@@ -245,6 +245,8 @@ impl ClBackend {
         };
         let grid = Grid { first: None, items: &items, group: group.as_deref() };
         // SAFETY: whoever called the public, unsafe `launch` answers for the kernel.
-        unsafe { self.launch(name, &built.program, set_arguments, grid, op.flops, call) }
+        unsafe {
+            self.launch(name, &built.program, set_arguments, grid, self.weight(op.flops), call)
+        }
     }
 }

@@ -19,6 +19,7 @@ mod custom;
 mod discovery;
 mod foreign;
 mod handle;
+mod parcel;
 mod program;
 mod queue;
 mod staging;

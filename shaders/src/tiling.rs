@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use smallvec::smallvec;
 use twinsor_core::Shape;
 use twinsor_core::dtype::byte_len;
 
@@ -47,7 +46,7 @@ impl Tiling {
 
     /// Whether each piece of each view can be bound.
     pub fn binds(&self, views: &[View], target: &Target) -> bool {
-        let first = Piece { start: smallvec![0; self.tile.len()], shape: self.tile.clone() };
+        let first = Piece { start: Shape::filled(0, self.tile.len()), shape: self.tile.clone() };
         first.of(views).iter().all(|view| view.span().len() <= view.capacity(target))
     }
 
@@ -92,7 +91,7 @@ impl Tiling {
     pub fn pieces(&self) -> impl Iterator<Item = Piece> {
         let rank = self.shape.len();
         (0..self.count(0..rank)).map(move |mut number| {
-            let mut piece = Piece { start: smallvec![0; rank], shape: self.tile.clone() };
+            let mut piece = Piece { start: Shape::filled(0, rank), shape: self.tile.clone() };
             for axis in (0..rank).rev() {
                 let count = self.count(axis..axis + 1);
                 piece.start[axis] = number % count * self.tile[axis];

@@ -75,8 +75,7 @@ impl AxisList {
             ensure!(!axes.contains(&axis), Axis, "axis {axis} of {shape:?} is named twice");
             axes.push(axis);
         }
-        axes.truncate(shape.len());
-        Ok(axes)
+        Ok(if shape.is_empty() { Shape::new() } else { axes })
     }
 }
 

@@ -50,7 +50,7 @@ leaves!(bool, u8, i8, i32, u32, i64, f16, bf16, f32, f64);
 
 impl<T: Regular, const N: usize> Regular for [T; N] {
     fn fixed_shape() -> Shape {
-        [N].into_iter().chain(T::fixed_shape()).collect()
+        [N].into_iter().chain(T::fixed_shape().iter().copied()).collect()
     }
 }
 
@@ -60,7 +60,7 @@ macro_rules! lists {
             type Leaf = T::Leaf;
 
             fn shape(&self) -> Shape {
-                [self.len()].into_iter().chain(T::fixed_shape()).collect()
+                [self.len()].into_iter().chain(T::fixed_shape().iter().copied()).collect()
             }
 
             fn flatten(&self, elements: &mut Vec<T::Leaf>) {

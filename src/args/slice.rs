@@ -117,6 +117,7 @@ pub(crate) fn sliced(whole: &Layout, slices: &[Slice]) -> Result<Layout> {
     let (mut layout, mut axis) = (whole.clone(), 0);
     for &Slice { pick, step } in slices {
         match pick {
+            Pick::Range { start: None, end: None, .. } if step == 1 => axis += 1,
             Pick::Range { start, end, inclusive } => {
                 ensure!(step != 0, Argument, "a slice's step must not be 0");
                 let (first, len) = resolve_range(start, end, inclusive, step, layout.shape[axis]);

@@ -86,10 +86,10 @@ fn overlapping_axes(positions: &Layout) -> Shape {
     let mut longest_first: Shape = (0..positions.rank()).collect();
     longest_first.sort_by_key(|&axis| Reverse(positions.shape[axis]));
     let (mut free, mut fixed) = (Shape::new(), Shape::new());
-    for axis in longest_first {
+    for &axis in &longest_first {
         free.push(axis);
         if positions.permute(&free).may_overlap() {
-            fixed.extend(free.pop());
+            fixed.push(free.remove(free.len() - 1));
         }
     }
     fixed

@@ -141,7 +141,7 @@ impl Bins {
     fn of(input: &Tensor, axes: usize, counts: PerAxis) -> Result<Vec<Self>> {
         let (sizes, counts) = (input.spatial_sizes(axes)?, counts.sizes("output size", axes, 0)?);
         ensure!(!sizes.contains(&0), Shape, "the spatial sizes {sizes:?} must not be 0");
-        Ok(sizes.iter().zip(counts).map(|(&size, count)| Self { size, count }).collect())
+        Ok(sizes.iter().zip(&counts).map(|(&size, &count)| Self { size, count }).collect())
     }
 
     fn even_length(self) -> Option<usize> {

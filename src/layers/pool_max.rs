@@ -226,7 +226,11 @@ impl Tensor {
         let covered: Shape = (0..axes).map(covered).collect();
         let sizes = options.output_size.or(covered[..].into()).sizes("output size", axes, 1)?;
 
-        let result = Self::zeros(&self.shape_ending(axes, sizes)[..], self.dtype(), self.device())?;
+        let result = Self::zeros(
+            &self.shape_ending(axes, sizes.iter().copied())[..],
+            self.dtype(),
+            self.device(),
+        )?;
         let plane = self.rank() - axes;
         let [target, index, values] = [&result, indices, self].map(|x| x.flatten(plane, -1));
         target?

@@ -125,7 +125,7 @@ impl Padding {
             Self::Sides(before, after) => {
                 let (before, after) =
                     (before.sizes("padding", axes, 0)?, after.sizes("padding", axes, 0)?);
-                Ok(before.into_iter().zip(after).map(Into::into).collect())
+                Ok(before.iter().zip(&after).map(|(&before, &after)| [before, after]).collect())
             }
         }
     }

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::{Layout, Strides};
+use super::{Layout, Shape, Strides};
 
 /// Rewrites `axes` of layouts that share one shape as few axes as they all allow, keeping the
 /// order of the elements, and returns how many those are. At least one stays, even if `axes` is
@@ -26,8 +24,8 @@ pub fn merge_axes(layouts: &mut [&mut Layout], axes: Range<usize>) -> usize {
         }
     }
     for layout in layouts {
-        layout.shape.drain(kept..axes.end);
-        layout.strides.drain(kept..axes.end);
+        layout.shape.remove_all(kept..axes.end);
+        layout.strides.remove_all(kept..axes.end);
         if kept == axes.start {
             layout.shape.insert(kept, 1);
             layout.strides.insert(kept, 0);
@@ -48,13 +46,19 @@ impl Layout {
         if self.shape.contains(&0) {
             return Some(Self::contiguous(&self.shape));
         }
+        if base.is_contiguous() {
+            // What follows would find the same, and this is nearly every case.
+            let stride = |axis| if self.shape[axis] == 1 { 0 } else { self.strides[axis] };
+            let (shape, offset) = (self.shape.clone(), base.offset + self.offset);
+            return Some(Self { shape, strides: Strides::from_fn(self.rank(), stride), offset });
+        }
         let mut base = base.clone();
         let rank = base.rank();
         merge_axes(&mut [&mut base], 0..rank);
 
         // A position is a number whose digits are the indices into `base`. A step of ours is a
         // fixed step of `base` as long as no digit ever carries or borrows.
-        let digits = |mut position: usize| -> SmallVec<[usize; 6]> {
+        let digits = |mut position: usize| -> Shape {
             let digit = |&size: &usize| {
                 let digit = position % size;
                 position /= size;
@@ -68,7 +72,7 @@ impl Layout {
         for (size, stride) in self.axes() {
             let step = if size == 1 { 0 } else { stride.unsigned_abs() };
             let mut distance = 0;
-            for (place, digit) in digits(step).into_iter().enumerate() {
+            for (place, &digit) in digits(step).iter().enumerate() {
                 let axis = base.rank() - 1 - place;
                 if stride < 0 {
                     lowest[place] = lowest[place].checked_sub(digit * (size - 1))?;

@@ -5,22 +5,24 @@
 //! that the caller has checked.
 
 mod algebra;
+mod per_axis;
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 pub use self::algebra::merge_axes;
+pub use self::per_axis::PerAxis;
 use crate::{Result, bail};
 
 /// The sizes of a tensor's axes.
-pub type Shape = SmallVec<[usize; 6]>;
+pub type Shape = PerAxis<usize>;
 
 /// The distance, in elements, between neighbours along each axis.
-pub type Strides = SmallVec<[isize; 6]>;
+pub type Strides = PerAxis<isize>;
 
 /// Element `[i, j, ..]` stands at the address `offset + i * strides[0] + j * strides[1] + ..`.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// The size of each axis.
     pub shape: Shape,
@@ -30,18 +32,10 @@ pub struct Layout {
     pub offset: usize,
 }
 
-/// An op clones a dozen layouts, and `SmallVec` would clone each size and stride on its own.
-impl Clone for Layout {
-    fn clone(&self) -> Self {
-        let (shape, strides) = (Shape::from_slice(&self.shape), Strides::from_slice(&self.strides));
-        Self { shape, strides, offset: self.offset }
-    }
-}
-
 impl Layout {
     /// Row-major order from address 0.
     pub fn contiguous(shape: &[usize]) -> Self {
-        let mut strides: Strides = smallvec![1; shape.len()];
+        let mut strides = Strides::filled(1, shape.len());
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
         }
@@ -176,7 +170,7 @@ impl Layout {
     /// Repeats the elements along new leading axes and along axes of size 1, if that gives `shape`.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let added = shape.len().checked_sub(self.rank())?;
-        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut strides = Strides::filled(0, shape.len());
         for (axis, (size, stride)) in (added..).zip(self.axes()) {
             match size {
                 1 => {}

@@ -7,7 +7,7 @@ use super::formula::{Formula, Leaf, Products};
 use crate::dtype::{byte_len, floating, widened};
 use crate::expr::{Binary, NodeId, Rule, Unary};
 use crate::layout::{broadcast_shapes, element_count};
-use crate::{DType, Layout, Number, RawDevice, Result, Scalar, Shape, bail, ensure};
+use crate::{DType, Layout, Number, RawDevice, Result, Scalar, bail, ensure};
 
 /// An operand of an elementwise op.
 #[derive(Clone, Copy)]
@@ -216,11 +216,13 @@ fn apply<const N: usize>(
     dtype: DType,
 ) -> Result<RawTensor> {
     let tensors: SmallVec<[_; 3]> = args.iter().filter_map(|(arg, _)| arg.tensor()).collect();
-    let Some(RawTensor { device, .. }) = tensors.first() else {
+    let Some(first @ RawTensor { device, .. }) = tensors.first() else {
         bail!(Argument, "at least one operand must be a tensor");
     };
-    let shape = (tensors.iter())
-        .try_fold(Shape::new(), |shape, tensor| broadcast_shapes(&shape, tensor.shape()))?;
+    let mut shape = first.layout.shape.clone();
+    for tensor in tensors.iter().filter(|tensor| tensor.layout.shape != first.layout.shape) {
+        shape = broadcast_shapes(&shape, tensor.shape())?;
+    }
     loop {
         let (mut formula, mut operands) = (Formula::default(), [0; N]);
         for (operand, &(arg, taken_as)) in operands.iter_mut().zip(&args) {
@@ -228,7 +230,8 @@ fn apply<const N: usize>(
             *operand = match arg {
                 Arg::Scalar(scalar) => formula.scalar(Number::new(scalar, taken_as)?),
                 Arg::Tensor(tensor) => {
-                    let value = formula.include(&tensor.broadcast(&shape)?, Products::Defer)?;
+                    let layout = tensor.layout_broadcast_to(&shape)?;
+                    let value = formula.include_view(tensor, layout, Products::Defer)?;
                     formula.cast(value, taken_as)
                 }
             };

@@ -67,7 +67,8 @@ impl Foreign {
             "{device} reaches elements {run} at a time, so the buffer needs {needed} bytes, not {bytes}"
         );
         // The check says nothing of a stride that is never taken, and views compute with it.
-        for (_, stride) in layout.shape.iter().zip(&mut layout.strides).filter(|axis| *axis.0 == 1)
+        for (_, stride) in
+            layout.shape.iter().zip(layout.strides.iter_mut()).filter(|axis| *axis.0 == 1)
         {
             *stride = 1;
         }

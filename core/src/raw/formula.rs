@@ -97,17 +97,24 @@ impl Formula {
     /// Adds the value of `tensor`, which has the formula's shape: its own formula if it is pending
     /// and that pays, else a read of its memory.
     pub fn include(&mut self, tensor: &RawTensor, products: Products) -> Result<NodeId> {
+        self.include_view(tensor, tensor.layout.clone(), products)
+    }
+
+    /// [`include`](Self::include) for the view of `tensor` under `layout`.
+    pub fn include_view(
+        &mut self,
+        tensor: &RawTensor,
+        layout: Layout,
+        products: Products,
+    ) -> Result<NodeId> {
         if let Source::Pending(pending) = &tensor.source
             && let Some(root) = pending
-                .while_waiting(|other| {
-                    self.inline(other, pending.shape(), &tensor.layout, products)
-                })
+                .while_waiting(|other| self.inline(other, pending.shape(), &layout, products))
                 .flatten()
         {
             return Ok(root);
         }
-        let storage = Some(tensor.storage()?);
-        Ok(self.leaf(Leaf { storage, dtype: tensor.dtype, layout: tensor.layout.clone() }))
+        Ok(self.leaf(Leaf { storage: Some(tensor.storage()?), dtype: tensor.dtype, layout }))
     }
 
     /// Adds the nodes of `other`, a formula over `shape`, as seen through `view`.
@@ -123,12 +130,9 @@ impl Formula {
             return None;
         }
         let in_order = view.numel() == count && view.is_contiguous();
-        let seen = |leaf: &Leaf| {
-            let unchanged = in_order && view.shape[..] == *shape;
-            if unchanged { Some(leaf.layout.clone()) } else { view.over(&leaf.layout) }
-        };
-        let layouts: SmallVec<[Layout; 4]> =
-            other.leaves.iter().map(seen).collect::<Option<_>>()?;
+        let is_unchanged = in_order && view.shape[..] == *shape;
+        let moved = other.leaves.iter().filter(|_| !is_unchanged);
+        let moved: Vec<_> = moved.map(|leaf| view.over(&leaf.layout)).collect::<Option<_>>()?;
 
         let stored_product = other.product.as_ref().and_then(|product| product.result());
         if let (Some(product), None) = (&other.product, &stored_product) {
@@ -139,13 +143,24 @@ impl Formula {
             self.product = Some(product.clone());
         }
 
+        // The op that called will add a few nodes of its own.
+        self.nodes.reserve(other.nodes.len() + 4);
+        self.sites.reserve(other.nodes.len() + 4);
+        if self.nodes.is_empty() && is_unchanged && stored_product.is_none() {
+            self.nodes.extend_from_slice(&other.nodes);
+            self.sites.extend_from_slice(&other.sites);
+            self.leaves.extend_from_slice(&other.leaves);
+            self.scalars.extend_from_slice(&other.scalars);
+            return Some(self.root());
+        }
+
         let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
         for (&(mut node), &site) in other.nodes.iter().zip(&other.sites) {
             ids.push(match node.rule {
                 Rule::Input(input) => {
-                    let input = usize::from(input);
-                    let storage = other.leaves[input].storage.clone();
-                    self.leaf(Leaf { storage, dtype: node.dtype, layout: layouts[input].clone() })
+                    let Leaf { storage, dtype, layout } = &other.leaves[usize::from(input)];
+                    let layout = moved.get(usize::from(input)).unwrap_or(layout).clone();
+                    self.leaf(Leaf { storage: storage.clone(), dtype: *dtype, layout })
                 }
                 Rule::Scalar(scalar) => {
                     let (origin, number) = other.scalars[usize::from(scalar)];
@@ -224,7 +239,9 @@ impl Formula {
 
     fn node_from(&mut self, node: Node, site: Option<Site>) -> NodeId {
         let id = intern(&mut self.nodes, node, Node::eq);
-        self.sites.resize(self.nodes.len(), site);
+        if self.sites.len() < self.nodes.len() {
+            self.sites.push(site);
+        }
         id
     }
 

@@ -35,7 +35,7 @@ use crate::device::Storage;
 use crate::dtype::byte_len;
 use crate::layout::element_count;
 use crate::op::Operand;
-use crate::{DType, Element, Error, Layout, RawDevice, Result, bail, ensure};
+use crate::{DType, Element, Error, Layout, RawDevice, Result, bail, ensure, error};
 
 /// A layout over a value on a device. Cloning shares the value.
 #[derive(Clone)]
@@ -153,10 +153,13 @@ impl RawTensor {
     /// A view with the elements repeated to fill `shape`.
     pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
         element_count(shape)?;
-        match self.layout.broadcast(shape) {
-            Some(layout) => Ok(self.view(layout)),
-            None => bail!(Shape, "the shape {:?} does not broadcast to {shape:?}", self.shape()),
-        }
+        Ok(self.view(self.layout_broadcast_to(shape)?))
+    }
+
+    fn layout_broadcast_to(&self, shape: &[usize]) -> Result<Layout> {
+        let misfit =
+            || error!(Shape, "the shape {:?} does not broadcast to {shape:?}", self.shape());
+        self.layout.broadcast(shape).ok_or_else(misfit)
     }
 
     /// The same elements under `shape`, which holds as many: a view if there is one, else a copy.

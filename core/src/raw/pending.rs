@@ -96,13 +96,11 @@ impl Formula {
             shape: Shape::from_slice(shape),
             state: Mutex::new(State::Waiting(self)),
         });
-        let read = pending.while_waiting(|formula| {
-            let mut read =
-                formula.product.as_ref().map(|product| product.reads()).unwrap_or_default();
-            read.extend(formula.leaves.iter().filter_map(|leaf| leaf.storage.clone()));
-            read
+        pending.while_waiting(|formula| {
+            formula.product.iter().for_each(|product| product.add_reader(&pending));
+            let read = formula.leaves.iter().filter_map(|leaf| leaf.storage.as_ref());
+            read.for_each(|storage| storage.add_reader(&pending));
         });
-        read.iter().flatten().for_each(|storage| storage.add_reader(&pending));
 
         let source = if device.options().fusion {
             Source::Pending(pending)

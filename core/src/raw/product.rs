@@ -2,17 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::RawTensor;
 use super::bindings::Bindings;
 use super::formula::{Formula, Products};
 use super::matmul::merge_batches;
+use super::{Pending, RawTensor, Source};
 use crate::backend::Call;
-use crate::device::{Storage, Storages};
+use crate::device::Storage;
 use crate::dtype::byte_len;
 use crate::expr::Rule;
 use crate::layout::element_count;
 use crate::op::{Conv, Fused, Matmul, Op, Operand, Slide};
-use crate::{Arith, DType, Layout, Result, Scalar, Shape, Site, lock};
+use crate::{Arith, DType, Error, Layout, Result, Scalar, Shape, Site, lock};
 
 /// A product that runs either with the one formula that holds it as its epilogue, or on its own,
 /// once, for all the formulas that hold it.
@@ -59,8 +59,10 @@ impl RawTensor {
 
         let factor = |(tensor, shape): (&Self, &[usize])| {
             let as_is = Arith::of(tensor.dtype) == Arith::of(dtype);
-            let tensor = if as_is { tensor.clone() } else { tensor.cast(dtype)? };
-            tensor.realized()?.broadcast(shape)
+            let tensor = if as_is { tensor } else { &tensor.cast(dtype)? };
+            element_count(shape)?;
+            let layout = tensor.layout_broadcast_to(shape)?;
+            Ok::<_, Error>(Self::stored(tensor.storage()?, layout, tensor.dtype, device))
         };
         let factors = Factors { pairing, lhs: factor(lhs)?, rhs: factor(rhs)? };
         let state = Mutex::new(State::Waiting(factors));
@@ -111,13 +113,13 @@ impl Product {
         }
     }
 
-    /// The memory that it has yet to read.
-    pub fn reads(&self) -> Storages {
-        match &*lock(&self.state) {
-            State::Waiting(Factors { lhs, rhs, .. }) => {
-                lhs.storage().into_iter().chain(rhs.storage()).collect()
+    /// Lists `reader` with the memory that the product has yet to read.
+    pub fn add_reader(&self, reader: &Arc<Pending>) {
+        let State::Waiting(Factors { lhs, rhs, .. }) = &*lock(&self.state) else { return };
+        for factor in [lhs, rhs] {
+            if let Source::Stored(storage) = &factor.source {
+                storage.add_reader(reader);
             }
-            State::Stored(_) => Storages::new(),
         }
     }
 

@@ -43,7 +43,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
     image.reach = within.len() as isize - 1;
     image.layout = Layout {
         shape: shape[..].into(),
-        strides: smallvec![input.strides[1], input.strides[0], 0, 0],
+        strides: [input.strides[1], input.strides[0], 0, 0].into(),
         offset: within.start,
     };
     views.push(image);
@@ -126,7 +126,7 @@ impl Planner<'_> {
         let mut from = View::read(INPUTS[0], &op.weight);
         from.layout = from.layout.permute(&[0, 3, 4, 5, 2, 1]);
         let to = self.scratch(OUTPUTS[0], from.dtype, &from.layout.shape);
-        let strides = smallvec![to.layout.strides[0], 0, 1, 0];
+        let strides = [to.layout.strides[0], 0, 1, 0].into();
         let first = Layout { shape: shape[..].into(), strides, offset: 0 };
         let lhs = View { layout: first, ..to.reading("lhs") };
 

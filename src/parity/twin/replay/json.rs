@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 use smallvec::{Array, SmallVec};
 use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
+use twinsor_core::layout::PerAxis;
 use twinsor_core::op::{
     Attention, Conv, Fold, Fused, Gather, Indexed, Input, Map, Matmul, Normalize, Op, Operand,
     Reduce, Reduction, Scan, Scatter, Slide, Softmax, Sort,
@@ -207,6 +208,16 @@ impl<A: Array<Item: Json>> Json for SmallVec<A> {
 
     fn read(value: &Value) -> Result<Self, String> {
         Vec::read(value).map(Self::from_vec)
+    }
+}
+
+impl<T: Json + Copy + Default> Json for PerAxis<T> {
+    fn write(&self) -> Value {
+        self.to_vec().write()
+    }
+
+    fn read(value: &Value) -> Result<Self, String> {
+        Vec::read(value).map(Self::from)
     }
 }
 
