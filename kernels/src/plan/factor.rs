@@ -14,12 +14,6 @@ use twinsor_core::{DType, Layout};
 
 use super::{Plan, single_node, viewed};
 use crate::launch::Builder;
-use crate::source::{Files, files};
-
-pub(super) const FILES: Files = files! {
-    "cholesky_block.cl" "householder_panel.cl" "lu_held_panel.cl" "lu_panel.cl" "lu_swaps.cl"
-    "solve_block.cl" "subtract_product.cl" "lib/dense.cl"
-};
 
 const PANEL: usize = Factor::PANEL;
 

@@ -9,11 +9,6 @@ use twinsor_core::{DType, Number, Scalar};
 
 use super::Plan;
 use crate::launch::Builder;
-use crate::source::{Files, files};
-
-pub(super) const FILES: Files = files! {
-    "fft_tiles.cl" "fft_vectors.cl" "lib/fourier/butterfly.cl" "lib/fourier/stage.cl"
-};
 
 const LARGEST_PRIME: usize = 7;
 

@@ -23,11 +23,7 @@ use twinsor_core::op::{Fused, Input, Operand, Slot};
 use twinsor_core::{DType, Layout, Shape};
 
 use crate::launch::{Builder, Team};
-use crate::source::Files;
 use crate::{Launch, Traits, VendorPath};
-
-/// The files that the plans of some ops list themselves.
-pub(crate) const OWN_FILES: [Files; 3] = [fft::FILES, sparse_product::FILES, factor::FILES];
 
 /// The slot of a plan's first scratch buffer. An op's own slots are all lower.
 pub const FIRST_SCRATCH: Slot = 64;

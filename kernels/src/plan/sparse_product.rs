@@ -5,10 +5,6 @@ use twinsor_core::op::{Fold, Input, Operand, Reduce, Reduction, SparseProduct};
 
 use super::{MOST_STEPS, Plan, single_node};
 use crate::launch::Builder;
-use crate::source::{Files, files};
-
-pub(super) const FILES: Files =
-    files! { "sparse_blocks.cl" "sparse_runs.cl" "sparse_search.cl" "lib/sparse.cl" };
 
 /// The inner products of a search.
 const SUMS: usize = 5;
