@@ -64,8 +64,8 @@ KERNEL sparse_blocks(MATRIX_PARAMETERS, INDICES(blocks), LINE(dense), const inde
     offsets += offsets_offset + first_row;
     indices += indices_offset;
 
-    team_t team = {1, 1};
-    while (!CPU_SHAPED && team.size < LARGEST_TEAM && 2 * team.size * rows <= GROUP) team.size *= 2;
+    // The largest teams that give each row one. A branch on `rows` here would hold up the loads below.
+    const team_t team = {CPU_SHAPED ? 1 : clamp(GROUP >> (32 - clz(rows - 1)), 1, LARGEST_TEAM), 1};
     // Teams of several leave no rows for a second round.
     int row = ITEM >> (31 - clz(team.size));
 #if SEARCHES
