@@ -7,14 +7,15 @@ use half::{bf16, f16};
 use crate::{DType, Result, Scalar};
 
 /// A Rust type with a [`DType`]: `bool`, `u8`, `i8`, `i32`, `u32`, `i64`, `f16`, `bf16`, `f32` or
-/// `f64`. The trait is sealed.
-pub trait Element: Stored + Debug + PartialEq + Send + Sync {
+/// `f64`. The trait is sealed, and what its supertrait `Stored` has or implies is no part of the API.
+pub trait Element: Stored + Copy + Into<Scalar> + Debug + PartialEq + Send + Sync {
     /// The dtype of a tensor made from this type.
     const DTYPE: DType;
 }
 
 /// How an element stands in memory. Unnameable outside this crate, which seals [`Element`].
-pub trait Stored: bytemuck::NoUninit + Into<Scalar> {
+#[doc(hidden)]
+pub trait Stored: bytemuck::NoUninit {
     /// The same bytes, as a type for which any bytes are valid.
     type Bits: bytemuck::Pod;
 

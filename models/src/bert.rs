@@ -13,7 +13,7 @@
 
 use serde::Deserialize;
 use twinsor::nn::{self, Embedding, Init, Layer, LayerNorm, Linear, LoadOptions, Module, Visitor};
-use twinsor::{AttentionOptions, DType, Keep, NewAxis, Param, Tensor, s};
+use twinsor::{AttentionOptions, DType, NewAxis, Param, Tensor, s};
 
 use crate::transformer::{Activation, check_heads, join_heads, split_heads};
 use crate::{Error, Result, Weights};
@@ -83,7 +83,7 @@ impl Config {
 }
 
 /// The encoder, without a head for any task.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bert {
     embeddings: Embeddings,
     blocks: Vec<Block>,
@@ -175,13 +175,12 @@ impl Bert {
         let states = self.forward(tokens, Some(mask), None)?.to_dtype(DType::F32);
         // Dividing by the number of tokens would not change the direction.
         let total = mask.to_dtype(DType::Bool).unsqueeze(-1)?.if_else(states, 0.0).sum(1)?;
-        let length = (&total * &total).sum(Keep(-1))?.sqrt();
-        Ok(total / length.clamp_min(1e-12))
+        Ok(total.normalize(2, -1, 1e-12)?)
     }
 }
 
 /// A token's first state: the sum of what is learned for its word, its segment and its position.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Embeddings {
     words: Embedding,
     segments: Embedding,
@@ -223,7 +222,7 @@ impl Embeddings {
 }
 
 /// Self-attention and then a feed-forward network, each added to its input and normalised.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Block {
     projections: Projections,
     heads: usize,
@@ -276,7 +275,7 @@ impl Block {
 }
 
 /// The layers that make query, key and value, side by side.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Projections {
     Apart([Linear; 3]),
     Joined(Linear),

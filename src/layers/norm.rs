@@ -98,7 +98,7 @@ impl Tensor {
         let (result, own) = self.standardized_by_batch(weight, bias, eps)?;
         let count = (self.numel() / self.shape()[1]) as f64;
         let moved = |old: &Self, own: &Self, share: f64| {
-            old.in_full_precision(|old| Ok(old * (1.0 - momentum) + own * share))?.checked()
+            old.in_full_precision(|old| Ok(old * (1.0 - momentum) + own * share))
         };
         let mean = moved(&running.mean, &own.mean, momentum)?;
         let var = moved(&running.var, &own.var, momentum * count / (count - 1.0))?;
@@ -133,7 +133,7 @@ impl Tensor {
         if weight.is_none() && bias.is_none() {
             return normalized(self);
         }
-        self.in_full_precision(|x| normalized(x)?.scaled_and_shifted(weight, bias))?.checked()
+        self.in_full_precision(|x| normalized(x)?.scaled_and_shifted(weight, bias))
     }
 
     /// [`group_norm`](Self::group_norm) with a group for each channel. With running statistics, use
@@ -182,8 +182,7 @@ impl Tensor {
         let neighbours =
             self.reshaped(&planes)?.windowed(&windows, 0.0)?.to_dtype(widened(self.dtype()));
         let energy = (&neighbours * &neighbours).mean([3, 4])?.reshaped(self.shape())?;
-        self.in_full_precision(|x| Ok(x / (energy * options.alpha + options.k).pow(options.beta)))?
-            .checked()
+        self.in_full_precision(|x| Ok(x / (energy * options.alpha + options.k).pow(options.beta)))
     }
 
     /// `x / max(norm, eps)`, where the `p`-[`norm`](Self::norm) is taken along `axes`. This one takes
@@ -196,7 +195,7 @@ impl Tensor {
     #[track_caller]
     pub fn normalize(&self, p: impl Into<f64>, axes: impl Axes, eps: f64) -> Result<Self> {
         let _call = self.enter("normalize")?;
-        self.in_full_precision(|x| Ok(x / x.norm(p, Keep(axes))?.clamp_min(eps)))?.checked()
+        self.in_full_precision(|x| Ok(x / x.norm(p, Keep(axes))?.clamp_min(eps)))
     }
 
     /// Refuses an input that is not of floats, and parameters that are not one to a channel.
@@ -267,11 +266,10 @@ impl Tensor {
         bias: Option<&Self>,
         eps: f64,
     ) -> Result<Self> {
-        let result = self.in_full_precision(|x| {
+        self.in_full_precision(|x| {
             let spread = (x.by_channel(&stats.var)? + eps).sqrt();
             ((x - x.by_channel(&stats.mean)?) / spread).scaled_and_shifted(weight, bias)
-        });
-        result?.checked()
+        })
     }
 
     fn scaled_and_shifted(mut self, weight: Option<&Self>, bias: Option<&Self>) -> Result<Self> {

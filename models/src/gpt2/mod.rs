@@ -27,7 +27,7 @@ use crate::{Error, Result, Weights};
 const WEIGHTS: Initializer = Initializer::Normal { mean: 0.0, std: 0.02 };
 
 /// The language model. The table that embeds tokens also turns the last states into logits.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Gpt2 {
     words: Embedding,
     positions: Embedding,
@@ -38,7 +38,7 @@ pub struct Gpt2 {
 nn::module!(Gpt2 { words = "wte", positions = "wpe", blocks = "h", norm = "ln_f" });
 
 /// The keys and values of the tokens that a model has seen, from [`Gpt2::cache`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cache {
     layers: Vec<KvCache>,
     tokens: usize,
@@ -141,7 +141,7 @@ impl Gpt2 {
 
 /// Causal self-attention and then a feed-forward network. Each sees its input normalised, and adds
 /// to it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Block {
     attention_norm: LayerNorm,
     query_key_value: Dense,
@@ -197,7 +197,7 @@ impl Block {
 }
 
 /// A linear layer whose weight is `[inputs, outputs]`, which transformers calls `Conv1D`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Dense {
     weight: Param,
     bias: Param,
