@@ -5,8 +5,7 @@
 //!
 //! Each physical device has one [`context`] with its compiled [`program`]s, until the process ends or
 //! the device is lost. Each Twinsor device on it has its own in-order [`queue`], and on a GPU a
-//! [`courier`]. A device on a user's
-//! queue has a context of its own: see [`foreign`].
+//! [`courier`]. A device on a user's queue has a context of its own: see [`foreign`].
 
 #![expect(unsafe_code, reason = "the driver's API is C")]
 #![allow(rustdoc::private_intra_doc_links)]

@@ -3,7 +3,7 @@
 //! Invariant: once a command is known to have failed, every later read fails too. OpenCL leaves open
 //! whether the commands after it run, and tensors count on its result.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, RwLock, RwLockReadGuard, Weak};
@@ -14,7 +14,7 @@ use opencl3::error_codes::{
 };
 use opencl3::memory::CL_MEM_READ_WRITE;
 use opencl3::types::{cl_event, cl_int, cl_map_flags};
-use twinsor_core::{Error, Result, error, lock};
+use twinsor_core::{Error, Result, at_exit, error, lock};
 
 use crate::context::Context;
 use crate::handle::{Handle, Status};
@@ -315,9 +315,6 @@ impl Drop for Queue {
 /// registration, and a compiler registers more as it first needs them, so this is called after each
 /// kernel's first launch.
 pub fn drain_at_exit() {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> c_int;
-    }
     extern "C" fn drain_all() {
         let _ = EXITING.write().map(|mut is_exiting| *is_exiting = true);
         let live = std::mem::take(&mut *lock(&LIVE));
@@ -325,7 +322,7 @@ pub fn drain_at_exit() {
             let _ = queue.drain();
         }
     }
-    atexit(drain_all);
+    at_exit(drain_all);
 }
 
 /// Holds off the end of the process, unless that has begun.

@@ -3,20 +3,13 @@
 //! A driver's threads can crash if its libraries are torn down under them, so exit waits for what
 //! has been submitted. What has only been recorded never runs.
 
-use std::ffi::c_int;
 use std::sync::{Arc, Mutex, Weak};
 
-use twinsor_core::lock;
+use twinsor_core::{at_exit, lock};
 
 use crate::gpu::Gpu;
 
 static OPEN: Mutex<Vec<Weak<Gpu>>> = Mutex::new(Vec::new());
-
-#[expect(unsafe_code, reason = "the standard library has no hook for the end of the process")]
-// SAFETY: this is the signature that the C standard gives `atexit`, which only keeps the pointer.
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-}
 
 /// Handlers run in reverse order, so one that is registered after its device was made runs before
 /// those of the device's driver.
@@ -28,5 +21,5 @@ pub fn drain_at_exit(gpu: &Arc<Gpu>) {
         }
     }
     lock(&OPEN).push(Arc::downgrade(gpu));
-    atexit(drain);
+    at_exit(drain);
 }

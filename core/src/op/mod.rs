@@ -87,6 +87,17 @@ pub enum Op {
 }
 
 impl Op {
+    /// The expression that the op maps, reduces, or follows a product with.
+    pub fn fused(&self) -> Option<&Fused> {
+        match self {
+            Self::Map(Map { values, .. }) | Self::Reduce(Reduce { values, .. }) => Some(values),
+            Self::Matmul(Matmul { epilogue, .. }) | Self::Conv(Conv { epilogue, .. }) => {
+                Some(epilogue)
+            }
+            _ => None,
+        }
+    }
+
     /// The operands that the op writes its results to.
     pub fn outputs(&self) -> SmallVec<[&Operand; 4]> {
         match self {

@@ -12,7 +12,6 @@ use twinsor_core::{Layout, Site};
 
 use super::disagreement::Disagreement;
 use super::judge::{Hearing, Panel};
-use super::operands::fused;
 use super::products::{bare, chain};
 use super::trial::{Contents, Trial};
 use super::words::describe;
@@ -38,7 +37,7 @@ pub fn trace(
     hearing: &Hearing<'_>,
     site: Option<Site>,
 ) -> Result<Traced> {
-    let Some(fused) = fused(&trial.op) else { return Ok(Traced::Whole) };
+    let Some(fused) = trial.op.fused() else { return Ok(Traced::Whole) };
     let shape = match &trial.op {
         Op::Reduce(op) => &op.shape[..],
         _ => &hearing.answers[0][0].shape,

@@ -67,23 +67,12 @@ pub fn shifted(op: &Op, starts: &[usize]) -> Op {
     op
 }
 
-/// The expression that `op` maps, reduces, or follows a product with.
-pub fn fused(op: &Op) -> Option<&Fused> {
-    match op {
-        Op::Map(map) => Some(&map.values),
-        Op::Reduce(reduce) => Some(&reduce.values),
-        Op::Matmul(matmul) => Some(&matmul.epilogue),
-        Op::Conv(conv) => Some(&conv.epilogue),
-        _ => None,
-    }
-}
-
 /// Whether a backend that takes `max_operands` and has `dtypes` can be given `op`.
 pub fn fits(op: &Op, max_operands: usize, dtypes: &[DType]) -> bool {
     let uses = uses(op);
-    let inputs = fused(op).into_iter().flat_map(|fused| &fused.inputs);
+    let inputs = op.fused().into_iter().flat_map(|fused| &fused.inputs);
     let count = uses.len() + inputs.filter(|input| input.slot.is_none()).count();
-    let mut nodes = fused(op).into_iter().flat_map(|fused| &fused.expr.nodes);
+    let mut nodes = op.fused().into_iter().flat_map(|fused| &fused.expr.nodes);
     (count <= max_operands || matches!(op, Op::Custom(_)))
         && uses.iter().all(|used| dtypes.contains(&used.operand.dtype))
         && nodes.all(|node| dtypes.contains(&node.dtype))

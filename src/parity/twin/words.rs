@@ -3,7 +3,7 @@
 use twinsor_core::expr::Rule;
 use twinsor_core::op::{Described, Op, Reduction};
 
-use super::operands::{Use, fused};
+use super::operands::Use;
 use super::trial::Trial;
 
 /// What kind of kernel runs `op`.
@@ -32,7 +32,7 @@ pub fn kind(op: &Op) -> String {
 
 /// The op with its functions, shapes and dtypes: `matmul (add, tanh) of f32 [1, 2, 3], .. to ..`.
 pub fn describe(trial: &Trial) -> String {
-    let nodes = fused(&trial.op).into_iter().flat_map(|fused| &fused.expr.nodes);
+    let nodes = trial.op.fused().into_iter().flat_map(|fused| &fused.expr.nodes);
     let functions: Vec<_> = nodes.filter_map(|node| function(node.rule)).collect();
     let mut text = match (&trial.op, &functions[..]) {
         (Op::Map(_), []) => "copy".into(),

@@ -3,7 +3,7 @@
 use crate::custom::Argument;
 use crate::dtype::byte_len;
 use crate::expr::Rule;
-use crate::op::{Described, Fused, Op, Operand};
+use crate::op::{Described, Op, Operand};
 use crate::{DType, Layout, Site};
 
 /// The name of an op that is no kernel.
@@ -29,7 +29,7 @@ pub fn family(op: &Op) -> &str {
 
 /// The public functions whose work `op` does, in the order that they were called.
 pub fn callers(op: &Op) -> Vec<&'static str> {
-    let fused = fused(op).into_iter().flat_map(|fused| fused.sites.iter().copied());
+    let fused = op.fused().into_iter().flat_map(|fused| fused.sites.iter().copied());
     let mut names = Vec::new();
     for site in fused.chain([Site::current()]).flatten() {
         if !names.contains(&site.op) {
@@ -65,14 +65,14 @@ pub fn bytes(op: &Op) -> u64 {
     };
     let written = op.outputs().into_iter().filter(|_| !matches!(op, Op::Scatter(_)));
     let operands = read.into_iter().flatten().chain(written).map(|it| size(it.dtype, &it.layout));
-    let inputs = fused(op).into_iter().flat_map(|fused| &fused.inputs);
+    let inputs = op.fused().into_iter().flat_map(|fused| &fused.inputs);
     let inputs = inputs.filter(|it| it.slot.is_some()).map(|it| size(it.dtype, &it.layout));
     operands.chain(inputs).sum()
 }
 
 /// One for each float function of an expression, however hard; two for each term of a product.
 pub fn flops(op: &Op) -> u64 {
-    let nodes = fused(op).map_or(0, |fused| {
+    let nodes = op.fused().map_or(0, |fused| {
         let is_function = |rule| matches!(rule, Rule::Unary(..) | Rule::Binary(..));
         fused.expr.nodes.iter().filter(|it| it.dtype.is_float() && is_function(it.rule)).count()
     });
@@ -107,16 +107,6 @@ pub fn flops(op: &Op) -> u64 {
         }
     };
     (elements as u64).saturating_mul((each + nodes) as u64)
-}
-
-fn fused(op: &Op) -> Option<&Fused> {
-    match op {
-        Op::Map(op) => Some(&op.values),
-        Op::Reduce(op) => Some(&op.values),
-        Op::Matmul(op) => Some(&op.epilogue),
-        Op::Conv(op) => Some(&op.epilogue),
-        _ => None,
-    }
 }
 
 fn size(dtype: DType, layout: &Layout) -> u64 {

@@ -8,7 +8,7 @@ use twinsor_core::{Arith, Layout};
 use super::expression::expression;
 use crate::DType;
 use crate::parity::twin::numerics::Numeric;
-use crate::parity::twin::operands::{self, Access, Use, fused};
+use crate::parity::twin::operands::{self, Access, Use};
 
 /// Printing a tensor of eight axes makes a map over sixteen.
 const MOST_AXES: usize = 16;
@@ -40,7 +40,7 @@ pub fn validate(op: &Op, sizes: &[Option<usize>]) -> Checked {
         layout(&used.operand.layout, None)?;
         layout(&used.operand.layout, used.indexed)?;
     }
-    for input in fused(op).into_iter().flat_map(|fused| &fused.inputs) {
+    for input in op.fused().into_iter().flat_map(|fused| &fused.inputs) {
         layout(&input.layout, None)?;
     }
     buffers(op, &uses, sizes)?;

@@ -95,7 +95,7 @@ fn one_term_missing_from_a_long_sum() {
 /// A device whose `tanh` is wrong at the last element, and so is whatever is fused after it.
 fn wrong_tanh() -> Plan {
     Plan::with(|done| {
-        let mut nodes = fused(&done.op).into_iter().flat_map(|fused| &fused.expr.nodes);
+        let mut nodes = done.op.fused().into_iter().flat_map(|fused| &fused.expr.nodes);
         if nodes.any(|node| matches!(node.rule, Rule::Unary(Unary::Tanh, _))) {
             done.change_last(|x: f32| x + 0.125);
         }
@@ -129,7 +129,7 @@ fn a_faulty_product_or_reduction_is_told_from_what_is_fused_with_it() {
 #[test]
 fn a_fault_that_only_a_fused_kernel_has() {
     let plan = Plan::with(|done| {
-        if fused(&done.op).is_some_and(|fused| fused.expr.nodes.len() > 3) {
+        if done.op.fused().is_some_and(|fused| fused.expr.nodes.len() > 3) {
             done.change_last(|x: f32| x * 1.0001);
         }
     });

@@ -13,7 +13,6 @@ use twinsor_core::expr::Rule;
 use twinsor_core::op::Op;
 
 use self::faulty::{Plan, twin};
-use super::operands::fused;
 use super::{Blame, Disagreement, Policy};
 use crate::{AttentionOptions, ConvOptions, Device, Error, Order, Result, Tensor};
 
@@ -25,7 +24,7 @@ fn values(shape: &[usize], device: &Device) -> Tensor {
 }
 
 fn last_rule(op: &Op) -> Option<Rule> {
-    fused(op).and_then(|fused| fused.expr.nodes.last()).map(|node| node.rule)
+    op.fused().and_then(|fused| fused.expr.nodes.last()).map(|node| node.rule)
 }
 
 type Program = fn(&Device) -> Result<Tensor>;
