@@ -5,21 +5,21 @@
 //! that the caller has checked.
 
 mod algebra;
-mod per_axis;
+mod axis_vec;
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 pub use self::algebra::merge_axes;
-pub use self::per_axis::PerAxis;
+pub use self::axis_vec::AxisVec;
 use crate::{Result, bail};
 
 /// The sizes of a tensor's axes.
-pub type Shape = PerAxis<usize>;
+pub type Shape = AxisVec<usize>;
 
 /// The distance, in elements, between neighbours along each axis.
-pub type Strides = PerAxis<isize>;
+pub type Strides = AxisVec<isize>;
 
 /// Element `[i, j, ..]` stands at the address `offset + i * strides[0] + j * strides[1] + ..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

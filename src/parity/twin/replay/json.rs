@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 use smallvec::{Array, SmallVec};
 use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
-use twinsor_core::layout::PerAxis;
+use twinsor_core::layout::AxisVec;
 use twinsor_core::op::{
     Attention, Conv, Fold, Fused, Gather, Indexed, Input, Map, Matmul, Normalize, Op, Operand,
     Reduce, Reduction, Scan, Scatter, Slide, Softmax, Sort,
@@ -211,7 +211,7 @@ impl<A: Array<Item: Json>> Json for SmallVec<A> {
     }
 }
 
-impl<T: Json + Copy + Default> Json for PerAxis<T> {
+impl<T: Json + Copy + Default> Json for AxisVec<T> {
     fn write(&self) -> Value {
         self.to_vec().write()
     }

@@ -13,7 +13,7 @@ const INLINE: usize = 6;
 
 /// A slice of sizes or strides that can grow and shrink.
 #[derive(Clone)]
-pub struct PerAxis<T>(Held<T>);
+pub struct AxisVec<T>(Held<T>);
 
 #[derive(Clone)]
 enum Held<T> {
@@ -21,7 +21,7 @@ enum Held<T> {
     Heap(Vec<T>),
 }
 
-impl<T: Copy + Default> PerAxis<T> {
+impl<T: Copy + Default> AxisVec<T> {
     /// The list for no axes.
     pub fn new() -> Self {
         Self::filled(T::default(), 0)
@@ -90,7 +90,7 @@ impl<T: Copy + Default> PerAxis<T> {
     }
 }
 
-impl<T> Deref for PerAxis<T> {
+impl<T> Deref for AxisVec<T> {
     type Target = [T];
 
     #[inline]
@@ -102,7 +102,7 @@ impl<T> Deref for PerAxis<T> {
     }
 }
 
-impl<T> DerefMut for PerAxis<T> {
+impl<T> DerefMut for AxisVec<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         match &mut self.0 {
@@ -112,43 +112,43 @@ impl<T> DerefMut for PerAxis<T> {
     }
 }
 
-impl<T: Copy + Default> Default for PerAxis<T> {
+impl<T: Copy + Default> Default for AxisVec<T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T: Copy + Default> From<&[T]> for PerAxis<T> {
+impl<T: Copy + Default> From<&[T]> for AxisVec<T> {
     fn from(items: &[T]) -> Self {
         Self::from_slice(items)
     }
 }
 
-impl<T: Copy + Default, const N: usize> From<[T; N]> for PerAxis<T> {
+impl<T: Copy + Default, const N: usize> From<[T; N]> for AxisVec<T> {
     fn from(items: [T; N]) -> Self {
         Self::from_slice(&items)
     }
 }
 
-impl<T: Copy + Default> From<Vec<T>> for PerAxis<T> {
+impl<T: Copy + Default> From<Vec<T>> for AxisVec<T> {
     fn from(items: Vec<T>) -> Self {
         Self::from_slice(&items)
     }
 }
 
-impl<T> AsRef<[T]> for PerAxis<T> {
+impl<T> AsRef<[T]> for AxisVec<T> {
     fn as_ref(&self) -> &[T] {
         self
     }
 }
 
-impl<T: Copy + Default> Extend<T> for PerAxis<T> {
+impl<T: Copy + Default> Extend<T> for AxisVec<T> {
     fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
         items.into_iter().for_each(|item| self.push(item));
     }
 }
 
-impl<T: Copy + Default> FromIterator<T> for PerAxis<T> {
+impl<T: Copy + Default> FromIterator<T> for AxisVec<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let mut list = Self::new();
         list.extend(items);
@@ -156,7 +156,7 @@ impl<T: Copy + Default> FromIterator<T> for PerAxis<T> {
     }
 }
 
-impl<'a, T> IntoIterator for &'a PerAxis<T> {
+impl<'a, T> IntoIterator for &'a AxisVec<T> {
     type Item = &'a T;
     type IntoIter = std::slice::Iter<'a, T>;
 
@@ -165,21 +165,21 @@ impl<'a, T> IntoIterator for &'a PerAxis<T> {
     }
 }
 
-impl<T: PartialEq> PartialEq for PerAxis<T> {
+impl<T: PartialEq> PartialEq for AxisVec<T> {
     fn eq(&self, other: &Self) -> bool {
         self.iter().eq(other)
     }
 }
 
-impl<T: Eq> Eq for PerAxis<T> {}
+impl<T: Eq> Eq for AxisVec<T> {}
 
-impl<T: Hash> Hash for PerAxis<T> {
+impl<T: Hash> Hash for AxisVec<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self[..].hash(state);
     }
 }
 
-impl<T: fmt::Debug> fmt::Debug for PerAxis<T> {
+impl<T: fmt::Debug> fmt::Debug for AxisVec<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self[..].fmt(f)
     }
@@ -203,7 +203,7 @@ mod tests {
             mut expected in vec(any::<usize>(), 0..2 * INLINE),
             steps in vec(any::<[usize; 3]>(), 0..20),
         ) {
-            let mut list = PerAxis::from_slice(&expected);
+            let mut list = AxisVec::from_slice(&expected);
             for [kind, place, item] in steps {
                 let axis = place % (expected.len() + 1);
                 if kind % 3 == 0 {
