@@ -31,7 +31,10 @@
     for (int entry = borders[row] + (member), end = borders[(row) + 1]; entry < end; entry += (size))
 #define TERM terms[SPREAD(entry)]
 #endif
-#define LARGEST_TEAM 32
+
+// Teams have 2 to the power of this many members: as many as leave one team for each row, up to 32. So
+// teams of several leave no rows for a second round.
+INLINE int team_bits(int rows) { return clamp(clz(rows - 1) - clz(GROUP - 1), 0, 5); }
 
 #if WEIGHTED
 #define SEARCH_PARAMETERS , __global value_t *restrict shares, const index_t groups, LINE(residual), LINE(weights)
@@ -64,14 +67,10 @@ KERNEL sparse_blocks(MATRIX_PARAMETERS, INDICES(blocks), LINE(dense), const inde
     offsets += offsets_offset + first_row;
     indices += indices_offset;
 
-    // The largest teams that give each row one. A branch on `rows` here would hold up the loads below.
-    const team_t team = {CPU_SHAPED ? 1 : clamp(GROUP >> (32 - clz(rows - 1)), 1, LARGEST_TEAM), 1};
-    // Teams of several leave no rows for a second round.
-    int row = ITEM >> (31 - clz(team.size));
 #if SEARCHES
     // What a search needs of a row is asked for a round ahead, so that nothing waits for it.
     value_t next_own, next_rest, next_weight;
-    FETCH_ROW(row)
+    FETCH_ROW(ITEM >> team_bits(rows))
 #endif
 
 #if !CPU_SHAPED
@@ -99,6 +98,9 @@ KERNEL sparse_blocks(MATRIX_PARAMETERS, INDICES(blocks), LINE(dense), const inde
     SYNC();
 #endif
 
+    // Worked out before the loads, these make a GPU slower.
+    const team_t team = {1 << team_bits(rows), 1};
+    int row = ITEM >> team_bits(rows);
     value_t sum = 0;
     if (row < rows) FOR_TERMS(row, member_of(team), team.size) sum += TERM;
 #if GROUP > 1
