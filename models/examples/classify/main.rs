@@ -140,6 +140,21 @@ mod tests {
     }
 
     #[test]
+    fn a_picture_that_is_cut_short_is_refused() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        for name in ["turned.jpg", "alpha.png"] {
+            let (whole, cut) =
+                (std::fs::read(format!("{TINY}/pictures/{name}"))?, folder.path().join(name));
+            for length in [0, 1, whole.len() / 2, whole.len() - 100] {
+                std::fs::write(&cut, &whole[..length])?;
+                let error = run(&[&cut.display().to_string()]).unwrap_err().to_string();
+                assert!(error.starts_with("cannot read"), "{name} at {length}: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
     fn a_file_that_is_no_picture_is_named() {
         for file in ["Cargo.toml", "nonesuch.png"] {
             let error = run(&[file]).unwrap_err();

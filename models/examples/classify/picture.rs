@@ -1,9 +1,10 @@
 //! From an image file to a network's input, as timm prepares one for evaluation.
 
+use std::fs;
 use std::path::Path;
 
 use image::imageops::{self, FilterType};
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Rgb, RgbImage, Rgba};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage, Rgba};
 use serde::Deserialize;
 use twinsor::{DType, Device, Tensor};
 
@@ -17,8 +18,12 @@ const LARGEST_SIDE: f64 = 4096.0;
 
 /// The picture in a file, upright, in colour, and on white where it is transparent.
 pub fn open(path: &Path) -> Result<RgbImage> {
-    let read = || -> ImageResult<_> {
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+    let read = || -> Result<_> {
+        let file = ImageReader::open(path)?.with_guessed_format()?;
+        if file.format() == Some(ImageFormat::Jpeg) && !has_end(&fs::read(path)?) {
+            return Err("the JPEG is cut short".into());
+        }
+        let mut decoder = file.into_decoder()?;
         image::Limits::default().reserve(decoder.total_bytes())?;
         let orientation = decoder.orientation()?;
         let mut picture = DynamicImage::from_decoder(decoder)?;
@@ -31,6 +36,16 @@ pub fn open(path: &Path) -> Result<RgbImage> {
         let cover = f32::from(alpha) / 255.0;
         Rgb(colour.map(|level| (f32::from(level) * cover + 255.0 * (1.0 - cover)).round() as u8))
     }))
+}
+
+/// Whether a JPEG has its end marker: the decoder would paint what is missing grey. The segments
+/// before the first scan are skipped, since a thumbnail among them has an end of its own.
+fn has_end(jpeg: &[u8]) -> bool {
+    let mut rest = jpeg.get(2..).unwrap_or_default();
+    while let &[0xFF, 0xC0..=0xCF | 0xDB..=0xFE, high, low, ..] = rest {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest.windows(2).any(|marker| marker == [0xFF, 0xD9])
 }
 
 /// timm's `pretrained_cfg`.
