@@ -12,7 +12,7 @@ use crate::dtype::byte_len;
 use crate::expr::Rule;
 use crate::layout::element_count;
 use crate::op::{Conv, Fused, Matmul, Op, Operand, Slide};
-use crate::{Arith, DType, Error, Layout, Result, Scalar, Shape, Site, lock};
+use crate::{Arith, DType, Layout, Result, Scalar, Shape, Site, lock};
 
 /// A product that runs either with the one formula that holds it as its epilogue, or on its own,
 /// once, for all the formulas that hold it.
@@ -60,9 +60,7 @@ impl RawTensor {
         let factor = |(tensor, shape): (&Self, &[usize])| {
             let as_is = Arith::of(tensor.dtype) == Arith::of(dtype);
             let tensor = if as_is { tensor } else { &tensor.cast(dtype)? };
-            element_count(shape)?;
-            let layout = tensor.layout_broadcast_to(shape)?;
-            Ok::<_, Error>(Self::stored(tensor.storage()?, layout, tensor.dtype, device))
+            tensor.broadcast(shape)?.realized()
         };
         let factors = Factors { pairing, lhs: factor(lhs)?, rhs: factor(rhs)? };
         let state = Mutex::new(State::Waiting(factors));
