@@ -132,7 +132,7 @@ impl Staging {
             };
             transfer(lane, share, slots)?;
         };
-        on_threads(count, work)
+        on_threads(count, &work)
     }
 }
 

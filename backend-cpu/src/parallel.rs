@@ -40,5 +40,5 @@ pub fn for_each(
         work(start..count.min(start + size))?;
     };
     let wanted = threads().min(count).min(count.saturating_mul(cost) / WORK_PER_THREAD);
-    on_threads(wanted, drain)
+    on_threads(wanted, &drain)
 }

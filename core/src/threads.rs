@@ -10,12 +10,9 @@ use crate::{Result, error};
 
 /// Runs `drain` on up to `count` threads, this one always among them. Each call must take work until
 /// none is left, because a thread that cannot be started leaves its share to the others.
-pub fn on_threads(count: usize, drain: impl Fn() -> Result<()> + Sync) -> Result<()> {
-    on_threads_erased(count, &drain)
-}
-
-/// Starting a thread is much code, which is compiled once in this way.
-fn on_threads_erased(count: usize, drain: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
+///
+/// Starting a thread is much code, so this is not generic.
+pub fn on_threads(count: usize, drain: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
     thread::scope(|scope| {
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
         let others: Vec<_> = (1..count).filter_map(spawn).collect();

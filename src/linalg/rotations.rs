@@ -151,7 +151,7 @@ impl Windows {
         let jobs =
             Mutex::new(bands.iter_mut().map(|band| (band, shares.next().unwrap_or_default())));
 
-        on_threads(threads, || {
+        on_threads(threads, &|| {
             let (mut first, mut end, mut is_done) = (self.count, 0, true);
             for (band, products) in std::iter::from_fn(|| lock(&jobs).next()) {
                 is_done &= !(0..self.sweeps).all(|sweep| {
