@@ -6,6 +6,7 @@ mod info;
 mod options;
 mod pool;
 pub mod profile;
+mod retry;
 mod stats;
 mod storage;
 mod witness;
@@ -16,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use self::faults::{Doubts, Ledger};
 pub use self::info::{DeviceInfo, DeviceKind, Platform};
 pub use self::options::{KernelFamily, Options};
-use self::pool::{Pool, is_final};
+use self::pool::Pool;
 pub use self::profile::Probe;
 use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
@@ -228,30 +229,6 @@ impl RawDevice {
             }
             Op::Factor(op) => or_else(backend.factor(op, call), || compose::factor(op, call)),
         }
-    }
-
-    /// Drivers that allocate lazily run out of memory at a launch or a transfer. Such `work` on
-    /// `storages` gets a second try, with the idle buffers released.
-    fn retrying<'a>(
-        &self,
-        storages: impl IntoIterator<Item = &'a Storage>,
-        mut work: impl FnMut() -> Result<()>,
-    ) -> Result<()> {
-        // What has been through the pool has had its second try, and names the sizes.
-        let is_late = |error: &Error| matches!(error, Error::OutOfMemory(_)) && !is_final(error);
-        match work() {
-            Err(error) if is_late(&error) => {}
-            outcome => return outcome,
-        }
-        self.release_idle();
-        self.backend().synchronize()?;
-        work().map_err(|error| match is_late(&error) {
-            true => {
-                let asked = storages.into_iter().map(|storage| storage.buffer().bytes()).sum();
-                lock(&self.0.pool).exhausted(asked, &error)
-            }
-            false => error,
-        })
     }
 }
 
