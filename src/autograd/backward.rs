@@ -3,12 +3,12 @@
 //! A node's turn comes once every edge to it has been taken, and among such nodes the newest goes
 //! first. So the sums are made in one order on every run, and memory is freed as the pass goes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use twinsor_core::{Site, bail, ensure, lock};
 
-use super::graph::{Edge, Node, Rule};
+use super::graph::{Edge, Kind, Node, Rule};
 use super::{Gradients, windows};
 use crate::{Keep, Result, Tensor};
 
@@ -34,11 +34,12 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
     let mut ready = BTreeMap::new();
     loop {
         for (node, gradient) in complete.drain(..) {
-            if node.is_leaf() {
+            if node.keeps_gradient() {
                 // A pending gradient would hold on to the activations that it is made from.
                 gradient.realize()?;
-                gradients.0.insert(node.id, gradient);
-            } else {
+                gradients.0.insert(node.key(), gradient.clone());
+            }
+            if !node.is_leaf() {
                 ready.insert(node.id, (node, gradient));
             }
         }
@@ -66,8 +67,22 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
 /// Counts the edges to each node beneath `root`. It changes nothing, so a refusal costs nothing.
 fn survey(root: &Arc<Node>) -> Result<HashMap<u64, Awaited>> {
     let mut awaited = HashMap::<_, Awaited>::new();
-    let mut unseen = vec![root.clone()];
+    let (mut unseen, mut origins) = (vec![root.clone()], HashSet::new());
     while let Some(node) = unseen.pop() {
+        match node.kind {
+            Kind::Barrier(why) => bail!(
+                Argument,
+                "the gradient would be incomplete, because none flows through a result{}: {why}. \
+                 To take that value as a constant, `detach` it",
+                node.of_site()
+            ),
+            Kind::Leaf { origin } if !origins.insert(origin) => bail!(
+                Argument,
+                "the gradient would be incomplete, because a parameter was loaded, converted or \
+                 moved between two of its uses: run the whole forward pass again"
+            ),
+            Kind::Leaf { .. } | Kind::Op => {}
+        }
         let edges = lock(&node.edges);
         check_kept(&node, &edges)?;
         for Edge { input, .. } in edges.iter() {
@@ -86,7 +101,7 @@ fn check_kept(node: &Node, edges: &[Edge]) -> Result<()> {
         node.is_leaf() || !edges.is_empty(),
         Argument,
         "an earlier `backward` has freed the graph{}: compute that again, or `detach` it",
-        node.site.map_or_else(String::new, |site| format!(" of {} at {}", site.op, site.location))
+        node.of_site()
     );
     Ok(())
 }

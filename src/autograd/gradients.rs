@@ -8,15 +8,19 @@ use twinsor_core::{Site, bail, ensure};
 
 use self::sealed::{Identified, Identity};
 use super::backward::added;
-use super::{Node, Param};
+use super::{Node, Param, SECOND_DERIVATIVE};
 use crate::{Result, Tensor};
 
 /// The gradient of each leaf that a loss depends on, with that leaf's shape, dtype and device.
+///
+/// There are no second derivatives. A backward pass through a gradient is an error, unless that is
+/// [detached](Tensor::detach).
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Gradients(pub(super) BTreeMap<u64, Tensor>);
+pub struct Gradients(pub(super) BTreeMap<(u64, u64), Tensor>);
 
-/// What can have a gradient: a [`Param`], or the tensor that [`Tensor::requires_grad`] returned.
+/// What can have a gradient: a [`Param`], or a tensor that [`Tensor::requires_grad`] or
+/// [`Tensor::retain_grad`] returned.
 pub trait Leaf: Identified {}
 
 mod sealed {
@@ -30,7 +34,7 @@ mod sealed {
 impl Leaf for Tensor {}
 impl Identified for Tensor {
     fn identity(&self) -> Identity {
-        Identity(self.node().filter(|node| node.is_leaf()).cloned())
+        Identity(self.node().filter(|node| node.keeps_gradient()).cloned())
     }
 }
 
@@ -44,7 +48,7 @@ impl Identified for Param {
 impl Gradients {
     /// The gradient of `leaf`, unless the loss does not depend on it.
     pub fn get(&self, leaf: &impl Leaf) -> Option<&Tensor> {
-        self.0.get(&leaf.identity().0?.id)
+        self.0.get(&leaf.identity().0?.key())
     }
 
     /// Sets the gradient of `leaf`.
@@ -58,7 +62,8 @@ impl Gradients {
             bail!(Argument, "the tensor is not one that `requires_grad` returned");
         };
         check_alike(&leaf, &gradient)?;
-        self.0.insert(leaf.id, gradient.detach());
+        let kept = gradient.detach().without_gradient(&[&gradient], SECOND_DERIVATIVE);
+        self.0.insert(leaf.key(), kept);
         Ok(())
     }
 
@@ -78,7 +83,14 @@ impl Gradients {
         Ok(())
     }
 
-    /// Every gradient, in the order that the leaves were made.
+    /// Whether `param` has a gradient from before its value was last replaced.
+    pub(crate) fn are_stale_for(&self, param: &Param) -> bool {
+        let (origin, id) = param.leaf().key();
+        self.0.range((origin, 0)..(origin, id)).next().is_some()
+    }
+
+    /// Every gradient, in the order that the leaves were made. Loading, converting or moving a
+    /// parameter does not change its place.
     pub fn values(&self) -> impl ExactSizeIterator<Item = &Tensor> {
         self.0.values()
     }

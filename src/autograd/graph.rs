@@ -2,7 +2,7 @@
 //!
 //! Invariant: an edge leads to an older node, so there are no cycles.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use twinsor_core::{Layout, Shape, Site, error, lock};
@@ -18,9 +18,25 @@ pub(crate) struct Node {
     pub device: Device,
     /// The call that made the tensor.
     pub site: Option<Site>,
-    is_leaf: bool,
+    pub kind: Kind,
+    /// Whether a backward pass returns this node's gradient, although it is no leaf.
+    pub is_retained: AtomicBool,
     /// Empty once a backward pass has taken them.
     pub edges: Mutex<Vec<Edge>>,
+}
+
+/// What a backward pass finds at a node.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    /// The end of the way. A [`Param`](super::Param) gets a new leaf when its value is replaced, and
+    /// all of them have the id of its first as their `origin`.
+    Leaf { origin: u64 },
+    /// The edges of an op.
+    Op,
+    /// A value that depends on a leaf in a way that was not recorded, for this reason. A gradient
+    /// through it would be incomplete. What is computed from barriers and constants alone shares
+    /// one of their nodes, so no graph grows there.
+    Barrier(&'static str),
 }
 
 /// The way from an op's result back to one of its inputs.
@@ -43,23 +59,60 @@ type Derivative = dyn FnOnce(&Tensor) -> Result<Tensor> + Send;
 pub(super) type JointRule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Tensor>> + Send>;
 
 impl Node {
-    /// The node of `tensor`. Without edges, it is a leaf.
-    pub fn new(tensor: &Tensor, edges: impl IntoIterator<Item = Edge>) -> Arc<Self> {
+    /// A leaf for `tensor`, which succeeds the leaf `earlier` if there is one.
+    pub fn leaf(tensor: &Tensor, earlier: Option<&Self>) -> Arc<Self> {
+        let kind = |id| Kind::Leaf { origin: earlier.map_or(id, |earlier| earlier.key().0) };
+        Self::new(tensor, &kind, Vec::new())
+    }
+
+    /// The node of an op's result, which has at least one edge.
+    pub fn op(tensor: &Tensor, edges: Vec<Edge>) -> Arc<Self> {
+        Self::new(tensor, &|_| Kind::Op, edges)
+    }
+
+    pub fn barrier(tensor: &Tensor, why: &'static str) -> Arc<Self> {
+        Self::new(tensor, &|_| Kind::Barrier(why), Vec::new())
+    }
+
+    fn new(tensor: &Tensor, kind: &dyn Fn(u64) -> Kind, edges: Vec<Edge>) -> Arc<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let edges: Vec<_> = edges.into_iter().collect();
+        let id = COUNT.fetch_add(1, Ordering::Relaxed);
         Arc::new(Self {
-            id: COUNT.fetch_add(1, Ordering::Relaxed),
+            id,
             shape: tensor.shape().into(),
             dtype: tensor.dtype(),
             device: tensor.device().clone(),
             site: Site::current(),
-            is_leaf: edges.is_empty(),
+            kind: kind(id),
+            is_retained: AtomicBool::new(false),
             edges: Mutex::new(edges),
         })
     }
 
     pub fn is_leaf(&self) -> bool {
-        self.is_leaf
+        matches!(self.kind, Kind::Leaf { .. })
+    }
+
+    pub fn is_barrier(&self) -> bool {
+        matches!(self.kind, Kind::Barrier(_))
+    }
+
+    /// Whether a backward pass returns the node's gradient.
+    pub fn keeps_gradient(&self) -> bool {
+        self.is_leaf() || self.is_retained.load(Ordering::Relaxed)
+    }
+
+    /// The origin and the id, by which gradients are listed and found.
+    pub fn key(&self) -> (u64, u64) {
+        match self.kind {
+            Kind::Leaf { origin } => (origin, self.id),
+            Kind::Op | Kind::Barrier(_) => (self.id, self.id),
+        }
+    }
+
+    /// The call that made the tensor, as " of matmul at src/main.rs:4:9", or nothing.
+    pub fn of_site(&self) -> String {
+        self.site.map_or_else(String::new, |site| format!(" of {} at {}", site.op, site.location))
     }
 
     /// Frees the edges, and gives their inputs to `orphans` first, since a rule may hold them too.

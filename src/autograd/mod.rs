@@ -4,6 +4,9 @@
 //! made it. Only the few ops that reach down to the raw tensor record one; all others are composed
 //! from those. [`rules`] says what each edge does to a gradient.
 //!
+//! Invariant: a float that depends on a leaf has a node, unless the user asked to drop it. Where the
+//! way back is not recorded, that node is a barrier, at which a backward pass fails.
+//!
 //! A rule keeps the tensors that it needs as they are, pending or not. So the elementwise ops of a
 //! forward pass still fuse, and the backward pass computes them again inside its own kernels.
 
@@ -15,15 +18,17 @@ pub(crate) mod rules;
 mod windows;
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use twinsor_core::{Site, ensure};
+use twinsor_core::{Site, bail, ensure};
 
 pub use self::gradients::{Gradients, Leaf};
 use self::graph::JointRule;
 pub(crate) use self::graph::{Edge, Node};
 pub use self::param::Param;
 use crate::{Result, Tensor};
+
+const SECOND_DERIVATIVE: &str = "it is a gradient, and there are no second derivatives";
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
@@ -64,12 +69,41 @@ pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
 /// ```
 impl Tensor {
     /// The same value as a new leaf: a tensor whose gradient [`backward`](Self::backward) finds. The
-    /// result fails unless it holds floats.
+    /// result fails unless this tensor holds floats and is not [tracked](Self::is_tracked).
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
         self.elementwise("requires_grad", || {
             ensure!(self.dtype().is_float(), DType, "{} has no gradients", self.dtype());
-            Ok(self.detach().at(Node::new(self, [])))
+            ensure!(
+                !self.is_tracked(),
+                Argument,
+                "the tensor is tracked already, and a new leaf would cut its graph: use \
+                 `retain_grad` to get its gradient too, or `detach` it first to start afresh"
+            );
+            Ok(self.detach().at(Node::leaf(self, None)))
+        })
+    }
+
+    /// This tensor, whose gradient [`backward`](Self::backward) now returns beside those of the
+    /// leaves. The result fails unless it is [tracked](Self::is_tracked).
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor};
+    /// let x = Tensor::new([3.0f32], &Device::cpu())?.requires_grad();
+    /// let hidden = (&x * 2.0).retain_grad();
+    /// let gradients = hidden.square().backward()?;
+    /// assert_eq!(gradients.get(&hidden).unwrap().to_scalar::<f32>()?, 12.0);
+    /// assert_eq!(gradients.get(&x).unwrap().to_scalar::<f32>()?, 24.0);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn retain_grad(&self) -> Self {
+        self.elementwise("retain_grad", || {
+            let Some(node) = self.node().filter(|_| self.is_tracked()) else {
+                bail!(Argument, "the tensor is not tracked: `requires_grad` makes it a leaf");
+            };
+            node.is_retained.store(true, Ordering::Relaxed);
+            Ok(self.clone())
         })
     }
 
@@ -81,7 +115,7 @@ impl Tensor {
 
     /// Whether a gradient can flow from this tensor to a leaf.
     pub fn is_tracked(&self) -> bool {
-        self.node().is_some()
+        self.node().is_some_and(|node| !node.is_barrier())
     }
 
     /// The gradient of this tensor's one element, for each leaf that it depends on. This enqueues the
@@ -89,7 +123,9 @@ impl Tensor {
     ///
     /// # Errors
     /// If there are more elements or fewer, the tensor is not tracked, an earlier call has freed a
-    /// part of the way to a leaf, or a step fails.
+    /// part of the way to a leaf, or a step fails. Also if a gradient would be incomplete: if the
+    /// tensor depends on another gradient, on an iterative solver, or on a kernel without a rule.
+    /// [`detach`](Self::detach) makes a constant of such a value.
     #[track_caller]
     pub fn backward(&self) -> Result<Gradients> {
         let _call = self.enter("backward")?;
@@ -112,7 +148,12 @@ impl Tensor {
         let _call = self.enter_with("backward_with", [gradient])?;
         let (shape, given) = (self.shape(), gradient.shape());
         ensure!(shape == given, Shape, "the gradient has the shape {given:?}, not {shape:?}");
-        no_grad(|| backward::run(self, gradient.detach().to_dtype(self.dtype())))
+        let mut gradients =
+            no_grad(|| backward::run(self, gradient.to_dtype(self.dtype()).detach()))?;
+        for gradient in gradients.values_mut() {
+            *gradient = gradient.detach().without_gradient(&[self], SECOND_DERIVATIVE);
+        }
+        Ok(gradients)
     }
 
     /// The same value, with a gradient rule of your own in place of whatever was recorded: for the
@@ -177,9 +218,19 @@ impl Tensor {
         }))
     }
 
-    /// Whether an op on this tensor has to be recorded.
+    /// This result of an op that has no gradient rule, for the reason `why`. If it depends on a leaf
+    /// through `inputs`, a backward pass that reaches it fails.
+    pub(crate) fn without_gradient(self, inputs: &[&Self], why: &'static str) -> Self {
+        if !inputs.iter().any(|input| input.records()) || !self.dtype().is_float() {
+            return self;
+        }
+        let barrier = Node::barrier(&self, why);
+        self.at(barrier)
+    }
+
+    /// Whether the result of an op on this tensor needs a node.
     pub(crate) fn records(&self) -> bool {
-        self.is_tracked() && RECORDING.get()
+        self.node().is_some() && RECORDING.get()
     }
 
     /// This result of an op on `inputs`, with the `edges` that lead back to them if those are wanted.
@@ -191,7 +242,24 @@ impl Tensor {
         if !inputs.into_iter().any(Self::records) || !self.dtype().is_float() {
             return self;
         }
-        let node: Arc<Node> = Node::new(&self, edges(&self).into_iter().flatten());
-        if node.is_leaf() { self } else { self.at(node) }
+        let edges = edges(&self).into_iter().flatten().collect();
+        self.with_edges(edges)
+    }
+
+    fn with_edges(self, mut edges: Vec<Edge>) -> Self {
+        let node = if edges.iter().all(|edge| edge.input.is_barrier()) {
+            let Some(edge) = edges.pop() else { return self };
+            edge.input
+        } else {
+            Node::op(&self, edges)
+        };
+        self.at(node)
+    }
+
+    /// Notes a write that was not recorded, for the reason `why`.
+    pub(crate) fn end_tracking(&mut self, why: &'static str) {
+        if self.is_tracked() {
+            *self = self.detach().at(Node::barrier(self, why));
+        }
     }
 }

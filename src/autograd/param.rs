@@ -44,7 +44,7 @@ impl Param {
     #[track_caller]
     pub fn new(value: Tensor) -> Result<Self> {
         let _call = value.enter("Param::new")?;
-        let leaf = Node::new(&value, []);
+        let leaf = Node::leaf(&value, None);
         Ok(Self(Arc::new(Mutex::new(State { value: value.detach(), leaf, is_trainable: false }))))
     }
 
@@ -97,7 +97,7 @@ impl Param {
     pub fn replace(&self, value: &Tensor) -> Result<()> {
         let _call = value.enter("Param::replace")?;
         let mut state = lock(&self.0);
-        (state.value, state.leaf) = (value.detach(), Node::new(value, []));
+        (state.value, state.leaf) = (value.detach(), Node::leaf(value, Some(&state.leaf)));
         Ok(())
     }
 

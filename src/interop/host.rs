@@ -27,7 +27,9 @@ impl Tensor {
     pub fn upload<T: Element>(&mut self, elements: &[T]) -> Result<()> {
         let _call = self.enter("upload")?;
         self.fits(elements)?;
-        self.raw_mut().upload(bytemuck::cast_slice(elements))
+        self.raw_mut().upload(bytemuck::cast_slice(elements))?;
+        *self = self.detach();
+        Ok(())
     }
 
     /// Waits for the elements, and downloads them into `elements` in row-major order.

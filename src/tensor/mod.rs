@@ -178,7 +178,7 @@ impl Tensor {
 
     /// The value, for a write that no gradient can pass.
     pub(crate) fn raw_mut(&mut self) -> &mut RawTensor {
-        self.node = None;
+        self.end_tracking("code of your own wrote to it, and `with_gradient` gave that no rule");
         &mut self.raw
     }
 

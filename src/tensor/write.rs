@@ -9,6 +9,8 @@ use crate::args::{Value, sliced};
 use crate::autograd::rules;
 use crate::{DType, Operand, Result, Scalar, Slice};
 
+const UNRECORDED: &str = "it is a write under `no_grad` to a tensor that was tracked";
+
 macro_rules! named_assignments {
     ($($name:ident = $function:ident, $operator:literal;)*) => {$(
         #[doc = concat!("`", $operator, "`, with its error returned and the tensor left as it was.")]
@@ -86,12 +88,16 @@ impl Tensor {
     fn write_window(&mut self, op: &'static str, slices: &[Slice], value: Value<'_>) -> Result<()> {
         let _call = self.enter(op)?;
         self.raw.assign(&|layout| sliced(layout, slices), value.arg())?;
+        let is_barrier = self.node().is_some_and(|node| node.is_barrier());
+        if is_barrier && sliced(self.raw.layout(), slices)?.numel() == self.numel() {
+            self.node = None;
+        }
         if self.records() || value.tensor().is_some_and(Self::records) {
             let inputs = value.tensor().into_iter().chain([&*self]);
             *self =
                 self.detach().recorded(inputs, |_| rules::assignment(self, slices, value.tensor()));
         } else {
-            self.node = None;
+            self.end_tracking(UNRECORDED);
         }
         Ok(())
     }
@@ -111,14 +117,17 @@ impl Tensor {
             ensure!(kind(from) <= kind(to), DType, "a result of {from} cannot be stored in {to}");
             Ok(new)
         };
-        if self.records() || other.tensor().is_some_and(Self::records) {
+        let operands = || other.tensor().into_iter().chain([&*self]);
+        if operands().any(|operand| operand.records() && operand.is_tracked()) {
             // The gradient may need the old value, so the new one goes elsewhere.
             *self = combined(self)?.to_dtype(self.dtype()).broadcast_to(self.shape())?;
             return Ok(());
         }
+        let barrier = operands().find(|operand| operand.records()).and_then(|x| x.node.clone());
         let whole = |layout: &Layout| Ok(layout.clone());
         self.raw.update(&whole, &|old| Ok(combined(&Self::from_raw(old.clone()))?.raw))?;
-        self.node = None;
+        self.end_tracking(UNRECORDED);
+        self.node = barrier.or(self.node.take());
         Ok(())
     }
 }

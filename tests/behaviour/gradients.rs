@@ -242,3 +242,85 @@ fn a_norm_of_zero_is_flat_whatever_its_order() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_pass_through_a_gradient_is_refused_unless_that_is_detached() -> Result<()> {
+    let (w, x) = (leaf(&[1.0], &Device::cpu())?, leaf(&[1.0, 2.0], &Device::cpu())?);
+    let slope = (&w * x.square()).sum(..)?.backward()?.get(&x).unwrap().clone();
+    let mut summed = Tensor::zeros([2], DType::F32, x.device())?;
+    summed += &slope;
+    let mut written = x.detach();
+    written.assign(s![0], slope.select(0, 1)?)?;
+    let moved = slope.to_device(&Device::builder("cpu").build()?)?.to_device(x.device())?;
+    let joined = Tensor::cat(&[&slope, &x.detach()], 0)?;
+    for derived in [slope.clone(), slope.exp() * 2.0, summed, written, moved, joined] {
+        assert!(!derived.is_tracked());
+        for loss in [derived.sum(..)?, (&derived * &w).sum(..)?] {
+            let said = message(loss.backward());
+            assert!(said.contains("no second derivatives") && said.contains("`detach`"), "{said}");
+        }
+    }
+    assert_eq!(of(&(slope.detach() * &w).sum(..)?.backward()?, &w)?, [6.0]);
+
+    let next = (x.detach() - slope * 0.25).requires_grad();
+    assert_eq!(of(&next.square().sum(..)?.backward()?, &next)?, [1.0, 2.0]);
+    Ok(())
+}
+
+#[test]
+fn a_running_average_of_gradients_keeps_no_graph() {
+    on_each_device(|device| {
+        let x = wavy(&[1024], 0.0, device)?.requires_grad();
+        let mut average = x.detach();
+        let mut after = |steps| {
+            for _ in 0..steps {
+                average = &average * x.square().sum(..)?.backward()?.get(&x).unwrap();
+                average.realize()?;
+            }
+            Ok::<_, Error>(device.stats().bytes_in_use)
+        };
+        assert_eq!(after(2)?, after(10)?);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pass_through_a_write_that_was_not_recorded_is_refused() -> Result<()> {
+    let x = leaf(&[1.0, 2.0], &Device::cpu())?;
+    let (mut assigned, mut scaled) = (x.exp(), x.exp());
+    no_grad(|| assigned.assign(s![0], 0).and(scaled.try_mul_assign(2)))?;
+    for written in [assigned, scaled] {
+        assert!(message((&written + &x).sum(..)?.backward()).contains("a write under `no_grad`"));
+        assert!(written.requires_grad().is_tracked());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_tracked_tensor_is_retained_and_never_made_a_leaf() -> Result<()> {
+    let x = leaf(&[1.0, 2.0], &Device::cpu())?;
+    for tracked in [x.clone(), x.exp()] {
+        let said = message(tracked.requires_grad().check());
+        assert!(said.contains("`retain_grad`") && said.contains("`detach`"), "{said}");
+    }
+    assert!(message(x.detach().retain_grad().check()).contains("`requires_grad`"));
+
+    let (hidden, passed) = ((&x * 3.0).retain_grad(), &x * 5.0);
+    let gradients = (hidden.square() + hidden.flip(0)? + &passed).sum(..)?.backward()?;
+    assert_eq!(
+        (of(&gradients, &hidden)?, of(&gradients, &x)?),
+        (vec![7.0, 13.0], vec![26.0, 44.0])
+    );
+    assert!(gradients.get(&passed).is_none());
+    Ok(())
+}
+
+#[test]
+fn a_parameter_that_is_replaced_between_its_uses_is_refused() -> Result<()> {
+    let weight = Param::new(Tensor::new([2.0f32], &Device::cpu())?)?;
+    weight.set_trainable(true);
+    let before = weight.get();
+    weight.replace(&before)?;
+    assert!(message((before * weight.get()).backward()).contains("between two of its uses"));
+    Ok(())
+}

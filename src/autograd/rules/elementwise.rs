@@ -53,7 +53,7 @@ pub fn binary(function: Binary, operands: [Value<'_>; 2], y: &Tensor) -> Edges<2
         }
     };
     std::array::from_fn(|side| {
-        let x = operands[side].tensor().filter(|x| x.is_tracked())?;
+        let x = operands[side].tensor().filter(|x| x.records())?;
         let of_other = |rule: fn(Tensor, &Tensor) -> Tensor| {
             let other = as_tensor(operands[1 - side]);
             Edge::to(x, move |dy| Ok(rule(wide(dy), &other.to_dtype(dtype))))
