@@ -240,7 +240,9 @@ nn::module!(Block {
     attention_norm = "attention.output.LayerNorm",
     expand = "intermediate.dense",
     contract = "output.dense",
-    output_norm = "output.LayerNorm",
+    output_norm = "output.LayerNorm";
+    heads,
+    activation,
 });
 
 impl Block {

@@ -13,7 +13,7 @@ use crate::{DType, Device, Result, Tensor};
 /// A cell that holds a tensor: a weight, or a running statistic.
 ///
 /// A clone is the same cell, so that is how weights are tied, and equality is identity. A new one
-/// records no gradients until it is [set to train](Self::set_trainable).
+/// records no gradients until it is [set to train](Self::set_trainable), or its module is.
 ///
 /// ```
 /// # use twinsor::{Device, Param, Tensor};
@@ -26,13 +26,26 @@ use crate::{DType, Device, Result, Tensor};
 /// ```
 #[derive(Clone)]
 #[doc(alias = "Parameter")]
-pub struct Param(Arc<Mutex<State>>);
+pub struct Param {
+    cell: Arc<Mutex<State>>,
+    /// What the module that listed this handle calls the cell.
+    name: Option<Arc<str>>,
+}
 
 struct State {
     /// Not tracked.
     value: Tensor,
     leaf: Arc<Node>,
-    is_trainable: bool,
+    status: Status,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    /// New, or in a module in eval mode.
+    Idle,
+    Recording,
+    /// Left alone by a module's `train` and `eval`.
+    Frozen,
 }
 
 impl Param {
@@ -45,17 +58,18 @@ impl Param {
     pub fn new(value: Tensor) -> Result<Self> {
         let _call = value.enter("Param::new")?;
         let leaf = Node::leaf(&value, None);
-        Ok(Self(Arc::new(Mutex::new(State { value: value.detach(), leaf, is_trainable: false }))))
+        let state = State { value: value.detach(), leaf, status: Status::Idle };
+        Ok(Self { cell: Arc::new(Mutex::new(state)), name: None })
     }
 
     /// The value, which later writes to the cell do not change. It is tracked if the cell is set to
     /// train, and it fails if it cannot be computed.
     #[track_caller]
     pub fn get(&self) -> Tensor {
-        let state = lock(&self.0);
+        let state = lock(&self.cell);
         state.value.elementwise("Param::get", || {
             let value = Tensor::from_raw(state.value.raw().realized()?);
-            let is_tracked = state.is_trainable && value.dtype().is_float();
+            let is_tracked = state.status == Status::Recording && value.dtype().is_float();
             Ok(if is_tracked { value.at(state.leaf.clone()) } else { value })
         })
     }
@@ -83,7 +97,7 @@ impl Param {
         }
         Tensor::realize_all(&values.iter().map(|&(_, value)| value).collect::<Vec<_>>())?;
         for (param, value) in values {
-            lock(&param.0).value = value.detach();
+            lock(&param.cell).value = value.detach();
         }
         Ok(())
     }
@@ -96,20 +110,47 @@ impl Param {
     #[track_caller]
     pub fn replace(&self, value: &Tensor) -> Result<()> {
         let _call = value.enter("Param::replace")?;
-        let mut state = lock(&self.0);
+        let mut state = lock(&self.cell);
         (state.value, state.leaf) = (value.detach(), Node::leaf(value, Some(&state.leaf)));
         Ok(())
     }
 
-    /// Says whether what is computed from the value records gradients. Only floats can.
+    /// With `true`, what is computed from the value records gradients from now on, if it holds
+    /// floats. With `false`, the cell is *frozen*: it records nothing, whatever mode its module is
+    /// put in, until it is set to train again here.
     #[doc(alias = "requires_grad_", alias = "freeze")]
     pub fn set_trainable(&self, is_trainable: bool) {
-        lock(&self.0).is_trainable = is_trainable;
+        lock(&self.cell).status = if is_trainable { Status::Recording } else { Status::Frozen };
     }
 
-    /// Whether the cell is set to train.
+    /// Whether the cell is set to train, and so records gradients now.
     pub fn is_trainable(&self) -> bool {
-        lock(&self.0).is_trainable
+        lock(&self.cell).status == Status::Recording
+    }
+
+    /// Whether [`set_trainable`](Self::set_trainable) has frozen the cell.
+    pub fn is_frozen(&self) -> bool {
+        lock(&self.cell).status == Status::Frozen
+    }
+
+    /// Follows a module into training mode or out of it, unless the cell is frozen.
+    pub(crate) fn set_mode(&self, training: bool) {
+        let status = &mut lock(&self.cell).status;
+        if *status != Status::Frozen {
+            *status = if training { Status::Recording } else { Status::Idle };
+        }
+    }
+
+    /// This cell, frozen or recording as `other` is.
+    pub(crate) fn with_status_of(self, other: &Self) -> Self {
+        let status = lock(&other.cell).status;
+        lock(&self.cell).status = status;
+        self
+    }
+
+    /// The same cell, which errors call `name`.
+    pub(crate) fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
     }
 
     /// The value's shape. Unlike [`get`](Self::get), this computes nothing.
@@ -128,13 +169,13 @@ impl Param {
     }
 
     pub(super) fn leaf(&self) -> Arc<Node> {
-        lock(&self.0).leaf.clone()
+        lock(&self.cell).leaf.clone()
     }
 }
 
 impl PartialEq for Param {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.cell, &other.cell)
     }
 }
 
@@ -142,14 +183,19 @@ impl Eq for Param {}
 
 impl Hash for Param {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        Arc::as_ptr(&self.0).hash(hasher);
+        Arc::as_ptr(&self.cell).hash(hasher);
     }
 }
 
 impl fmt::Debug for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Node { shape, dtype, device, .. } = &*self.leaf();
-        let trainable = if self.is_trainable() { ", trainable" } else { "" };
-        write!(f, "Param({dtype} {shape:?} on {device}{trainable})")
+        let name = self.name.as_ref().map_or_else(String::new, |name| format!("`{name}`: "));
+        let status = match lock(&self.cell).status {
+            Status::Idle => "",
+            Status::Recording => ", trainable",
+            Status::Frozen => ", frozen",
+        };
+        write!(f, "Param({name}{dtype} {shape:?} on {device}{status})")
     }
 }

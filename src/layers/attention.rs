@@ -19,18 +19,36 @@ pub enum Causal {
 }
 
 options! {
-    /// The settings of [`Tensor::scaled_dot_product_attention`].
+    /// The settings of [`Tensor::scaled_dot_product_attention`]. Any of the masks may be given
+    /// together, and a key is hidden if one of them hides it.
     AttentionOptions<'a> {
-        /// A mask that broadcasts to `[.., heads, queries, keys]`. Bools hide a key from a query
-        /// where they are false, and floats are added to the scores.
+        /// A mask that broadcasts to `[.., heads, queries, keys]`. Floats are added to the scores.
+        /// Bools mean what [`visible`](Self::visible) does, as in PyTorch's function. Its
+        /// `MultiheadAttention` reads them the other way, so [ours](crate::nn::MultiheadAttention)
+        /// refuses them here.
         mask(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
-        /// Hides later keys, besides any that the mask hides.
+        /// Bools of a mask's shape, which are true where a query sees a key.
+        visible(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
+        /// Bools of a mask's shape, which are true where a key is hidden from a query. This is the
+        /// `attn_mask` of PyTorch's `MultiheadAttention`.
+        hidden(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
+        /// Bools of `[batch.., keys]`, which are true at padding. Such a key is hidden from every
+        /// query of every head. Floats are added to the scores instead.
+        key_padding_mask(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
+        /// Hides later keys, besides any that a mask hides.
         causal(impl Into<Option<Causal>>): Option<Causal> = None;
         /// What the dot products are multiplied by. The default is `1 / sqrt(depth)`.
         scale(f64): Option<f64> = None;
         /// The chance that each weight is dropped, and what decides it. The others grow to make up
         /// for it. Any chance above 0 keeps all the scores in memory at once.
         dropout((f64, &'a Generator)): Option<(f64, &'a Generator)> = None;
+    }
+}
+
+/// No mask, or a [`mask`](AttentionOptions::mask) alone.
+impl<'a> From<Option<&'a Tensor>> for AttentionOptions<'a> {
+    fn from(mask: Option<&'a Tensor>) -> Self {
+        Self::default().mask(mask)
     }
 }
 
@@ -57,7 +75,7 @@ impl Tensor {
     /// Scores are kept in f32 or better, and long sequences never have all of theirs in memory.
     ///
     /// # Errors
-    /// If the shapes do not fit, an operand is not of floats, or the mask is of integers.
+    /// If the shapes do not fit, an operand is not of floats, or a mask is of integers.
     ///
     /// ```
     /// # use twinsor::{AttentionOptions, Causal, DType, Device, Tensor};
@@ -76,7 +94,8 @@ impl Tensor {
         value: &Self,
         options: AttentionOptions<'_>,
     ) -> Result<Self> {
-        let others = [key, value].into_iter().chain(options.mask);
+        let masks = [options.mask, options.visible, options.hidden, options.key_padding_mask];
+        let others = [key, value].into_iter().chain(masks.into_iter().flatten());
         let _call = self.enter_with("scaled_dot_product_attention", others)?;
         let operands = [self, key, value];
         let sizes = Sizes::of(operands.map(Self::shape))?;
@@ -90,7 +109,7 @@ impl Tensor {
         let key = sizes.batched(&key.to_dtype(dtype), [key_heads, keys, depth])?;
         let value = sizes.batched(&value.to_dtype(dtype), [key_heads, keys, width])?;
         let scoring = Scoring {
-            mask: options.mask.map(|mask| sizes.mask(mask, dtype)).transpose()?,
+            mask: sizes.mask(&options, dtype)?,
             diagonal: options.causal.map(|causal| match causal {
                 Causal::TopLeft => 0,
                 Causal::BottomRight => keys as isize - queries as isize,
@@ -213,18 +232,60 @@ impl Sizes {
         whole.reshaped(&[self.batch.iter().product(), last[0], last[1], last[2]])
     }
 
-    fn mask(&self, mask: &Tensor, dtype: DType) -> Result<Tensor> {
-        let last = [self.heads, self.queries, self.keys];
-        let (given, scores) = (mask.shape(), [&self.batch[..], &last].concat());
-        ensure!(
-            broadcast_shapes(given, &scores).is_ok_and(|shape| shape[..] == scores),
-            Shape,
-            "the mask {given:?} does not broadcast to the scores {scores:?}"
-        );
-        match mask.dtype() {
-            own if own == DType::Bool || own == dtype => self.batched(mask, last),
-            own if own.is_float() => self.batched(&mask.to_dtype(widened(dtype)), last),
-            own => bail!(DType, "the mask must be of bools or floats, not {own}: try `mask.ne(0)`"),
+    /// All the masks of `options` as the one that the core takes.
+    fn mask(&self, options: &AttentionOptions<'_>, dtype: DType) -> Result<Option<Tensor>> {
+        for (name, mask) in [("visible", options.visible), ("hidden", options.hidden)] {
+            let own = mask.map_or(DType::Bool, Tensor::dtype);
+            ensure!(own == DType::Bool, DType, "`{name}` takes bools, not {own}: try `mask.ne(0)`");
         }
+        let padding = options.key_padding_mask.map(|mask| self.padding(mask)).transpose()?;
+        let hidden = options.hidden.map(Tensor::logical_not);
+        let masks = [options.mask, options.visible, hidden.as_ref(), padding.as_ref()];
+
+        let last = [self.heads, self.queries, self.keys];
+        let mut joined: Option<Tensor> = None;
+        for mask in masks.into_iter().flatten() {
+            let (given, scores) = (mask.shape(), [&self.batch[..], &last].concat());
+            ensure!(
+                broadcast_shapes(given, &scores).is_ok_and(|shape| shape[..] == scores),
+                Shape,
+                "the mask {given:?} does not broadcast to the scores {scores:?}"
+            );
+            let mask = match mask.dtype() {
+                own if own == DType::Bool || own == dtype => mask.clone(),
+                own if own.is_float() => mask.to_dtype(widened(dtype)),
+                own => {
+                    bail!(DType, "the mask must be of bools or floats, not {own}: try `mask.ne(0)`")
+                }
+            };
+            joined = Some(joined.map_or_else(|| mask.clone(), |earlier| both(&earlier, &mask)));
+        }
+        joined.map(|mask| self.batched(&mask, last)).transpose()
+    }
+
+    /// A key padding mask as a mask of the scores.
+    fn padding(&self, mask: &Tensor) -> Result<Tensor> {
+        let (given, wanted) = (mask.shape(), [&self.batch[..], &[self.keys]].concat());
+        ensure!(given == wanted, Shape, "the key padding mask is {given:?}, not {wanted:?}");
+        let spread = mask.reshaped(&[&self.batch[..], &[1, 1, self.keys]].concat())?;
+        match mask.dtype() {
+            DType::Bool => spread.logical_not().checked(),
+            own if own.is_float() => Ok(spread),
+            own => bail!(
+                DType,
+                "the key padding mask must be of bools or floats, not {own}: a tokenizer's \
+                 `attention_mask` is 0 at padding, so give `mask.eq(0)`"
+            ),
+        }
+    }
+}
+
+/// The mask that does what two masks do.
+fn both(a: &Tensor, b: &Tensor) -> Tensor {
+    match [a, b].map(|mask| mask.dtype() == DType::Bool) {
+        [true, true] => a & b,
+        [true, false] => a.if_else(b, f64::NEG_INFINITY),
+        [false, true] => both(b, a),
+        [false, false] => a.to_dtype(widened(a.dtype())) + b,
     }
 }

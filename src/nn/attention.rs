@@ -3,13 +3,15 @@
 use twinsor_core::{Site, ensure};
 
 use super::{Dropout, Init, Initializer, KvCache, Layer, Linear, module};
-use crate::{AttentionOptions, Causal, Param, Result, Tensor};
+use crate::{AttentionOptions, Causal, DType, Param, Result, Tensor};
 
 /// [`Tensor::scaled_dot_product_attention`] between learned projections: PyTorch's
 /// `MultiheadAttention` with `batch_first=True`.
 ///
-/// Inputs and outputs are `[batch, tokens, features]`. A mask is that of [`AttentionOptions`]: it
-/// broadcasts to `[batch, heads, queries, keys]`, and bools are true where a key is *seen*.
+/// Inputs and outputs are `[batch, tokens, features]`. A mask broadcasts to
+/// `[batch, heads, queries, keys]`. PyTorch has both senses of a mask of bools, so here it says
+/// which it has: [`visible`](AttentionOptions::visible) or [`hidden`](AttentionOptions::hidden).
+/// Padding has a [mask](AttentionOptions::key_padding_mask) of its own, of `[batch, keys]`.
 ///
 /// ```
 /// # use twinsor::nn::{Init, KvCache, MultiheadAttention};
@@ -38,7 +40,7 @@ pub struct MultiheadAttention {
     heads: usize,
 }
 
-module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, dropout });
+module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, dropout; features, heads });
 
 impl MultiheadAttention {
     /// A layer that splits `features` among `heads`. In training mode it drops each attention weight
@@ -74,7 +76,7 @@ impl MultiheadAttention {
     /// Self-attention: each token of `x` attends to the tokens of `x`.
     ///
     /// # Errors
-    /// If `x` or the mask has the wrong shape.
+    /// If `x` or a mask has the wrong shape, or bools are given as a plain `mask`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, options: AttentionOptions<'_>) -> Result<Tensor> {
         let _call = x.enter("MultiheadAttention::forward")?;
@@ -100,23 +102,38 @@ impl MultiheadAttention {
         self.mix([&project(query, 0)?, &project(key, 1)?, &project(value, 2)?], options)
     }
 
-    /// Causal self-attention for the tokens `x` that follow those in `cache`, which gains them. A
-    /// `mask` covers the old keys and the new.
+    /// Causal self-attention for the tokens `x` that follow those in `cache`, which gains them.
+    /// `options` may be `None`, and their masks cover the old keys and the new.
     ///
     /// # Errors
-    /// If `x` or the mask has the wrong shape. Then the cache has the tokens that it had.
+    /// If `x` or a mask has the wrong shape, or `options` ask for [`Causal::TopLeft`]. Then the cache
+    /// has the tokens that it had.
     #[track_caller]
-    pub fn forward_cached(
+    pub fn forward_cached<'a>(
         &self,
         x: &Tensor,
         cache: &mut KvCache,
-        mask: Option<&Tensor>,
+        options: impl Into<AttentionOptions<'a>>,
     ) -> Result<Tensor> {
         let _call = x.enter("MultiheadAttention::forward_cached")?;
+        self.decode(x, cache, options.into())
+    }
+
+    fn decode(
+        &self,
+        x: &Tensor,
+        cache: &mut KvCache,
+        options: AttentionOptions<'_>,
+    ) -> Result<Tensor> {
+        ensure!(
+            options.causal != Some(Causal::TopLeft),
+            Argument,
+            "new tokens follow the cached ones, so their causal mask is `Causal::BottomRight`"
+        );
         let (all, earlier) = (self.project(x, 0, 3)?, cache.len());
         let query = all.select(0, 0)?;
         let (keys, values) = cache.append_joined(&all.narrow(0, 1, 2)?)?;
-        let options = AttentionOptions::default().causal(Causal::BottomRight).mask(mask);
+        let options = options.causal(Causal::BottomRight);
         self.mix([&query, &keys, &values], options).inspect_err(|_| cache.truncate(earlier))
     }
 
@@ -137,6 +154,13 @@ impl MultiheadAttention {
     }
 
     fn mix(&self, operands: [&Tensor; 3], options: AttentionOptions<'_>) -> Result<Tensor> {
+        ensure!(
+            options.mask.is_none_or(|mask| mask.dtype() != DType::Bool),
+            Argument,
+            "a mask of bools must say its sense: give it as `hidden` if it is true where a key is \
+             hidden, as in PyTorch's `MultiheadAttention`, or as `visible` if it is true where a key \
+             is seen"
+        );
         let mixed = self.dropout.attention(operands, options)?;
         self.out_proj.forward(&mixed.transpose(1, 2)?.flatten(2, 3)?)
     }

@@ -20,7 +20,7 @@ macro_rules! convolutions {
             pub options: $options,
         }
 
-        module!($name { weight, bias });
+        module!($name { weight, bias; options });
 
         impl $name {
             /// A layer from `inputs` channels to `outputs`. Its weight and bias are uniform within
@@ -77,7 +77,7 @@ macro_rules! folds {
     ($($name:ident),*) => {$(
         impl $name {
             /// A new layer that gives what this one and then `norm` give in eval mode. It is
-            /// computed in f32 or better, and rounded once.
+            /// computed in f32 or better, and rounded once. It is frozen if this one is.
             ///
             /// # Errors
             /// If `norm` has another number of channels, or is on another device.
@@ -131,5 +131,7 @@ fn folded(weight: &Param, bias: Option<&Param>, norm: &BatchNorm) -> Result<(Par
         value.realize()?;
         Param::new(value)
     };
-    Ok((stored(wide(weight) * scale.laid_along(0, shape.len())?)?, stored(shift)?))
+    let filters = stored(wide(weight) * scale.laid_along(0, shape.len())?)?;
+    let shifted = bias.or(norm.bias.as_ref()).unwrap_or(weight);
+    Ok((filters.with_status_of(weight), stored(shift)?.with_status_of(shifted)))
 }

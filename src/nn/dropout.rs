@@ -30,7 +30,7 @@ pub struct Dropout {
     mode: Mode,
 }
 
-module!(Dropout { noise = "", mode });
+module!(Dropout { noise = "", mode; chance, whole_channels });
 
 impl Dropout {
     /// A layer that drops each element with the probability `chance`.

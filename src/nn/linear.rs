@@ -65,7 +65,7 @@ pub struct Embedding {
     padding: Option<usize>,
 }
 
-module!(Embedding { weight });
+module!(Embedding { weight; padding });
 
 impl Embedding {
     /// A table of standard normal numbers.

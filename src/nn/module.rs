@@ -10,7 +10,7 @@ use super::parts::{Part, Visitor, parts_of};
 use super::state::{self, LoadOptions, Unmatched};
 #[cfg(feature = "io")]
 use crate::io::{TensorFile, save_safetensors};
-use crate::{DType, Device, Param, Result, Tensor};
+use crate::{DType, Device, Gradients, Param, Result, Tensor};
 
 /// Something with named parameters. [`module!`](super::module!) implements it for a struct.
 ///
@@ -22,17 +22,21 @@ use crate::{DType, Device, Param, Result, Tensor};
 /// A new module is in eval mode, and records no gradients until [`train`](Self::train) is called.
 pub trait Module {
     /// Shows `visitor` each field that holds parameters, buffers or a mode.
+    /// [`module!`](super::module!) writes this for a struct, and an enum does so by hand:
     ///
     /// ```
-    /// # use twinsor::nn::{LayerNorm, Module, Visitor};
-    /// struct Residual<T> {
-    ///     norm: LayerNorm,
-    ///     inner: T,
+    /// # use twinsor::nn::{LayerNorm, Module, RmsNorm, Visitor};
+    /// enum Norm {
+    ///     Layer(LayerNorm),
+    ///     Rms(RmsNorm),
     /// }
     ///
-    /// impl<T: Module> Module for Residual<T> {
+    /// impl Module for Norm {
     ///     fn visit(&self, visitor: &mut Visitor) {
-    ///         visitor.part("norm", &self.norm).part("inner", &self.inner);
+    ///         match self {
+    ///             Self::Layer(norm) => visitor.part("layer", norm),
+    ///             Self::Rms(norm) => visitor.part("rms", norm),
+    ///         };
     ///     }
     /// }
     /// ```
@@ -42,7 +46,10 @@ pub trait Module {
     fn named_parameters(&self) -> Vec<(String, Param)> {
         let mut seen = HashSet::new();
         let parameters = parts_of(self).into_iter().filter_map(|(name, part)| match part {
-            Part::Parameter(param) if seen.insert(param.clone()) => Some((name, param)),
+            Part::Parameter(param) if seen.insert(param.clone()) => {
+                let param = param.named(&name);
+                Some((name, param))
+            }
             _ => None,
         });
         parameters.collect()
@@ -53,19 +60,21 @@ pub trait Module {
         self.named_parameters().into_iter().map(|(_, param)| param).collect()
     }
 
-    /// Gets ready to train: parameters record gradients, dropout drops, and batch norm uses and
-    /// learns each batch's statistics. To freeze a part, call [`eval`](Self::eval) or
-    /// [`set_trainable`](Self::set_trainable) on it afterwards.
+    /// Gets ready to train: parameters that are not [frozen](Self::set_trainable) record gradients,
+    /// dropout drops, and batch norm uses and learns each batch's statistics.
     fn train(&self) {
         set_mode(self, true);
     }
 
-    /// Undoes [`train`](Self::train). The module records nothing, so it needs no `no_grad`.
+    /// Undoes [`train`](Self::train). The module records nothing, so it needs no `no_grad`. That
+    /// does not freeze it: an optimiser refuses a parameter that is in eval mode.
     fn eval(&self) {
         set_mode(self, false);
     }
 
-    /// Says whether the parameters record gradients, and leaves dropout and batch norm as they are.
+    /// With `false`, freezes the parameters, which then stay frozen through [`train`](Self::train)
+    /// and [`eval`](Self::eval). With `true`, thaws them and has them record gradients at once.
+    /// Dropout and batch norm stay as they are.
     #[doc(alias = "requires_grad_", alias = "freeze")]
     fn set_trainable(&self, trainable: bool) {
         self.parameters().iter().for_each(|param| param.set_trainable(trainable));
@@ -164,6 +173,26 @@ pub trait Module {
     }
 }
 
+impl Gradients {
+    /// The gradient of each parameter of `module` that has one, under the names and in the order of
+    /// [`Module::named_parameters`].
+    ///
+    /// ```
+    /// # use twinsor::nn::{Init, Layer, Linear, Module};
+    /// # use twinsor::{DType, Device, Tensor};
+    /// let layer = Linear::new(3, 2, &Init::new(DType::F32, &Device::cpu(), 0))?;
+    /// layer.train();
+    /// let gradients = layer.forward(&Tensor::ones([3], DType::F32, &Device::cpu())?)?.sum(..)?.backward()?;
+    /// let named = gradients.named(&layer);
+    /// assert_eq!(format!("{} {}", named[1].0, named[1].1), "bias [1. 1.]");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    pub fn named(&self, module: &(impl Module + ?Sized)) -> Vec<(String, &Tensor)> {
+        let parameters = module.named_parameters().into_iter();
+        parameters.filter_map(|(name, param)| Some((name, self.get(&param)?))).collect()
+    }
+}
+
 /// A module that takes one tensor and gives one.
 pub trait Layer: Module {
     /// The layer's output for `x`.
@@ -174,8 +203,9 @@ pub trait Layer: Module {
     fn forward(&self, x: &Tensor) -> Result<Tensor>;
 }
 
-/// Implements [`Module`] for a struct, from the fields that are modules. A field goes by its own
-/// name, or by the one after `=`. With `""`, its parts are named as if they were the struct's own.
+/// Implements [`Module`] for a struct. It lists every field: first those that are modules, and after
+/// a semicolon those that are not. A field goes by its own name, or by the one after `=`. With `""`,
+/// its parts are named as if they were the struct's own.
 ///
 /// ```
 /// # use twinsor::nn::{self, Init, Initializer, Linear, Module};
@@ -186,7 +216,7 @@ pub trait Layer: Module {
 ///     heads: usize,
 /// }
 ///
-/// nn::module!(Stack { blocks = "h", gain });
+/// nn::module!(Stack { blocks = "h", gain; heads });
 ///
 /// let init = Init::new(DType::F32, &Device::cpu(), 0);
 /// let gain = init.param([8], Initializer::Constant(1.0))?;
@@ -194,22 +224,54 @@ pub trait Layer: Module {
 /// assert!(stack.state_dict()?.keys().eq(["gain", "h.0.bias", "h.0.weight"]));
 /// # Ok::<(), twinsor::Error>(())
 /// ```
+///
+/// A generic struct begins as its `impl` would:
+///
+/// ```
+/// # use twinsor::nn::{self, LayerNorm, Module};
+/// struct Residual<T> {
+///     norm: LayerNorm,
+///     inner: T,
+/// }
+///
+/// nn::module!(impl<T: Module> Residual<T> { norm, inner });
+/// ```
+///
+/// A field that is left out would be neither trained nor saved, so that does not compile:
+///
+/// ```compile_fail,E0063
+/// # use twinsor::nn::{self, Linear};
+/// struct Net {
+///     hidden: Linear,
+///     head: Linear,
+/// }
+///
+/// nn::module!(Net { hidden });
+/// ```
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __module {
-    ($type:ty { $($field:ident $(= $name:literal)?),* $(,)? }) => {
-        impl $crate::nn::Module for $type {
+    (impl<$($generic:ident $(: $bound:path)?),*> $type:ty {
+        $($field:ident $(= $name:literal)?),* $(,)? $(; $($plain:ident),* $(,)?)?
+    }) => {
+        impl<$($generic $(: $bound)?),*> $crate::nn::Module for $type {
             fn visit(&self, _visitor: &mut $crate::nn::Visitor) {
+                // The compiler names a field that this literal lacks. It is never evaluated.
+                #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::empty_loop)]
+                let _every_field_is_listed = || Self { $($field: loop {},)* $($($plain: loop {},)*)? };
                 $(_visitor.part([$($name,)? stringify!($field)][0], &self.$field);)*
             }
         }
+    };
+    ($type:ty { $($fields:tt)* }) => {
+        $crate::nn::module!(impl<> $type { $($fields)* });
     };
 }
 
 fn set_mode(module: &(impl Module + ?Sized), training: bool) {
     for (_, part) in parts_of(module) {
         match part {
-            Part::Parameter(param) => param.set_trainable(training),
+            Part::Parameter(param) => param.set_mode(training),
             Part::Mode(mode) => mode.set(training),
             _ => {}
         }

@@ -33,7 +33,9 @@ pub struct BatchNorm {
     mode: Mode,
 }
 
-module!(BatchNorm { weight, bias, running_mean, running_var, num_batches_tracked, mode });
+module!(BatchNorm {
+    weight, bias, running_mean, running_var, num_batches_tracked, mode; eps, momentum
+});
 
 impl BatchNorm {
     /// A layer with an `eps` of 1e-5 and a momentum of 0.1.
@@ -91,7 +93,7 @@ pub struct LayerNorm {
     shape: Shape,
 }
 
-module!(LayerNorm { weight, bias });
+module!(LayerNorm { weight, bias; eps, shape });
 
 impl LayerNorm {
     /// A layer for inputs that end with `normalized_shape`, with an `eps` of 1e-5.
@@ -134,7 +136,7 @@ pub struct GroupNorm {
     groups: usize,
 }
 
-module!(GroupNorm { weight, bias });
+module!(GroupNorm { weight, bias; eps, groups });
 
 impl GroupNorm {
     /// A layer with an `eps` of 1e-5.
@@ -168,7 +170,7 @@ pub struct RmsNorm {
     shape: Shape,
 }
 
-module!(RmsNorm { weight });
+module!(RmsNorm { weight; eps, shape });
 
 impl RmsNorm {
     /// A layer for inputs that end with `normalized_shape`. Its `eps` is the machine epsilon of f32,

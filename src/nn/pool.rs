@@ -13,7 +13,7 @@ macro_rules! pools {
             $($options: $type,)?
         }
 
-        module!($name {});
+        module!($name { ; $size $(, $options)? });
 
         impl $name {
             /// A pool with these settings, which are checked when it runs.

@@ -138,10 +138,12 @@ impl Optimizer {
         Ok(())
     }
 
-    /// Updates each parameter that has a gradient, and leaves the others alone.
+    /// Updates each parameter that has a gradient. One that is frozen, or that the loss does not
+    /// depend on, is left alone.
     ///
     /// # Errors
-    /// If none has a gradient, one has another shape, dtype or device than at its first step, or the
+    /// If one has no gradient because it is neither frozen nor recording, as in a new layer or one
+    /// in eval mode. If none has a gradient, one has another shape, dtype or device than at its first step, or the
     /// schedule gives a rate that is negative or not finite. Then nothing has changed. If the device
     /// fails, the parameters before the failure have been updated.
     #[track_caller]
@@ -165,9 +167,18 @@ impl Optimizer {
     }
 
     fn check(&self, gradients: &Gradients) -> Result<()> {
-        let mut any = false;
+        let (mut any, mut idle) = (false, Vec::new());
         for (param, memory) in self.groups.iter().flat_map(|group| &group.members) {
-            let Some(gradient) = gradients.get(param) else { continue };
+            ensure!(
+                !gradients.are_stale_for(param),
+                Argument,
+                "{param:?} has been loaded, converted or moved since its gradient was found"
+            );
+            let Some(gradient) = gradients.get(param) else {
+                let is_idle = !(param.is_trainable() || param.is_frozen());
+                idle.extend((is_idle && param.dtype().is_float()).then_some(param));
+                continue;
+            };
             gradient.raw().status()?;
             let (shape, device) = (gradient.shape(), gradient.device());
             ensure!(
@@ -182,6 +193,18 @@ impl Optimizer {
                  optimiser"
             );
             any = true;
+        }
+        if let [first, others @ ..] = &idle[..] {
+            let others = match others.len() {
+                0 => " is".into(),
+                count => format!(" and {count} more are"),
+            };
+            bail!(
+                Argument,
+                "{first:?}{others} neither frozen nor recording, and so would not be trained: call \
+                 `train()` on the module before the forward pass, or freeze it with \
+                 `set_trainable(false)`. In eval mode, `set_trainable(true)` has it record"
+            );
         }
         ensure!(any, Argument, "no parameter has a gradient: call `train` before the forward pass");
         Ok(())

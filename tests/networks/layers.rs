@@ -93,8 +93,8 @@ fn sequence_layers(device: &Device) -> Result<()> {
     })?;
     let bare = MultiheadAttention::new(8, 4, 0.0, init)?.without_bias();
     compare(device, "cross-attention", bare, |layer, x| {
-        let seen = x[3].reshape([2, 1, 1, 4])?;
-        Ok(vec![layer.forward_cross(&x[0], &x[1], &x[2], all().mask(&seen))?])
+        let padding = x[3].reshape([2, 4])?.logical_not();
+        Ok(vec![layer.forward_cross(&x[0], &x[1], &x[2], all().key_padding_mask(&padding))?])
     })?;
 
     let one = RecurrentOptions::default();

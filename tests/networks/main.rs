@@ -11,8 +11,10 @@ mod cache;
 mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
+mod freezing;
 mod initial;
 mod layers;
+mod masks;
 mod modules;
 mod optimizers;
 mod training;

@@ -10,7 +10,9 @@ use crate::common::on_each_device;
 use crate::{assert_close, assert_fails, counted, cpu};
 
 fn param(value: f64, dtype: DType, device: &Device) -> Result<Param> {
-    Param::new(Tensor::full([4], value, dtype, device)?)
+    let param = Param::new(Tensor::full([4], value, dtype, device)?)?;
+    param.set_trainable(true);
+    Ok(param)
 }
 
 /// Gradients whose elements are all `value`.

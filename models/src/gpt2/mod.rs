@@ -159,7 +159,9 @@ nn::module!(Block {
     attention_output = "attn.c_proj",
     feed_norm = "ln_2",
     expand = "mlp.c_fc",
-    contract = "mlp.c_proj",
+    contract = "mlp.c_proj";
+    heads,
+    activation,
 });
 
 impl Block {
