@@ -2,7 +2,8 @@
 """Compares `twinsor bench` with PyTorch on CUDA, or with NumPy where the device is a CPU.
 
 The peer runs the rows that the binary reports, at the same sizes and by the same method as
-cli/src/bench/timing.rs. Prints a Markdown table; a ratio above 1 means that Twinsor is faster.
+cli/src/bench/timing.rs. Prints a Markdown table. A ratio is to the peer's best form in that run,
+eager or graphed, and above 1 means that Twinsor is faster.
 
     scripts/compare_speed.py target/release/twinsor --device opencl --device wgpu
 """
@@ -39,7 +40,10 @@ def parse_arguments() -> argparse.Namespace:
         metavar="PAGE",
         help="put these rows into the table of this page, such as docs/performance.md",
     )
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.only and arguments.write:
+        parser.error("a page takes only ratios, and those need both sides in one run")
+    return arguments
 
 
 def run_twinsor(
@@ -100,9 +104,10 @@ def measure(arguments: argparse.Namespace, failures: list[str]) -> Table:
 
     for key, records in rows.items():
         line = Line(*key, hardware, figure(eager.get(key)), figure(graphs.get(key)))
+        best = min(filter(None, [eager.get(key), graphs.get(key)]), default=None)
         for device in table.devices:
             record = records.get(device, {"median_ms": None})
-            line.devices[device] = device_cells(record, eager.get(key))
+            line.devices[device] = device_cells(record, best)
         table.add(line)
     return table
 

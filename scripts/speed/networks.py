@@ -6,12 +6,13 @@ cuDNN free to time its algorithms, and in whichever memory format is faster.
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from .graphs import captured, graphed
 from .work import Call, Record, Rows, Work, torch_dtype
 
 DEVICE = "cuda"
-WARM_UP_CALLS = 3
 
 
 def inference(call: Call) -> Call:
@@ -19,36 +20,6 @@ def inference(call: Call) -> Call:
 
     wrapped: Call = torch.inference_mode()(call)
     return wrapped
-
-
-def captured(call: Call) -> Call:
-    """The call as one CUDA graph. What it reads must stay where it is."""
-    import torch
-
-    # Libraries set themselves up in their first calls, which a graph cannot hold.
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(WARM_UP_CALLS):
-            call()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        call()
-
-    # The graph knows only addresses, so the call is kept, and with it the network and its input.
-    def replay(_keep: Call = call) -> None:
-        graph.replay()
-
-    return replay
-
-
-def graphed(row: Callable[[Record], Work]) -> Callable[[Record], Work]:
-    def prepare(record: Record) -> Work:
-        eager = row(record)
-        return Work(captured(eager.call), alternatives=list(map(captured, eager.alternatives)))
-
-    return prepare
 
 
 def minilm(record: Record) -> Work:
@@ -83,12 +54,12 @@ def resnet50(record: Record) -> Work:
     return in_both_formats(models.resnet50().eval(), record, job)
 
 
-def resnet18_train(record: Record) -> Work:
+def resnet18_train(record: Record, capturable: bool = False) -> Work:
     import torch
     from torchvision import models
 
     def job(model: Any, images: Any) -> Call:
-        optimizer = torch.optim.AdamW(model.parameters())
+        optimizer = torch.optim.AdamW(model.parameters(), fused=True, capturable=capturable)
         labels = torch.randint(1000, (len(images),), device=DEVICE)
 
         def step() -> None:
@@ -177,6 +148,10 @@ PYTORCH: Rows = {
 GRAPHED: Rows = {
     "gpt2-decode": gpt2_graphed,
     "minilm-b1": graphed(minilm),
+    "minilm-b64": graphed(minilm),
     "resnet50-b1": graphed(resnet50),
+    "resnet50-b32": graphed(resnet50),
+    "resnet50-b32-f16": graphed(resnet50),
+    "resnet18-train": graphed(partial(resnet18_train, capturable=True)),
 }
 NUMPY: Rows = {}

@@ -32,7 +32,7 @@ class PyTorch:
         self.name = f"PyTorch {torch.__version__}"
         self.torch = torch
         self.rows: Rows = {name: row for it in FAMILIES for name, row in it.PYTORCH.items()}
-        self.graphed = networks.GRAPHED
+        self.graphed = networks.GRAPHED | sparse.GRAPHED
 
     def synchronize(self) -> None:
         self.torch.cuda.synchronize()

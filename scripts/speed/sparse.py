@@ -7,6 +7,7 @@ import warnings
 from functools import partial
 from typing import Any
 
+from .graphs import graphed
 from .work import Record, Rows, Work, torch_dtype
 
 ITERATIONS = 200
@@ -64,4 +65,5 @@ def cg(record: Record) -> Work:
 
 
 PYTORCH: Rows = {"spmv": spmv, "cg": cg}
+GRAPHED: Rows = {"cg": graphed(cg)}
 NUMPY: Rows = {}

@@ -1,6 +1,6 @@
 """The figures as a Markdown table, which is also the form that they are kept in.
 
-All the figures of a line come from the hardware that it names.
+All the figures of a line come from one run, on the hardware that it names.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def ratio_cell(peer_ms: float | None, our_ms: float | None) -> str:
 
 
 def device_cells(record: Record, peer_ms: float | None) -> list[str]:
-    """Twinsor's time, rate and ratio."""
+    """Twinsor's time and rate, and its ratio to the peer's best form, which takes `peer_ms`."""
     ms = record["median_ms"]
     if ms is None:
         return ["failed", "", ""]
@@ -56,14 +56,6 @@ class Line:
     def ratio(self, device: str) -> float | None:
         return number(self.devices[device][-1]) if device in self.devices else None
 
-    def fill_from(self, older: Line) -> None:
-        """Takes from `older` what this line lacks, and works out the ratios between the two."""
-        self.peer_ms = self.peer_ms or older.peer_ms
-        self.graphs_ms = self.graphs_ms or older.graphs_ms
-        for device, (ms, rate, _) in (older.devices | self.devices).items():
-            if not self.ratio(device):
-                self.devices[device] = [ms, rate, ratio_cell(number(self.peer_ms), number(ms))]
-
 
 @dataclass
 class Table:
@@ -76,16 +68,13 @@ class Table:
         self.lines[line.row, line.sizes] = line
 
     def update(self, newer: Table) -> None:
-        """Takes the figures that `newer` has. A line from other hardware is replaced whole."""
+        """Takes the lines that `newer` has, whole: only figures of one run can be compared."""
         if not self.peer.startswith(newer.peer):
             if any(line.peer_ms for key, line in self.lines.items() if key not in newer.lines):
                 raise SystemExit(f"error: the other rows are against {self.peer}: run them too")
             self.peer = newer.peer
         self.devices = list(dict.fromkeys(self.devices + newer.devices))
-        for key, line in newer.lines.items():
-            if key in self.lines and self.lines[key].hardware == line.hardware:
-                line.fill_from(self.lines[key])
-            self.add(line)
+        self.lines |= newer.lines
 
     def markdown(self) -> str:
         graphs = any(line.graphs_ms for line in self.lines.values())
