@@ -10,6 +10,7 @@ use std::panic::Location;
 
 thread_local! {
     static CURRENT: Cell<Option<Site>> = const { Cell::new(None) };
+    static CALLS: Cell<u64> = const { Cell::new(0) };
 }
 
 /// A call of a public function.
@@ -26,6 +27,7 @@ impl Site {
     #[track_caller]
     pub fn enter(op: &'static str) -> Scope {
         let outer = CURRENT.get();
+        CALLS.set(CALLS.get() + u64::from(outer.is_none()));
         CURRENT.set(outer.or(Some(Self { op, location: Location::caller() })));
         Scope { outer, on_this_thread: PhantomData }
     }
@@ -33,6 +35,11 @@ impl Site {
     /// The call in progress on this thread.
     pub fn current() -> Option<Self> {
         CURRENT.get()
+    }
+
+    /// How many calls this thread has begun, which tells two calls from one line apart.
+    pub(crate) fn calls() -> u64 {
+        CALLS.get()
     }
 
     /// Makes `site` the call in progress: for work that an earlier call put off, and, with `None`,

@@ -15,7 +15,9 @@ use crate::{Keep, Result, Tensor};
 /// A node that some edges have yet to reach.
 #[derive(Default)]
 struct Awaited {
+    /// All the edges to it.
     edges: usize,
+    taken: usize,
     sum: Option<Tensor>,
 }
 
@@ -43,7 +45,7 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
                 ready.insert(node.id, (node, gradient));
             }
         }
-        let Some((_, (node, gradient))) = ready.pop_last() else { return Ok(gradients) };
+        let Some((_, (node, mut gradient))) = ready.pop_last() else { return Ok(gradients) };
 
         let _step = Site::resume(node.site.map(|site| Site { op: "backward", ..site }));
         let edges = std::mem::take(&mut *lock(&node.edges));
@@ -53,9 +55,16 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
             let sum = match rule {
                 Rule::Function(rule) => added(entry.sum.take(), fitted(rule(&gradient)?, &input)?),
                 Rule::View(at) => windows::added_at(entry.sum.take(), &input, &at, &gradient),
+                Rule::Lookup(lookup) => {
+                    lookup.added(entry.sum.take(), &input, entry.edges, &gradient)
+                }
+                Rule::Overwritten(window) => {
+                    gradient.assign(window, 0)?;
+                    added(entry.sum.take(), gradient.clone())
+                }
             }?;
-            entry.edges -= 1;
-            if entry.edges == 0 {
+            entry.taken += 1;
+            if entry.taken == entry.edges {
                 complete.push((input, sum));
             } else {
                 entry.sum = Some(sum);

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use twinsor_core::{Layout, Shape, Site, error, lock};
 
-use crate::{DType, Device, Result, Tensor};
+use super::lookups::Lookup;
+use crate::{DType, Device, Result, Slice, Tensor};
 
 /// A tracked tensor, without its value.
 pub(crate) struct Node {
@@ -51,6 +52,10 @@ pub(crate) enum Rule {
     Function(Box<Derivative>),
     /// The result's elements are those at these row-major positions of the input.
     View(Box<Layout>),
+    /// The result's elements are those of the input that some indices name.
+    Lookup(Box<Lookup>),
+    /// The result is the input, except in this window. It is a node's last edge.
+    Overwritten(Vec<Slice>),
 }
 
 type Derivative = dyn FnOnce(&Tensor) -> Result<Tensor> + Send;
@@ -144,9 +149,9 @@ impl Edge {
         Some(Self { input: input.node()?.clone(), rule: Rule::Function(Box::new(rule)) })
     }
 
-    /// The edge from a view to the `input` whose `positions` it shows.
-    pub fn view(input: &Tensor, positions: Layout) -> Option<Self> {
-        Some(Self { input: input.node()?.clone(), rule: Rule::View(Box::new(positions)) })
+    /// The edge to `input` by any `rule`, if that is tracked.
+    pub(super) fn new(input: &Tensor, rule: Rule) -> Option<Self> {
+        Some(Self { input: input.node()?.clone(), rule })
     }
 
     /// Edges whose gradients have work in common. The first that is taken runs `rule` for all.

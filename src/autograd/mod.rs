@@ -13,6 +13,8 @@
 mod backward;
 mod gradients;
 mod graph;
+mod guard;
+mod lookups;
 mod param;
 pub(crate) mod rules;
 mod windows;
@@ -25,6 +27,7 @@ use twinsor_core::{Site, bail, ensure};
 pub use self::gradients::{Gradients, Leaf};
 use self::graph::JointRule;
 pub(crate) use self::graph::{Edge, Node};
+pub(crate) use self::guard::Guard;
 pub use self::param::Param;
 use crate::{Result, Tensor};
 

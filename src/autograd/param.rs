@@ -15,6 +15,9 @@ use crate::{DType, Device, Result, Tensor};
 /// A clone is the same cell, so that is how weights are tied, and equality is identity. A new one
 /// records no gradients until it is [set to train](Self::set_trainable), or its module is.
 ///
+/// No index out of range ever reaches a cell. A value that depends on indices that the device has
+/// yet to check is waited for, and refused if one is bad. Optimisers and batch norm do not wait.
+///
 /// ```
 /// # use twinsor::{Device, Param, Tensor};
 /// let weight = Param::new(Tensor::new([3.0f32], &Device::cpu())?)?;
@@ -57,6 +60,7 @@ impl Param {
     #[track_caller]
     pub fn new(value: Tensor) -> Result<Self> {
         let _call = value.enter("Param::new")?;
+        value.raw().verify()?;
         let leaf = Node::leaf(&value, None);
         let state = State { value: value.detach(), leaf, status: Status::Idle };
         Ok(Self { cell: Arc::new(Mutex::new(state)), name: None })
@@ -96,6 +100,7 @@ impl Param {
             check_alike(&param.leaf(), value)?;
         }
         Tensor::realize_all(&values.iter().map(|&(_, value)| value).collect::<Vec<_>>())?;
+        values.iter().try_for_each(|(_, value)| value.raw().verify())?;
         for (param, value) in values {
             lock(&param.cell).value = value.detach();
         }
@@ -110,6 +115,7 @@ impl Param {
     #[track_caller]
     pub fn replace(&self, value: &Tensor) -> Result<()> {
         let _call = value.enter("Param::replace")?;
+        value.raw().verify()?;
         let mut state = lock(&self.cell);
         (state.value, state.leaf) = (value.detach(), Node::leaf(value, Some(&state.leaf)));
         Ok(())

@@ -42,7 +42,7 @@ impl<'a, H> Loan<'a, H> {
         );
         let storage = raw.storage()?;
         // Other code reads the buffer without asking us, so a bad index behind it is reported now.
-        raw.device().verify(&storage)?;
+        raw.verify()?;
         raw.device().backend().flush()?;
         let (handle, layout) = (handle(storage.buffer())?, raw.layout().clone());
         Ok(Self { handle, layout, dtype: raw.dtype(), _held: storage, _tensor: PhantomData })

@@ -1,6 +1,6 @@
 //! The keys and values of the tokens that a decoder has seen.
 
-use twinsor_core::{Site, bail, ensure};
+use twinsor_core::{bail, ensure};
 
 use crate::{Result, Tensor, s};
 
@@ -12,6 +12,9 @@ const LEAST_CAPACITY: usize = 16;
 /// It takes its batch, heads, depth, dtype and device from the first tokens, and doubles its memory
 /// when that is full. The tensors that it gives are views of that memory: drop them before the next
 /// append, or it has to copy the cache to leave them as they are. A clone goes its own way.
+///
+/// Tokens that depend on an index out of range fail what reads them. [`truncate`](Self::truncate)
+/// drops them, and the earlier ones are as good as before.
 ///
 /// ```
 /// # use twinsor::nn::KvCache;
@@ -97,13 +100,30 @@ impl KvCache {
 
     /// Keeps the sequences that `indices` name, in that order, as a step of beam search does.
     ///
+    /// This waits for the device, so that a bad index cannot cost the whole cache.
+    ///
     /// # Errors
-    /// As for [`Tensor::index_select`].
+    /// If `indices` are no vector of integers, or one is out of range. Then the cache is as it was.
     #[track_caller]
     pub fn reorder(&mut self, indices: &Tensor) -> Result<()> {
-        let _call = Site::enter("KvCache::reorder");
+        let _call = indices.enter("KvCache::reorder")?;
+        ensure!(indices.rank() == 1, Shape, "the indices {:?} are no vector", indices.shape());
+        self.make_sound()?;
         if let Some(memory) = &mut self.memory {
-            *memory = memory.index_select(1, indices)?;
+            let reordered = memory.index_select(1, indices)?;
+            reordered.check()?;
+            *memory = reordered;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that no bad index is behind the memory, before an op mixes all of it. This waits if
+    /// that is not known yet.
+    fn make_sound(&mut self) -> Result<()> {
+        let Some(memory) = &mut self.memory else { return Ok(()) };
+        if memory.check().is_err() {
+            memory.narrow(3, 0, self.len)?.check()?;
+            memory.assign(s![.., .., .., self.len..], 0)?;
         }
         Ok(())
     }
@@ -148,6 +168,9 @@ impl KvCache {
             enough if tokens <= enough => enough,
             full => tokens.max(full.saturating_mul(2)).max(LEAST_CAPACITY),
         };
+        if capacity != self.capacity {
+            self.make_sound()?;
+        }
         let memory = match self.memory.take_if(|_| capacity == self.capacity) {
             Some(memory) => memory,
             None => {

@@ -37,6 +37,7 @@ mod attention;
 mod cache;
 mod containers;
 mod conv;
+mod count;
 mod dropout;
 mod init;
 mod linear;

@@ -6,6 +6,7 @@ use twinsor_core::{Shape, Site, ensure};
 use super::Initializer::Constant;
 use super::parts::Count;
 use super::{Buffer, Init, Layer, Mode, module};
+use crate::autograd::Guard;
 use crate::real::epsilon;
 use crate::{IntoShape, Param, Result, RunningStats, Tensor};
 
@@ -14,7 +15,8 @@ const EPS: f64 = 1e-5;
 /// [`Tensor::batch_norm`] of `[batch, channels, ..]`: PyTorch's `BatchNorm1d`, `2d` and `3d`.
 ///
 /// In training mode it uses each batch's statistics, and moves the running ones towards them. In
-/// eval mode it uses the running ones, and runs inside the convolution before it.
+/// eval mode it uses the running ones, and runs inside the convolution before it. A batch that
+/// depends on an index out of range leaves them as they are.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[doc(alias = "BatchNorm1d", alias = "BatchNorm2d", alias = "BatchNorm3d")]
@@ -75,8 +77,10 @@ impl Layer for BatchNorm {
             return x.batch_norm(Some(&running), weight, bias, self.eps);
         }
         let (y, moved) = x.batch_norm_training(&running, weight, bias, self.momentum, self.eps)?;
-        Param::set_all(&[(&self.running_mean, &moved.mean), (&self.running_var, &moved.var)])?;
-        self.num_batches_tracked.advance();
+        let guard = Guard::over(&[&moved.mean, &moved.var])?;
+        let moved = [(&*self.running_mean, &moved.mean), (&*self.running_var, &moved.var)];
+        Param::set_all_unless(guard.as_ref().map(|guard| &guard.failed), &moved)?;
+        self.num_batches_tracked.tick_unless(guard.as_ref().map(|guard| &guard.checks));
         Ok(y)
     }
 }

@@ -4,12 +4,13 @@
 //! list, without the module's type.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use twinsor_core::{Site, lock};
 
 use super::Module;
+pub(crate) use super::count::Count;
 use crate::{Generator, Param, Result, Tensor};
 
 /// One cell of a module.
@@ -107,29 +108,6 @@ impl Mode {
 
     pub(super) fn set(&self, training: bool) {
         self.0.store(training, Ordering::Relaxed);
-    }
-}
-
-/// A count that is stored as an i64 tensor, and lives on the host: it costs no launch, and a device
-/// need not have i64.
-#[derive(Clone, Debug)]
-pub(crate) struct Count(Arc<AtomicU64>);
-
-impl Count {
-    pub fn new(count: u64) -> Self {
-        Self(Arc::new(count.into()))
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    pub fn set(&self, count: u64) {
-        self.0.store(count, Ordering::Relaxed);
-    }
-
-    pub fn advance(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
     }
 }
 

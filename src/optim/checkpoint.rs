@@ -8,7 +8,8 @@ use std::path::Path;
 
 use twinsor_core::{Site, bail};
 
-use super::optimizer::{Group, Memory};
+use super::optimizer::Group;
+use super::update::Memory;
 use super::{Optimizer, Rule};
 use crate::io::{TensorFile, save_safetensors};
 use crate::nn::parts::{Count, Noise, Part, parts_of};

@@ -27,6 +27,8 @@ mod clip;
 mod optimizer;
 mod rule;
 mod schedule;
+mod skips;
+mod update;
 
 #[cfg(feature = "io")]
 pub use self::checkpoint::Checkpoint;

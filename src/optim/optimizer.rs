@@ -1,14 +1,14 @@
 //! Groups of parameters, and what their rules remember of each.
 
 use std::collections::HashSet;
-use std::iter;
 
-use twinsor_core::dtype::widened;
 use twinsor_core::{Site, bail, ensure};
 
-use super::rule::{Step, check_size};
+use super::rule::check_size;
+use super::skips::Skips;
+use super::update::{GroupStep, Memory};
 use super::{Rule, Schedule};
-use crate::nn::parts::Count;
+use crate::autograd::Guard;
 use crate::{Gradients, Param, Result, Tensor, no_grad};
 
 /// Updates parameters from their gradients, by a [`Rule`] for each group and one [`Schedule`].
@@ -34,6 +34,7 @@ pub struct Optimizer {
     pub(super) groups: Vec<Group>,
     pub(super) steps: u64,
     schedule: Schedule,
+    skips: Skips,
 }
 
 #[derive(Debug)]
@@ -44,16 +45,6 @@ pub(super) struct Group {
     pub members: Vec<(Param, Option<Memory>)>,
 }
 
-/// What an optimiser remembers of one parameter.
-#[derive(Debug)]
-pub(super) struct Memory {
-    pub steps: Count,
-    /// In the order of [`Rule::slots`].
-    pub slots: Vec<Param>,
-    /// The parameter before it was rounded to 16 bits.
-    pub master: Option<Param>,
-}
-
 impl Optimizer {
     /// An optimiser with one group. A parameter that stands twice is updated once.
     ///
@@ -62,7 +53,8 @@ impl Optimizer {
     #[track_caller]
     pub fn new(params: impl IntoIterator<Item = Param>, rule: impl Into<Rule>) -> Result<Self> {
         let _call = Site::enter("Optimizer::new");
-        let empty = Self { groups: Vec::new(), steps: 0, schedule: Schedule::default() };
+        let (groups, steps, schedule, skips) = Default::default();
+        let empty = Self { groups, steps, schedule, skips };
         let optimizer = empty.with_group(params, rule)?;
         ensure!(!optimizer.groups[0].members.is_empty(), Argument, "there are no parameters");
         Ok(optimizer)
@@ -113,9 +105,20 @@ impl Optimizer {
             .collect()
     }
 
-    /// How many steps have been taken.
+    /// How many steps have been taken, [skipped](Self::skipped_steps) ones included.
     pub fn steps(&self) -> u64 {
         self.steps
+    }
+
+    /// How many of this optimiser's steps changed nothing, because a gradient proved to depend on an
+    /// index out of range. This waits for the device if that is not known yet. No checkpoint holds it.
+    ///
+    /// # Errors
+    /// If the device fails.
+    #[track_caller]
+    pub fn skipped_steps(&self) -> Result<u64> {
+        let _call = Site::enter("Optimizer::skipped_steps");
+        self.skips.count()
     }
 
     /// The rate that each group's next step will have.
@@ -141,33 +144,41 @@ impl Optimizer {
     /// Updates each parameter that has a gradient. One that is frozen, or that the loss does not
     /// depend on, is left alone.
     ///
+    /// If a gradient depends on an index out of range, the device skips the whole step, and reading
+    /// the loss gives the error.
+    ///
     /// # Errors
     /// If one has no gradient because it is neither frozen nor recording, as in a new layer or one
     /// in eval mode. If none has a gradient, one has another shape, dtype or device than at its first step, or the
     /// schedule gives a rate that is negative or not finite. Then nothing has changed. If the device
     /// fails, the parameters before the failure have been updated.
+    ///
+    /// Also, after this step has been taken, once ten earlier ones have been skipped without any call
+    /// having returned their errors. The error is that of the first.
     #[track_caller]
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
         let _call = Site::enter("Optimizer::step");
         let rates = self.learning_rates();
         rates.iter().try_for_each(|&rate| check_size("scheduled learning rate", rate))?;
-        self.check(gradients)?;
+        let guard = Guard::over(&self.checked(gradients)?)?;
         for (Group { rule, members, .. }, rate) in self.groups.iter_mut().zip(rates) {
+            let mut step = GroupStep::new(rule, rate, guard.as_ref());
             for (param, memory) in members {
                 let Some(gradient) = gradients.get(param) else { continue };
                 let memory = match memory {
                     Some(memory) => memory,
                     None => memory.insert(Memory::new(param, rule)?),
                 };
-                no_grad(|| memory.update(param, gradient, rule, rate))?;
+                no_grad(|| memory.update(param, gradient, &mut step))?;
             }
         }
         self.steps = self.steps.saturating_add(1);
-        Ok(())
+        self.skips.note(guard.as_ref().map(|guard| &guard.checks))
     }
 
-    fn check(&self, gradients: &Gradients) -> Result<()> {
-        let (mut any, mut idle) = (false, Vec::new());
+    /// The gradients that a step would use.
+    fn checked<'a>(&self, gradients: &'a Gradients) -> Result<Vec<&'a Tensor>> {
+        let (mut used, mut idle) = (Vec::new(), Vec::new());
         for (param, memory) in self.groups.iter().flat_map(|group| &group.members) {
             ensure!(
                 !gradients.are_stale_for(param),
@@ -192,7 +203,7 @@ impl Optimizer {
                 "{param:?} has had another shape, dtype or device since its first step: make a new \
                  optimiser"
             );
-            any = true;
+            used.push(gradient);
         }
         if let [first, others @ ..] = &idle[..] {
             let others = match others.len() {
@@ -206,51 +217,11 @@ impl Optimizer {
                  `set_trainable(false)`. In eval mode, `set_trainable(true)` has it record"
             );
         }
-        ensure!(any, Argument, "no parameter has a gradient: call `train` before the forward pass");
-        Ok(())
-    }
-}
-
-impl Memory {
-    /// Zeros, which take no memory until they are read.
-    pub fn new(param: &Param, rule: &Rule) -> Result<Self> {
-        let (shape, dtype, device) = (param.shape(), widened(param.dtype()), param.device());
-        let zeros = || Param::new(Tensor::zeros(&shape[..], dtype, &device)?);
-        Ok(Self {
-            steps: Count::new(0),
-            slots: rule.slots().iter().map(|_| zeros()).collect::<Result<_>>()?,
-            master: (dtype != param.dtype()).then(zeros).transpose()?,
-        })
-    }
-
-    fn fits(&self, param: &Param) -> bool {
-        let dtype = widened(param.dtype());
-        let alike = |kept: &Param| {
-            kept.dtype() == dtype
-                && kept.shape() == param.shape()
-                && kept.device() == param.device()
-        };
-        self.master.is_some() == (dtype != param.dtype())
-            && self.slots.iter().chain(&self.master).take(1).all(alike)
-    }
-
-    fn update(&self, param: &Param, gradient: &Tensor, rule: &Rule, rate: f64) -> Result<()> {
-        let stored = param.get();
-        let value = match self.master.as_ref().map(Param::get) {
-            // The copy counts only while it rounds to the parameter, which anyone may have set.
-            Some(master) => master.to_dtype(stored.dtype()).eq(&stored).if_else(master, &stored),
-            None => stored.clone(),
-        };
-        let gradient = &gradient.to_dtype(value.dtype());
-        let mut slots: Vec<_> = self.slots.iter().map(Param::get).collect();
-        let step =
-            Step { value: &value, gradient, rate, number: self.steps.get().saturating_add(1) };
-        let exact = rule.updated(step, &mut slots);
-        let rounded = exact.to_dtype(stored.dtype());
-
-        let kept = self.slots.iter().zip(&slots).chain(self.master.iter().zip([&exact]));
-        Param::set_all(&iter::once((param, &rounded)).chain(kept).collect::<Vec<_>>())?;
-        self.steps.advance();
-        Ok(())
+        ensure!(
+            !used.is_empty(),
+            Argument,
+            "no parameter has a gradient: call `train` before the forward pass"
+        );
+        Ok(used)
     }
 }

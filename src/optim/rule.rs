@@ -1,7 +1,7 @@
 //! The update rules, with PyTorch's formulas and defaults.
 //!
 //! Invariant: a rule's formula depends on its settings alone. The rate and the step enter it only as
-//! scalars, which are arguments of the kernel.
+//! scalars and coefficients, which are arguments of the kernel.
 
 use twinsor_core::ensure;
 
@@ -82,7 +82,7 @@ impl Sgd {
     fn updated(&self, step: Step<'_>, slots: &mut [Tensor]) -> Tensor {
         let mut direction = step.decayed_gradient(self.weight_decay);
         if let [velocity] = slots {
-            let share = if step.number == 1 { 1.0 } else { 1.0 - self.dampening };
+            let [share, _] = step.coefficients;
             *velocity = &*velocity * self.momentum + &direction * share;
             direction = if self.nesterov {
                 direction + &*velocity * self.momentum
@@ -174,9 +174,9 @@ impl Moments {
         if self.amsgrad {
             slots[2] = slots[2].maximum(&slots[1]);
         }
-        let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(step.number as f64));
-        let spread = slots[slots.len() - 1].sqrt() / second.sqrt() + self.eps;
-        &slots[0] * (step.rate / first) / spread
+        let [corrected_rate, correction] = step.coefficients;
+        let spread = slots[slots.len() - 1].sqrt() / correction + self.eps;
+        &slots[0] * corrected_rate / spread
     }
 }
 
@@ -186,8 +186,8 @@ pub(super) struct Step<'a> {
     pub value: &'a Tensor,
     pub gradient: &'a Tensor,
     pub rate: f64,
-    /// Counted from 1, for this parameter.
-    pub number: u64,
+    /// [`Rule::coefficients`], each of rank 0.
+    pub coefficients: &'a [Tensor; 2],
 }
 
 impl Step<'_> {
@@ -219,6 +219,17 @@ impl Rule {
             Self::Sgd(sgd) => &["momentum_buffer"][..usize::from(sgd.momentum != 0.0)],
             Self::Adam(Adam(moments)) | Self::AdamW(AdamW(moments)) => {
                 &["exp_avg", "exp_avg_sq", "max_exp_avg_sq"][..2 + usize::from(moments.amsgrad)]
+            }
+        }
+    }
+
+    /// What the formula needs of the `number` of a parameter's update, counted from 1. Neither is NaN.
+    pub(super) fn coefficients(&self, rate: f64, number: u64) -> [f64; 2] {
+        match self {
+            Self::Sgd(sgd) => [if number == 1 { 1.0 } else { 1.0 - sgd.dampening }, 0.0],
+            Self::Adam(Adam(moments)) | Self::AdamW(AdamW(moments)) => {
+                let [first, second] = moments.betas.map(|beta| 1.0 - beta.powf(number as f64));
+                [rate / first, second.sqrt()]
             }
         }
     }

@@ -110,11 +110,8 @@ impl Tensor {
         let around = |middle: &[usize]| -> Shape { [before, middle, after].concat().into() };
         let shape = around(index.shape());
         check_rank(&shape)?;
-        if indices == Indices::Checked && shape.contains(&0) && index.numel() > 0 {
-            // No kernel would look at them, and an empty result has no memory to carry a fault.
-            let extent = source.shape()[axis];
-            let lane = Self::zeros([], DType::Bool, self.device())?.broadcast_to([extent])?;
-            lane.selected(0, index, indices)?.check()?;
+        if shape.contains(&0) {
+            source.raw.check_indices(axis, &index.raw, indices)?;
         }
         let line = index.laid_along(axis, source.rank())?;
         let spread = line.broadcast_to(&around(&[index.numel()])[..])?;

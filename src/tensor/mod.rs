@@ -156,7 +156,7 @@ impl Tensor {
     #[track_caller]
     pub fn check(&self) -> Result<()> {
         let _call = Site::enter("check");
-        self.raw.device().verify(&*self.raw.storage()?)
+        self.raw.realized()?.verify()
     }
 
     pub(crate) fn from_raw(raw: RawTensor) -> Self {
@@ -174,6 +174,10 @@ impl Tensor {
 
     pub(crate) fn raw(&self) -> &RawTensor {
         &self.raw
+    }
+
+    pub(crate) fn into_raw(self) -> RawTensor {
+        self.raw
     }
 
     /// The value, for a write that no gradient can pass.

@@ -202,7 +202,12 @@ impl Tensor {
         let layout = view(self.raw.layout())?;
         check_rank(&layout.shape)?;
         element_count(&layout.shape)?;
-        Ok(Self::from_raw(self.raw.view(layout)).recorded([self], |_| rules::view(self, view)))
+        let mut raw = self.raw.view(layout);
+        if self.records() && raw.pins_edited_memory() {
+            // A gradient rule may keep it until the backward pass.
+            raw = raw.copy()?;
+        }
+        Ok(Self::from_raw(raw).recorded([self], |_| rules::view(self, view)))
     }
 
     /// `reshape` to a shape that is known to hold the elements.

@@ -324,3 +324,13 @@ fn a_parameter_that_is_replaced_between_its_uses_is_refused() -> Result<()> {
     assert!(message((before * weight.get()).backward()).contains("between two of its uses"));
     Ok(())
 }
+
+#[test]
+fn a_gather_of_nothing_has_a_gradient_of_zeros() -> Result<()> {
+    let x = wavy(&[2, 3], 0.0, &Device::cpu())?.requires_grad();
+    for shape in [&[0][..], &[2, 0], &[0, 4, 4]] {
+        let nothing = x.gather(1, &Tensor::zeros(shape, DType::I32, x.device())?)?;
+        assert_eq!(of(&nothing.sum(..)?.backward()?, &x)?, [0.0; 6]);
+    }
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use twinsor::{Error, Result, Tensor, s};
+use twinsor::{Error, Param, Result, Tensor, s};
 
 use crate::common::on_each_device;
 use crate::{counting, integers};
@@ -41,6 +41,16 @@ fn it_is_an_error_even_if_the_result_is_empty() {
         let rows = counting(&[3, 0], device)?;
         assert_outside(pick(&rows, 3));
         assert_eq!(pick(&rows, 2)?.shape(), [2, 0]);
+        let (good, bad) = (Tensor::new([2], device)?, Tensor::new([3], device)?);
+        let ops: [fn(&Tensor, &Tensor) -> Result<Tensor>; 3] = [
+            |rows, index| rows.index_add(0, index, 1),
+            |rows, index| rows.index_copy(0, index, 1),
+            |rows, index| index.embedding(rows),
+        ];
+        for op in ops {
+            assert!(matches!(op(&rows, &bad).and_then(|x| x.check()), Err(Error::Index(_))));
+            op(&rows, &good)?.check()?;
+        }
         Ok(())
     });
 }
@@ -142,6 +152,60 @@ fn a_tensor_that_is_overwritten_whole_no_longer_depends_on_it() {
         assert_outside(Ok(half));
         known.assign(s![..], counting(&[2], device)?)?;
         assert_eq!([integers(&unknown)?, integers(&known)?], [[7, 7], [0, 1]]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_write_costs_only_its_window_and_another_mends_that() {
+    on_each_device(|device| {
+        let bad = || pick(&counting(&[4], device)?, 4)?.sum(0);
+        for is_known in [false, true] {
+            let mut x = counting(&[4, 3], device)?;
+            x.assign(s![1..3], bad()?)?;
+            if is_known {
+                assert_outside(Ok(x.clone()));
+            }
+            let (earlier, last) = (x.clone(), x.slice(s![3])?.sum(0)?);
+            x.assign(s![1], 7)?;
+            let (top, spoilt) = (x.slice(s![..2])?.sum(1)?, x.slice(s![1..3])?.sum(1));
+            assert_eq!((integers(&top)?, integers(&last)?), (vec![3, 21], vec![30]));
+            assert_eq!(integers(&x.slice(s![3])?)?, [9, 10, 11]);
+            assert_eq!(integers(&earlier.slice(s![..;3, 1])?)?, [1, 10]);
+            [spoilt, x.slice(s![.., 0]), earlier.slice(s![1])].into_iter().for_each(assert_outside);
+            x.assign(s![2, ..;2], 8)?;
+            assert_outside(Ok(x.clone()));
+            x.assign(s![.., 1], 0)?;
+            assert_eq!(integers(&x)?, [0, 0, 2, 7, 0, 7, 8, 0, 8, 9, 0, 11]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn each_of_many_written_columns_has_its_own_outcome() {
+    on_each_device(|device| {
+        let (table, mut x) = (counting(&[4], device)?, counting(&[2, 300], device)?);
+        let shared = pick(&table, 3)?;
+        for column in 0..300 {
+            let value = if column % 100 == 50 { pick(&table, 4)? } else { shared.clone() };
+            x.assign(s![.., column], value)?;
+        }
+        assert_eq!(integers(&x.slice(s![.., 51..150])?.sum(1)?)?, [99, 297]);
+        assert_outside(x.slice(s![.., 250]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_parameter_refuses_a_value_that_depends_on_it() {
+    on_each_device(|device| {
+        let x = counting(&[4], device)?;
+        let param = Param::new(pick(&x, 3)?)?;
+        assert_outside(param.set(&(pick(&x, 4)? + 1)).map(|()| x.clone()));
+        assert_outside(param.replace(&pick(&x, 4)?).map(|()| x.clone()));
+        assert_outside(Param::new(pick(&x, 4)?).map(|new| new.get()));
+        assert_eq!(integers(&param.get())?, [1, 3]);
         Ok(())
     });
 }

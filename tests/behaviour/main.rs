@@ -8,6 +8,7 @@ mod errors;
 mod fusion;
 mod gradients;
 mod indices;
+mod laziness;
 mod memory;
 mod numbers;
 mod order;

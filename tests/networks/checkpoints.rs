@@ -157,10 +157,11 @@ fn a_failed_save_leaves_the_old_file() -> Result<()> {
     let partial = Checkpoint::new(&run.model.0).optimizer(&mut run.optimizer);
     assert_fails(partial.save(path), "which is not the model's");
 
-    // This fault shows only when the weight is read, after others have been written.
-    let weight = &run.model.2.weight;
-    weight.set(&weight.get().index_select(0, &Tensor::new([5], &run.device)?)?)?;
-    assert_fails(run.checkpoint().save(path), "an index is outside 0..1");
+    // This fault shows only when the weight is computed.
+    let small = Device::builder("cpu").memory_limit(4096).build()?;
+    let _ballast = Tensor::from_slice(&[0u8; 4096], 4096, &small)?;
+    run.model.2.weight.replace(&Tensor::ones([1, 1], DType::F32, &small)?)?;
+    assert_fails(run.checkpoint().save(path), "limit");
     assert!(fs::read(path).unwrap() == before);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     Ok(())

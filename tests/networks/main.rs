@@ -7,6 +7,7 @@
 #![cfg(feature = "io")]
 
 mod answers;
+mod bad_batches;
 mod cache;
 mod checkpoints;
 #[path = "../common/mod.rs"]

@@ -1,4 +1,4 @@
-//! Index checks that do not stall the queue.
+//! Bounds checks that do not stall the queue.
 //!
 //! A kernel that meets an index out of range sets a word in the device's fault buffer. Each such
 //! op takes the next word of the current [`Round`], and every buffer carries the set of words that
@@ -8,27 +8,74 @@
 //!
 //! Invariant: a round is settled before the next one begins.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::Storage;
 use crate::backend::{Backend, Buffer};
-use crate::expr::Rule;
-use crate::op::{Map, Operand, Slot};
-use crate::{DType, Error, Layout, Result, lock};
+use crate::op::{Operand, Slot};
+use crate::{DType, Error, Layout, Result};
 
 /// Checks in a round. The word after theirs takes the faults that nobody will ask about.
-const WORDS: usize = u128::BITS as usize;
+pub(crate) const WORDS: usize = u128::BITS as usize;
 
-/// Once settled, the word and error of each check that failed.
-type Round = OnceLock<Vec<(usize, Error)>>;
+/// Once settled, each check that failed.
+type Round = OnceLock<Vec<Failure>>;
 
-/// The checks that a buffer's contents depend on: a set of words of one round.
+/// A check that met an index out of range.
+pub struct Failure {
+    word: usize,
+    error: Error,
+    is_reported: AtomicBool,
+}
+
+impl Failure {
+    /// Whether a call has returned the error.
+    pub fn is_reported(&self) -> bool {
+        self.is_reported.load(Ordering::Relaxed)
+    }
+
+    /// The error, for a call to return.
+    pub fn report(&self) -> Error {
+        self.is_reported.store(true, Ordering::Relaxed);
+        self.error.clone()
+    }
+}
+
+/// The checks that some elements depend on: a set of words of one round.
 #[derive(Clone, Default)]
-pub(super) struct Doubts(Option<(Arc<Round>, u128)>);
+pub(crate) struct Doubts(Option<(Arc<Round>, u128)>);
 
 impl Doubts {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
+    }
+
+    /// The set of words, unless the outcome is known.
+    pub fn open_words(&self) -> Option<u128> {
+        self.0.as_ref().filter(|(round, _)| round.get().is_none()).map(|&(_, words)| words)
+    }
+
+    /// The first check that is known to have failed.
+    pub fn failure(&self) -> Option<&Failure> {
+        let (round, words) = self.0.as_ref()?;
+        round.get()?.iter().find(|failure| words >> failure.word & 1 == 1)
+    }
+
+    /// Whether every check is known to have passed.
+    pub fn have_passed(&self) -> bool {
+        self.open_words().is_none() && self.failure().is_none()
+    }
+
+    /// Whether every check of `other` is among these.
+    pub fn include(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (_, None) => true,
+            (None, Some(_)) => false,
+            (Some((round, own)), Some((theirs, words))) => {
+                Arc::ptr_eq(round, theirs) && words & !own == 0
+            }
+        }
     }
 
     /// Adds those of `other` that are still open.
@@ -37,9 +84,8 @@ impl Doubts {
     /// If one of `other` is known to have failed.
     pub fn absorb(&mut self, other: &Self) -> Result<()> {
         let Some((round, words)) = &other.0 else { return Ok(()) };
-        if let Some(failures) = round.get() {
-            let failure = failures.iter().find(|(word, _)| words >> word & 1 == 1);
-            return failure.map_or(Ok(()), |(_, error)| Err(error.clone()));
+        if round.get().is_some() {
+            return other.failure().map_or(Ok(()), |failure| Err(failure.report()));
         }
         match &mut self.0 {
             Some((own_round, own)) if Arc::ptr_eq(own_round, round) => *own |= words,
@@ -48,25 +94,6 @@ impl Doubts {
         }
         Ok(())
     }
-}
-
-/// Gives each output of `map` the doubts of only those inputs that its own root reads: results
-/// that share a launch need not have anything else in common.
-pub(super) fn trace(map: &Map, storages: &[Arc<Storage>]) -> Result<()> {
-    let mut nodes = Vec::<Doubts>::new();
-    for node in &map.values.expr.nodes {
-        let (mut rule, mut doubts) = (node.rule, Doubts::default());
-        if let Rule::Input(input) = rule
-            && let Some(slot) = map.values.inputs[usize::from(input)].slot
-        {
-            doubts.absorb(&lock(&storages[slot].doubts))?;
-        }
-        rule.operands_mut().iter().try_for_each(|&id| doubts.absorb(&nodes[usize::from(id)]))?;
-        nodes.push(doubts);
-    }
-    map.outputs.iter().zip(&map.values.expr.roots).try_for_each(|(output, &root)| {
-        lock(&storages[output.slot].doubts).absorb(&nodes[usize::from(root)])
-    })
 }
 
 /// The fault buffer and the round in progress. It stays locked from taking a word until the op
@@ -87,7 +114,7 @@ impl Ledger {
         }
         let buffer = backend.allocate((4 * (WORDS + 1)).next_multiple_of(Buffer::GRAIN))?;
         backend.write(&buffer, &[0; 4 * WORDS])?;
-        Ok(self.words.insert(Storage::new(buffer, None)).clone())
+        Ok(self.words.insert(Storage::unpooled(buffer)).clone())
     }
 
     /// Takes a word of the fault buffer, which stands in `slot`, for an op that fails with `error`.
@@ -113,14 +140,18 @@ impl Ledger {
 
     /// Waits for the round's ops, records which of them failed, and begins the next round.
     pub fn settle(&mut self, backend: &dyn Backend) -> Result<()> {
+        if self.errors.is_empty() {
+            return Ok(());
+        }
         let storage = self.storage(backend)?;
         let mut words = [0u32; WORDS];
         backend.read(storage.buffer(), 0, bytemuck::cast_slice_mut(&mut words))?;
         if words != [0; WORDS] {
             backend.write(storage.buffer(), &[0; 4 * WORDS])?;
         }
-        let failures = self.errors.drain(..).enumerate().filter(|&(word, _)| words[word] != 0);
-        std::mem::take(&mut self.round).get_or_init(|| failures.collect());
+        let failed = self.errors.drain(..).enumerate().filter(|&(word, _)| words[word] != 0);
+        let failure = |(word, error)| Failure { word, error, is_reported: false.into() };
+        std::mem::take(&mut self.round).get_or_init(|| failed.map(failure).collect());
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! A backend with its pool and counters, and the one function that every op passes through:
-//! [`RawDevice::execute`].
+//! `RawDevice::enqueue`, beneath [`RawDevice::execute`].
 
 mod faults;
 mod info;
 mod options;
 mod pool;
 pub mod profile;
+mod provenance;
 mod retry;
 mod stats;
 mod storage;
@@ -14,7 +15,9 @@ mod witness;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use self::faults::{Doubts, Ledger};
+pub use self::faults::Failure;
+use self::faults::Ledger;
+pub(crate) use self::faults::{Doubts, WORDS};
 pub use self::info::{DeviceInfo, DeviceKind, Platform};
 pub use self::options::{KernelFamily, Options};
 use self::pool::Pool;
@@ -25,6 +28,7 @@ pub use self::storage::Storage;
 pub use self::witness::Witness;
 use crate::backend::{Backend, Call, Outcome};
 use crate::op::{Op, Operand};
+use crate::raw::Busy;
 use crate::{DType, Error, Result, compose, ensure, lock};
 
 /// The buffers that an op is run with, by slot.
@@ -113,7 +117,7 @@ impl RawDevice {
             return Ok(Storage::empty());
         }
         let buffer = lock(&self.0.pool).take(bytes, self.backend())?;
-        let storage = Storage::new(buffer, Some(self.clone()));
+        let storage = Storage::new(buffer, bytes, Some(self.clone()));
         if self.options().poison {
             self.backend().write(storage.buffer(), &vec![0xFF; storage.buffer().bytes()])?;
         }
@@ -134,13 +138,17 @@ impl RawDevice {
             self.retrying([storage], || self.backend().write(storage.buffer(), bytes))?;
             self.counters().uploaded(bytes.len());
         }
-        *lock(&storage.doubts) = Doubts::default();
+        storage.forget_doubts();
         Ok(())
     }
 
-    /// Reads from `storage`, unless its contents depend on an index out of range.
-    pub fn download(&self, storage: &Storage, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        self.verify(storage)?;
+    /// Reads from `storage`.
+    pub(crate) fn download(
+        &self,
+        storage: &Storage,
+        offset: usize,
+        bytes: &mut [u8],
+    ) -> Result<()> {
         if !bytes.is_empty() {
             self.retrying([storage], || self.backend().read(storage.buffer(), offset, bytes))?;
             self.counters().downloaded(bytes.len());
@@ -148,22 +156,31 @@ impl RawDevice {
         Ok(())
     }
 
-    /// Waits, if it has to, to learn whether `storage` depends on an index out of range.
-    pub fn verify(&self, storage: &Storage) -> Result<()> {
-        let mut open = Doubts::default();
-        open.absorb(&lock(&storage.doubts))?;
-        if !open.is_empty() {
-            lock(&self.0.ledger).settle(self.backend())?;
-        }
-        Doubts::default().absorb(&open)
+    /// Waits for the outcome of every open bounds check.
+    pub(crate) fn settle_all(&self) -> Result<()> {
+        lock(&self.0.ledger).settle(self.backend())
     }
 
-    /// Enqueues `op`. Every op on every device passes through here.
+    /// Lends `read` the fault buffer, while no round can be settled.
+    pub(crate) fn with_fault_buffer<T>(
+        &self,
+        read: impl FnOnce(Arc<Storage>) -> Result<T>,
+    ) -> Result<T> {
+        let mut ledger = lock(&self.0.ledger);
+        read(ledger.storage(self.backend())?)
+    }
+
+    /// Enqueues `op`, whose results then depend on the bounds checks behind what it reads.
     pub fn execute(&self, op: &Op, storages: &[Arc<Storage>]) -> Result<()> {
-        let mut doubts = Doubts::default();
-        for storage in storages {
-            doubts.absorb(&lock(&storage.doubts))?;
-        }
+        let traced = provenance::trace(op, storages)?;
+        self.enqueue(op, storages)?;
+        provenance::record(op, storages, traced);
+        Ok(())
+    }
+
+    /// Every op on every device passes through here.
+    pub(crate) fn enqueue(&self, op: &Op, storages: &[Arc<Storage>]) -> Result<()> {
+        let _busy = Busy::enter();
         let enqueue = || {
             self.0.profiler.observe(op, |probe| {
                 let call = Call { device: self, storages, probe };
@@ -171,19 +188,9 @@ impl RawDevice {
             })
         };
         match self.witness() {
-            None => enqueue()?,
-            Some(witness) => witness.watch(op, storages, self.backend(), &enqueue)?,
+            None => enqueue(),
+            Some(witness) => witness.watch(op, storages, self.backend(), &enqueue),
         }
-        match op {
-            _ if doubts.is_empty() => {}
-            Op::Map(map) if map.outputs.len() > 1 => faults::trace(map, storages)?,
-            _ => {
-                for output in op.outputs() {
-                    *lock(&storages[output.slot].doubts) = doubts.clone();
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Executes the op that `build` makes around a fault word. If the op sets the word, what
@@ -199,7 +206,7 @@ impl RawDevice {
         storages.push(ledger.storage(self.backend())?);
         let op = build(fault);
         for output in op.outputs() {
-            lock(&storages[output.slot].doubts).absorb(&doubts)?;
+            storages[output.slot].doubt(&doubts)?;
         }
         self.execute(&op, &storages)
     }

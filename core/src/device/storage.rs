@@ -1,10 +1,11 @@
 //! A buffer on loan from the pool, with what the core has to know about its contents.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::RawDevice;
-use super::faults::Doubts;
+use super::provenance::Provenance;
 use crate::backend::Buffer;
 use crate::lock;
 use crate::raw::Pending;
@@ -12,25 +13,37 @@ use crate::raw::Pending;
 /// A buffer that goes back to its pool when it is dropped.
 pub struct Storage {
     buffer: Buffer,
+    /// How much of the buffer was asked for.
+    bytes: usize,
     /// `None` for a buffer that no pool lent.
     pub(super) lender: Option<RawDevice>,
-    /// The index checks that the contents depend on.
-    pub(super) doubts: Mutex<Doubts>,
+    /// The bounds checks that the contents depend on.
+    pub(super) provenance: Mutex<Provenance>,
     /// Pending values that will read the contents, and must do so before those change.
     readers: Mutex<Vec<Weak<Pending>>>,
+    /// How many of the references to this storage are theirs.
+    lazy_holds: AtomicUsize,
+    /// Whether a window of it has been written.
+    is_edited: AtomicBool,
     /// A [`Witness`](super::Witness)'s copy of the contents, until they change.
     pub(super) mirror: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Storage {
-    pub(super) fn new(buffer: Buffer, lender: Option<RawDevice>) -> Arc<Self> {
-        let (doubts, readers, mirror) = Default::default();
-        Arc::new(Self { buffer, lender, doubts, readers, mirror })
+    /// The first `bytes` of a buffer from the pool of `lender`.
+    pub(super) fn new(buffer: Buffer, bytes: usize, lender: Option<RawDevice>) -> Arc<Self> {
+        let (provenance, readers, lazy_holds, is_edited, mirror) = Default::default();
+        Arc::new(Self { buffer, bytes, lender, provenance, readers, lazy_holds, is_edited, mirror })
+    }
+
+    pub(super) fn unpooled(buffer: Buffer) -> Arc<Self> {
+        let bytes = buffer.bytes();
+        Self::new(buffer, bytes, None)
     }
 
     /// What an empty tensor stands on. No op is ever run with it.
     pub(crate) fn empty() -> Arc<Self> {
-        Self::new(Buffer::new((), 0), None)
+        Self::unpooled(Buffer::new((), 0))
     }
 
     /// The memory.
@@ -38,10 +51,14 @@ impl Storage {
         &self.buffer
     }
 
-    /// Whether the contents depend on an index that is, or may prove to be, out of range.
-    pub(crate) fn is_doubtful(&self) -> bool {
-        let mut open = Doubts::default();
-        open.absorb(&lock(&self.doubts)).is_err() || !open.is_empty()
+    /// The size of the contents, which the buffer may exceed.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The device whose pool lent the memory.
+    pub(crate) fn lender(&self) -> Option<&RawDevice> {
+        self.lender.as_ref()
     }
 
     /// Whether a pool lent the memory, which is then the core's to write.
@@ -49,8 +66,12 @@ impl Storage {
         self.lender.is_some()
     }
 
-    pub(crate) fn forget_doubts(&self) {
-        *lock(&self.doubts) = Doubts::default();
+    pub(crate) fn is_edited(&self) -> bool {
+        self.is_edited.load(Relaxed)
+    }
+
+    pub(crate) fn mark_edited(&self) {
+        self.is_edited.store(true, Relaxed);
     }
 
     /// The storage of a user's `buffer`. Each has one on a device however often it is wrapped, so
@@ -65,7 +86,7 @@ impl Storage {
         known.retain(|storage| storage.strong_count() > 0);
         let found = known.iter().filter_map(Weak::upgrade).find(|it| is_same(&it.buffer));
         found.unwrap_or_else(|| {
-            let storage = Self::new(buffer, None);
+            let storage = Self::unpooled(buffer);
             known.push(Arc::downgrade(&storage));
             storage
         })
@@ -81,8 +102,31 @@ impl Storage {
         readers.push(Arc::downgrade(reader));
     }
 
+    /// The readers that are still waiting.
     pub(crate) fn readers(&self) -> Vec<Arc<Pending>> {
-        lock(&self.readers).iter().filter_map(Weak::upgrade).collect()
+        let mut waiting = Vec::new();
+        lock(&self.readers).retain(|reader| {
+            let before = waiting.len();
+            waiting.extend(reader.upgrade().filter(|reader| reader.is_waiting()));
+            waiting.len() > before
+        });
+        waiting
+    }
+
+    /// Notes that a value that has yet to be computed now has a reference to this storage.
+    pub(crate) fn hold_lazily(&self) {
+        self.lazy_holds.fetch_add(1, Relaxed);
+    }
+
+    /// Undoes [`hold_lazily`](Self::hold_lazily).
+    pub(crate) fn release_lazily(&self) {
+        self.lazy_holds.fetch_sub(1, Relaxed);
+    }
+
+    /// How many references pending values have, if there are only `others` beside theirs.
+    pub(crate) fn lazy_holds_beside(self: &Arc<Self>, others: usize) -> Option<usize> {
+        let holds = self.lazy_holds.load(Relaxed);
+        (holds > 0 && Arc::strong_count(self) == holds + others).then_some(holds)
     }
 }
 

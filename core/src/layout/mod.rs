@@ -6,6 +6,7 @@
 
 mod algebra;
 mod axis_vec;
+mod overlap;
 
 use std::ops::Range;
 

@@ -22,6 +22,7 @@ use smallvec::{SmallVec, smallvec};
 pub use self::factor::*;
 pub use self::fft::*;
 pub use self::sparse_product::*;
+use crate::custom::Argument;
 pub use crate::custom::Custom;
 use crate::expr::{Binary, Expr};
 use crate::{DType, Layout, Number, Site};
@@ -96,6 +97,47 @@ impl Op {
             }
             _ => None,
         }
+    }
+
+    /// The operands that the op reads, beside the inputs of its expression and any indexed elements.
+    pub fn inputs(&self) -> SmallVec<[&Operand; 4]> {
+        match self {
+            Self::Map(_) | Self::Reduce(_) => SmallVec::new(),
+            Self::Scan(op) => [&op.input].into_iter().chain(&op.restarts).collect(),
+            Self::Sort(Sort { input, .. }) | Self::Softmax(Softmax { input, .. }) => {
+                smallvec![input]
+            }
+            Self::Gather(op) => smallvec![&op.source.index],
+            Self::Scatter(op) => smallvec![&op.target.index, &op.values, &op.mask],
+            Self::Matmul(op) => smallvec![&op.lhs, &op.rhs],
+            Self::Normalize(op) => {
+                [&op.input].into_iter().chain(&op.weight).chain(&op.bias).collect()
+            }
+            Self::Conv(op) => smallvec![&op.input, &op.weight],
+            Self::Attention(op) => {
+                [&op.query, &op.key, &op.value].into_iter().chain(&op.mask).collect()
+            }
+            Self::Fft(op) => op.inputs(),
+            Self::SparseProduct(op) => op.inputs(),
+            Self::Factor(op) => op.inputs(),
+            Self::Custom(op) => (op.arguments.iter())
+                .filter_map(|it| if let Argument::Input(input) = it { Some(input) } else { None })
+                .collect(),
+        }
+    }
+
+    /// Every element that the op may read or write, by slot.
+    pub(crate) fn accesses(&self) -> Vec<(Slot, Layout)> {
+        let operands = self.inputs().into_iter().chain(self.outputs());
+        let mut accesses: Vec<_> = operands.map(|it| (it.slot, it.layout.clone())).collect();
+        let inputs = self.fused().into_iter().flat_map(|fused| &fused.inputs);
+        accesses.extend(inputs.filter_map(|it| Some((it.slot?, it.layout.clone()))));
+        if let Self::Gather(Gather { source: it, .. }) | Self::Scatter(Scatter { target: it, .. }) =
+            self
+        {
+            accesses.push((it.base.slot, it.base.layout.insert(0, it.extent, it.step)));
+        }
+        accesses
     }
 
     /// The operands that the op writes its results to.

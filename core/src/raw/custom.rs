@@ -44,6 +44,12 @@ impl Custom {
             return Ok(());
         }
 
+        let writes_foreign = passed.iter().any(|argument| matches!(argument, Passed::Foreign(_)));
+        if writes_foreign {
+            // The user reads that memory without asking us, so a bad index must not reach it.
+            passed.iter().filter_map(Passed::tensor).try_for_each(RawTensor::verify)?;
+        }
+
         // Inputs come first: holding their memory makes an output that shares it move away.
         let mut bindings = Bindings::default();
         for argument in &passed {
@@ -57,7 +63,6 @@ impl Custom {
                 _ => Argument::Absent,
             });
         }
-        let mut foreign = Vec::new();
         for (argument, place) in passed.into_iter().zip(&mut self.arguments) {
             let bound = bindings.0.len();
             let output = match argument {
@@ -74,7 +79,6 @@ impl Custom {
                         "a kernel can write a foreign buffer only if it is contiguous from element 0"
                     );
                     buffer.prepare_write()?;
-                    foreign.push(buffer);
                     buffer.view()
                 }
             };
@@ -87,9 +91,7 @@ impl Custom {
             *place = Argument::Output(operand);
         }
         device.execute(&Op::Custom(self), &bindings.0)?;
-        // Each is finished, even after one has failed.
-        let verdicts: Vec<_> = foreign.into_iter().map(Foreign::finish_write).collect();
-        verdicts.into_iter().collect()
+        if writes_foreign { device.backend().flush() } else { Ok(()) }
     }
 }
 

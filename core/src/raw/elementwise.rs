@@ -115,7 +115,7 @@ impl RawTensor {
     }
 
     /// A pending copy in row-major order.
-    pub(super) fn copy(&self) -> Result<Self> {
+    pub fn copy(&self) -> Result<Self> {
         let mut formula = Formula::default();
         formula.include(self, Products::Run)?;
         formula.into_tensor(self.shape(), &self.device)

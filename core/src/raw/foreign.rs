@@ -86,11 +86,11 @@ impl Foreign {
         self.view.device.backend().flush().map(|()| copy)
     }
 
-    /// Stores `value`, cast and broadcast, and submits that.
+    /// Stores `value`, cast and broadcast, and submits that. A bad index behind it changes nothing.
     pub fn write(&self, value: &RawTensor) -> Result<()> {
         let target = &self.view;
         target.accepts(value)?;
-        value.broadcast(target.shape())?;
+        value.broadcast(target.shape())?.verify()?;
         self.prepare_write()?;
         // A pending value that read the buffer has just been realized, so only a view can overlap.
         let value = match (&value.source, &target.source) {
@@ -100,7 +100,7 @@ impl Foreign {
             _ => value.clone(),
         };
         value.cast(target.dtype)?.broadcast(target.shape())?.store_into(target)?;
-        self.finish_write()
+        target.device.backend().flush()
     }
 
     /// Submits all that has yet to read the buffer.
@@ -119,14 +119,6 @@ impl Foreign {
             self.view.layout.strides
         );
         self.realize_readers()
-    }
-
-    /// The user reads the buffer without asking us, so a bad index behind it is reported now.
-    pub(super) fn finish_write(&self) -> Result<()> {
-        let (device, storage) = (&self.view.device, self.view.storage()?);
-        let verdict = device.verify(&storage);
-        storage.forget_doubts();
-        verdict.and(device.backend().flush())
     }
 
     fn realize_readers(&self) -> Result<()> {

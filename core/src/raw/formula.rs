@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use super::bindings::Bindings;
+use super::lineage::Lineage;
 use super::product::Product;
 use super::{RawTensor, Source};
 use crate::backend::Call;
@@ -57,6 +58,7 @@ pub(super) struct Formula {
     scalars: Vec<(u64, Number)>,
     /// What the `Product` node stands for. Its elements are the formula's, in row-major order.
     pub product: Option<Arc<Product>>,
+    pub lineage: Lineage,
 }
 
 impl Formula {
@@ -72,6 +74,11 @@ impl Formula {
         self.nodes.len() <= MAX_NODES
             && self.scalars.len() <= MAX_SCALARS
             && operands <= device.backend().max_operands()
+    }
+
+    /// The memory that the leaves read, once for each.
+    pub fn storages(&self) -> impl Iterator<Item = &Arc<Storage>> {
+        self.leaves.iter().filter_map(|leaf| leaf.storage.as_ref())
     }
 
     pub fn node(&mut self, rule: Rule, dtype: DType) -> NodeId {
@@ -109,7 +116,14 @@ impl Formula {
     ) -> Result<NodeId> {
         if let Source::Pending(pending) = &tensor.source
             && let Some(root) = pending
-                .while_waiting(|other| self.inline(other, pending.shape(), &layout, products))
+                .while_waiting(|other| {
+                    let is_carried = products == Products::Defer && pending.is_carried(other);
+                    if is_carried {
+                        None
+                    } else {
+                        self.inline(other, pending.shape(), &layout, products)
+                    }
+                })
                 .flatten()
         {
             return Ok(root);
@@ -142,6 +156,8 @@ impl Formula {
             }
             self.product = Some(product.clone());
         }
+
+        self.lineage.descend_from(&other.lineage);
 
         // The op that called will add a few nodes of its own.
         self.nodes.reserve(other.nodes.len() + 4);
@@ -207,8 +223,9 @@ impl Formula {
         }
     }
 
-    /// The formula as an op carries it.
+    /// The formula as the op that is about to run carries it.
     pub fn bind(&self, roots: &[NodeId], bindings: &mut Bindings) -> Fused {
+        self.lineage.launch();
         let input = |leaf: &Leaf| Input {
             slot: leaf.storage.as_ref().map(|storage| bindings.slot(storage)),
             dtype: leaf.dtype,
@@ -225,7 +242,13 @@ impl Formula {
     /// Stores each of `roots` in its output. The formula has no product.
     pub fn map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<()> {
         let Some(first) = outputs.first().filter(|first| !first.is_empty()) else { return Ok(()) };
-        let mut bindings = Bindings::default();
+        let (map, bindings) = self.as_map(roots, outputs)?;
+        first.device.execute(&map, &bindings.0)
+    }
+
+    /// The op that [`map`](Self::map) runs, for `outputs` that have elements.
+    pub fn as_map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<(Op, Bindings)> {
+        let (mut bindings, rank) = (Bindings::default(), outputs[0].layout.rank());
         let values = self.bind(roots, &mut bindings);
         let outputs =
             outputs.iter().map(|output| bindings.operand(output)).collect::<Result<_>>()?;
@@ -233,8 +256,8 @@ impl Formula {
 
         let written = map.outputs.iter_mut().map(|output| &mut output.layout);
         let read = map.values.inputs.iter_mut().map(|input| &mut input.layout);
-        merge_axes(&mut written.chain(read).collect::<SmallVec<[_; 12]>>(), 0..first.layout.rank());
-        first.device.execute(&Op::Map(map), &bindings.0)
+        merge_axes(&mut written.chain(read).collect::<SmallVec<[_; 12]>>(), 0..rank);
+        Ok((Op::Map(map), bindings))
     }
 
     fn node_from(&mut self, node: Node, site: Option<Site>) -> NodeId {

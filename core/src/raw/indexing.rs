@@ -35,10 +35,11 @@ impl RawTensor {
         Ok(result)
     }
 
-    /// A copy in which each of `values` whose `mask` is true stands at its index along `axis`. No
-    /// two of them may have the same destination. The index and the mask broadcast to the values.
+    /// This value with each of `values` whose `mask` is true at its index along `axis`: in the same
+    /// memory, if nothing else shows that. No two of them may have the same destination. The index
+    /// and the mask broadcast to the values.
     pub fn place(
-        &self,
+        mut self,
         axis: usize,
         index: &Self,
         values: &Self,
@@ -47,23 +48,26 @@ impl RawTensor {
     ) -> Result<Self> {
         let (index, mask) = (index.broadcast(values.shape())?, mask.broadcast(values.shape())?);
         let fault = self.index_fault(axis, &index, indices)?;
-        let result = Self::allocate(self.shape(), self.dtype, &self.device)?;
-        self.store_into(&result)?;
+        if self.pending_nodes().is_some() || !self.is_dense() || !self.claim()? {
+            let copy = Self::allocate(self.shape(), self.dtype, &self.device)?;
+            self.store_into(&copy)?;
+            self = copy;
+        }
         let values = values.cast(self.dtype)?;
-        result.run_indexed(axis, &index, fault, [&values, &mask], |target, [values, mask]| {
+        self.run_indexed(axis, &index, fault, [&values, &mask], |target, [values, mask]| {
             Op::Scatter(Scatter { target, values, mask })
         })?;
-        Ok(result)
+        Ok(self)
     }
 
-    /// A copy in which each of `values` has been folded into the element at its index along `axis`.
+    /// [`place`](Self::place) for any indices: each of `values` is folded into the element at its index.
     /// With no fold, it replaces the element, and of equal indices the last wins. The index
     /// broadcasts to the values along the other axes.
     ///
     /// Atomics would add floats in another order on each run. Instead the indices are sorted, each
     /// run of equal ones is folded by a scan, and the end of each run is placed.
     pub fn scatter(
-        &self,
+        self,
         axis: usize,
         index: &Self,
         values: &Self,
@@ -73,7 +77,7 @@ impl RawTensor {
         let spread = |tensor: &Self| tensor.broadcast(values.shape());
         self.index_fault(axis, &spread(index)?, indices)?;
         if values.is_empty() {
-            return Ok(self.clone());
+            return self.check_indices(axis, index, indices).map(|()| self);
         }
         let (keys, order) = index.sort(axis, false)?;
         let mut sorted =
@@ -94,6 +98,26 @@ impl RawTensor {
             sorted = runs.with(fold.function(), &before)?;
         }
         self.place(axis, &keys, &sorted, &part(&borders, 1, length), indices)
+    }
+
+    /// Waits to learn whether every one of `index` is in range along `axis`. This is for an op whose
+    /// result is empty: no kernel would look at them, and no memory could carry the outcome.
+    pub fn check_indices(&self, axis: usize, index: &Self, indices: Indices) -> Result<()> {
+        if indices == Indices::Trusted || index.is_empty() {
+            return Ok(());
+        }
+        let (fault, flat) = (self.index_fault(axis, index, indices)?, [index.layout.numel()]);
+        let lane = Self::full(false.into(), &[], DType::Bool, &self.device)?;
+        let picked = Self::allocate(&flat, DType::Bool, &self.device)?;
+        let gather = |source, [output]: [Operand; 1]| Op::Gather(Gather { source, output });
+        lane.broadcast(&[self.shape()[axis]])?.run_indexed(
+            0,
+            &index.reshape(&flat)?,
+            fault,
+            [&picked],
+            gather,
+        )?;
+        picked.verify()
     }
 
     /// The error that an index out of range would give. It is given at once if all must be.

@@ -6,6 +6,7 @@
 
 mod attention;
 mod bindings;
+mod checks;
 mod conv;
 mod custom;
 mod elementwise;
@@ -15,21 +16,25 @@ mod foreign;
 mod formula;
 mod indexing;
 mod lanes;
+mod lineage;
 mod matmul;
 mod pending;
 mod product;
 mod reduce;
+mod retention;
 pub mod sparse_product;
 mod write;
 
 use std::sync::Arc;
 
+pub use self::checks::OpenChecks;
 pub use self::custom::Passed;
 pub use self::elementwise::Arg;
 pub use self::foreign::{Adopted, Foreign};
 pub use self::indexing::Indices;
 pub(crate) use self::pending::Pending;
 pub use self::reduce::countable;
+pub(crate) use self::retention::Busy;
 use crate::backend::Call;
 use crate::device::Storage;
 use crate::dtype::byte_len;
@@ -69,6 +74,7 @@ impl RawTensor {
             Shape,
             "the shape {shape:?} holds {count} elements, but {given} were given"
         );
+        retention::release_before(bytes.len());
         Ok(Self::stored(device.upload(bytes)?, Layout::contiguous(shape), dtype, device))
     }
 
@@ -80,7 +86,9 @@ impl RawTensor {
     /// New memory with any contents, for an op to fill.
     pub(crate) fn allocate(shape: &[usize], dtype: DType, device: &RawDevice) -> Result<Self> {
         device.require(dtype)?;
-        let storage = device.allocate(byte_len(dtype, element_count(shape)?))?;
+        let bytes = byte_len(dtype, element_count(shape)?);
+        retention::release_before(bytes);
+        let storage = device.allocate(bytes)?;
         Ok(Self::stored(storage, Layout::contiguous(shape), dtype, device))
     }
 
@@ -116,6 +124,10 @@ impl RawTensor {
 
     fn is_empty(&self) -> bool {
         self.shape().contains(&0)
+    }
+
+    fn bytes(&self) -> usize {
+        byte_len(self.dtype, self.layout.numel())
     }
 
     /// Whether the elements stand in row-major order from address 0.
@@ -193,12 +205,13 @@ impl RawTensor {
     pub fn read_into(&self, bytes: &mut [u8]) -> Result<()> {
         let dense = self.contiguous()?;
         let storage = dense.storage()?;
+        dense.verify()?;
         self.device.download(&storage, byte_len(self.dtype, dense.layout.offset), bytes)
     }
 
     /// Downloads the elements' bytes in row-major order.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.download(byte_len(self.dtype, self.layout.numel()))
+        self.download(self.bytes())
     }
 
     /// Downloads the elements in row-major order.
@@ -227,7 +240,7 @@ impl RawTensor {
             return Ok(self.clone());
         }
         device.require(self.dtype)?;
-        device.admit(byte_len(self.dtype, self.layout.numel()))?;
+        device.admit(self.bytes())?;
         Self::from_bytes(&self.to_bytes()?, self.shape(), self.dtype, device)
     }
 }

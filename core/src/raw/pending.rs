@@ -3,16 +3,21 @@
 //! Invariant: every buffer that a waiting value will read lists the value among its readers, so
 //! that a write can realize it first.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use super::formula::{Formula, Products};
+use super::retention::{self, Busy};
 use super::{RawTensor, Source};
 use crate::device::Storage;
+use crate::dtype::byte_len;
 use crate::{Layout, RawDevice, Result, Shape, Site, lock};
 
 /// A value that is computed when something needs it in memory, at most once.
 pub(crate) struct Pending {
     shape: Shape,
+    /// What the value takes when it is stored.
+    bytes: usize,
     state: Mutex<State>,
 }
 
@@ -21,9 +26,21 @@ enum State {
     Stored(Arc<Storage>),
 }
 
+impl Drop for State {
+    fn drop(&mut self) {
+        if let Self::Waiting(formula) = self {
+            formula.storages().for_each(|storage| storage.release_lazily());
+        }
+    }
+}
+
 impl Pending {
     pub(super) fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -39,9 +56,43 @@ impl Pending {
         }
     }
 
+    /// Whether the value, whose `formula` this is, should be stored before an op builds on it.
+    pub(super) fn is_carried(&self, formula: &Formula) -> bool {
+        // A broadcast may be far larger than all that it reads, and so is worth more kernels.
+        let is_expansion = || self.bytes > retention::allowance(formula.bytes_read()).max(1 << 20);
+        formula.lineage.is_carried(&formula.sites, || if is_expansion() { 8 } else { 3 })
+    }
+
+    /// Stores the value if it alone keeps too much memory alive, and says whether it still waits.
+    pub(super) fn stays_pending_unless_wasteful(&self) -> bool {
+        let kept = self.while_waiting(|formula| {
+            let (mut bytes, mut device) = (0, None);
+            formula.for_each_read(&mut |storage| {
+                if let (Some(holds), Some(lender)) =
+                    (storage.lazy_holds_beside(0), storage.lender())
+                {
+                    // Values that share the memory share the blame.
+                    bytes += storage.bytes() / holds;
+                    device.get_or_insert_with(|| lender.clone());
+                }
+            });
+            device.filter(|_| bytes > retention::allowance(self.bytes))
+        });
+        if let Some(Some(device)) = &kept {
+            // A value that cannot be computed gives its error to whatever needs it.
+            let _ = self.realize(device);
+        }
+        matches!(kept, Some(None))
+    }
+
     /// The value in row-major order. If it cannot be computed, it stays pending.
     pub(super) fn realize(&self, device: &RawDevice) -> Result<Arc<Storage>> {
-        let mut state = lock(&self.state);
+        if let State::Stored(storage) = &*lock(&self.state) {
+            return Ok(storage.clone());
+        }
+        // The result is allocated under the lock, where nothing else can be stored.
+        retention::release_before(0);
+        let (_busy, mut state) = (Busy::enter(), lock(&self.state));
         let storage = match &*state {
             State::Stored(storage) => return Ok(storage.clone()),
             State::Waiting(formula) => self.compute(formula, device)?,
@@ -63,6 +114,18 @@ impl Pending {
 }
 
 impl Formula {
+    /// Shows `look` the memory that the leaves and a product that has yet to run read.
+    fn for_each_read(&self, look: &mut dyn FnMut(&Arc<Storage>)) {
+        self.product.iter().for_each(|product| product.for_each_read(look));
+        self.storages().for_each(look);
+    }
+
+    fn bytes_read(&self) -> usize {
+        let mut bytes = 0;
+        self.for_each_read(&mut |storage| bytes += storage.bytes());
+        bytes
+    }
+
     /// Computes the last node into `output`, which is new memory of the formula's shape.
     pub(super) fn store(&self, output: &RawTensor) -> Result<()> {
         match &self.product {
@@ -86,21 +149,26 @@ impl Formula {
     }
 
     /// A tensor of `shape` whose value is the last node.
-    pub(super) fn into_tensor(self, shape: &[usize], device: &RawDevice) -> Result<RawTensor> {
+    pub(super) fn into_tensor(mut self, shape: &[usize], device: &RawDevice) -> Result<RawTensor> {
         let dtype = self.nodes[usize::from(self.root())].dtype;
         device.require(dtype)?;
         if shape.contains(&0) {
             return RawTensor::allocate(shape, dtype, device);
         }
-        let pending = Arc::new(Pending {
-            shape: Shape::from_slice(shape),
-            state: Mutex::new(State::Waiting(self)),
-        });
+        let (bytes, born) = (byte_len(dtype, shape.iter().product()), self.lineage.complete());
+        self.storages().for_each(|storage| storage.hold_lazily());
+        let state = Mutex::new(State::Waiting(self));
+        let pending = Arc::new(Pending { shape: Shape::from_slice(shape), bytes, state });
+        let mut bytes_read = 0;
         pending.while_waiting(|formula| {
-            formula.product.iter().for_each(|product| product.add_reader(&pending));
-            let read = formula.leaves.iter().filter_map(|leaf| leaf.storage.as_ref());
-            read.for_each(|storage| storage.add_reader(&pending));
+            formula.for_each_read(&mut |storage| {
+                storage.add_reader(&pending);
+                bytes_read += storage.bytes();
+            });
         });
+        if bytes_read > retention::allowance(bytes) {
+            retention::watch(&pending, bytes, born);
+        }
 
         let source = if device.options().fusion {
             Source::Pending(pending)
@@ -121,13 +189,13 @@ impl RawTensor {
     /// Enqueues pending values. Neighbours of one shape share a launch, and what they have in
     /// common, as far as one kernel holds them.
     pub fn realize_all(tensors: &[&Self]) -> Result<()> {
-        let mut waiting = Vec::new();
+        let (mut waiting, mut seen) = (Vec::new(), HashSet::new());
         for tensor in tensors {
             tensor.status()?;
             let Source::Pending(pending) = &tensor.source else { continue };
             if pending.while_waiting(|formula| formula.product.is_none()) != Some(true) {
                 tensor.storage()?;
-            } else if !waiting.iter().any(|&(known, _)| Arc::ptr_eq(known, pending)) {
+            } else if seen.insert(Arc::as_ptr(pending)) {
                 waiting.push((pending, tensor.view(Layout::contiguous(pending.shape()))));
             }
         }

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use super::bindings::Bindings;
 use super::formula::{Formula, Products};
 use super::matmul::merge_batches;
-use super::{Pending, RawTensor, Source};
+use super::{RawTensor, Source};
 use crate::backend::Call;
-use crate::device::Storage;
+use crate::device::{Doubts, Storage};
 use crate::dtype::byte_len;
 use crate::expr::Rule;
 use crate::layout::element_count;
@@ -34,6 +34,12 @@ struct Factors {
     pairing: Pairing,
     lhs: RawTensor,
     rhs: RawTensor,
+}
+
+impl Drop for Factors {
+    fn drop(&mut self) {
+        self.storages().for_each(|storage| storage.release_lazily());
+    }
 }
 
 /// Which elements of the factors meet in each sum.
@@ -63,6 +69,7 @@ impl RawTensor {
             tensor.broadcast(shape)?.realized()
         };
         let factors = Factors { pairing, lhs: factor(lhs)?, rhs: factor(rhs)? };
+        factors.storages().for_each(|storage| storage.hold_lazily());
         let state = Mutex::new(State::Waiting(factors));
         let mut formula = bare(dtype);
         formula.product =
@@ -111,13 +118,20 @@ impl Product {
         }
     }
 
-    /// Lists `reader` with the memory that the product has yet to read.
-    pub fn add_reader(&self, reader: &Arc<Pending>) {
-        let State::Waiting(Factors { lhs, rhs, .. }) = &*lock(&self.state) else { return };
-        for factor in [lhs, rhs] {
-            if let Source::Stored(storage) = &factor.source {
-                storage.add_reader(reader);
+    /// Shows `look` the memory that the product has yet to read.
+    pub fn for_each_read(&self, look: &mut dyn FnMut(&Arc<Storage>)) {
+        if let State::Waiting(factors) = &*lock(&self.state) {
+            factors.storages().for_each(look);
+        }
+    }
+
+    /// Adds to `doubts` those behind the product.
+    pub fn add_doubts(&self, doubts: &mut Doubts) -> Result<()> {
+        match &*lock(&self.state) {
+            State::Waiting(Factors { lhs, rhs, .. }) => {
+                lhs.add_doubts(doubts).and(rhs.add_doubts(doubts))
             }
+            State::Stored(storage) => storage.add_doubts(&Layout::contiguous(&self.shape), doubts),
         }
     }
 
@@ -146,6 +160,13 @@ impl Product {
 }
 
 impl Factors {
+    fn storages(&self) -> impl Iterator<Item = &Arc<Storage>> {
+        [&self.lhs, &self.rhs].into_iter().filter_map(|factor| match &factor.source {
+            Source::Stored(storage) => Some(storage),
+            Source::Pending(_) | Source::Failed(_) => None,
+        })
+    }
+
     /// Runs nothing, and says so, if a leaf of the epilogue cannot be seen in the product's shape.
     fn run(&self, epilogue: &Formula, output: &RawTensor) -> Result<bool> {
         let mut bindings = Bindings::default();

@@ -1,10 +1,15 @@
 //! Writes. A tensor is a value, so no write may show through another one.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::formula::{Formula, Products};
 use super::{Arg, RawTensor, Source};
+use crate::device::WORDS;
 use crate::{DType, Layout, Result, Shape};
+
+/// Pending readers of so many bytes are computed before any write, however small.
+const SMALL_READERS: usize = 4096;
 
 /// Picks part of a layout, without repeating an element.
 type Window<'a> = &'a dyn Fn(&Layout) -> Result<Layout>;
@@ -20,6 +25,7 @@ impl RawTensor {
         for part in parts() {
             let len = part.shape()[axis];
             part.cast(dtype)?.store_into(&result.view(result.layout.narrow(axis, start, len)))?;
+            result.settle_many_windows()?;
             start += len;
         }
         Ok(result)
@@ -38,11 +44,6 @@ impl RawTensor {
             (leading, rest) if leading.iter().all(|&size| size == 1) => value.reshape(rest)?,
             _ => value,
         };
-        if self.is_covered_by(window)? && self.is_doubtful() {
-            // The old memory answers for an index that the new value does not depend on.
-            *self = value.cast(self.dtype)?.broadcast(self.shape())?.contiguous()?;
-            return Ok(());
-        }
         self.update(window, &|_| Ok(value.clone()))
     }
 
@@ -72,8 +73,13 @@ impl RawTensor {
             return Ok(());
         }
         self.make_exclusive(false)?;
+        self.settle_many_windows()?;
         let target = self.view(window(&self.layout)?);
-        changed(&target)?.store_into(&target)
+        changed(&target)?.store_into(&target)?;
+        if picked.numel() < self.layout.numel() {
+            self.storage()?.mark_edited();
+        }
+        Ok(())
     }
 
     /// Whether `window` is every element, in order. The tensor's own layout cannot tell: reversing
@@ -83,8 +89,10 @@ impl RawTensor {
         Ok(window(&whole)? == whole)
     }
 
-    fn is_doubtful(&self) -> bool {
-        self.pending_nodes().is_none() && self.storage().is_ok_and(|storage| storage.is_doubtful())
+    /// Whether this is a small part of a buffer that is being written window by window. As a view it
+    /// would make the next write copy the whole buffer, and as a pending copy it does not.
+    pub fn pins_edited_memory(&self) -> bool {
+        matches!(&self.source, Source::Stored(it) if it.is_edited() && self.bytes() <= it.bytes() / 2)
     }
 
     /// Replaces the elements with `bytes` from the host, which has exactly their size: in the
@@ -101,27 +109,50 @@ impl RawTensor {
     /// element is repeated. If `dense`, it is also contiguous from address 0.
     pub fn make_exclusive(&mut self, dense: bool) -> Result<()> {
         if dense && !self.is_dense() || !self.claim()? {
-            *self = self.copy()?.realized()?;
+            *self = self.private_copy(dense)?;
             self.device.counters().copied();
         }
         Ok(())
     }
 
-    /// Realizes this tensor and whatever has yet to read its memory, and says whether that memory
-    /// can now be written without anything else showing it.
-    fn claim(&mut self) -> Result<bool> {
+    /// The value in new memory. Where windows depend on bounds checks of their own, the buffer is
+    /// copied as it stands, so that they go on doing so.
+    fn private_copy(&self, dense: bool) -> Result<Self> {
+        let Source::Stored(old) = &self.source else { return self.copy()?.realized() };
+        let fills_buffer = self.bytes() == old.bytes() && !self.layout.may_overlap();
+        if dense || !fills_buffer || old.doubtful_windows() == 0 {
+            return self.copy()?.realized();
+        }
+        let copy = Self::allocate(&[self.layout.numel()], self.dtype, &self.device)?;
+        let mut formula = Formula::default();
+        let root = formula.include(&self.view(copy.layout.clone()), Products::Run)?;
+        let (map, bindings) = formula.as_map(&[root], std::slice::from_ref(&copy))?;
+        self.device.enqueue(&map, &bindings.0)?;
+        copy.storage()?.inherit_doubts(old);
+        Ok(copy.view(self.layout.clone()))
+    }
+
+    /// Realizes this tensor, and says whether its memory can now be written without anything else
+    /// showing it. Values that have yet to read the memory are realized for that, unless they would
+    /// take more than a copy.
+    pub(super) fn claim(&mut self) -> Result<bool> {
         *self = self.realized()?;
+        let affordable = self.bytes().max(SMALL_READERS);
         let Source::Stored(storage) = &mut self.source else { return Ok(false) };
-        if !storage.is_pooled() {
+        if !storage.is_pooled() || self.layout.may_overlap() {
             return Ok(false);
         }
-        if Arc::get_mut(storage).is_none() {
-            for reader in storage.readers() {
+        if storage.lazy_holds_beside(1).is_some() {
+            let readers = storage.readers();
+            let mut distinct = HashSet::new();
+            let sizes =
+                readers.iter().filter(|it| distinct.insert(Arc::as_ptr(it))).map(|it| it.bytes());
+            if sizes.fold(0, usize::saturating_add) <= affordable {
                 // A reader that cannot be realized keeps its hold, and the write goes to a copy.
-                let _ = reader.realize(&self.device);
+                readers.iter().for_each(|reader| _ = reader.realize(&self.device));
             }
         }
-        Ok(Arc::get_mut(storage).is_some() && !self.layout.may_overlap())
+        Ok(Arc::get_mut(storage).is_some())
     }
 
     /// Stores the elements in the memory of `target`, which has their shape and dtype.
@@ -129,5 +160,15 @@ impl RawTensor {
         let mut formula = Formula::default();
         let root = formula.include(self, Products::Run)?;
         formula.map(&[root], std::slice::from_ref(target))
+    }
+
+    /// Learns the outcome of the checks behind the windows that have been written, once there are so
+    /// many that going through them would slow each later op.
+    fn settle_many_windows(&self) -> Result<()> {
+        let storage = self.storage()?;
+        if storage.doubtful_windows() > WORDS {
+            self.device.settle_all()?;
+        }
+        Ok(())
     }
 }

@@ -6,6 +6,8 @@ use twinsor_core::raw::Indices;
 
 use super::folds::of_others;
 use super::{Edge, EdgeList, Edges, wide};
+use crate::autograd::graph::Rule;
+use crate::autograd::lookups::Lookup;
 use crate::{DType, Result, Slice, Tensor};
 
 /// Also for a cast, a broadcast and a move to another device.
@@ -20,7 +22,9 @@ pub fn reshape(x: &Tensor) -> Edges<1> {
 
 /// `view` has already taken the layout of `x`, and so takes any of that shape.
 pub fn view(x: &Tensor, view: &dyn Fn(&Layout) -> Result<Layout>) -> Edges<1> {
-    [view(&Layout::contiguous(x.shape())).ok().and_then(|positions| Edge::view(x, positions))]
+    [view(&Layout::contiguous(x.shape()))
+        .ok()
+        .and_then(|positions| Edge::new(x, Rule::View(positions.into())))]
 }
 
 pub fn joined(parts: &[&Tensor], axis: usize) -> EdgeList {
@@ -35,35 +39,14 @@ pub fn joined(parts: &[&Tensor], axis: usize) -> EdgeList {
 
 /// `old` stands for the tensor before the write, and `value` is absent if it was a number.
 pub fn assignment(old: &Tensor, slices: &[Slice], value: Option<&Tensor>) -> Edges<2> {
-    let (cleared, picked) = (slices.to_vec(), slices.to_vec());
-    [
-        Edge::to(old, move |dy| {
-            let mut outside = dy.clone();
-            outside.assign(cleared, 0).map(|()| outside)
-        }),
-        value.and_then(|value| Edge::to(value, move |dy| dy.slice(picked))),
-    ]
+    let picked = slices.to_vec();
+    // A view would hold the whole gradient, and so keep the last edge from clearing it in place.
+    let of_value = move |dy: &Tensor| dy.slice(picked)?.raw().copy().map(Tensor::from_raw);
+    [value.and_then(|x| Edge::to(x, of_value)), Edge::new(old, Rule::Overwritten(slices.to_vec()))]
 }
 
 pub fn gather(x: &Tensor, axis: usize, index: &Tensor, indices: Indices) -> Edges<1> {
-    let (shape, index) = (x.shape().to_vec(), index.clone());
-    [Edge::to(x, move |dy| {
-        let zeros = Tensor::zeros(shape, dy.dtype(), dy.device())?;
-        let one_in_each_lane = index.numel() * zeros.shape()[axis] == zeros.numel();
-        if index.shape()[axis] == 1 && one_in_each_lane {
-            // Reading each index through a gather makes a bad one fail the gradient too.
-            let all = Tensor::positions(&[zeros.shape()[axis]], dy.device())?;
-            let index =
-                if indices == Indices::Trusted { index } else { all.selected(0, &index, indices)? };
-            return Ok(zeros.coordinates(axis)?.eq(index).if_else(dy, zeros));
-        }
-        // A scatter sorts its indices, which it need not do for each copy of a broadcast lane.
-        let once = index.viewed(&|layout| {
-            let repeated = (0..layout.rank()).filter(|&i| i != axis && layout.strides[i] == 0);
-            Ok(repeated.fold(layout.clone(), |once, i| once.narrow(i, 0, layout.shape[i].min(1))))
-        })?;
-        zeros.scattered(axis, &once, dy, Some(Fold::Sum), indices)
-    })]
+    [Edge::new(x, Rule::Lookup(Box::new(Lookup { axis, index: index.clone(), indices })))]
 }
 
 pub fn scatter(

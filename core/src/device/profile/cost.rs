@@ -1,6 +1,5 @@
 //! What an op has to do, whichever kernels do it: the numerators of a profile's rates.
 
-use crate::custom::Argument;
 use crate::dtype::byte_len;
 use crate::expr::Rule;
 use crate::op::{Described, Op, Operand};
@@ -42,29 +41,14 @@ pub fn callers(op: &Op) -> Vec<&'static str> {
 /// The bytes of the operands. An element that is repeated counts once, and an output of a user's
 /// kernel only as written.
 pub fn bytes(op: &Op) -> u64 {
-    let read: Vec<Option<&Operand>> = match op {
-        Op::Map(_) | Op::Reduce(_) => Vec::new(),
-        Op::Scan(op) => vec![Some(&op.input), op.restarts.as_ref()],
-        Op::Sort(op) => vec![Some(&op.input)],
-        // The layout of an indexed operand leaves out the indexed axis, so the values stand for it.
-        Op::Gather(op) => vec![Some(&op.output), Some(&op.source.index)],
-        Op::Scatter(op) => [&op.values, &op.values, &op.target.index, &op.mask].map(Some).into(),
-        Op::Matmul(op) => vec![Some(&op.lhs), Some(&op.rhs)],
-        Op::Softmax(op) => vec![Some(&op.input)],
-        Op::Normalize(op) => vec![Some(&op.input), op.weight.as_ref(), op.bias.as_ref()],
-        Op::Conv(op) => vec![Some(&op.input), Some(&op.weight)],
-        Op::Attention(op) => {
-            vec![Some(&op.query), Some(&op.key), Some(&op.value), op.mask.as_ref()]
-        }
-        Op::Fft(op) => op.inputs().into_iter().map(Some).collect(),
-        Op::SparseProduct(op) => op.inputs().into_iter().map(Some).collect(),
-        Op::Factor(op) => op.inputs().into_iter().map(Some).collect(),
-        Op::Custom(op) => (op.arguments.iter())
-            .map(|argument| if let Argument::Input(input) = argument { Some(input) } else { None })
-            .collect(),
-    };
-    let written = op.outputs().into_iter().filter(|_| !matches!(op, Op::Scatter(_)));
-    let operands = read.into_iter().flatten().chain(written).map(|it| size(it.dtype, &it.layout));
+    let (mut operands, outputs) = (op.inputs(), op.outputs());
+    // The layout of an indexed operand leaves out the indexed axis, so the values stand for it.
+    match op {
+        Op::Gather(op) => operands.extend([&op.output; 2]),
+        Op::Scatter(op) => operands.push(&op.values),
+        _ => operands.extend(outputs),
+    }
+    let operands = operands.into_iter().map(|it| size(it.dtype, &it.layout));
     let inputs = op.fused().into_iter().flat_map(|fused| &fused.inputs);
     let inputs = inputs.filter(|it| it.slot.is_some()).map(|it| size(it.dtype, &it.layout));
     operands.chain(inputs).sum()

@@ -1,0 +1,74 @@
+//! Telling a formula that is being built from one that is carried through a loop.
+//!
+//! A kernel that reads a pending value computes its formula again, and leaves it pending. If the
+//! value is then built on and read again, as `position = position + 1` is in a decoder, each reader
+//! gets a longer formula and so a new kernel. Such a value has to be stored instead.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use smallvec::SmallVec;
+
+use super::retention;
+use crate::Site;
+
+/// The history of a formula.
+#[derive(Default)]
+pub(super) struct Lineage {
+    /// For each formula that this one grew from and that began on memory alone, the launches of all
+    /// that grew from it.
+    roots: SmallVec<[Arc<AtomicU32>; 2]>,
+    /// The total of those when the formula was complete.
+    launches: u32,
+    /// How often the formula has grown after a launch.
+    regrowths: u8,
+    /// The number of the public call that completed it.
+    call: u64,
+    /// When its oldest part was made, by the clock of [`retention`].
+    born: Option<u64>,
+}
+
+impl Lineage {
+    /// Notes that the formula takes in that of `parent`.
+    pub fn descend_from(&mut self, parent: &Self) {
+        self.regrowths = self.regrowths.max(parent.regrowths_if_extended());
+        self.born = self.born.into_iter().chain(parent.born).min();
+        for root in &parent.roots {
+            if !self.roots.iter().any(|known| Arc::ptr_eq(known, root)) {
+                self.roots.push(root.clone());
+            }
+        }
+    }
+
+    /// Notes that the formula is complete, and gives the time at which its oldest part was made.
+    pub fn complete(&mut self) -> u64 {
+        if self.roots.is_empty() {
+            self.roots.push(Arc::default());
+        }
+        (self.launches, self.call) = (self.launches_so_far(), Site::calls());
+        // A part from another thread has that thread's time.
+        *self.born.insert(self.born.map_or(retention::now(), |born| born.min(retention::now())))
+    }
+
+    /// Notes that a kernel computes the formula.
+    pub fn launch(&self) {
+        self.roots.iter().for_each(|root| _ = root.fetch_add(1, Relaxed));
+    }
+
+    /// Whether the formula, whose nodes come from `sites`, should be stored rather than grow again.
+    /// It should if it has been launched and a line that made it runs once more, or if it has grown
+    /// between launches as often as `patience` allows, which no composed op does.
+    pub fn is_carried(&self, sites: &[Option<Site>], patience: impl FnOnce() -> u8) -> bool {
+        let regrowths = self.regrowths_if_extended();
+        let repeats = || self.call != Site::calls() && sites.contains(&Site::current());
+        regrowths > 0 && (repeats() || regrowths >= patience())
+    }
+
+    fn regrowths_if_extended(&self) -> u8 {
+        self.regrowths.saturating_add((self.launches_so_far() != self.launches).into())
+    }
+
+    fn launches_so_far(&self) -> u32 {
+        self.roots.iter().fold(0, |total, root| total.wrapping_add(root.load(Relaxed)))
+    }
+}
