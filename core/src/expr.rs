@@ -5,7 +5,7 @@
 //! A node computes in the [`Arith`](crate::Arith) type that its operands share (`Cast`, and the
 //! condition of `Select`, aside), and its result is then brought into its own dtype: integers
 //! wrap, f16 and bf16 round to nearest even, and a bool is 1 for anything but 0. Separate nodes are
-//! never contracted into a fused multiply-add, so fusion changes no value.
+//! never contracted into a fused multiply-add, so fusion changes no value of a node.
 
 use smallvec::SmallVec;
 

@@ -145,9 +145,9 @@ impl KvCache {
         for (first, &piece) in pieces.iter().enumerate() {
             memory.assign(s![first..first + share, .., .., start..end], piece)?;
         }
-        let all = memory.narrow(3, 0, end)?;
+        let all = [0, 1].map(|half| memory.aliased(&|it| it.narrow(3, 0, end).select(0, half)));
         self.len = end;
-        Ok((all.select(0, 0)?, all.select(0, 1)?))
+        Ok(all.into())
     }
 
     /// Memory for keys and values of `shape` each, which begins with the tokens so far.

@@ -202,12 +202,13 @@ impl Tensor {
         let layout = view(self.raw.layout())?;
         check_rank(&layout.shape)?;
         element_count(&layout.shape)?;
-        let mut raw = self.raw.view(layout);
-        if self.records() && raw.pins_edited_memory() {
-            // A gradient rule may keep it until the backward pass.
-            raw = raw.copy()?;
-        }
-        Ok(Self::from_raw(raw).recorded([self], |_| rules::view(self, view)))
+        Ok(Self::from_raw(self.raw.part(layout)?).recorded([self], |_| rules::view(self, view)))
+    }
+
+    /// [`viewed`](Self::viewed) for a view that is known to be valid, and must never be a copy.
+    pub(crate) fn aliased(&self, view: &dyn Fn(&Layout) -> Layout) -> Self {
+        let raw = self.raw.view(view(self.raw.layout()));
+        Self::from_raw(raw).recorded([self], |_| rules::view(self, &|layout| Ok(view(layout))))
     }
 
     /// `reshape` to a shape that is known to hold the elements.

@@ -1,4 +1,4 @@
-//! What shares a kernel, and that sharing one changes no value.
+//! What shares a kernel, and that sharing one changes no value beyond the order of a sum.
 
 use twinsor::{DType, Device, Result, Tensor};
 

@@ -108,8 +108,8 @@ fn a_result_whose_input_is_still_held_stays_pending() -> Result<()> {
     let upload = || (0..20).try_for_each(|_| counting(&[64, 256], &device).map(drop));
     assert_eq!(launches(&device, upload)?, 0);
     drop(table);
-    (0..3).try_for_each(|_| upload())?;
-    assert_eq!((device.stats().bytes_in_use, integers(&row)?), (256, vec![512, 514]));
+    let _next = counting(&[64, 256], &device)?;
+    assert_eq!((device.stats().bytes_in_use, integers(&row)?), (256 + (1 << 16), vec![512, 514]));
     Ok(())
 }
 
@@ -155,6 +155,18 @@ fn tracked_writes_of_single_rows_are_linear() {
         let gradients = x.sum(..)?.backward()?;
         let wanted = (rows * (rows + 1) / 2) as f32;
         assert_eq!(gradients.get(&step).unwrap().to_vec::<f32>()?, [wanted; 64]);
+        Ok(())
+    });
+}
+
+#[test]
+fn so_are_plain_ones_beside_a_view_of_the_last_row() {
+    assert_linear(|rows, device| {
+        let mut x = counting(&[rows, 64], device)?;
+        for row in 1..rows {
+            x.assign(s![row], x.slice(s![row - 1])?)?;
+        }
+        assert!(integers(&x.slice(s![-1])?)?.into_iter().eq(0..64));
         Ok(())
     });
 }

@@ -23,8 +23,8 @@ pub struct Storage {
     readers: Mutex<Vec<Weak<Pending>>>,
     /// How many of the references to this storage are theirs.
     lazy_holds: AtomicUsize,
-    /// Whether a window of it has been written.
-    is_edited: AtomicBool,
+    /// Whether it is the copy that a write to a window had to make, because the original was shared.
+    is_contended: AtomicBool,
     /// A [`Witness`](super::Witness)'s copy of the contents, until they change.
     pub(super) mirror: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
@@ -32,8 +32,17 @@ pub struct Storage {
 impl Storage {
     /// The first `bytes` of a buffer from the pool of `lender`.
     pub(super) fn new(buffer: Buffer, bytes: usize, lender: Option<RawDevice>) -> Arc<Self> {
-        let (provenance, readers, lazy_holds, is_edited, mirror) = Default::default();
-        Arc::new(Self { buffer, bytes, lender, provenance, readers, lazy_holds, is_edited, mirror })
+        let (provenance, readers, lazy_holds, is_contended, mirror) = Default::default();
+        Arc::new(Self {
+            buffer,
+            bytes,
+            lender,
+            provenance,
+            readers,
+            lazy_holds,
+            is_contended,
+            mirror,
+        })
     }
 
     pub(super) fn unpooled(buffer: Buffer) -> Arc<Self> {
@@ -66,12 +75,12 @@ impl Storage {
         self.lender.is_some()
     }
 
-    pub(crate) fn is_edited(&self) -> bool {
-        self.is_edited.load(Relaxed)
+    pub(crate) fn is_contended(&self) -> bool {
+        self.is_contended.load(Relaxed)
     }
 
-    pub(crate) fn mark_edited(&self) {
-        self.is_edited.store(true, Relaxed);
+    pub(crate) fn mark_contended(&self) {
+        self.is_contended.store(true, Relaxed);
     }
 
     /// The storage of a user's `buffer`. Each has one on a device however often it is wrapped, so

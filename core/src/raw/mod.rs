@@ -74,7 +74,7 @@ impl RawTensor {
             Shape,
             "the shape {shape:?} holds {count} elements, but {given} were given"
         );
-        retention::release_before(bytes.len());
+        retention::note_allocation(bytes.len());
         Ok(Self::stored(device.upload(bytes)?, Layout::contiguous(shape), dtype, device))
     }
 
@@ -87,7 +87,7 @@ impl RawTensor {
     pub(crate) fn allocate(shape: &[usize], dtype: DType, device: &RawDevice) -> Result<Self> {
         device.require(dtype)?;
         let bytes = byte_len(dtype, element_count(shape)?);
-        retention::release_before(bytes);
+        retention::note_allocation(bytes);
         let storage = device.allocate(bytes)?;
         Ok(Self::stored(storage, Layout::contiguous(shape), dtype, device))
     }

@@ -91,7 +91,7 @@ impl Pending {
             return Ok(storage.clone());
         }
         // The result is allocated under the lock, where nothing else can be stored.
-        retention::release_before(0);
+        retention::release_before(self.bytes);
         let (_busy, mut state) = (Busy::enter(), lock(&self.state));
         let storage = match &*state {
             State::Stored(storage) => return Ok(storage.clone()),
@@ -167,7 +167,7 @@ impl Formula {
             });
         });
         if bytes_read > retention::allowance(bytes) {
-            retention::watch(&pending, bytes, born);
+            retention::watch(&pending, bytes, bytes_read, born);
         }
 
         let source = if device.options().fusion {

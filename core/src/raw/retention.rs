@@ -17,6 +17,9 @@ use std::sync::{Arc, Mutex, Weak};
 use super::Pending;
 use crate::lock;
 
+/// However many values are watched, a thread looks at one again for so many bytes that it allocates.
+const BYTES_PER_LOOK: usize = 4096;
+
 /// The most that a pending value of `bytes` may keep alive.
 pub(super) fn allowance(bytes: usize) -> usize {
     bytes.saturating_mul(3).saturating_add(4096)
@@ -29,7 +32,7 @@ thread_local! {
 }
 
 /// What threads were watching when they ended, for the next thread that allocates.
-static ABANDONED: Mutex<Vec<Weak<Pending>>> = Mutex::new(Vec::new());
+static ABANDONED: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 static ANY_ABANDONED: AtomicBool = AtomicBool::new(false);
 
 /// The bytes that this thread has allocated.
@@ -37,31 +40,36 @@ pub(super) fn now() -> u64 {
     CLOCK.get()
 }
 
-/// Watches `value`, of `bytes`, whose oldest part has been pending since `born`.
-pub(super) fn watch(value: &Arc<Pending>, bytes: usize, born: u64) {
+/// Watches `value`, of `bytes`, which reads `bytes_read` and whose oldest part was made at `born`.
+pub(super) fn watch(value: &Arc<Pending>, bytes: usize, bytes_read: usize, born: u64) {
     // The op that is about to consume the value may allocate a smaller result first.
     let due = born.saturating_add(allowance(bytes) as u64).max(now() + bytes as u64 / 2 + 1);
-    push(Entry { due, born, value: Arc::downgrade(value) });
+    push(Entry { due, bytes_read, value: Arc::downgrade(value) });
 }
 
-/// Notes that `bytes` are about to be allocated, and stores the values that have kept too much for
-/// too long.
+/// Notes that `bytes` are about to be allocated, after [`release_before`].
+pub(super) fn note_allocation(bytes: usize) {
+    release_before(bytes);
+    CLOCK.set(now().saturating_add(bytes as u64));
+}
+
+/// Stores the values that keep too much, of those whose turn comes within `bytes` from now.
 pub(super) fn release_before(bytes: usize) {
-    let now = now().saturating_add(bytes as u64);
-    CLOCK.set(now);
     if IS_BUSY.get() {
         return;
     }
-    let _busy = Busy::enter();
+    let (_busy, horizon) = (Busy::enter(), now().saturating_add(bytes as u64));
     if ANY_ABANDONED.load(Relaxed) && ANY_ABANDONED.swap(false, Relaxed) {
         let abandoned = std::mem::take(&mut *lock(&ABANDONED));
-        abandoned.into_iter().for_each(|value| push(Entry { due: now, born: now, value }));
+        abandoned.into_iter().for_each(|entry| push(Entry { due: 0, ..entry }));
     }
-    while let Ok(Some(entry)) = WATCHED.try_with(|list| list.borrow_mut().pop_due(now)) {
-        let Some(value) = entry.value.upgrade() else { continue };
-        if value.stays_pending_unless_wasteful() {
-            // Looking again at twice the age keeps the total of all looks small.
-            push(Entry { due: now.saturating_add((now - entry.born).max(1)), ..entry });
+    while let Ok(Some((entry, others))) =
+        WATCHED.try_with(|list| list.borrow_mut().pop_due(horizon))
+    {
+        if entry.value.upgrade().is_some_and(|value| value.stays_pending_unless_wasteful()) {
+            // Its inputs may be dropped at any time, and should go before they are allocated anew.
+            let wait = (entry.bytes_read / 2).max((others + 1) * BYTES_PER_LOOK);
+            push(Entry { due: horizon.saturating_add(wait as u64), ..entry });
         }
     }
 }
@@ -99,16 +107,16 @@ impl Watchlist {
         self.0.push(entry);
     }
 
-    fn pop_due(&mut self, now: u64) -> Option<Entry> {
-        self.0.peek().filter(|entry| entry.due <= now)?;
-        self.0.pop()
+    /// An entry that is due by `time`, and the number of the others.
+    fn pop_due(&mut self, time: u64) -> Option<(Entry, usize)> {
+        self.0.peek().filter(|entry| entry.due <= time)?;
+        Some((self.0.pop()?, self.0.len()))
     }
 }
 
 impl Drop for Watchlist {
     fn drop(&mut self) {
-        let alive =
-            self.0.drain().map(|entry| entry.value).filter(|value| value.strong_count() > 0);
+        let alive = self.0.drain().filter(|entry| entry.value.strong_count() > 0);
         let mut abandoned = lock(&ABANDONED);
         abandoned.extend(alive);
         ANY_ABANDONED.store(!abandoned.is_empty(), Relaxed);
@@ -118,7 +126,7 @@ impl Drop for Watchlist {
 /// The greatest entry is the one that is due first.
 struct Entry {
     due: u64,
-    born: u64,
+    bytes_read: usize,
     value: Weak<Pending>,
 }
 

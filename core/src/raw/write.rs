@@ -72,14 +72,12 @@ impl RawTensor {
             }
             return Ok(());
         }
-        self.make_exclusive(false)?;
+        if self.make_exclusive(false)? {
+            self.storage()?.mark_contended();
+        }
         self.settle_many_windows()?;
         let target = self.view(window(&self.layout)?);
-        changed(&target)?.store_into(&target)?;
-        if picked.numel() < self.layout.numel() {
-            self.storage()?.mark_edited();
-        }
-        Ok(())
+        changed(&target)?.store_into(&target)
     }
 
     /// Whether `window` is every element, in order. The tensor's own layout cannot tell: reversing
@@ -89,10 +87,14 @@ impl RawTensor {
         Ok(window(&whole)? == whole)
     }
 
-    /// Whether this is a small part of a buffer that is being written window by window. As a view it
-    /// would make the next write copy the whole buffer, and as a pending copy it does not.
-    pub fn pins_edited_memory(&self) -> bool {
-        matches!(&self.source, Source::Stored(it) if it.is_edited() && self.bytes() <= it.bytes() / 2)
+    /// The elements of `layout`, a view of this tensor's. A view that is alive makes a write copy the
+    /// whole buffer, so a loop that reads a row and writes the next would take quadratic time. Once a
+    /// write has had to do that, a small part is therefore a pending copy instead.
+    pub fn part(&self, layout: Layout) -> Result<Self> {
+        let is_contended = matches!(&self.source, Source::Stored(it) if it.is_contended());
+        let is_detached = is_contended && layout.numel() <= self.layout.numel() / 8;
+        let view = self.view(layout);
+        if is_detached { view.copy() } else { Ok(view) }
     }
 
     /// Replaces the elements with `bytes` from the host, which has exactly their size: in the
@@ -107,12 +109,14 @@ impl RawTensor {
 
     /// Gives the value memory that code outside the core may write: nothing else shows it, and no
     /// element is repeated. If `dense`, it is also contiguous from address 0.
-    pub fn make_exclusive(&mut self, dense: bool) -> Result<()> {
-        if dense && !self.is_dense() || !self.claim()? {
+    /// Says whether that took a copy.
+    pub fn make_exclusive(&mut self, dense: bool) -> Result<bool> {
+        let must_copy = dense && !self.is_dense() || !self.claim()?;
+        if must_copy {
             *self = self.private_copy(dense)?;
             self.device.counters().copied();
         }
-        Ok(())
+        Ok(must_copy)
     }
 
     /// The value in new memory. Where windows depend on bounds checks of their own, the buffer is
