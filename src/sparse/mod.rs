@@ -24,7 +24,10 @@
 //!
 //! Each takes any [`Operator`]: a [`Csr`], a dense matrix or a closure. None returns an answer whose
 //! residual it has not computed afresh and found small enough. Anything else is an error, from which
-//! [`Unconverged::of`] gives the last iterate.
+//! [`Unconverged::of`] gives the best iterate.
+//!
+//! These methods are not differentiable. They take tracked inputs, but a backward pass that reaches
+//! their result is then an error: [`detach`](crate::Tensor::detach) the result to treat it as a constant.
 
 mod assemble;
 mod csr;

@@ -11,8 +11,9 @@ use crate::{Result, Tensor};
 /// It is called with tensors of the shape, dtype and device of the solver's vector, which may have
 /// any number of axes, and must return the like. Solvers run ahead of what they have seen of the
 /// residual, and then go back. So it is called somewhat more often than iterations are counted,
-/// perhaps with NaNs, and should answer the same input in the same way. It runs under
-/// [`no_grad`](crate::no_grad), and an error from it ends the solve.
+/// perhaps with NaNs, and should answer the same input in the same way. An error from it ends the solve.
+/// It runs under [`no_grad`](crate::no_grad), but for one call that shows whether it depends on a
+/// tracked tensor.
 ///
 /// ```
 /// use twinsor::sparse::{SolveOptions, cg};
@@ -68,6 +69,16 @@ impl Operator for Tensor {
     #[track_caller]
     fn apply(&self, x: &Tensor) -> Result<Tensor> {
         self.matmul(x)
+    }
+}
+
+/// A tensor that is tracked if `operator`, which takes the like of `x`, depends on one that is. A
+/// closure may have captured anything, so only a product can tell.
+pub(super) fn tracked_part(operator: &dyn Operator, x: &Tensor) -> Result<Tensor> {
+    match operator.form() {
+        Form::Sparse(matrix) => Ok(matrix.values.clone()),
+        Form::Diagonal(elements) => Ok(elements.clone()),
+        Form::Opaque => operator.apply(&x.detach()),
     }
 }
 

@@ -28,12 +28,12 @@ use crate::{Error, Tensor};
 pub struct Unconverged {
     /// Why it gave up.
     pub reason: Reason,
-    /// What would have been the solution, or the eigenvectors. After a breakdown, this is the
-    /// iterate before it.
+    /// The best attempt at the solution, or at the eigenvectors: the one with the least residual, to
+    /// within 1%. It need not be the last, and may be the guess.
     pub iterate: Tensor,
-    /// The iterations that led to it.
+    /// The iterations that were taken in all.
     pub iterations: usize,
-    /// Its relative residual, computed afresh.
+    /// The relative residual of the iterate, computed afresh.
     pub residual: f64,
 }
 
@@ -59,6 +59,10 @@ impl Unconverged {
     pub(super) fn into_error(self, tolerance: f64) -> Error {
         let Self { iterations, residual, .. } = self;
         let (event, advice) = match self.reason {
+            Reason::IterationLimit if residual <= tolerance => (
+                "did not finish in",
+                "allow more, to search for eigenvalues that the starting vector missed",
+            ),
             Reason::IterationLimit => {
                 ("did not converge in", "allow more, or see that the method suits the matrix")
             }

@@ -4,11 +4,14 @@
 //! after each. No step is guarded against convergence or breakdown. Tensors are values, so the state
 //! before the window still stands: if the look finds that some step in it should have been the last,
 //! the window is taken again up to that step. What came after it leaves no trace.
+//!
+//! The same serves a run that fails, whose residual need not have fallen to the end: the state before
+//! the window with the least residual is kept, and stepped to that iterate only if it is asked for.
 
 use twinsor_core::{Site, ensure};
 
 use super::measure::read;
-use crate::real::upload;
+use crate::real::{download, upload};
 use crate::{DType, Result, Tensor};
 
 /// The most iterations between two looks, unless the user says otherwise.
@@ -56,9 +59,36 @@ pub(super) struct Course {
     pub unit: f64,
 }
 
+/// How a run ended.
+pub(super) struct Run<S> {
+    pub last: S,
+    pub end: End,
+    /// An iterate whose running residual was less than the last one's.
+    pub best: Option<Checkpoint<S>>,
+}
+
+/// The way back to the iterate with the least residual of a window.
+pub(super) struct Checkpoint<S> {
+    /// That residual.
+    pub norm: f64,
+    before: S,
+    squares: Vec<Tensor>,
+}
+
+impl<S: Iterate> Checkpoint<S> {
+    /// Takes the window again, up to that iterate.
+    pub fn replay(self) -> Result<S> {
+        let squares = download(&Tensor::stack(&self.squares, 0)?)?;
+        let earlier = squares.iter().take_while(|square| square.sqrt() > self.norm).count();
+        (0..=earlier).try_fold(self.before, |state, _| state.step())
+    }
+}
+
 pub(super) struct Watch<'a> {
     pub done: usize,
     limit: usize,
+    /// What [`renew`](Self::renew) allows, unless the user has set the limit.
+    allowance: Option<usize>,
     check_every: usize,
     callback: Option<Callback<'a>>,
 }
@@ -72,8 +102,17 @@ impl<'a> Watch<'a> {
         callback: Option<Callback<'a>>,
     ) -> Result<Self> {
         ensure!(check_every > 0, Argument, "`check_every` must be at least 1");
-        let limit = limit.unwrap_or(size.saturating_mul(10).max(1000));
-        Ok(Self { done: 0, limit, check_every, callback })
+        let default = size.saturating_mul(10).max(1000);
+        let allowance = limit.is_none().then_some(default);
+        Ok(Self { done: 0, limit: limit.unwrap_or(default), allowance, check_every, callback })
+    }
+
+    /// Begins another search, which has the default number of iterations to itself. A limit that the
+    /// user has set holds for all searches together.
+    pub fn renew(&mut self) {
+        if let Some(allowance) = self.allowance {
+            self.limit = self.done.saturating_add(allowance);
+        }
     }
 
     /// The iterations that may still be taken.
@@ -103,39 +142,44 @@ impl<'a> Watch<'a> {
 
     /// Steps from `state` to the first iterate that meets the target, or to the last that is finite
     /// or allowed.
-    pub fn run<S: Iterate>(&mut self, mut state: S, course: Course) -> Result<(S, End)> {
+    pub fn run<S: Iterate>(&mut self, mut state: S, course: Course) -> Result<Run<S>> {
         let like = state.square();
         let spare = upload(&[f64::INFINITY; COMPARED], &[COMPARED], like.dtype(), like.device())?;
         let (spare, before) = (spare.unbind(0)?, self.done);
-        let mut norm = course.start;
-        while self.left() > 0 {
+        let (mut norm, mut end) = (course.start, End::Spent);
+        let mut best: Option<Checkpoint<S>> = None;
+        while end == End::Spent && self.left() > 0 {
             let (mut latest, mut squares) = (state.clone(), Vec::new());
             for _ in 0..self.window(course, self.done - before, norm) {
                 latest = latest.step()?;
                 squares.push(latest.square().clone());
             }
-            let mut outcome = None;
-            let least = read(&least_of(&squares, &spare)?)?.sqrt();
-            let last = read(latest.square())?.sqrt();
-            if !(least > course.target && last.is_finite()) {
-                outcome = first_end(&squares, course.target, &mut norm)?;
+            let mut least = read(&least_of(&squares, &spare)?)?.sqrt();
+            let (last, mut steps) = (read(latest.square())?.sqrt(), squares.len());
+            if least > course.target && last.is_finite() {
+                norm = last;
+            } else {
+                let norms;
+                (norms, end) = up_to_first_end(&squares, course.target)?;
+                (steps, norm) = (norms.len(), norms.last().copied().unwrap_or(norm));
+                least = norms.into_iter().fold(f64::INFINITY, f64::min);
             }
-            let (steps, end) = outcome.unwrap_or((squares.len(), End::Spent));
-            if steps == squares.len() {
-                (state, norm) = (latest, last);
+            let is_whole = steps == squares.len();
+            if least < best.as_ref().map_or(f64::INFINITY, |best| best.norm) {
+                best = Some(Checkpoint { norm: least, before: state.clone(), squares });
+            }
+            state = if is_whole {
+                latest
             } else {
                 drop(latest);
-                state = (0..steps).try_fold(state, |state, _| state.step())?;
-            }
+                (0..steps).try_fold(state, |state, _| state.step())?
+            };
             self.done += steps;
             if steps > 0 {
                 self.report(norm / course.unit);
             }
-            if end != End::Spent {
-                return Ok((state, end));
-            }
         }
-        Ok((state, End::Spent))
+        Ok(Run { last: state, end, best: best.filter(|best| best.norm < norm) })
     }
 }
 
@@ -152,20 +196,20 @@ fn least_of(squares: &[Tensor], spare: &[Tensor]) -> Result<Tensor> {
     Ok(least)
 }
 
-/// The number of steps that should have been taken, if one of `squares` ends the run, and why.
-/// `norm` becomes the residual after those.
-fn first_end(squares: &[Tensor], target: f64, norm: &mut f64) -> Result<Option<(usize, End)>> {
-    for (before, square) in squares.iter().enumerate() {
-        let next = read(square)?.sqrt();
-        if !next.is_finite() {
-            return Ok(Some((before, End::Breakdown)));
+/// The residuals after the steps that should have been taken, and why no more.
+fn up_to_first_end(squares: &[Tensor], target: f64) -> Result<(Vec<f64>, End)> {
+    let mut norms = Vec::new();
+    for square in squares {
+        let norm = read(square)?.sqrt();
+        if !norm.is_finite() {
+            return Ok((norms, End::Breakdown));
         }
-        *norm = next;
-        if next <= target {
-            return Ok(Some((before + 1, End::Arrived)));
+        norms.push(norm);
+        if norm <= target {
+            return Ok((norms, End::Arrived));
         }
     }
-    Ok(None)
+    Ok((norms, End::Spent))
 }
 
 /// The relative tolerance that the user asked for, or the usual one for `dtype`.

@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use twinsor::Generator;
 use twinsor::sparse::{EigenOptions, Eigenpairs, Reason, Which, lanczos, power_iteration};
 
 use super::*;
@@ -70,6 +71,121 @@ fn lanczos_looks_beyond_an_invariant_subspace() -> Result<()> {
         assert_pairs(&matrix, &pairs, values, 1e-13);
     }
     Ok(())
+}
+
+/// The `k`th eigenvalue of a string of so many `intervals` with fixed ends.
+fn mode(k: usize, intervals: usize) -> f64 {
+    2.0 - 2.0 * (PI * k as f64 / intervals as f64).cos()
+}
+
+/// A string of `count` points, with `ends` more on the diagonal at both ends.
+fn string(count: usize, ends: f64) -> Triplets {
+    let mut string = Triplets::diagonal(vec![2.0; count]);
+    string.entries.extend((1..count).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
+    string.entries.extend([(0, 0, ends), (count - 1, count - 1, ends)]);
+    string
+}
+
+fn extremes(matrix: &Triplets, dtype: DType, count: usize, which: Which) -> Result<Eigenpairs> {
+    let start = Tensor::randn([matrix.shape[0]], dtype, &Device::cpu(), &Generator::new(0))?;
+    lanczos(&matrix.on(dtype, start.device())?, &start, count, which, options())
+}
+
+#[track_caller]
+fn assert_values(pairs: &Eigenpairs, expected: &[f64], share: f64) {
+    let values = reals(&pairs.values);
+    let is_near = |(value, expected): (&f64, &f64)| (value / expected - 1.0).abs() < share;
+    assert!(values.iter().zip(expected).all(is_near), "{values:?}, not {expected:?}");
+}
+
+#[test]
+fn huge_entries_excuse_no_residual_of_a_small_pair() -> Result<()> {
+    let lowest = |ends, dtype| extremes(&string(100, ends), dtype, 3, Which::Smallest);
+    let modes = [1, 2, 3].map(|k| mode(k, 99));
+    assert_values(&lowest(1e6, DType::F64)?, &modes, 1e-6);
+    for (ends, dtype) in
+        [(1e10, DType::F64), (1e30, DType::F64), (1e5, DType::F32), (1e10, DType::F32)]
+    {
+        match lowest(ends, dtype) {
+            Ok(pairs) => assert_values(&pairs, &modes, 1e-3),
+            refused => drop(unconverged(refused)),
+        }
+    }
+    let spiked = Triplets::diagonal((1..100).map(f64::from).chain([1e8]));
+    assert_values(&extremes(&spiked, DType::F64, 3, Which::Largest)?, &[1e8, 99.0, 98.0], 1e-12);
+    Ok(())
+}
+
+#[test]
+fn values_at_and_near_zero_are_found() -> Result<()> {
+    for (dtype, tolerance) in [(DType::F64, 1e-10), (DType::F32, 4e-5)] {
+        let free = string(100, -1.0);
+        let modes = [0, 1].map(|k| mode(k, 100));
+        assert_pairs(&free, &extremes(&free, dtype, 2, Which::Smallest)?, &modes, tolerance);
+        let hollow = Triplets::diagonal((0..90).map(|i| f64::from(i / 3) / 16.0));
+        assert_pairs(&hollow, &extremes(&hollow, dtype, 2, Which::Smallest)?, &[0.0; 2], tolerance);
+    }
+    let long = extremes(&string(600, 0.0), DType::F32, 2, Which::Smallest)?;
+    assert_values(&long, &[1, 2].map(|k| mode(k, 601)), 1e-3);
+    Ok(())
+}
+
+#[test]
+fn a_repeated_value_is_found_as_often_as_it_stands() -> Result<()> {
+    let plate = Triplets::grid(20, 0.0);
+    let modes =
+        [(1, 1), (1, 2), (2, 1), (2, 2), (1, 3), (3, 1)].map(|(a, b)| mode(a, 21) + mode(b, 21));
+    for (dtype, tolerance) in [(DType::F64, 1e-7), (DType::F32, 1e-4)] {
+        assert_pairs(&plate, &extremes(&plate, dtype, 6, Which::Smallest)?, &modes, tolerance);
+        let highest = modes.map(|value| 8.0 - value);
+        assert_pairs(
+            &plate,
+            &extremes(&plate, dtype, 5, Which::Largest)?,
+            &highest[..5],
+            tolerance,
+        );
+    }
+    let others = (0..200).map(|i| f64::from(i) / 100.0 - 1.0);
+    let both_ends = Triplets::diagonal(others.chain([-1.2; 4]).chain([1.1; 2]));
+    let pairs = extremes(&both_ends, DType::F64, 6, Which::LargestMagnitude)?;
+    assert_pairs(&both_ends, &pairs, &[-1.2, -1.2, -1.2, -1.2, 1.1, 1.1], 1e-7);
+    Ok(())
+}
+
+#[test]
+fn a_start_that_lacks_the_wanted_vector_does_not_mislead() -> Result<()> {
+    let ones = |count| Tensor::ones([count], DType::F64, &Device::cpu());
+    // The highest mode is odd about the middle, and the ones are even.
+    let fixed = string(80, 0.0);
+    let pairs = lanczos(&fixed.on_cpu(), &ones(80)?, 1, Which::Largest, options())?;
+    assert_pairs(&fixed, &pairs, &[mode(80, 81)], 1e-7);
+    // The ones are the lowest mode.
+    let free = string(6, -1.0);
+    assert_pairs(
+        &free,
+        &power_iteration(&free.on_cpu(), &ones(6)?, options())?,
+        &[mode(5, 6)],
+        1e-7,
+    );
+    Ok(())
+}
+
+#[test]
+fn a_method_that_fails_hands_back_its_best_pairs() {
+    // It turns a vector round and round, and nearly keeps the direction of some.
+    let entries = vec![(0, 0, 1.0), (0, 1, -3.0), (1, 0, 0.1), (1, 1, 1.0)];
+    let (turn, chain) = (Triplets { shape: [2, 2], entries }.on_cpu(), string(300, 0.0).on_cpu());
+    let methods: [&dyn Fn(EigenOptions<'_>) -> Result<Eigenpairs>; 2] =
+        [&|options| power_iteration(&turn, &start(2), options), &|options| {
+            lanczos(&chain, &start(300), 2, Which::Largest, options.basis(6))
+        }];
+    for method in methods {
+        let residuals: Vec<_> = (1..30)
+            .map(|cycles| unconverged(method(options().max_iterations(4 + 2 * cycles))).residual)
+            .collect();
+        assert!(residuals.is_sorted_by(|a, b| *b <= a * (1.0 + 1e-9)), "{residuals:?}");
+        assert!(residuals.windows(2).any(|pair| pair[0] == pair[1]), "{residuals:?}");
+    }
 }
 
 #[test]

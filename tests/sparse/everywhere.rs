@@ -71,8 +71,9 @@ fn cg_takes_few_launches_reads_seldom_and_repeats_its_bits() {
             let after = device.stats();
             (reals(&x), after.launches - before.launches, after.downloads - before.downloads)
         };
+        // After these counts the last iterate is the best, so none is computed again.
         let [(x, launches, reads), (again, ..), (_, more_launches, more_reads)] =
-            [16, 16, 48].map(run);
+            [20, 20, 52].map(run);
         assert_eq!(x, again);
         // wgpu leaves the inner products to the core's composition.
         let each = if device.info().spec.starts_with("wgpu") { 5 } else { 3 };

@@ -7,6 +7,7 @@
 mod common;
 mod eigen;
 mod everywhere;
+mod gradients;
 #[cfg(feature = "io")]
 mod market;
 mod matrices;

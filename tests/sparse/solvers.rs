@@ -125,6 +125,40 @@ fn a_system_without_a_solution_is_an_error_with_a_finite_iterate() -> Result<()>
 }
 
 #[test]
+fn a_solve_that_fails_hands_back_its_best_iterate() -> Result<()> {
+    // Indefinite, so that residuals rise and fall.
+    let mut matrix = Triplets::grid(12, 0.0);
+    matrix.entries.extend((0..144).map(|i| (i, i, -1.3)));
+    let (a, b) = (matrix.on_cpu(), side(144));
+    let mut earlier_won = 0;
+    for (name, solve) in SOLVERS {
+        for operator in [&a as &dyn Operator, &|x: &Tensor| a.matmul(x)] {
+            for limit in [1, 7, 20, 33, 50] {
+                let (limited, mut seen) = (|| options().max_iterations(limit), vec![1.0]);
+                let each = limited().check_every(1).progress(|now| seen.push(now.residual));
+                let each = unconverged(solve(operator, &b, each));
+                let seldom = unconverged(solve(operator, &b, limited()));
+                assert_eq!(
+                    (reals(&seldom.iterate), seldom.iterations),
+                    (reals(&each.iterate), limit)
+                );
+
+                let least = seen.iter().copied().fold(f64::INFINITY, f64::min);
+                for residual in [seldom.residual, matrix.residual(&seldom.iterate, &b)] {
+                    assert!(
+                        (0.999_999..1.011).contains(&(residual / least)),
+                        "{name}: {residual} of {seen:?}"
+                    );
+                }
+                earlier_won += usize::from(seen[limit] > 1.1 * least);
+            }
+        }
+    }
+    assert!(earlier_won >= 8, "{earlier_won}");
+    Ok(())
+}
+
+#[test]
 fn a_breakdown_is_named_where_another_method_would_do() -> Result<()> {
     let turn = Triplets { shape: [2, 2], entries: vec![(0, 1, 1.0), (1, 0, -1.0)] }.on_cpu();
     let b = Tensor::new([1.0, 2.0], &Device::cpu())?;
@@ -152,14 +186,14 @@ fn bicgstab_starts_afresh_when_the_residual_loses_sight_of_its_shadow() -> Resul
 }
 
 #[test]
-fn vectors_may_have_any_shape_and_carry_no_gradient() -> Result<()> {
+fn vectors_may_have_any_shape_and_be_tracked() -> Result<()> {
     let a = Triplets::grid(4, 0.0).scaled().on_cpu();
     let a = a.with_values(&a.values().requires_grad())?;
     let (jacobi, b) = (Jacobi::new(&a)?, side(48).reshape([16, 3])?.requires_grad());
     for (name, solve) in SOLVERS {
         let x = solve(&a, &b, options().preconditioner(&jacobi))?.x;
         assert!(distance(&reals(&a.matmul(&x)?), &reals(&b)) < 1e-7, "{name}");
-        assert!(x.shape() == [16, 3] && !x.is_tracked());
+        assert_eq!(x.shape(), [16, 3]);
     }
     Ok(())
 }

@@ -11,11 +11,16 @@ use twinsor_core::ensure;
 pub use self::lanczos::{Which, lanczos};
 pub use self::power::power_iteration;
 use super::measure::{norm, scale_to_one};
-use super::operator::Flattened;
+use super::operator::{Flattened, tracked_part};
 use super::watch::{self, CHECK_EVERY, Callback, Watch};
 use super::{Operator, Progress, Reason, Unconverged};
 use crate::real::require_real;
-use crate::{Result, Tensor};
+use crate::{Generator, Result, Tensor, no_grad};
+
+/// The seed of the methods' own random vectors. A start that the user draws must not be one of them.
+const SEED: u64 = 0x4C41_4E43_5A4F_5321;
+
+const NO_GRADIENT: &str = "an iterative eigensolver is not differentiable (`linalg::eigh` is)";
 
 /// The settings of [`lanczos`] and [`power_iteration`].
 #[derive(Default)]
@@ -35,7 +40,7 @@ impl<'a> EigenOptions<'a> {
     }
 
     /// The most iterations, each of which applies the operator once. The default is ten for each
-    /// element of a vector, and at least 1,000.
+    /// element of a vector, and at least 1,000, and as many again for each search from a new vector.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations: Some(max_iterations), ..self }
     }
@@ -63,7 +68,8 @@ impl fmt::Debug for EigenOptions<'_> {
     }
 }
 
-/// Eigenvalues and eigenvectors that meet the tolerance. No gradient flows through them.
+/// Eigenvalues and eigenvectors that meet the tolerance. If `A` is tracked, a backward pass that
+/// reaches them is an error.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Eigenpairs {
@@ -73,20 +79,31 @@ pub struct Eigenpairs {
     pub vectors: Tensor,
     /// The iterations that led to them.
     pub iterations: usize,
-    /// The largest `‖A·v - λ·v‖` of any pair, computed afresh, over the method's estimate of the
-    /// largest `|λ|` that `A` has.
+    /// The largest `‖A·v - λ·v‖ / |λ|` of any pair, computed afresh. [`lanczos`] says what stands
+    /// in for a `λ` near 0.
     pub residual: f64,
 }
 
-impl Eigenpairs {
-    /// These pairs if they meet `tolerance`, and otherwise the error of stopping for `reason`.
-    fn judged(self, tolerance: f64, reason: Reason) -> Result<Self> {
-        if self.residual <= tolerance {
-            return Ok(self);
-        }
-        let Self { vectors: iterate, iterations, residual, .. } = self;
-        Err(Unconverged { reason, iterate, iterations, residual }.into_error(tolerance))
-    }
+/// A method's best pairs, and why it gave up if it did.
+type Outcome = (Eigenpairs, Option<Reason>);
+
+/// Runs `method`, and gives its pairs or the error of its giving up.
+fn solve<'a>(
+    operator: &'a dyn Operator,
+    start: &'a Tensor,
+    options: EigenOptions<'a>,
+    method: impl FnOnce(&mut Problem<'a>) -> Result<Outcome>,
+) -> Result<Eigenpairs> {
+    let mut problem = Problem::new(operator, start, options)?;
+    let (Eigenpairs { values, vectors, residual, .. }, failure) = no_grad(|| method(&mut problem))?;
+    let (of_operator, iterations) = (tracked_part(operator, start)?, problem.watch.done);
+    let [values, vectors] =
+        [values, vectors].map(|part| part.without_gradient(&[&of_operator], NO_GRADIENT));
+    let Some(reason) = failure else {
+        return Ok(Eigenpairs { values, vectors, iterations, residual });
+    };
+    Err(Unconverged { reason, iterate: vectors, iterations, residual }
+        .into_error(problem.tolerance))
 }
 
 /// A method's checked arguments.
@@ -96,6 +113,7 @@ struct Problem<'a> {
     start: Tensor,
     tolerance: f64,
     watch: Watch<'a>,
+    random: Generator,
 }
 
 impl<'a> Problem<'a> {
@@ -117,7 +135,14 @@ impl<'a> Problem<'a> {
             start,
             tolerance: watch::tolerance(options.tolerance, dtype)?,
             watch: Watch::new(count, options.max_iterations, CHECK_EVERY, options.progress)?,
+            random: Generator::new(SEED),
         })
+    }
+
+    /// A new vector of normal numbers.
+    fn random_vector(&self) -> Result<Tensor> {
+        let vector = self.start.randn_like(&self.random)?;
+        vector.realize().map(|()| vector)
     }
 
     /// The pairs of `values` and of `vectors`, `[count, n]`.

@@ -9,6 +9,8 @@ use crate::sparse::host::HostCsr;
 use crate::sparse::{Csr, Operator};
 use crate::{Result, Tensor};
 
+const NO_GRADIENT: &str = "an incomplete factorisation is not differentiable in its matrix";
+
 /// The incomplete LU factorisation ILU(0): factors that have entries only where the matrix does, and
 /// whose product equals it there. It suits [`bicgstab`](crate::sparse::bicgstab) and
 /// [`gmres`](crate::sparse::gmres).
@@ -16,8 +18,10 @@ use crate::{Result, Tensor};
 /// The host factors the matrix. The device solves with the factors, exactly, in stages of rows that
 /// can be found together. A stage is two launches, and a grid of `k × k` points has about `2k / 3`. So
 /// this saves iterations, but on a GPU it need not save time.
+///
+/// If the matrix is tracked, a backward pass through [`apply`](Operator::apply) is an error.
 #[derive(Clone, Debug)]
-pub struct Ilu0([Triangle; 2]);
+pub struct Ilu0(Factors);
 
 impl Ilu0 {
     /// Factors `matrix`, without pivoting.
@@ -30,17 +34,16 @@ impl Ilu0 {
         matrix.order()?;
         let mut factors = HostCsr::download(matrix)?;
         let pivots = factor_lu(&mut factors)?;
-        Ok(Self([
-            Triangle::new(&factors, Half::Lower, &|_| 1.0, matrix)?,
-            Triangle::new(&factors, Half::Upper, &|row| pivots[row], matrix)?,
-        ]))
+        let lower = Triangle::new(&factors, Half::Lower, &|_| 1.0, matrix)?;
+        let upper = Triangle::new(&factors, Half::Upper, &|row| pivots[row], matrix)?;
+        Factors::new(lower, upper, matrix).map(Self)
     }
 }
 
 /// The incomplete Cholesky factorisation IC(0) of a symmetric positive definite matrix, which suits
 /// [`cg`](crate::sparse::cg). It is made and applied as [`Ilu0`] is.
 #[derive(Clone, Debug)]
-pub struct Ic0([Triangle; 2]);
+pub struct Ic0(Factors);
 
 impl Ic0 {
     /// Factors `matrix`, of which only the lower triangle is used.
@@ -56,31 +59,50 @@ impl Ic0 {
         let roots = factor_cholesky(&mut factor)?;
         let mirrored = factor.entries().map(|([row, column], value)| ([column, row], value));
         let transposed = HostCsr::assemble(matrix.shape(), mirrored.collect())?;
-        Ok(Self([
-            Triangle::new(&factor, Half::Lower, &|row| roots[row], matrix)?,
-            Triangle::new(&transposed, Half::Upper, &|row| roots[row], matrix)?,
-        ]))
+        let lower = Triangle::new(&factor, Half::Lower, &|row| roots[row], matrix)?;
+        let upper = Triangle::new(&transposed, Half::Upper, &|row| roots[row], matrix)?;
+        Factors::new(lower, upper, matrix).map(Self)
     }
 }
 
 impl Operator for Ilu0 {
     #[track_caller]
     fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        solve_both(&self.0, x)
+        self.0.solve(x)
     }
 }
 
 impl Operator for Ic0 {
     #[track_caller]
     fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        solve_both(&self.0, x)
+        self.0.solve(x)
     }
 }
 
-#[track_caller]
-fn solve_both([lower, upper]: &[Triangle; 2], x: &Tensor) -> Result<Tensor> {
-    let _call = x.enter("Operator::apply")?;
-    upper.solve(&lower.solve(x)?)
+#[derive(Clone, Debug)]
+struct Factors {
+    lower: Triangle,
+    upper: Triangle,
+    /// If the matrix was tracked: a number that stands for it in the graph of gradients.
+    origin: Option<Tensor>,
+}
+
+impl Factors {
+    fn new(lower: Triangle, upper: Triangle, matrix: &Csr) -> Result<Self> {
+        let origin = Tensor::zeros([], matrix.dtype(), matrix.device())?
+            .without_gradient(&[&matrix.values], NO_GRADIENT);
+        Ok(Self { lower, upper, origin: origin.records().then_some(origin) })
+    }
+
+    #[track_caller]
+    fn solve(&self, x: &Tensor) -> Result<Tensor> {
+        let _call = x.enter("Operator::apply")?;
+        let solution = self.upper.solve(&self.lower.solve(x)?)?;
+        Ok(match &self.origin {
+            Some(origin) => solution.without_gradient(&[origin], NO_GRADIENT),
+            None => solution,
+        })
+    }
 }
 
 /// Overwrites `matrix` with its factors, of which the lower has ones for a diagonal, and returns the

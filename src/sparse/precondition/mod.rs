@@ -27,7 +27,7 @@ impl Jacobi {
     pub fn new(matrix: &Csr) -> Result<Self> {
         let _call = matrix.values.enter("Jacobi::new")?;
         let order = matrix.order()?;
-        let diagonal = matrix.diagonal()?.detach();
+        let diagonal = matrix.diagonal()?;
         let reciprocals = diagonal.reciprocal();
         reciprocals.realize()?;
         let unfit = !(diagonal.isfinite() & reciprocals.isfinite());

@@ -1,6 +1,6 @@
 //! The stabilised biconjugate gradients of van der Vorst, preconditioned on the right.
 
-use super::{Solution, SolveOptions, System, copied, solve, stored};
+use super::{Correction, Solution, SolveOptions, System, copied, solve, stored};
 use crate::sparse::Operator;
 use crate::sparse::watch::Iterate;
 use crate::{Result, Tensor};
@@ -18,14 +18,14 @@ pub fn bicgstab(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Resu
         let square = shadow.dot(shadow)?;
         let first = State {
             system,
-            shadow,
+            shadow: shadow.clone(),
             x: stored(shadow.zeros_like()?)?,
             residual: copied(shadow)?,
             direction: copied(shadow)?,
             overlap: square.clone(),
             square,
         };
-        watch.run(first, course).map(|(last, end)| (last.x, end))
+        Ok(Correction::of(watch.run(first, course)?, |state| state.x))
     })
 }
 
@@ -33,7 +33,7 @@ pub fn bicgstab(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Resu
 struct State<'a> {
     system: &'a System<'a>,
     /// The first residual.
-    shadow: &'a Tensor,
+    shadow: Tensor,
     x: Tensor,
     residual: Tensor,
     direction: Tensor,
@@ -44,7 +44,7 @@ struct State<'a> {
 
 impl Iterate for State<'_> {
     fn step(&self) -> Result<Self> {
-        let Self { system, shadow, .. } = *self;
+        let (system, shadow) = (self.system, self.shadow.clone());
         let along = system.precondition(&self.direction)?;
         let image = system.matrix.apply(&along)?;
         let slope = shadow.dot(&image)?;

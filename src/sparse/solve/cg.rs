@@ -2,7 +2,7 @@
 
 use twinsor_core::raw::sparse_product::Descent;
 
-use super::{Solution, SolveOptions, System, copied, solve, stored};
+use super::{Correction, Solution, SolveOptions, System, copied, solve, stored};
 use crate::sparse::operator::Form;
 use crate::sparse::watch::Iterate;
 use crate::sparse::{Csr, Operator};
@@ -24,14 +24,14 @@ pub fn cg(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<Sol
         let vectors = [x, residual.clone(), direction];
         match Fusible::of(system, residual) {
             Some(system) => {
-                watch.run(Fused::at(system, vectors)?, course).map(|(last, end)| (last.x, end))
+                Ok(Correction::of(watch.run(Fused::at(system, vectors)?, course)?, |state| state.x))
             }
             None => {
                 let [x, residual, direction] = vectors;
                 let energy = residual.dot(&direction)?;
                 let square = energy.clone();
                 let first = Plain { system, x, residual, direction, energy, square };
-                watch.run(first, course).map(|(last, end)| (last.x, end))
+                Ok(Correction::of(watch.run(first, course)?, |state| state.x))
             }
         }
     })

@@ -5,7 +5,7 @@
 
 use twinsor_core::ensure;
 
-use super::{Solution, SolveOptions, System, solve};
+use super::{Correction, Solution, SolveOptions, System, solve};
 use crate::sparse::Operator;
 use crate::sparse::krylov::{Image, Krylov};
 use crate::sparse::watch::{Course, End, Watch};
@@ -33,7 +33,7 @@ fn cycle(
     room: usize,
     course: Course,
     watch: &mut Watch<'_>,
-) -> Result<(Tensor, End)> {
+) -> Result<Correction<'static>> {
     let mut krylov = Krylov::new(residual, room)?;
     let mut fit = LeastSquares::new(course.start);
     let mut end = None;
@@ -51,7 +51,12 @@ fn cycle(
     }
     let weights = fit.solution();
     let correction = krylov.combined(&weights, [1, weights.len()])?.squeeze(0)?;
-    Ok((system.precondition(&correction)?, end.unwrap_or(End::Spent)))
+    // Within a cycle, the residual never rises.
+    Ok(Correction {
+        last: system.precondition(&correction)?,
+        end: end.unwrap_or(End::Spent),
+        best: None,
+    })
 }
 
 /// The least `‖norm · e₁ - H·y‖`, with the Hessenberg matrix `H` made triangular by plane rotations as

@@ -4,6 +4,9 @@
 //! method find a correction for it, from zero. Usually one round does it. Another follows where the
 //! method's running residual has drifted from the true one, where it broke down after making headway,
 //! and at each restart of GMRES.
+//!
+//! A solve that fails hands back the iterate with the least true residual, among the guess, the end of
+//! each round, and the one whose running residual was least.
 
 mod bicgstab;
 mod cg;
@@ -17,14 +20,20 @@ pub use self::bicgstab::bicgstab;
 pub use self::cg::cg;
 pub use self::gmres::gmres;
 use super::measure::{norm, scale_to_one};
-use super::operator::Flattened;
-use super::watch::{self, CHECK_EVERY, Callback, Course, End, Watch};
+use super::operator::{Flattened, tracked_part};
+use super::watch::{self, CHECK_EVERY, Callback, Course, End, Iterate, Run, Watch};
 use super::{Operator, Progress, Reason, Unconverged};
 use crate::real::{epsilon, require_real};
 use crate::{Result, Tensor, no_grad};
 
 /// The rounds in a row that may fail to lower the true residual.
 const MOST_STALLS: usize = 3;
+
+/// Going back to an earlier iterate costs up to a window of iterations, so its running residual must
+/// be below this share of the best residual at hand.
+const WORTH_REPLAY: f64 = 0.99;
+
+const NO_GRADIENT: &str = "an iterative solver is not differentiable (`linalg::solve` is)";
 
 /// The settings of [`cg`], [`bicgstab`] and [`gmres`].
 ///
@@ -129,7 +138,7 @@ impl fmt::Debug for SolveOptions<'_> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Solution {
-    /// Of the shape of `b`. No gradient flows through it.
+    /// Of the shape of `b`. If `A` or `b` is tracked, a backward pass that reaches it is an error.
     pub x: Tensor,
     /// The iterations that led to it.
     pub iterations: usize,
@@ -149,8 +158,38 @@ impl System<'_> {
     }
 }
 
-/// One round of a method: the correction for a residual, and why it is no better.
-type Round<'a> = &'a dyn Fn(&System<'_>, &Tensor, Course, &mut Watch<'_>) -> Result<(Tensor, End)>;
+/// What one round of a method found for a residual.
+struct Correction<'a> {
+    last: Tensor,
+    /// Why it is no better.
+    end: End,
+    best: Option<Deferred<'a>>,
+}
+
+/// An earlier iterate, which is computed again only if the solve fails.
+struct Deferred<'a> {
+    /// Its running residual.
+    norm: f64,
+    compute: Box<dyn FnOnce() -> Result<Tensor> + 'a>,
+}
+
+impl<'a> Correction<'a> {
+    /// That of a `run` whose states each hold an `x`.
+    fn of<S: Iterate + 'a>(run: Run<S>, x: fn(S) -> Tensor) -> Self {
+        let best = run.best.map(|best| Deferred {
+            norm: best.norm,
+            compute: Box::new(move || best.replay().map(x)),
+        });
+        Self { last: x(run.last), end: run.end, best }
+    }
+}
+
+/// One round of a method.
+type Round<'a> =
+    &'a dyn for<'s> Fn(&'s System<'s>, &Tensor, Course, &mut Watch<'_>) -> Result<Correction<'s>>;
+
+/// Why a solve gave up, and the relative residual that it was asked for.
+type Failure = (Reason, f64);
 
 fn solve(
     matrix: &dyn Operator,
@@ -158,7 +197,16 @@ fn solve(
     options: SolveOptions<'_>,
     round: Round<'_>,
 ) -> Result<Solution> {
-    no_grad(|| in_rounds(matrix, &b.detach(), options, round))
+    let (Solution { x, iterations, residual }, failure) =
+        no_grad(|| in_rounds(matrix, &b.detach(), options, round))?;
+    let of_matrix = tracked_part(matrix, &x)?;
+    let x = x.without_gradient(&[&of_matrix, b], NO_GRADIENT);
+    match failure {
+        None => Ok(Solution { x, iterations, residual }),
+        Some((reason, tolerance)) => {
+            Err(Unconverged { reason, iterate: x, iterations, residual }.into_error(tolerance))
+        }
+    }
 }
 
 fn in_rounds(
@@ -166,7 +214,7 @@ fn in_rounds(
     b: &Tensor,
     options: SolveOptions<'_>,
     round: Round<'_>,
-) -> Result<Solution> {
+) -> Result<(Solution, Option<Failure>)> {
     let (shape, dtype) = (b.shape(), b.dtype());
     require_real(dtype)?;
     let tolerance = watch::tolerance(options.tolerance, dtype)?;
@@ -191,11 +239,15 @@ fn in_rounds(
     let mut x = stored(guess.filter(|_| size > 0.0).map_or_else(|| b.zeros_like(), Ok)?)?;
     let (mut distance, mut residual) = residual_of(&x)?;
 
-    let (mut aim, mut best, mut stalls) = (goal, distance, 0);
+    let (mut aim, mut stalls) = (goal, 0);
+    let (mut best, mut deferred) = ((x.clone(), distance), None::<Deferred<'_>>);
     let reason = loop {
         if distance <= goal {
             let residual = if size > 0.0 { distance / size } else { 0.0 };
-            return Ok(Solution { x: x.reshaped(shape)?, iterations: watch.done, residual });
+            return Ok((
+                Solution { x: x.reshaped(shape)?, iterations: watch.done, residual },
+                None,
+            ));
         } else if !distance.is_finite() {
             break Reason::Breakdown;
         } else if watch.left() == 0 {
@@ -205,18 +257,28 @@ fn in_rounds(
         // A running residual that has fallen by more than the dtype's precision means nothing.
         let target = aim.max(distance * epsilon(dtype)) * scale;
         let course = Course { start: distance * scale, target, unit: size * scale };
-        let (correction, end) = round(&system, &stored(&residual * scale)?, course, &mut watch)?;
+        let correction = round(&system, &stored(&residual * scale)?, course, &mut watch)?;
+        let corrected_by = move |x: &Tensor, step: Tensor| stored(x + step * scale.recip());
+        if let Some(Deferred { norm, compute }) = correction.best
+            && deferred.as_ref().is_none_or(|earlier| norm / scale < earlier.norm)
+        {
+            let x = x.clone();
+            let compute = Box::new(move || corrected_by(&x, compute()?));
+            deferred = Some(Deferred { norm: norm / scale, compute });
+        }
 
-        let corrected = stored(&x + correction * scale.recip())?;
+        let corrected = corrected_by(&x, correction.last)?;
         let (new_distance, new_residual) = residual_of(&corrected)?;
         if watch.done == before || !new_distance.is_finite() {
             watch.done = before;
             break Reason::Breakdown;
         }
         (x, distance, residual) = (corrected, new_distance, new_residual);
-        stalls = if distance < best { 0 } else { stalls + 1 };
-        best = best.min(distance);
-        match end {
+        stalls += 1;
+        if distance < best.1 {
+            (best, stalls) = ((x.clone(), distance), 0);
+        }
+        match correction.end {
             End::Breakdown if stalls == MOST_STALLS => break Reason::Breakdown,
             _ if stalls == MOST_STALLS => break Reason::Stagnation,
             // If there is another round, it must leave more room for drift than this one did.
@@ -224,8 +286,17 @@ fn in_rounds(
             End::Spent | End::Breakdown => {}
         }
     };
-    let (iterate, iterations, residual) = (x.reshaped(shape)?, watch.done, distance / size);
-    Err(Unconverged { reason, iterate, iterations, residual }.into_error(goal / size))
+    if let Some(earlier) = deferred.filter(|earlier| earlier.norm < WORTH_REPLAY * best.1) {
+        let x = (earlier.compute)()?;
+        let (distance, _) = residual_of(&x)?;
+        if distance < best.1 {
+            best = (x, distance);
+        }
+    }
+    let (x, distance) = best;
+    let solution =
+        Solution { x: x.reshaped(shape)?, iterations: watch.done, residual: distance / size };
+    Ok((solution, (distance > goal || distance.is_nan()).then_some((reason, goal / size))))
 }
 
 /// `guess` as a vector, if it is like `b`.
