@@ -209,3 +209,21 @@ fn odd_shapes_dtypes_and_counts_give_results_or_errors() -> Result<()> {
     assert!(outcomes.iter().all(|&count| count > 5_000), "errors and results: {outcomes:?}");
     Ok(())
 }
+
+#[test]
+fn a_gradient_through_quantized_values_is_an_error() -> Result<()> {
+    let x = wavy(&[1, 2, 2], &Device::cpu())?.requires_grad();
+    let levels = Quantization::per_tensor(0.1, 3, DType::I8);
+    let (q, options) =
+        (x.quantize(&levels)?, QuantizedOptions::new(&levels, &levels).output(&levels));
+    let product = q.quantized_matmul(&q, None, options)?;
+    let convolved = q.quantized_conv1d(&q, None, ConvOptions::default(), options)?;
+    for quantized in [&q, &product, &convolved] {
+        let error =
+            (quantized.dequantize(&levels)? + &x).sum(..)?.backward().unwrap_err().to_string();
+        assert!(error.contains("quantizing is not differentiable"), "{error}");
+    }
+    let straight_through = &x + (q.dequantize(&levels)? - &x).detach();
+    assert_eq!(straight_through.sum(..)?.backward()?.get(&x).unwrap().to_vec::<f32>()?, [1.0; 4]);
+    Ok(())
+}

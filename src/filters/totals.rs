@@ -1,6 +1,7 @@
 //! Filters that add up a whole plane.
 
 use twinsor_core::ensure;
+use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 
 use super::by_planes;
@@ -9,20 +10,23 @@ use crate::{DType, Keep, PadMode, Result, Tensor};
 /// The summed-area table, `[.., height + 1, width + 1]`: element `[y, x]` is the sum of the pixels
 /// above row `y` and left of column `x`, so any rectangle's sum takes four of them.
 ///
-/// The dtype is that of [`cumsum`](Tensor::cumsum): i32 for u8. That may wrap, and a rectangle's
-/// sum is still right if it fits.
+/// The dtype is that of [`cumsum`](Tensor::cumsum): i32 for u8.
 ///
 /// # Errors
-/// If `image` has no pixels in a plane.
+/// If `image` has no pixels in a plane. A sum that overflows fails the result, as in
+/// [`sum`](Tensor::sum); an image of i64 has room for it.
 #[doc = example!([[1, 2], [3, 4]], "filters::integral(&x)?", "[[ 0  0  0]\n [ 0  1  3]\n [ 0  4 10]]")]
 #[doc(alias = "integral_image", alias = "summed_area_table")]
 #[track_caller]
 pub fn integral(image: &Tensor) -> Result<Tensor> {
     let _call = image.enter("filters::integral")?;
-    let table = |x: &Tensor| x.pad([1, 0, 1, 0], PadMode::Constant(0.0))?.cumsum(2)?.cumsum(1);
+    let table = |x: &Tensor| {
+        let padded = x.pad([1, 0, 1, 0], PadMode::Constant(0.0))?;
+        padded.scanned(Fold::Sum, 2)?.scanned(Fold::Sum, 1)
+    };
     by_planes(image, |planes| match planes.dtype().is_float() {
         true => planes.in_full_precision(table),
-        false => table(planes),
+        false => planes.checked_sums(planes.shape()[1] * planes.shape()[2], &table),
     })
 }
 
@@ -42,7 +46,7 @@ pub fn equalize_histogram(image: &Tensor) -> Result<Tensor> {
     by_planes(image, |planes| {
         let (pixels, device) = (planes.flatten(1, 2)?, planes.device());
         let zeros = Tensor::zeros([planes.shape()[0], 256], DType::I32, device)?;
-        let totals = zeros.scatter_add(1, &pixels, 1)?.cumsum(1)?;
+        let totals = zeros.scatter_add(1, &pixels, 1)?.scanned(Fold::Sum, 1)?;
         let darkest = totals.masked_fill(&totals.eq(0), i32::MAX).amin(Keep(1))?;
         let others = (totals.narrow(1, 255, 1)? - &darkest).unsqueeze(2)?;
 

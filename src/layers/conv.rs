@@ -1,6 +1,5 @@
 //! Convolution and transposed convolution. Both are one op of the core, on different views.
 
-use twinsor_core::dtype::{summed, widened};
 use twinsor_core::op::Slide;
 use twinsor_core::{Shape, ensure};
 
@@ -237,13 +236,11 @@ impl Tensor {
         }
         let input = self.reshaped(&six_axes([batch.iter().product(), groups, channels], sizes))?;
         let result_shape = [batch, &[outputs], &counts[3 - axes..]].concat();
-        let sums = |dtype| {
+        let bias = bias.map(|bias| bias.laid_along(0, axes + 1)).transpose()?;
+        let terms = filters.numel() / outputs.max(1);
+        Self::checked_contraction([self, filters], terms, bias.as_ref(), &|dtype| {
             input.correlated_by_phase(filters, slides, counts, dtype)?.reshaped(&result_shape)
-        };
-        let dtype = summed(self.dtype().promote(filters.dtype()));
-        let Some(bias) = bias else { return sums(dtype) };
-        let bias = bias.laid_along(0, axes + 1)?;
-        (sums(widened(dtype))? + &bias).to_dtype(dtype.promote(bias.dtype())).checked()
+        })
     }
 
     /// The core's [`Conv`](twinsor_core::op::Conv), on its six axes, with `counts` outputs along the

@@ -58,10 +58,7 @@ impl Tensor {
     #[doc = example!([1.0f32, 3.0], "x.mse_loss(&(&x * 2), Reduction::Mean)?", "5.0")]
     #[track_caller]
     pub fn mse_loss(&self, target: &Self, reduction: Reduction) -> Result<Self> {
-        self.loss("mse_loss", target, reduction, &|x, target| {
-            let error = x - target;
-            Ok(&error * &error)
-        })
+        self.error_loss("mse_loss", target, reduction, &|error| Ok(error * error))
     }
 
     /// The absolute error, `|x - target|`.
@@ -71,7 +68,7 @@ impl Tensor {
     #[doc = example!([1.0f32, 3.0], "x.l1_loss(&(&x * 2), Reduction::Sum)?", "4.0")]
     #[track_caller]
     pub fn l1_loss(&self, target: &Self, reduction: Reduction) -> Result<Self> {
-        self.loss("l1_loss", target, reduction, &|x, target| Ok((x - target).abs()))
+        self.error_loss("l1_loss", target, reduction, &|error| Ok(error.abs()))
     }
 
     /// `d² / (2 * beta)` where the absolute error `d` is below `beta`, and `d - beta / 2` elsewhere.
@@ -82,9 +79,9 @@ impl Tensor {
     #[doc = example!([1.0f32, 3.0], "x.smooth_l1_loss(&(&x * 2), 2.0, Reduction::None)?", "[0.25 2.  ]")]
     #[track_caller]
     pub fn smooth_l1_loss(&self, target: &Self, beta: f64, reduction: Reduction) -> Result<Self> {
-        self.loss("smooth_l1_loss", target, reduction, &|x, target| {
+        self.error_loss("smooth_l1_loss", target, reduction, &|error| {
             ensure!(beta >= 0.0, Argument, "beta must be at least 0, not {beta}");
-            let distance = (x - target).abs();
+            let distance = error.abs();
             Ok(if beta == 0.0 { distance } else { huber(&distance, beta) / beta })
         })
     }
@@ -97,9 +94,9 @@ impl Tensor {
     #[doc = example!([1.0f32, 3.0], "x.huber_loss(&(&x * 2), 2.0, Reduction::None)?", "[0.5 4. ]")]
     #[track_caller]
     pub fn huber_loss(&self, target: &Self, delta: f64, reduction: Reduction) -> Result<Self> {
-        self.loss("huber_loss", target, reduction, &|x, target| {
+        self.error_loss("huber_loss", target, reduction, &|error| {
             ensure!(delta > 0.0, Argument, "delta must be above 0, not {delta}");
-            Ok(huber(&(x - target).abs(), delta))
+            Ok(huber(&error.abs(), delta))
         })
     }
 
@@ -170,6 +167,22 @@ impl Tensor {
                 return Ok(target.exp() * (target - x));
             }
             Ok(target * (target.eq(0).if_else(1, target).log() - x))
+        })
+    }
+
+    /// The `reduction` of what `each` makes of this tensor less the target.
+    #[track_caller]
+    fn error_loss(
+        &self,
+        op: &'static str,
+        target: &Self,
+        reduction: Reduction,
+        each: &dyn Fn(&Self) -> Result<Self>,
+    ) -> Result<Self> {
+        let dtype = self.dtype().promote(target.dtype());
+        let is_exact = dtype.is_integer() && self.device().supports(dtype);
+        self.loss(op, target, reduction, &|x, real_target| {
+            each(&if is_exact { self.integer_difference(target) } else { x - real_target })
         })
     }
 

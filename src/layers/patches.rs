@@ -1,5 +1,6 @@
 //! Images as columns of patches, and back.
 
+use twinsor_core::dtype::{summed, widened};
 use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
@@ -84,10 +85,12 @@ impl Tensor {
         let split = [length / taps, down.taps, across.taps, down.count, across.count];
         // [.., channels, taps down, windows down, taps across, windows across]
         let patches = self.reshaped(&self.shape_ending(2, split))?.transpose(-3, -2)?;
-        let wide = patches.to_dtype(twinsor_core::dtype::widened(self.dtype()));
-        let rows = wide.overlaps_added(wide.rank() - 2, across)?;
-        let image = rows.overlaps_added(rows.rank() - 3, down)?;
-        image.to_dtype(twinsor_core::dtype::summed(self.dtype())).checked()
+        patches.checked_sums(taps, &|patches| {
+            let wide = patches.to_dtype(widened(patches.dtype()));
+            let rows = wide.overlaps_added(wide.rank() - 2, across)?;
+            let image = rows.overlaps_added(rows.rank() - 3, down)?;
+            image.to_dtype(summed(patches.dtype())).checked()
+        })
     }
 
     /// Turns the taps along `axis` and the windows along the next into the places that they cover.
@@ -102,6 +105,6 @@ impl Tensor {
         shape[axis + 1] = window.size;
         let trailing = vec![1; self.rank() - axis - 2];
         let index = index.reshaped(&[index.shape(), &trailing].concat())?.broadcast_to(shape)?;
-        self.gathered(axis + 1, &index, Indices::Trusted)?.sum(axis)
+        self.gathered(axis + 1, &index, Indices::Trusted)?.wrapping_sum(axis)
     }
 }

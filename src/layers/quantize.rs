@@ -3,7 +3,11 @@
 use twinsor_core::{Number, ensure};
 
 use crate::args::resolve_axis;
+use crate::autograd::Node;
 use crate::{Axis, DType, Element, Result, Scalar, Tensor};
+
+const NO_GRADIENT: &str =
+    "quantizing is not differentiable (`with_gradient` can pass a gradient straight through)";
 
 /// How integers stand for real numbers: `real = (integer - zero_point) * scale`.
 ///
@@ -68,6 +72,8 @@ impl Quantization {
 }
 
 /// # Quantization
+///
+/// A backward pass that reaches the quantized values of a tracked tensor is an error.
 impl Tensor {
     /// `round(x / scale) + zero_point`, saturated to the quantization's dtype. As in PyTorch, this
     /// multiplies by the reciprocal in f32, and halves go to the even neighbour. NaN gives 0.
@@ -84,9 +90,8 @@ impl Tensor {
         let axis = quantization.axis_in(self.shape())?;
         let inverses: Vec<_> = quantization.scales.iter().map(|scale| scale.recip()).collect();
         let steps = (self.to_dtype(DType::F32) * self.parameter(&inverses, axis)?).round();
-        (steps + self.parameter(&quantization.zero_points, axis)?)
-            .to_dtype(quantization.dtype)
-            .checked()
+        let levels = steps + self.parameter(&quantization.zero_points, axis)?;
+        levels.to_dtype(quantization.dtype).quantized_from(&[self]).checked()
     }
 
     /// `(x - zero_point) * scale`, as f32.
@@ -100,7 +105,19 @@ impl Tensor {
     pub fn dequantize(&self, quantization: &Quantization) -> Result<Self> {
         let _call = self.enter("dequantize")?;
         let axis = quantization.axis_in(self.shape())?;
-        (self.centred(quantization, axis)? * self.parameter(&quantization.scales, axis)?).checked()
+        let real =
+            self.centred(quantization, axis)? * self.parameter(&quantization.scales, axis)?;
+        real.without_gradient(&[self], NO_GRADIENT).checked()
+    }
+
+    /// These integers, which stand for real numbers that depend on `inputs`. Unlike other integers,
+    /// they remember a tracked input, so that the floats that come of them do not pass for constants.
+    pub(super) fn quantized_from(self, inputs: &[&Self]) -> Self {
+        if !inputs.iter().any(|input| input.records()) {
+            return self;
+        }
+        let barrier = Node::barrier(&self, NO_GRADIENT);
+        self.at(barrier)
     }
 
     /// These integers less their zero points, which vary along `axis`: as i32, unless all are 0.

@@ -6,6 +6,7 @@
 use twinsor_core::{bail, ensure};
 
 use super::{ConvOptions, Quantization};
+use crate::tensor::overflow::check_overflow;
 use crate::{DType, Result, Tensor};
 
 /// Any sum but 0, multiplied by this, saturates eight bits whatever their zero point.
@@ -48,8 +49,13 @@ macro_rules! convolutions {
             quantized: QuantizedOptions<'_>,
         ) -> Result<Self> {
             let _call = self.enter_with(stringify!($name), bias.into_iter().chain([weight]))?;
+            let operands: Vec<_> = bias.into_iter().chain([self, weight]).collect();
             let (input, weight) = quantized.centre(self, weight, bias, 0)?;
-            quantized.finish(input.convolved($axes, &weight, bias, options)?, $axes)
+            let terms = weight.shape().iter().skip(1).product();
+            let sums = checked_sums([&input, &weight], terms, &|[input, weight]| {
+                input.convolved($axes, weight, bias, options)
+            })?;
+            Ok(quantized.finish(sums, $axes)?.quantized_from(&operands))
         }
     )*};
 }
@@ -57,7 +63,8 @@ macro_rules! convolutions {
 /// # Quantized products
 ///
 /// Input and weight are i8 or u8. Their products, less the zero points, are summed in i32 together
-/// with the bias, which is i32 at the scale of the sums.
+/// with the bias, which is i32 at the scale of the sums. If the products overflow, the result fails
+/// as that of [`sum`](Self::sum) does.
 ///
 /// The output stage multiplies each sum by `input scale * weight scale / output scale`, kept to 32
 /// significant bits, rounds halves to even, adds the output's zero point and saturates. Every device
@@ -88,17 +95,19 @@ impl Tensor {
         quantized: QuantizedOptions<'_>,
     ) -> Result<Self> {
         let _call = self.enter_with("quantized_matmul", bias.into_iter().chain([weight]))?;
-        let &[.., _, columns] = weight.shape() else {
+        let &[.., depth, columns] = weight.shape() else {
             bail!(Shape, "the weight {:?} is not [.., depth, columns]", weight.shape());
         };
+        let operands: Vec<_> = bias.into_iter().chain([self, weight]).collect();
         let (input, weight) = quantized.centre(self, weight, bias, weight.rank() - 1)?;
-        let mut sums = input.matmul(&weight)?;
+        let mut sums =
+            checked_sums([&input, &weight], depth, &|[input, weight]| input.matmul(weight))?;
         if let Some(bias) = bias {
             let shape = bias.shape();
             ensure!(shape == [columns], Shape, "the bias has the shape {shape:?}, not [{columns}]");
             sums = &sums + bias;
         }
-        quantized.finish(sums, 0)
+        Ok(quantized.finish(sums, 0)?.quantized_from(&operands))
     }
 
     convolutions! {
@@ -195,6 +204,21 @@ impl QuantizedOptions<'_> {
         let (lowest, highest) = if output.dtype == DType::U8 { (0, 255) } else { (-128, 127) };
         result.clamp(lowest, highest).to_dtype(output.dtype).checked()
     }
+}
+
+/// The sums of `terms` products each that `multiply` makes of two centred `factors`, failed if an
+/// i32 cannot hold them.
+fn checked_sums(
+    factors: [&Tensor; 2],
+    terms: usize,
+    multiply: &dyn Fn([&Tensor; 2]) -> Result<Tensor>,
+) -> Result<Tensor> {
+    // Less its zero point, an integer of 8 bits is at most 255 from 0, though an i32 holds it.
+    let bound = 255.0 * 255.0 * terms as f64;
+    check_overflow(DType::I32, bound, factors[0].device(), &|dtype| match dtype {
+        DType::I32 => multiply(factors),
+        _ => multiply(factors.map(|factor| factor.to_dtype(dtype)).each_ref()),
+    })
 }
 
 /// Refuses a quantization that is not to 8 bits, or varies along any axis but `channels`.

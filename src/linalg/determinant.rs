@@ -59,7 +59,8 @@ fn signed_logarithm(Lu { packed, order }: &Lu) -> Result<[Tensor; 2]> {
     let pivots = diagonal(packed)?;
     // The sign turns with each negative pivot, and with each pair of rows that is out of order.
     let is_later = packed.coordinates(1)?.gt(packed.coordinates(2)?);
-    let crossings = (is_later & order.unsqueeze(2)?.lt(order.unsqueeze(1)?)).sum([1, 2])?;
+    let crossings =
+        (is_later & order.unsqueeze(2)?.lt(order.unsqueeze(1)?)).wrapping_sum([1, 2])?;
     let sign = (1 - 2 * ((crossings + pivots.lt(0).sum(1)?) & 1)).to_dtype(packed.dtype());
     let logarithm = pivots.abs().log().sum(1)?;
     Ok([logarithm.eq(f64::NEG_INFINITY).if_else(0, sign), logarithm])

@@ -1,11 +1,11 @@
 //! Ops that answer with bools.
 
 use twinsor_core::dtype::widened;
-use twinsor_core::ensure;
+use twinsor_core::{Number, ensure};
 
 use super::Tensor;
 use crate::args::Value;
-use crate::{Axes, DType, Operand, Result};
+use crate::{Axes, DType, Operand, Result, Scalar};
 
 options! {
     /// How near [`Tensor::isclose`] takes as close: `|x - other| <= atol + rtol * |other|`.
@@ -146,15 +146,18 @@ impl Tensor {
         );
         let x = self.to_dtype(widened(self.real_dtype_with(&[other])));
         let y = x.alike(other)?;
-        let distance = match other.tensor() {
-            // Large integers differ where their floats do not, so subtract first. A difference that
-            // wraps is so large that the floats have it right.
-            Some(other) if self.dtype().promote(other.dtype()).is_integer() => {
-                let exact = self.maximum(other) - self.minimum(other);
-                exact.lt(0).if_else((&x - &y).abs(), exact)
+        let distance = match other {
+            Value::Tensor(other) if !other.dtype().is_float() && !self.dtype().is_float() => {
+                self.integer_difference(other)
             }
-            _ => (&x - &y).abs(),
-        };
+            Value::Scalar(whole @ Scalar::Integer(_))
+                if self.has_wide_integers() && Number::new(whole, self.dtype()).is_ok() =>
+            {
+                self.integer_difference(&self.alike(other)?)
+            }
+            _ => &x - &y,
+        }
+        .abs();
         let near = distance.le(y.abs() * rtol + atol) & distance.isfinite();
         (near | (x.eq(&y) & x.isinf()) | (x.isnan() & y.isnan() & equal_nan)).checked()
     }

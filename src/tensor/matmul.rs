@@ -1,12 +1,11 @@
 //! Matrix products.
 
-use twinsor_core::dtype::{summed, widened};
 use twinsor_core::layout::broadcast_shapes;
 use twinsor_core::{bail, ensure};
 
 use super::Tensor;
+use crate::Result;
 use crate::autograd::rules;
-use crate::{DType, Result};
 
 /// # Products
 impl Tensor {
@@ -18,13 +17,14 @@ impl Tensor {
     /// inside the product's kernel, if nothing else holds the product when they are needed.
     ///
     /// # Errors
-    /// If the inner sizes differ, the batch axes do not broadcast, or an operand has rank 0.
+    /// If the inner sizes differ, the batch axes do not broadcast, or an operand has rank 0. A sum
+    /// of bools or 8-bit integers that overflows fails the result, as in [`sum`](Self::sum).
     #[doc = example!([[1, 2], [3, 4]], "x.matmul(&x.transpose(0, 1)?)?", "[[ 5 11]\n [11 25]]")]
     #[doc(alias = "mm", alias = "bmm", alias = "gemm")]
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         let _call = self.enter_with("matmul", [other])?;
-        self.multiplied(other, summed(self.dtype().promote(other.dtype())))
+        self.multiplied(other, None)
     }
 
     /// `x · weightᵀ + bias`, where `weight` is `[out, in]`, as PyTorch stores it. The bias is
@@ -50,15 +50,11 @@ impl Tensor {
             Shape,
             "the weight {weights:?} is not [out, in] for the input {input:?}"
         );
-        let (columns, dtype) =
-            (weight.transpose(0, -1)?, summed(self.dtype().promote(weight.dtype())));
-        let Some(bias) = bias else { return self.multiplied(&columns, dtype) };
-        let sums = self.multiplied(&columns, widened(dtype))?;
-        (bias.broadcast_to(sums.shape())? + sums).to_dtype(dtype.promote(bias.dtype())).checked()
+        self.multiplied(&weight.transpose(0, -1)?, bias)
     }
 
-    /// `matmul`, summed in the arithmetic type of `dtype` and brought into `dtype`.
-    fn multiplied(&self, other: &Self, dtype: DType) -> Result<Self> {
+    /// `matmul`, plus `bias`.
+    fn multiplied(&self, other: &Self, bias: Option<&Self>) -> Result<Self> {
         let (left, right) = (self.shape(), other.shape());
         let (Some(depth), [.., inner, _] | [inner]) = (left.last(), right) else {
             bail!(Shape, "needs vectors or matrices, not {left:?} x {right:?}");
@@ -70,11 +66,13 @@ impl Tensor {
 
         let lhs = if self.rank() == 1 { self.unsqueeze(0)? } else { self.clone() };
         let rhs = if other.rank() == 1 { other.unsqueeze(1)? } else { other.clone() };
-        let mut product = Self::from_raw(lhs.raw.matmul_as(&rhs.raw, dtype)?)
-            .recorded([&lhs, &rhs], |_| rules::matmul(&lhs, &rhs));
-        if self.rank() == 1 {
-            product = product.squeeze(-2)?;
-        }
-        if other.rank() == 1 { product.squeeze(-1) } else { Ok(product) }
+        Self::checked_contraction([self, other], *depth, bias, &|dtype| {
+            let mut product = Self::from_raw(lhs.raw.matmul_as(&rhs.raw, dtype)?)
+                .recorded([&lhs, &rhs], |_| rules::matmul(&lhs, &rhs));
+            if self.rank() == 1 {
+                product = product.squeeze(-2)?;
+            }
+            if other.rank() == 1 { product.squeeze(-1) } else { Ok(product) }
+        })
     }
 }

@@ -5,7 +5,7 @@ use twinsor_core::ensure;
 use super::Tensor;
 use crate::args::{Sizes, resolve_lane_axis};
 use crate::autograd::rules;
-use crate::{Axis, IntoShape, Result};
+use crate::{Axis, DType, IntoShape, Keep, Result};
 
 /// # Softmax and normalisation
 ///
@@ -68,6 +68,12 @@ impl Tensor {
     fn softmax_along(&self, op: &'static str, axis: isize, log: bool) -> Result<Self> {
         let _call = self.enter(op)?;
         let axis = resolve_lane_axis(axis, self.shape())?;
+        if self.has_wide_integers() && self.numel() > 0 {
+            // Refuses a result that the device cannot hold, before the elements are searched.
+            let _ = self.to_dtype(DType::F32).zeros_like()?;
+            let offsets = self.integer_difference(&self.amax(Keep(axis))?);
+            return offsets.raw.softmax(axis, log).map(Self::from_raw);
+        }
         let result = Self::from_raw(self.raw.softmax(axis, log)?);
         Ok(result.recorded([self], |result| rules::softmax(self, axis, log, result)))
     }

@@ -232,7 +232,7 @@ impl Tensor {
         let axis = self.rank() - 1;
         let sums = (self / self.amax(Keep(axis))?).cumsum(axis)?;
         // A parallel sum rounds unevenly. This makes it never fall, nor rise where a weight is 0.
-        let ends = self.gt(0).if_else(sums, 0).scanned(Fold::Max, axis, self.dtype())?;
+        let ends = self.gt(0).if_else(sums, 0).scanned(Fold::Max, axis)?;
         let shape = [&self.shape()[..axis], &[count]].concat();
         let uniform = generator.uniform(&shape, self.dtype(), self.device())?;
         ends.searchsorted(&(uniform * ends.narrow(axis, -1, 1)?), Side::Right)

@@ -1,7 +1,7 @@
 //! The reductions that every backend has.
 
 use twinsor_core::Shape;
-use twinsor_core::dtype::{floating, summed};
+use twinsor_core::dtype::summed;
 use twinsor_core::op::{Fold, Reduction};
 use twinsor_core::raw::Indices;
 
@@ -18,27 +18,40 @@ pub(super) type Reducer<'a> = &'a dyn Fn(&Tensor, &[usize]) -> Result<Tensor>;
 /// Each takes [`Axes`], which it drops unless they stand in [`Keep`](crate::Keep), and fails if one
 /// is out of range or named twice. Floats are combined in f32 or better and rounded once.
 impl Tensor {
-    /// The sum, which is 0 over nothing. Bools and 8-bit integers give i32; other integers wrap.
+    /// The sum, which is 0 over nothing. Bools and 8-bit integers give i32, and i64 wraps.
+    ///
+    /// # Errors
+    /// A sum that its i32 or u32 cannot hold fails the result, at the latest when that is read.
     #[doc = example!([[1, 2], [3, 4]], "x.sum(0)?", "[4 6]")]
     #[track_caller]
     pub fn sum(&self, axes: impl Axes) -> Result<Self> {
-        self.folded("sum", Fold::Sum, summed(self.dtype()), &axes.list())
+        self.reduced("sum", &axes.list(), &|x, axes| {
+            x.checked_sums(x.count_along(axes), &|x| x.folded(Fold::Sum, axes))
+        })
     }
 
     /// The product, which is 1 over nothing. Its dtype is that of a [`sum`](Self::sum).
+    ///
+    /// # Errors
+    /// A product that its i32 or u32 cannot hold fails the result, at the latest when that is read.
     #[doc = example!([[1, 2], [3, 4]], "x.prod(..)?", "24")]
     #[track_caller]
     pub fn prod(&self, axes: impl Axes) -> Result<Self> {
-        self.folded("prod", Fold::Prod, summed(self.dtype()), &axes.list())
+        self.reduced("prod", &axes.list(), &|x, axes| {
+            x.checked_prods(x.count_along(axes), &|x| x.folded(Fold::Prod, axes))
+        })
     }
 
-    /// The mean, which is NaN over nothing. Bools and integers are taken as f32.
+    /// The mean, which is NaN over nothing. Bools and integers are added exactly, and give f32.
     #[doc = example!([[1, 2], [3, 4]], "x.mean(-1)?", "[1.5 3.5]")]
     #[track_caller]
     pub fn mean(&self, axes: impl Axes) -> Result<Self> {
-        let dtype = floating(self.dtype());
         self.reduced("mean", &axes.list(), &|x, axes| {
-            let mean = Self::from_raw(x.raw.cast(dtype)?.mean(axes)?.cast(dtype)?);
+            if !x.dtype().is_float() {
+                let count = x.count_along(axes);
+                return Ok(x.real_sums(count, &|x| x.folded(Fold::Sum, axes))? / count);
+            }
+            let mean = Self::from_raw(x.raw.mean(axes)?.cast(x.dtype())?);
             Ok(mean.recorded([x], |mean| rules::mean(x, mean)))
         })
     }
@@ -50,7 +63,7 @@ impl Tensor {
     #[doc = example!([[1, 9], [3, 4]], "x.amax(1)?", "[9 4]")]
     #[track_caller]
     pub fn amax(&self, axes: impl Axes) -> Result<Self> {
-        self.folded("amax", Fold::Max, self.dtype(), &axes.list())
+        self.reduced("amax", &axes.list(), &|x, axes| x.folded(Fold::Max, axes))
     }
 
     /// The smallest element, or NaN if there is one.
@@ -60,7 +73,7 @@ impl Tensor {
     #[doc = example!([[1, 9], [3, 4]], "x.amin(1)?", "[1 3]")]
     #[track_caller]
     pub fn amin(&self, axes: impl Axes) -> Result<Self> {
-        self.folded("amin", Fold::Min, self.dtype(), &axes.list())
+        self.reduced("amin", &axes.list(), &|x, axes| x.folded(Fold::Min, axes))
     }
 
     /// The index of the largest element, as i32. Ties go to the lowest index, and NaN wins. Over
@@ -136,12 +149,29 @@ impl Tensor {
         Ok((values.reshaped(indices.shape())?, indices))
     }
 
-    #[track_caller]
-    fn folded(&self, op: &'static str, fold: Fold, dtype: DType, axes: &AxisList) -> Result<Self> {
-        self.reduced(op, axes, &|x, axes| {
-            let result = Self::from_raw(x.raw.fold(fold, axes, dtype)?);
-            Ok(result.recorded([x], |result| rules::fold(fold, x, axes, result)))
-        })
+    /// [`sum`](Self::sum), in which integers wrap.
+    pub(crate) fn wrapping_sum(&self, axes: impl Axes) -> Result<Self> {
+        self.over_axes(&axes.list(), &|x, axes| x.folded(Fold::Sum, axes))
+    }
+
+    /// [`prod`](Self::prod), in which integers wrap.
+    #[cfg(feature = "parity")]
+    pub(crate) fn wrapping_prod(&self, axes: impl Axes) -> Result<Self> {
+        self.over_axes(&axes.list(), &|x, axes| x.folded(Fold::Prod, axes))
+    }
+
+    /// The `fold` along `axes`, which stay with size 1. Integers wrap.
+    fn folded(&self, fold: Fold, axes: &[usize]) -> Result<Self> {
+        let result = Self::from_raw(self.raw.fold(fold, axes, self.dtype_after(fold))?);
+        Ok(result.recorded([self], |result| rules::fold(fold, self, axes, result)))
+    }
+
+    /// The dtype of a `fold` of these elements.
+    pub(super) fn dtype_after(&self, fold: Fold) -> DType {
+        match fold {
+            Fold::Sum | Fold::Prod => summed(self.dtype()),
+            Fold::Max | Fold::Min => self.dtype(),
+        }
     }
 
     #[track_caller]

@@ -1,33 +1,36 @@
 //! Running folds along an axis.
 
-use twinsor_core::dtype::summed;
 use twinsor_core::op::Fold;
 use twinsor_core::raw::{Indices, countable};
 
 use super::Tensor;
 use crate::args::resolve_lane_axis;
 use crate::autograd::rules;
-use crate::{Axis, DType, Result};
+use crate::{Axis, Result};
 
 /// # Running folds
 ///
 /// Each keeps the shape, and fails if `axis` is out of range. Floats are combined in f32 or better,
 /// and each result is rounded once.
 impl Tensor {
-    /// The sum of each element and those before it. Bools and 8-bit integers give i32.
+    /// The sum of each element and those before it. Its dtype is that of a [`sum`](Self::sum), and it
+    /// fails as that does if one of them overflows.
     #[doc = example!([1, 2, 3], "x.cumsum(0)?", "[1 3 6]")]
     #[track_caller]
     pub fn cumsum(&self, axis: impl Axis) -> Result<Self> {
         let _call = self.enter("cumsum")?;
-        self.scanned(Fold::Sum, self.lane_axis(axis)?, summed(self.dtype()))
+        let axis = self.lane_axis(axis)?;
+        self.checked_sums(self.lane_length(axis), &|x| x.scanned(Fold::Sum, axis))
     }
 
-    /// The product of each element and those before it. Bools and 8-bit integers give i32.
+    /// The product of each element and those before it. Its dtype is that of a [`sum`](Self::sum), and it
+    /// fails as that does if one of them overflows.
     #[doc = example!([1, 2, 3], "x.cumprod(0)?", "[1 2 6]")]
     #[track_caller]
     pub fn cumprod(&self, axis: impl Axis) -> Result<Self> {
         let _call = self.enter("cumprod")?;
-        self.scanned(Fold::Prod, self.lane_axis(axis)?, summed(self.dtype()))
+        let axis = self.lane_axis(axis)?;
+        self.checked_prods(self.lane_length(axis), &|x| x.scanned(Fold::Prod, axis))
     }
 
     /// The largest element so far, and its index as i32. Ties go to the highest index, and NaN
@@ -51,14 +54,14 @@ impl Tensor {
         let axis = resolve_lane_axis(axis, self.shape())?;
         countable(self.lane_length(axis))?;
         let positions = self.coordinates(axis)?;
-        let leads = self.eq(self.scanned(fold, axis, self.dtype())?) | self.isnan();
-        let indices = leads.if_else(positions, 0).scanned(Fold::Max, axis, DType::I32)?;
+        let leads = self.eq(self.scanned(fold, axis)?) | self.isnan();
+        let indices = leads.if_else(positions, 0).scanned(Fold::Max, axis)?;
         Ok((self.gathered(axis, &indices, Indices::Trusted)?, indices))
     }
 
-    /// The running `fold`, as `dtype`, which has the elements' arithmetic type.
-    pub(super) fn scanned(&self, fold: Fold, axis: usize, dtype: DType) -> Result<Self> {
-        let result = Self::from_raw(self.raw.scan(fold, axis, None, dtype)?);
+    /// The running `fold`, in which integers wrap.
+    pub(crate) fn scanned(&self, fold: Fold, axis: usize) -> Result<Self> {
+        let result = Self::from_raw(self.raw.scan(fold, axis, None, self.dtype_after(fold))?);
         Ok(result.recorded([self], |result| rules::scan(fold, self, axis, result)))
     }
 }

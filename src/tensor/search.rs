@@ -1,13 +1,11 @@
-//! Finding values in sorted ones, and counting them into bins.
+//! Finding values in sorted ones, and counting integers.
 
-use std::ops::RangeInclusive;
-
-use twinsor_core::dtype::{floating, summed, widened};
+use twinsor_core::dtype::summed;
 use twinsor_core::ensure;
 use twinsor_core::raw::{Indices, countable};
 
 use super::Tensor;
-use crate::{DType, Device, Keep, Order, Result};
+use crate::{DType, Device, Result};
 
 /// Where [`Tensor::searchsorted`] puts a value among those that equal it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +23,7 @@ pub enum Side {
 impl Tensor {
     /// For each of `values`, the index at which it would keep the last axis in ascending order,
     /// with NaN last. A vector serves values of any shape; otherwise each row serves its row of
-    /// values.
+    /// values. Integers and floats are compared exactly.
     ///
     /// # Errors
     /// If the tensor has rank 0, or is no vector and its leading axes are not those of `values`.
@@ -61,48 +59,14 @@ impl Tensor {
         ensure!(shape.len() == 1, Shape, "needs a vector, not {shape:?}");
         countable(self.numel())?;
         let weights =
-            weights.cloned().map_or_else(|| Self::ones(shape, DType::I32, self.device()), Ok)?;
+            weights.cloned().map_or_else(|| Self::ones(shape, DType::Bool, self.device()), Ok)?;
         let given = weights.shape();
         ensure!(given == shape, Shape, "the weights have the shape {given:?}, not {shape:?}");
         let length = self.class_count()?.max(min_length);
-        Self::zeros([length], summed(weights.dtype()), self.device())?.scatter_add(0, self, weights)
-    }
-
-    /// The number of elements in each of `bins` equal parts of `range`, and the `bins + 1` edges of
-    /// those, as f32 or f64. A bin holds its lower edge, and the last one its upper edge too.
-    ///
-    /// With no range, it is that of the finite elements, or `0..=1` if there are none. A range of
-    /// one point is widened by 0.5 each way.
-    ///
-    /// # Errors
-    /// If `bins` is 0, or `range` is not finite or runs backwards.
-    #[doc = example!([0.0f32, 0.2, 1.0, 7.0], "x.histogram(2, Some(0.0..=1.0))?.0", "[2 1]")]
-    #[doc(alias = "histc")]
-    #[track_caller]
-    pub fn histogram(
-        &self,
-        bins: usize,
-        range: Option<RangeInclusive<f64>>,
-    ) -> Result<(Self, Self)> {
-        let _call = self.enter("histogram")?;
-        ensure!(bins > 0, Argument, "there must be at least one bin");
-        countable(bins)?;
-        let x = self.flatten(0, -1)?.to_dtype(widened(floating(self.dtype())));
-        let edges = match range
-            .map(RangeInclusive::into_inner)
-            .or((x.numel() == 0).then_some((0.0, 1.0)))
-        {
-            Some((low, high)) => {
-                ensure!(low <= high, Argument, "{low}..={high} is no range");
-                let margin = if low == high { 0.5 } else { 0.0 };
-                Self::linspace(low - margin, high + margin, bins + 1, x.dtype(), x.device())?
-            }
-            None => x.edges_around(bins)?,
-        };
-        let (sorted, _) = x.sort(0, Order::Ascending)?;
-        let starts = sorted.searchsorted(&edges.narrow(0, 0, bins)?, Side::Left)?;
-        let end = x.le(edges.select(0, -1)?).sum(Keep(0))?;
-        Ok((Self::cat(&[starts, end], 0)?.diff(0)?, edges))
+        weights.checked_sums(self.numel(), &|weights| {
+            Self::zeros([length], summed(weights.dtype()), self.device())?
+                .scatter_add(0, self, weights)
+        })
     }
 
     /// A binary search for all values at once. Every round runs the same two kernels.
@@ -113,8 +77,8 @@ impl Tensor {
         while length > 0 {
             let met = self.gathered(axis, &probe, Indices::Trusted)?;
             let passed = match side {
-                Side::Left => met.lt(values) | (values.isnan() & !met.isnan()),
-                Side::Right => met.le(values) | values.isnan(),
+                Side::Left => met.exactly_below(values) | (values.isnan() & !met.isnan()),
+                Side::Right => !(values.exactly_below(&met) | met.isnan()) | values.isnan(),
             };
             if length == 1 {
                 return (probe + passed).checked();
@@ -124,18 +88,6 @@ impl Tensor {
             probe = passed.if_else(&probe, &probe - half) + length / 2;
         }
         Ok(probe)
-    }
-
-    /// The edges of `bins` equal parts of the range of this vector's finite elements.
-    fn edges_around(&self, bins: usize) -> Result<Self> {
-        let finite = self.isfinite();
-        let low = finite.if_else(self, f64::INFINITY).amin(0)?;
-        let high = finite.if_else(self, f64::NEG_INFINITY).amax(0)?;
-        let (none, margin) = (low.gt(&high), low.eq(&high).if_else(0.5, 0.0));
-        let (low, high) = (none.if_else(0, low - &margin), none.if_else(1, high + &margin));
-        Self::realize_all(&[&low, &high])?;
-        let index = Self::positions(&[bins + 1], self.device())?;
-        index.eq(bins).if_else(&high, (&high - &low) / bins * &index + &low).checked()
     }
 
     /// One more than the largest of these integers, or 0 if there is none from 0 up. This waits.

@@ -1,17 +1,21 @@
 //! Reductions that are composed from the others.
 
+use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
-use twinsor_core::raw::countable;
 
 use super::Tensor;
 use super::reduce::Reducer;
 use crate::args::AxisList;
 use crate::{Axes, DType, Keep, Order, Result};
 
+/// In this unit, sums of the squares of i64 neither overflow an f32 nor vanish in it.
+const I64_UNIT: f64 = (1u64 << 32) as f64;
+
 /// # Statistics
 ///
-/// These take [`Axes`] as the [reductions](Self::sum) do. Those with real values take bools and
-/// integers as f32, compute in f32 or better, and round once.
+/// These take [`Axes`] as the [reductions](Self::sum) do. Those with real values give f32 for
+/// bools and integers, compute in f32 or better, and round once. Integers are subtracted before they
+/// become floats, so large ones such as timestamps keep their spread.
 impl Tensor {
     /// The variance: the sum of squared distances from the mean, over their number less
     /// `correction`. PyTorch's default correction is 1, and NumPy's is 0. It is NaN over nothing.
@@ -22,7 +26,8 @@ impl Tensor {
     #[track_caller]
     pub fn var(&self, axes: impl Axes, correction: impl Into<f64>) -> Result<Self> {
         let correction = correction.into();
-        self.statistic("var", &axes.list(), &|x, axes| x.variance(axes, correction))
+        let _call = self.enter("var")?;
+        self.spread(&axes.list(), correction, &|variance, unit| variance * (unit * unit))
     }
 
     /// The standard deviation: the square root of [`var`](Self::var).
@@ -33,8 +38,9 @@ impl Tensor {
     #[track_caller]
     pub fn std(&self, axes: impl Axes, correction: impl Into<f64>) -> Result<Self> {
         let correction = correction.into();
-        self.statistic("std", &axes.list(), &|x, axes| {
-            Ok(x.variance(axes, correction)?.flat_at_zero(Self::sqrt))
+        let _call = self.enter("std")?;
+        self.spread(&axes.list(), correction, &|variance, unit| {
+            variance.flat_at_zero(Self::sqrt) * unit
         })
     }
 
@@ -63,18 +69,20 @@ impl Tensor {
     #[track_caller]
     pub fn norm(&self, p: impl Into<f64>, axes: impl Axes) -> Result<Self> {
         let p = p.into();
-        self.statistic("norm", &axes.list(), &|x, axes| x.vector_norm(p, Keep(axes)))
+        self.statistic("norm", &axes.list(), &|x, axes| match (self.dtype(), p) {
+            (DType::I64, 2.0) => Ok((x / I64_UNIT).vector_norm(p, Keep(axes))? * I64_UNIT),
+            _ => x.vector_norm(p, Keep(axes)),
+        })
     }
 
     /// The number of elements that are not 0, as i32.
     ///
     /// # Errors
-    /// If an i32 cannot count the elements along `axes`.
+    /// A count that an i32 cannot hold fails the result, as in [`sum`](Self::sum).
     #[doc = example!([[0, 5], [7, 1]], "x.count_nonzero(1)?", "[1 2]")]
     #[track_caller]
     pub fn count_nonzero(&self, axes: impl Axes) -> Result<Self> {
         let _call = self.enter("count_nonzero")?;
-        countable(self.count_along(&axes.list().resolve(self.shape())?))?;
         self.to_dtype(DType::Bool).sum(axes)
     }
 
@@ -101,12 +109,21 @@ impl Tensor {
     #[doc(alias = "percentile")]
     #[track_caller]
     pub fn quantile(&self, q: f64, axes: impl Axes) -> Result<Self> {
-        self.statistic("quantile", &axes.list(), &|x, axes| {
-            ensure!((0.0..=1.0).contains(&q), Argument, "q must be in 0..=1, not {q}");
+        let _call = self.enter("quantile")?;
+        ensure!((0.0..=1.0).contains(&q), Argument, "q must be in 0..=1, not {q}");
+        self.over_axes(&axes.list(), &|x, axes| {
             x.order_statistic(axes, &|sorted, last| {
                 let place = q * last as f64;
-                let (below, above) = (place.floor() as usize, place.ceil() as usize);
-                Ok(sorted.select(-1, below)?.lerp(sorted.select(-1, above)?, place.fract()))
+                let below = sorted.select(-1, place.floor() as usize)?;
+                let above = sorted.select(-1, place.ceil() as usize)?;
+                let between = below.lerp(&above, place.fract());
+                if !self.has_wide_integers() {
+                    return Ok(between);
+                }
+                // If the two lie on both sides of 0, what rounding took from them may be all there is.
+                let lost =
+                    |x: &Self| x.integer_difference(&x.to_dtype(DType::F32).to_dtype(x.dtype()));
+                Ok(between + lost(&below).lerp(lost(&above), place.fract()))
             })
         })
     }
@@ -145,17 +162,32 @@ impl Tensor {
         largest.isnan().if_else(&largest, pick(&sorted, count - 1)?).reshaped(&shape)
     }
 
-    fn variance(&self, axes: &[usize], correction: f64) -> Result<Self> {
+    /// What `finish` makes of the variance along `axes`, and of the unit that the elements were
+    /// measured in for it.
+    fn spread(
+        &self,
+        axes: &AxisList,
+        correction: f64,
+        finish: &dyn Fn(Self, f64) -> Self,
+    ) -> Result<Self> {
         ensure!(correction.is_finite(), Argument, "the correction {correction} is not finite");
-        let count = self.count_along(axes);
-        if count == 0 {
-            return self.mean(Keep(axes));
-        }
-        // Measured from one of the elements, a large mean costs no accuracy.
-        let origin = axes.iter().try_fold(self.detach(), |x, &axis| x.narrow(axis, 0, 1))?;
-        let offsets = self - origin;
-        let centred = &offsets - offsets.mean(Keep(axes))?;
-        Ok((&centred * &centred).sum(Keep(axes))? / (count as f64 - correction).max(0.0))
+        let (dtype, unit) =
+            (floating(self.dtype()), if self.dtype() == DType::I64 { I64_UNIT } else { 1.0 });
+        self.over_axes(axes, &|x, axes| {
+            let count = x.count_along(axes);
+            if count == 0 {
+                return x.mean(Keep(axes));
+            }
+            // Measured from one of the elements, a large mean costs no accuracy.
+            let origin = axes.iter().try_fold(x.detach(), |x, &axis| x.narrow(axis, 0, 1))?;
+            let offsets = match x.has_wide_integers() {
+                true => x.integer_difference(&origin) / unit,
+                false => x.to_dtype(widened(dtype)) - origin,
+            };
+            let centred = &offsets - offsets.mean(Keep(axes))?;
+            let squares = (&centred * &centred).sum(Keep(axes))?;
+            Ok(finish(squares / (count as f64 - correction).max(0.0), unit).to_dtype(dtype))
+        })
     }
 
     /// A `root` of each element, whose infinite slope at 0 is taken as none, as PyTorch's norms do.

@@ -1,6 +1,6 @@
 //! Products and differences of vectors.
 
-use twinsor_core::dtype::summed;
+use twinsor_core::dtype::widened;
 use twinsor_core::ensure;
 
 use super::Tensor;
@@ -26,8 +26,10 @@ impl Tensor {
             Shape,
             "needs vectors of one length, not {left:?} and {right:?}"
         );
-        let (x, y) = self.widened_with(other)?;
-        (x * y).sum(0)?.to_dtype(summed(self.dtype().promote(other.dtype()))).checked()
+        Self::checked_contraction([self, other], self.numel(), None, &|dtype| {
+            let [x, y] = [self, other].map(|factor| factor.to_dtype(widened(dtype)));
+            (x * y).wrapping_sum(0)?.to_dtype(dtype).checked()
+        })
     }
 
     /// The matrix of the products `x[i] * other[j]`.

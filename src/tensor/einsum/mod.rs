@@ -9,6 +9,7 @@ use twinsor_core::{Shape, Site, bail};
 
 use self::equation::{Equation, Label};
 use super::Tensor;
+use super::overflow::{bound_of_products, check_overflow, magnitude};
 use crate::args::check_rank;
 use crate::{DType, Result};
 
@@ -45,32 +46,50 @@ fn evaluate(text: &str, operands: &[&Tensor]) -> Result<Tensor> {
     let [first, rest @ ..] = operands else { bail!(Argument, "needs at least one tensor") };
     let _call = first.enter_with("einsum", rest.iter().copied())?;
     let shapes: Vec<_> = operands.iter().map(|operand| operand.shape()).collect();
-    let Equation { inputs, output, sizes } = Equation::new(text, &shapes)?;
+    let equation = Equation::new(text, &shapes)?;
+    let Equation { output, sizes, .. } = &equation;
     let shape: Shape = output.iter().map(|label| sizes[label]).collect();
     check_rank(&shape)?;
 
     let promoted = rest.iter().map(|operand| operand.dtype()).fold(first.dtype(), DType::promote);
-    let dtype = if output.len() < sizes.len() { summed(promoted) } else { promoted };
+    let is_summed = output.len() < sizes.len();
+    let dtype = if is_summed { summed(promoted) } else { promoted };
+    let inner = sizes.iter().filter(|(label, _)| !output.contains(label));
+    let terms: f64 = inner.map(|(_, &size)| size as f64).product();
+    let bound = match rest {
+        _ if !is_summed => 0.0,
+        [] => magnitude(promoted) * terms,
+        _ => bound_of_products(operands, terms),
+    };
+    check_overflow(dtype, bound, first.device(), &|dtype| {
+        contract(operands, &equation, dtype)?.reshaped(&shape)
+    })
+}
+
+/// The result as `dtype`, without its axes of size 1. Integers wrap.
+fn contract(operands: &[&Tensor], equation: &Equation, dtype: DType) -> Result<Tensor> {
+    let Equation { inputs, output, sizes } = equation;
     // A single product rounds once as it is, and is quickest in its own dtype.
     let working = if operands.len() > 2 { widened(dtype) } else { dtype };
     let term = |(operand, labels): (&&Tensor, _)| Term::new(operand.to_dtype(working), labels);
-    let mut terms: Vec<_> = operands.iter().zip(inputs).map(term).collect::<Result<_>>()?;
+    let mut terms: Vec<_> =
+        operands.iter().zip(inputs.iter().cloned()).map(term).collect::<Result<_>>()?;
 
     let mut result = terms.remove(0);
     while !terms.is_empty() {
         // The partner that leaves the fewest elements keeps an outer product for last.
         let left_over = |partner: &usize| {
-            let kept = labels_outside(&terms, *partner, &output);
+            let kept = labels_outside(&terms, *partner, output);
             let held =
                 |label| result.labels.contains(label) || terms[*partner].labels.contains(label);
             let sizes = sizes.iter().filter(|(label, _)| held(label) && kept.contains(label));
             sizes.map(|(_, &size)| size).fold(1, usize::saturating_mul)
         };
         let partner = (0..terms.len()).min_by_key(left_over).unwrap_or(0);
-        let kept = labels_outside(&terms, partner, &output);
+        let kept = labels_outside(&terms, partner, output);
         result = result.times(terms.remove(partner), &kept)?;
     }
-    result.summed_to(&output)?.ordered(&output)?.to_dtype(dtype).reshaped(&shape)
+    result.summed_to(output)?.ordered(output)?.to_dtype(dtype).checked()
 }
 
 /// The labels that the output, or any term but one, still needs.
@@ -139,7 +158,7 @@ impl Term {
         let axes: Vec<_> =
             (0..labels.len()).filter(|&axis| !kept.contains(&labels[axis])).collect();
         if !axes.is_empty() {
-            tensor = tensor.to_dtype(widened(tensor.dtype())).sum(axes)?;
+            tensor = tensor.to_dtype(widened(tensor.dtype())).wrapping_sum(axes)?;
             labels.retain(|label| kept.contains(label));
         }
         Ok(Self { tensor, labels })
