@@ -1,6 +1,8 @@
 //! The singular value decomposition. A wide matrix is transposed, and a tall one replaced by its `R`.
 //! The device reflects that square to bidiagonal form, whose [`Spectrum`] is reflected back.
 
+use twinsor_core::ensure;
+
 use super::Basis;
 use super::band::Kind;
 use super::batch::{Batch, identity, sizes, turned, zeros};
@@ -13,11 +15,12 @@ use crate::{Result, Tensor, s};
 /// and orthonormal rows.
 ///
 /// For `a` of `[.., m, n]` they are `[.., m, k]`, `[.., k]` and `[.., k, n]`, where `k = min(m, n)`. A
-/// complete basis makes `u` and `vh` square, with further vectors that pass no gradient. The gradient
-/// of the vectors is not finite where singular values repeat.
+/// complete basis makes `u` and `vh` square, with further vectors. The gradient of the vectors is not
+/// finite where singular values repeat.
 ///
 /// # Errors
-/// If a matrix is not finite.
+/// If a matrix is not finite. In `backward`, if the result depends on those further vectors, which are
+/// not unique.
 ///
 /// ```
 /// # use twinsor::{Device, Tensor, linalg::{self, Basis}};
@@ -79,6 +82,13 @@ impl Svd {
         let (of_left, of_right) = (reduced.clone(), reduced.clone().transposed());
         Ok(Self {
             left: whole.left.with_rule([a], move |gradient| {
+                let further = gradient.slice(s![.., .., columns..])?;
+                ensure!(
+                    further.numel() == 0 || !further.any(..)?.to_scalar::<bool>()?,
+                    Argument,
+                    "the singular vectors past the first {columns} are not unique, and have no \
+                     gradient: use `Basis::Reduced`, or `detach` them"
+                );
                 Ok([of_left.through_left(&gradient.narrow(2, 0, columns)?)?])
             })?,
             values: whole.values.with_rule([a], move |gradient| {

@@ -127,3 +127,18 @@ fn a_complete_qr_of_a_tall_matrix_has_none() -> Result<()> {
     assert!(error.to_string().contains("has no gradient"), "{error}");
     Ok(())
 }
+
+#[test]
+fn the_further_vectors_of_a_complete_svd_have_none() -> Result<()> {
+    let a = random([3, 2]).requires_grad();
+    let through = |basis, columns| {
+        let gradients = linalg::svd(&a, basis)?.0.narrow(1, 0, columns)?.sum(..)?.backward()?;
+        Ok::<_, twinsor::Error>(gradients.get(&a).unwrap().clone())
+    };
+    assert!(
+        through(Basis::Complete, 2)?.allclose(through(Basis::Reduced, 2)?, Default::default())?
+    );
+    let error = through(Basis::Complete, 3).unwrap_err().to_string();
+    assert!(error.contains("are not unique") && error.contains("`detach`"), "{error}");
+    Ok(())
+}
