@@ -15,6 +15,9 @@ use crate::{DType, Device, Generator, IntoShape, Param, Result, Tensor};
 /// A layer with noise of its own gets 2⁴⁰ of the seed's streams, after those of the parameters.
 const NOISE_STREAMS: u64 = 1 << 40;
 
+/// From so many standard deviations on, `erf` is too close to 1 to be inverted.
+const TAIL: f64 = 3.0;
+
 /// A distribution for a parameter, as in `torch.nn.init`.
 ///
 /// Those that depend on a fan take a weight as `[outputs, inputs, kernel..]`. Their `gain` makes up
@@ -163,10 +166,16 @@ impl Initializer {
             Self::TruncatedNormal { mean, std, low, high } => {
                 let fits = std > 0.0 && (mean + std).is_finite() && low < high;
                 ensure!(fits, Argument, "{self:?} is out of range");
-                let ends = Tensor::new([low, high], &Device::cpu())?;
-                let ends = ((ends - mean) / (std * SQRT_2)).erf().to_vec::<f64>()?;
-                let standard = inverse_erf(&uniform(ends[0], ends[1])?);
-                Ok((standard * (std * SQRT_2) + mean).maximum(low).minimum(high))
+                let values = if low - mean >= TAIL * std {
+                    tail_excess(&uniform(0.0, 1.0)?, std, low - mean, high - low)? + low
+                } else if mean - high >= TAIL * std {
+                    high - tail_excess(&uniform(0.0, 1.0)?, std, mean - high, high - low)?
+                } else {
+                    let ends = Tensor::new([low, high], &Device::cpu())?;
+                    let ends = ((ends - mean) / (std * SQRT_2)).erf().to_vec::<f64>()?;
+                    inverse_erf(&uniform(ends[0], ends[1])?) * (std * SQRT_2) + mean
+                };
+                Ok(values.maximum(low).minimum(high))
             }
             Self::XavierUniform { gain } => uniform_with(gain / xavier()?.sqrt()),
             Self::XavierNormal { gain } => normal(0.0, gain / xavier()?.sqrt()),
@@ -186,4 +195,30 @@ fn inverse_erf(y: &Tensor) -> Tensor {
     let size = ((&middle * &middle - log / A).sqrt() - middle).abs().sqrt();
     let x = y.lt(0).if_else(-&size, size);
     &x - (x.erf() - y) * (&x * &x).exp() / FRAC_2_SQRT_PI
+}
+
+/// How far normal numbers lie into an interval of `width` that starts `distance` from their mean, in
+/// a tail. This inverts the cumulative hazard, which stays of moderate size however thin the tail is.
+fn tail_excess(uniform: &Tensor, std: f64, distance: f64, width: f64) -> Result<Tensor> {
+    // The excess is counted in its own typical size, in which the hazard starts near 1.
+    let (unit, k) = (std * (std / distance), (std / distance).powi(2));
+    let root_at_start = (1.0 + 8.0 * k).sqrt();
+    let start = (3.0 + root_at_start) / 4.0;
+    // Sampford's bound for the hazard, `(3x + sqrt(x² + 8)) / 4`, is within 0.1% from `TAIL` on. As
+    // the density is the hazard times the tail's mass, it gives the cumulative hazard too.
+    let hazards = |excess: &Tensor| {
+        let moved = excess * k;
+        let place = &moved + 1.0;
+        let root = (place.square() + 8.0 * k).sqrt();
+        let growth = &moved * ((place + 1.0) / (root + root_at_start) + 3.0) * (0.25 / start);
+        (excess * (moved * 0.5 + 1.0) + growth.log1p(), (growth + 1.0) * start)
+    };
+    // No draw comes near an excess of 100.
+    let end = Tensor::new((width / unit).min(100.0), &Device::cpu())?;
+    let mass = -(-hazards(&end).0.to_scalar::<f64>()?).exp_m1();
+    let wanted = -(uniform * -mass).log1p();
+    // A hazard that rises in a line gives the first guess, and a step of Newton's method follows.
+    let guess = (&wanted + &wanted) / ((&wanted * (2.0 * k) + start * start).sqrt() + start);
+    let (cumulative, hazard) = hazards(&guess);
+    Ok((guess + (wanted - cumulative) / hazard) * unit)
 }

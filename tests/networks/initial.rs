@@ -48,6 +48,39 @@ fn initializers_have_their_spread() -> Result<()> {
     Ok(())
 }
 
+/// The means and deviations are integrals of the density, by the midpoint rule.
+#[test]
+fn a_truncated_normal_is_right_in_any_tail() {
+    crate::common::on_each_device(|device| {
+        for (near, far, excess, deviation) in [
+            (2.9, f64::INFINITY, 2.9032e-01, 2.7167e-01),
+            (3.0, f64::INFINITY, 2.8310e-01, 2.6563e-01),
+            (3.0, 3.5, 1.8559e-01, 1.3501e-01),
+            (6.0, 10.0, 1.5848e-01, 1.5488e-01),
+            (6.0, 6.001, 4.9950e-04, 2.8867e-04),
+            (30.0, f64::INFINITY, 3.3260e-02, 3.3223e-02),
+            (1e20, f64::INFINITY, 1e-20, 1e-20),
+        ] {
+            for (side, dtype) in [(1.0, DType::F32), (-1.0, DType::F32), (1.0, DType::F64)] {
+                if !device.supports(dtype) {
+                    continue;
+                }
+                // The interval starts at 0, where the dtype resolves the thinnest tail.
+                let (mean, end) = (-2.0 * near * side, 2.0 * (far - near) * side);
+                let (low, high) = (end.min(0.0), end.max(0.0));
+                let tail = TruncatedNormal { mean, std: 2.0, low, high };
+                let x =
+                    Init::new(dtype, device, 3).param([40_000], tail)?.get().to_device(&cpu())?;
+                let x = (x.to_dtype(DType::F64) * side / 2.0 - excess) / deviation;
+                let (mean, std) =
+                    (x.mean(..)?.to_scalar::<f64>()?, x.std(.., 1)?.to_scalar::<f64>()?);
+                assert!(mean.abs() < 0.02 && (std - 1.0).abs() < 0.02, "{tail:?}: {mean}, {std}");
+            }
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn layers_start_as_pytorchs_do() -> Result<()> {
     let (init, flat) = (&init(&cpu()), Some(3f64.sqrt()));
