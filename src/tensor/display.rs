@@ -13,6 +13,8 @@ const THRESHOLD: usize = 1000;
 const EDGE: usize = 3;
 const LINE_WIDTH: usize = 75;
 const DEFAULT_PRECISION: usize = 4;
+/// The shortest text of any float has fewer decimals, so asking for more changes nothing.
+const MAX_PRECISION: usize = 32;
 
 /// The elements in brackets, as NumPy prints them, with up to 4 decimals or as many as the format
 /// asks for. A tensor of over 1,000 elements shows only its corners, unless the format is `{:#}`.
@@ -30,7 +32,8 @@ impl fmt::Display for Tensor {
         let axes: Vec<_> = self.shape().iter().map(|&size| Shown::of(size, shorten)).collect();
         // An error has its own site; printing is not an op, and has no caller to name.
         let _call = Site::resume(None);
-        match words(&self.raw, &axes, f.precision().unwrap_or(DEFAULT_PRECISION)) {
+        let precision = f.precision().unwrap_or(DEFAULT_PRECISION).min(MAX_PRECISION);
+        match words(&self.raw, &axes, precision) {
             Ok(words) if words.is_empty() => f.write_str("[]"),
             Ok(words) if axes.is_empty() => f.write_str(&alone(&words[0])),
             Ok(words) => nest(f, &words, &axes, 0),

@@ -99,3 +99,19 @@ fn a_float_of_rank_0() -> twinsor::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn any_precision_or_width_is_printed() -> twinsor::Result<()> {
+    let x = Tensor::new([1.5e300, f64::MIN_POSITIVE], &Device::cpu())?;
+    assert_eq!(format!("{x:.65535}"), "[1.5000000000000000e+300 2.2250738585072014e-308]");
+    let y = Tensor::new([0.1f32, 2.0], x.device())?;
+    assert_eq!(format!("{y:65535.65535}"), "[0.1 2. ]");
+    let (z, error) = (twinsor::fft::Complex::from(&x), x.sum(7).unwrap_err());
+    let number = twinsor::Scalar::from(1e300);
+    let others: [&dyn std::fmt::Display; 5] = [&z, &error, &number, &x.dtype(), x.device()];
+    for other in others {
+        assert!(format!("{other:65535.65535}").starts_with(&other.to_string()[..3]));
+    }
+    assert!(format!("{x:.65535?}").ends_with("e-308]"));
+    Ok(())
+}
