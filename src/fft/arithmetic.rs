@@ -3,6 +3,7 @@
 use std::ops;
 
 use super::Complex;
+use super::complex::rounded_once;
 use crate::{Operand, Tensor};
 
 /// Each operator, with how it makes its parts from `a + bi` and `c + di`, and from `a + bi` and `x`.
@@ -51,12 +52,20 @@ binary! {
     Div::div = quotient, |a, b, x| [a / x, b / x];
 }
 
-/// The divisor is scaled to a size near 1, so that its square neither overflows nor vanishes.
-fn quotient([a, b, c, d]: [&Tensor; 4]) -> [Tensor; 2] {
-    let size = c.detach().abs().maximum(d.detach().abs());
-    let (c, d) = (c / &size, d / &size);
-    let square = c.square() + d.square();
-    [(a * &c + b * &d) / &square / &size, (b * c - a * d) / square / size]
+/// The divisor is scaled to a size near 1, so that its square neither overflows nor vanishes. A
+/// divisor of 0 or of infinite size divides each part as a real one would.
+fn quotient(parts: [&Tensor; 4]) -> [Tensor; 2] {
+    rounded_once(parts, |[a, b, c, d]| {
+        let size = c.detach().abs().maximum(d.detach().abs());
+        let is_zero = size.eq(0);
+        let scaled = |part: &Tensor| part.isinf().if_else(part.sign(), part / &size);
+        let (c, d) = (is_zero.if_else(1, scaled(&c)), is_zero.if_else(0, scaled(&d)));
+        let square = c.square() + d.square();
+        // The sum of two large products must not overflow before it is divided.
+        let unit = a.abs().maximum(b.abs()).gt(1).if_else(2.0, 1.0);
+        let (a, b) = (a / &unit, b / &unit);
+        [&a * &c + &b * &d, b * c - a * d].map(|part| part / &square / &size * &unit)
+    })
 }
 
 impl ops::Neg for &Complex {

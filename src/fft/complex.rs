@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use twinsor_core::dtype::floating;
+use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 use twinsor_core::layout::broadcast_shapes;
 
@@ -56,7 +56,7 @@ impl Complex {
     #[track_caller]
     pub fn polar(abs: &Tensor, angle: &Tensor) -> Result<Self> {
         let _call = abs.enter_with("Complex::polar", [angle])?;
-        Self::new(&(abs * angle.cos()), &(abs * angle.sin()))
+        Self::new(&(abs * angle.cos()), &abs.times_weight(&angle.sin()))
     }
 
     /// A view of `[.., 2]`, whose last axis holds a real part and then an imaginary one. That is how
@@ -144,12 +144,14 @@ impl Complex {
         self.real.elementwise("Complex::angle", || self.imag.atan2(&self.real).checked())
     }
 
-    /// `e` to the power of each number.
+    /// `e` to the power of each number. A part overflows only if its own value does.
     #[track_caller]
     pub fn exp(&self) -> Self {
         self.elementwise("Complex::exp", || {
-            let abs = self.real.exp();
-            [&abs * self.imag.cos(), abs * self.imag.sin()]
+            rounded_once([&self.real, &self.imag], |[real, imag]| {
+                let root = (real * 0.5).exp();
+                [imag.cos(), imag.sin()].map(|share| root.times_weight(&root.times_weight(&share)))
+            })
         })
     }
 
@@ -165,6 +167,15 @@ impl Complex {
             Self { real: failed.clone(), imag: failed }
         })
     }
+}
+
+/// The two parts that `function` makes of `parts`, which it is given as f32 or f64.
+pub(super) fn rounded_once<const N: usize>(
+    parts: [&Tensor; N],
+    function: impl FnOnce([Tensor; N]) -> [Tensor; 2],
+) -> [Tensor; 2] {
+    let dtype = parts.iter().map(|part| part.dtype()).fold(DType::Bool, DType::promote);
+    function(parts.map(|part| part.to_dtype(widened(dtype)))).map(|part| part.to_dtype(dtype))
 }
 
 /// The same numbers, with imaginary parts of 0.

@@ -101,7 +101,7 @@ fn bilinear(planes: &Tensor, point: &[Tensor; 2], border: Border) -> Result<Tens
     };
     let mix = |a: Tensor, b: Tensor, axis: usize| {
         let share = &point[axis] - &corner[axis];
-        a * (1.0 - &share) + b * share
+        a.times_weight(&(1.0 - &share)) + b.times_weight(&share)
     };
     let row = |down| Ok::<_, crate::Error>(mix(pixel(down, 0.0)?, pixel(down, 1.0)?, 1));
     Ok(mix(row(0.0)?, row(1.0)?, 0))

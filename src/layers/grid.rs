@@ -91,7 +91,7 @@ impl Tensor {
         let lanes = index.flatten(2, -1)?.stretched(1, channels)?;
         let pixels = self.flatten(2, -1)?.gathered(2, &lanes, Indices::Trusted)?;
         let pixels = pixels.reshaped(&[&[batch, channels], &index.shape()[2..]].concat())?;
-        let sums = (pixels * weights).sum((2..2 + axes).collect::<Vec<_>>())?;
+        let sums = pixels.times_weight(&weights).sum((2..2 + axes).collect::<Vec<_>>())?;
         sums.to_dtype(dtype).reshaped(&[&[batch, channels], outputs].concat())
     }
 

@@ -150,7 +150,7 @@ impl Tensor {
             let weights = taps.weights.reshaped(&[taps.weights.shape(), &trailing].concat())?;
             let pixels =
                 x.selected(stretch.axis, &taps.clamped_index(stretch.size), Indices::Trusted)?;
-            (pixels * weights).sum(stretch.axis)
+            pixels.times_weight(&weights).sum(stretch.axis)
         });
         result?.to_dtype(dtype).checked()
     }

@@ -1,13 +1,14 @@
 //! Boxes cut out of a batch of images, and resampled to one size.
 
 use twinsor_core::dtype::{floating, widened};
+use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
 use super::shapes::positions_fit;
 use super::taps::{Taps, within};
 use super::{Interpolation, PerAxis};
-use crate::{DType, Result, Tensor};
+use crate::{DType, PadMode, Result, Tensor};
 
 /// Boxes are taken in turns, whose temporaries have about this many elements.
 const TURN_ELEMENTS: usize = 1 << 23;
@@ -184,14 +185,23 @@ impl Regions {
         // The number of samples is data, so they cannot be gathered. But they are separable: each
         // side is a matrix from all the pixels along it to the bins.
         let ([height, width], channels) = (self.sizes, self.pixels.shape()[1]);
-        let lines = self.pixels.reshaped(&[self.batch * height, width * channels])?;
+        // Most weights are 0, so pixels that are not finite stay out of the products.
+        let finite = self.pixels.isfinite().if_else(&self.pixels, false);
+        let lines = finite.reshaped(&[self.batch * height, width * channels])?;
+        let non_finite =
+            self.pixels.dtype().is_float().then(|| NonFinite::new(self)).transpose()?;
         let longest = width.max((self.batch * height).div_ceil(channels.max(1)));
         self.in_turns(&[rows.max(columns), longest.max(columns)], &|boxes, images| {
             let own =
                 images.laid_along(0, 4)?.eq(Tensor::positions(&[self.batch, 1], images.device())?);
-            let down = own.if_else(bins(boxes, 0)?.matrix()?.unsqueeze(2)?, 0).flatten(2, 3)?;
+            let sides = [bins(boxes, 0)?.matrix()?, bins(boxes, 1)?.matrix()?];
+            let down = own.if_else(sides[0].unsqueeze(2)?, 0).flatten(2, 3)?;
             let strips = down.matmul(&lines)?.reshaped(&[images.numel(), rows, width, channels])?;
-            bins(boxes, 1)?.matrix()?.unsqueeze(1)?.matmul(&strips)
+            let means = sides[1].unsqueeze(1)?.matmul(&strips)?;
+            match &non_finite {
+                Some(non_finite) => Ok(means + non_finite.sums(images, &sides)?),
+                None => Ok(means),
+            }
         })
     }
 
@@ -225,8 +235,53 @@ impl Regions {
         let row = images.laid_along(0, 5)? * height + down(&rows.clamped_index(height))?;
         let index = row * width + across(&columns.clamped_index(width))?;
         let weights = down(&rows.weights)? * across(&columns.weights)?;
-        (self.pixels.selected(0, &index.checked()?, Indices::Trusted)? * weights.unsqueeze(5)?)
-            .sum([3, 4])
+        let pixels = self.pixels.selected(0, &index.checked()?, Indices::Trusted)?;
+        pixels.times_weight(&weights.unsqueeze(5)?).sum([3, 4])
+    }
+}
+
+/// Where a batch of images is not finite: summed-area tables that count the pixels which are +∞ or
+/// NaN, and those which are -∞ or NaN.
+struct NonFinite {
+    /// `[batch * (height + 1) * (width + 1), channels, 2]`.
+    tables: Tensor,
+    sizes: [usize; 2],
+}
+
+impl NonFinite {
+    fn new(regions: &Regions) -> Result<Self> {
+        let Regions { pixels, batch, sizes: sizes @ [height, width], .. } = regions;
+        let (channels, corners) = (pixels.shape()[1], [*batch, height + 1, width + 1]);
+        positions_fit(&corners)?;
+        let flags = Tensor::stack(&[!pixels.lt(f64::INFINITY), !pixels.gt(f64::NEG_INFINITY)], 2)?;
+        let flags = flags.reshaped(&[*batch, *height, *width, 2 * channels])?;
+        let padded = flags.pad([0, 0, 1, 0, 1, 0], PadMode::Constant(0.0))?;
+        let tables = padded.scanned(Fold::Sum, 1)?.scanned(Fold::Sum, 2)?;
+        Ok(Self {
+            tables: tables.reshaped(&[corners.iter().product(), channels, 2])?,
+            sizes: *sizes,
+        })
+    }
+
+    /// `[boxes, rows, columns, channels]`: the sum of each bin's pixels that are not finite, or 0.
+    /// `sides` are the two [matrices](Bins::matrix), whose weights above 0 stand together in each bin.
+    fn sums(&self, images: &Tensor, sides: &[Tensor; 2]) -> Result<Tensor> {
+        let ends = |weights: &Tensor, unit_axis: usize| -> Result<_> {
+            let is_read = weights.gt(0).unsqueeze(unit_axis)?;
+            let first = is_read.argmax(3)?;
+            Ok([&first + is_read.sum(3)?, first])
+        };
+        let ([bottom, top], [right, left]) = (ends(&sides[0], 2)?, ends(&sides[1], 1)?);
+        let first_row = images.laid_along(0, 3)? * (self.sizes[0] + 1);
+        let at = |row: &Tensor, column: &Tensor| {
+            let index = (&first_row + row) * (self.sizes[1] + 1) + column;
+            self.tables.selected(0, &index.checked()?, Indices::Trusted)
+        };
+        let counts =
+            at(&bottom, &right)? - at(&bottom, &left)? - at(&top, &right)? + at(&top, &left)?;
+        let (high, low) = (counts.select(4, 0)?.gt(0), counts.select(4, 1)?.gt(0));
+        let alone = high.if_else(f64::INFINITY, low.if_else(f64::NEG_INFINITY, 0.0));
+        (high & low).if_else(f64::NAN, alone).checked()
     }
 }
 

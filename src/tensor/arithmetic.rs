@@ -50,13 +50,16 @@ impl Tensor {
         self.real_function("frac", |x| x - x.trunc())
     }
 
-    /// The point `weight` of the way from the element to `end`. It is exact at both ends.
+    /// The point `weight` of the way from the element to `end`. It is exact at both ends, even
+    /// if the other end is not finite.
     #[doc = example!([0.0f32, 4.0], "x.lerp(8, 0.25)", "[2. 5.]")]
     #[track_caller]
     pub fn lerp(&self, end: impl Operand, weight: impl Operand) -> Self {
         self.real_function_of("lerp", [end.value(), weight.value()], |start, [end, weight]| {
             let span = end - start;
-            weight.abs().lt(0.5).if_else(start + weight * &span, end - (1.0 - weight) * &span)
+            let is_near_start = weight.abs().lt(0.5);
+            let step = span.times_weight(&is_near_start.if_else(weight, weight - 1.0));
+            is_near_start.if_else(start, end) + step
         })
     }
 
@@ -93,6 +96,15 @@ impl Tensor {
             let x = self.eq(f64::INFINITY).if_else(posinf.unwrap_or(largest), x);
             Ok(self.eq(f64::NEG_INFINITY).if_else(neginf.unwrap_or(-largest), x))
         })
+    }
+
+    /// The element times `weight`, where a weight of 0 gives 0 even for a NaN or an infinity. A
+    /// finite element stays in the product, because it is the slope of its weight.
+    pub(crate) fn times_weight(&self, weight: &Self) -> Self {
+        if !self.dtype().is_float() {
+            return self * weight;
+        }
+        (self.isfinite() | weight.ne(0)).if_else(self, 0) * weight
     }
 
     /// A real-valued function of each element and of `others`, composed of other elementwise ops.

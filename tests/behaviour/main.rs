@@ -16,6 +16,7 @@ mod numbers;
 mod order;
 mod overflow;
 mod printing;
+mod resampling;
 mod threads;
 mod transposed;
 mod views;

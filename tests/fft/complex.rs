@@ -1,4 +1,5 @@
-//! Complex arithmetic. It is made of elementwise ops, so the built-in CPU stands for every device.
+//! Complex arithmetic. It is made of elementwise ops, so but for extreme values the built-in CPU stands
+//! for every device.
 
 use std::f32::consts::{FRAC_PI_2, PI};
 
@@ -37,6 +38,41 @@ fn neither_a_quotient_nor_a_magnitude_overflows_on_the_way() -> Result<()> {
     assert_near(&(&z / z.conj()), &[-0.28, 0.96, -0.28, 0.96]);
     assert_near(&(&z / z.abs()), &[0.6, 0.8, 0.6, 0.8]);
     Ok(())
+}
+
+#[test]
+fn a_part_overflows_only_if_its_value_does() {
+    const INF: f32 = f32::INFINITY;
+    let assert_parts = |found: Tensor, expected: &[f32]| {
+        let found = found.to_dtype(DType::F32).to_vec::<f32>().unwrap();
+        let is_near = |(a, b): (&f32, &f32)| a == b || (a / b - 1.0).abs() < 1e-3;
+        assert!(found.iter().zip(expected).all(is_near), "{found:?}, not {expected:?}");
+    };
+    crate::common::on_each_device(|device| {
+        let on =
+            |pairs: &[f32]| Complex::from_interleaved(&Tensor::from_slice(pairs, (.., 2), device)?);
+        let powers = on(&[120.0, 0.0, 89.0, 0.75, 1e3, 0.0, INF, 0.0, 150.0, 1e-30, -INF, 2.0])?;
+        assert_parts(
+            powers.exp().to_interleaved()?,
+            &[INF, 0.0, 3.285e38, 3.0603e38, INF, 0.0, INF, 0.0, INF, 1.3937e35, 0.0, 0.0],
+        );
+        let half = on(&[11.25, 0.75])?.map(|part| Ok(part.to_dtype(DType::F16)))?;
+        assert_parts(half.exp().to_interleaved()?, &[56_252.0, 52_404.0]);
+        let polar = Complex::polar(&Tensor::new(INF, device)?, &Tensor::new(0.0f32, device)?)?;
+        assert_parts(polar.to_interleaved()?, &[INF, 0.0]);
+
+        let above = on(&[3e38, 3e38, 3e38, -3e38, 1.0, -2.0, 1.0, 2.0, 1e-37, 2e-37])?;
+        let below = on(&[2.0, 2.0, 3e38, 3e38, 0.0, 0.0, INF, 5.0, 0.0, 1e-37])?;
+        assert_parts(
+            (above / below).to_interleaved()?,
+            &[1.5e38, 0.0, 0.0, -1.0, INF, -INF, 0.0, 0.0, 2.0, -1.0],
+        );
+        assert_parts(
+            on(&[1.8e38, 2.4e38, 3e-37, 4e-37, INF, f32::NAN])?.abs(),
+            &[3e38, 5e-37, INF],
+        );
+        Ok(())
+    });
 }
 
 #[test]
