@@ -175,7 +175,8 @@ fn a_method_that_fails_hands_back_its_best_pairs() {
     // It turns a vector round and round, and nearly keeps the direction of some.
     let entries = vec![(0, 0, 1.0), (0, 1, -3.0), (1, 0, 0.1), (1, 1, 1.0)];
     let (turn, chain) = (Triplets { shape: [2, 2], entries }.on_cpu(), string(300, 0.0).on_cpu());
-    let methods: [&dyn Fn(EigenOptions<'_>) -> Result<Eigenpairs>; 2] =
+    type Method<'a> = &'a dyn Fn(EigenOptions<'_>) -> Result<Eigenpairs>;
+    let methods: [Method<'_>; 2] =
         [&|options| power_iteration(&turn, &start(2), options), &|options| {
             lanczos(&chain, &start(300), 2, Which::Largest, options.basis(6))
         }];
