@@ -242,7 +242,10 @@ impl Tensor {
         inputs: impl IntoIterator<Item = &'a Self>,
         edges: impl FnOnce(&Self) -> Edges,
     ) -> Self {
-        if !inputs.into_iter().any(Self::records) || !self.dtype().is_float() {
+        // The only integers with a node are quantized values, whose barrier outlasts a view of them.
+        let passes_on =
+            |x: &Self| x.records() && (self.dtype().is_float() || x.dtype() == self.dtype());
+        if !inputs.into_iter().any(passes_on) {
             return self;
         }
         let edges = edges(&self).into_iter().flatten().collect();

@@ -13,7 +13,7 @@ use crate::{DType, Keep, PadMode, Result, Tensor};
 /// The dtype is that of [`cumsum`](Tensor::cumsum): i32 for u8.
 ///
 /// # Errors
-/// If `image` has no pixels in a plane. A sum that overflows fails the result, as in
+/// If `image` has no pixels in a plane. A sum of bools or 8-bit pixels that overflows fails the result, as in
 /// [`sum`](Tensor::sum); an image of i64 has room for it.
 #[doc = example!([[1, 2], [3, 4]], "filters::integral(&x)?", "[[ 0  0  0]\n [ 0  1  3]\n [ 0  4 10]]")]
 #[doc(alias = "integral_image", alias = "summed_area_table")]
@@ -46,7 +46,7 @@ pub fn equalize_histogram(image: &Tensor) -> Result<Tensor> {
     by_planes(image, |planes| {
         let (pixels, device) = (planes.flatten(1, 2)?, planes.device());
         let zeros = Tensor::zeros([planes.shape()[0], 256], DType::I32, device)?;
-        let totals = zeros.scatter_add(1, &pixels, 1)?.scanned(Fold::Sum, 1)?;
+        let totals = zeros.scatter_add(1, &pixels, 1)?.cumsum(1)?;
         let darkest = totals.masked_fill(&totals.eq(0), i32::MAX).amin(Keep(1))?;
         let others = (totals.narrow(1, 255, 1)? - &darkest).unsqueeze(2)?;
 

@@ -1,7 +1,9 @@
-//! Integer sums and products that never wrap unnoticed.
+//! Sums and products of bools and 8-bit integers, which never wrap unnoticed.
 //!
-//! PyTorch accumulates integers in i64. Here the result has 32 bits, so that every device has it,
-//! and one that does not fit fails like an index out of range: on the device, without a wait.
+//! PyTorch accumulates them in i64. Here the result is i32, so that every device has it, and one that
+//! does not fit fails like an index out of range: on the device, without a wait. Wider integers keep
+//! the dtype that the user chose, and wrap in it as all its arithmetic does.
+//!
 //! Kernels wrap, which gives the right answer whenever that fits, however large the partial sums.
 //!
 //! Where sizes and dtypes rule overflow out, nothing is added to the op. Otherwise it runs in i64,
@@ -22,8 +24,7 @@ pub(crate) type Accumulate<'a> = &'a dyn Fn(DType) -> Result<Tensor>;
 pub(crate) type Combiner<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
 
 const OVERFLOW: Indices = Indices::Guard(
-    "the result overflows its 32-bit integer dtype: cast the input with `to_dtype` to i64 or to \
-     floats first",
+    "the result overflows i32: cast the input with `to_dtype` to i64 or to floats first",
 );
 
 /// The largest absolute value of `dtype`.
@@ -39,23 +40,23 @@ pub(crate) fn magnitude(dtype: DType) -> f64 {
     }
 }
 
-/// The `bound` to check a sum of `terms` products of these `factors` with. It is 0 unless all are
-/// bools or of 8 bits: products of wider integers wrap, as they do in PyTorch.
+/// The `bound` to check a sum of `terms` products of these `factors` with. It is 0, for no check,
+/// unless all are bools or of 8 bits.
 pub(super) fn bound_of_products(factors: &[&Tensor], terms: f64) -> f64 {
     let dtypes = factors.iter().map(|factor| factor.dtype());
     dtypes.map(|dtype| if dtype.bits() == 8 { magnitude(dtype) } else { 0.0 }).product::<f64>()
         * terms
 }
 
-/// What `accumulate` gives in `dtype`, failed if that is an integer of 32 bits which cannot hold
-/// it. No exact result is further from 0 than `bound`.
+/// What `accumulate` gives in `dtype`, failed if that is i32 and cannot hold it.
+/// No exact result is further from 0 than `bound`.
 pub(crate) fn check_overflow(
     dtype: DType,
     bound: f64,
     device: &Device,
     accumulate: Accumulate<'_>,
 ) -> Result<Tensor> {
-    if !matches!(dtype, DType::I32 | DType::U32) || bound < magnitude(dtype) {
+    if dtype != DType::I32 || bound < magnitude(dtype) {
         return accumulate(dtype);
     }
     let (result, overflows) = if fits_i64(bound, device) {
@@ -82,23 +83,18 @@ fn fits_i64(bound: f64, device: &Device) -> bool {
 impl Tensor {
     /// The sums that `add` makes of up to `terms` elements each, checked for overflow.
     pub(crate) fn checked_sums(&self, terms: usize, add: Combiner<'_>) -> Result<Self> {
-        let (dtype, bound) = (summed(self.dtype()), magnitude(self.dtype()) * terms as f64);
-        check_overflow(dtype, bound, self.device(), &|arithmetic| match arithmetic {
-            _ if arithmetic == dtype => add(self),
-            // Many terms of 32 bits that cancel would leave more rounding than the check allows.
-            DType::F32 if self.dtype().bits() == 32 => {
-                let upper = (self >> 16).real_sums(terms, add)?;
-                Ok(upper * 65536 + add(&(self & 0xFFFF).to_dtype(DType::F32))?)
-            }
-            _ => add(&self.to_dtype(arithmetic)),
-        })
+        self.checked_fold(bound_of_products(&[self], terms as f64), add)
     }
 
     /// The products that `multiply` makes of up to `factors` elements each, checked for overflow.
     pub(super) fn checked_prods(&self, factors: usize, multiply: Combiner<'_>) -> Result<Self> {
-        let (dtype, bound) = (summed(self.dtype()), magnitude(self.dtype()).powf(factors as f64));
+        self.checked_fold(bound_of_products(&[self], 1.0).powf(factors as f64), multiply)
+    }
+
+    fn checked_fold(&self, bound: f64, combine: Combiner<'_>) -> Result<Self> {
+        let dtype = summed(self.dtype());
         check_overflow(dtype, bound, self.device(), &|arithmetic| {
-            multiply(&if arithmetic == dtype { self.clone() } else { self.to_dtype(arithmetic) })
+            combine(&if arithmetic == dtype { self.clone() } else { self.to_dtype(arithmetic) })
         })
     }
 

@@ -1,6 +1,5 @@
 //! Copies with the elements repeated or rotated.
 
-use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, bail, ensure};
 
@@ -80,9 +79,9 @@ impl Tensor {
         ensure!(dtype.is_integer(), DType, "the counts must be integers, not {dtype}");
         let given = counts.broadcast_to([self.shape()[axis]])?;
         let counts = given.to_dtype(DType::I32);
-        let ends = counts.scanned(Fold::Sum, 0)?;
+        let ends = counts.cumsum(0)?;
         let wrong = counts.lt(0) | ends.lt(0) | counts.to_dtype(dtype).ne(&given);
-        let total: i32 = wrong.any(..)?.if_else(-1, counts.wrapping_sum(..)?).to_scalar()?;
+        let total: i32 = wrong.any(..)?.if_else(-1, counts.sum(..)?).to_scalar()?;
         ensure!(
             total >= 0,
             Argument,

@@ -334,3 +334,12 @@ fn a_gather_of_nothing_has_a_gradient_of_zeros() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_pass_through_a_view_of_quantized_values_is_refused() -> Result<()> {
+    let x = leaf(&[1.0, 2.0], &Device::cpu())?;
+    let quantization = twinsor::Quantization::per_tensor(0.5, 0, DType::I8);
+    let again = x.quantize(&quantization)?.flip(0)?.unsqueeze(0)?.dequantize(&quantization)?;
+    assert!(message((again + x).sum(..)?.backward()).contains("quantizing is not differentiable"));
+    Ok(())
+}

@@ -1,6 +1,6 @@
-//! Integer sums and products are right, or an error: they never wrap.
+//! Sums and products of bools and 8-bit integers are right, or an error: they never wrap.
 
-use twinsor::DType::{Bool, I8, I32, U8};
+use twinsor::DType::{Bool, I8, U8};
 use twinsor::{ConvOptions, Device, Quantization, QuantizedOptions, Result, Tensor, filters};
 
 use crate::narrow_device::on_each_device_and_without_64_bits as everywhere;
@@ -41,28 +41,23 @@ fn an_integral_image_is_an_error_only_if_it_overflows() {
 }
 
 #[test]
-fn sums_of_32_bits_are_checked_to_the_last_unit() {
-    const MAX: i32 = i32::MAX;
+fn sums_of_32_bits_wrap_like_all_their_arithmetic() {
     everywhere(|device| {
-        let new = |terms: [i32; 4]| Tensor::new(terms, device);
-        assert_eq!(integers(&new([MAX, MAX, -MAX, 0])?.sum(0)?)?, [MAX]);
-        assert_eq!(integers(&new([-MAX, -MAX, MAX, -1])?.sum(0)?)?, [i32::MIN]);
-        assert_overflows("sum", new([MAX, 1, 0, 0])?.sum(0));
-        assert_overflows("sum", new([-MAX, -2, 0, 0])?.sum(0));
-        assert_overflows("sum", new([1 << 30; 4])?.sum(0));
-        assert_eq!(Tensor::new([u32::MAX - 1, 1], device)?.sum(0)?.to_scalar::<u32>()?, u32::MAX);
-        assert_overflows("sum", Tensor::new([u32::MAX, 1], device)?.sum(0));
-
-        assert_eq!(integers(&new([MAX, -MAX, MAX - 1, 1])?.cumsum(0)?)?, [MAX, 0, MAX - 1, MAX]);
-        assert_overflows("cumsum", new([MAX, 1, -1, 0])?.cumsum(0));
-        assert_overflows("trace", new([MAX, 0, 0, 1])?.reshape([2, 2])?.trace());
-        let weighed = |bins| new(bins)?.bincount(Some(&new([MAX, 1, 2, 3])?), 0);
-        assert_eq!(integers(&weighed([0, 1, 1, 1])?)?, [MAX, 6]);
-        assert_overflows("bincount", weighed([0, 0, 1, 1]));
-        let patches = new([0, MAX, 1, 0])?.reshape([2, 2])?;
-        assert_overflows("col2im", patches.col2im([1, 3], [1, 2], Default::default()));
+        let x = Tensor::new([i32::MAX, 1, -1], device)?;
+        assert_eq!(integers(&x.cumsum(0)?)?, [i32::MAX, i32::MIN, i32::MAX]);
+        assert_eq!(Tensor::new([u32::MAX, 3], device)?.sum(0)?.to_scalar::<u32>()?, 2);
         Ok(())
     });
+}
+
+#[test]
+fn running_and_weighted_sums_of_bytes_are_an_error_only_if_they_overflow() -> Result<()> {
+    let device = &Device::cpu();
+    let bytes = |level: u8| Tensor::full([8_700_000], level, U8, device);
+    assert_eq!(integers(&bytes(246)?.cumsum(0)?.select(0, -1)?)?, [2_140_200_000]);
+    assert_overflows("cumsum", bytes(247)?.cumsum(0));
+    assert_overflows("bincount", bytes(0)?.bincount(Some(&bytes(247)?), 0));
+    Ok(())
 }
 
 #[test]
@@ -75,8 +70,8 @@ fn a_product_is_an_error_only_if_it_overflows() {
         assert_overflows("prod", counting(200)?.prod(0));
         assert_overflows("cumprod", counting(13)?.cumprod(0));
         assert_eq!(integers(&(200 - counting(200)?).prod(0)?)?, [0]);
-        assert_eq!(integers(&Tensor::full([31], -2, I32, device)?.prod(0)?)?, [i32::MIN]);
-        assert_overflows("prod", Tensor::full([31], 2, I32, device)?.prod(0));
+        assert_eq!(integers(&Tensor::full([31], -2, I8, device)?.prod(0)?)?, [i32::MIN]);
+        assert_overflows("prod", Tensor::full([31], 2, I8, device)?.prod(0));
         Ok(())
     });
 }
@@ -120,7 +115,7 @@ fn the_check_never_waits_and_is_left_out_where_sizes_allow() -> Result<()> {
             assert_eq!(launches(device, || op(&x)?.realize())?, 1, "{dtype}");
         }
     }
-    Tensor::new([i32::MAX; 2], device)?.sum(0)?.realize()?;
+    Tensor::new([255u8; 5], device)?.prod(0)?.realize()?;
     assert_eq!(device.stats().downloads, 0);
     Ok(())
 }

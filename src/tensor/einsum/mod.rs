@@ -9,7 +9,7 @@ use twinsor_core::{Shape, Site, bail};
 
 use self::equation::{Equation, Label};
 use super::Tensor;
-use super::overflow::{bound_of_products, check_overflow, magnitude};
+use super::overflow::{bound_of_products, check_overflow};
 use crate::args::check_rank;
 use crate::{DType, Result};
 
@@ -56,11 +56,7 @@ fn evaluate(text: &str, operands: &[&Tensor]) -> Result<Tensor> {
     let dtype = if is_summed { summed(promoted) } else { promoted };
     let inner = sizes.iter().filter(|(label, _)| !output.contains(label));
     let terms: f64 = inner.map(|(_, &size)| size as f64).product();
-    let bound = match rest {
-        _ if !is_summed => 0.0,
-        [] => magnitude(promoted) * terms,
-        _ => bound_of_products(operands, terms),
-    };
+    let bound = if is_summed { bound_of_products(operands, terms) } else { 0.0 };
     check_overflow(dtype, bound, first.device(), &|dtype| {
         contract(operands, &equation, dtype)?.reshaped(&shape)
     })

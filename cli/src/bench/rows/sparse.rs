@@ -139,12 +139,14 @@ impl Workload for Solve {
         Ok(vec![x])
     }
 
-    /// The iterate must be that of the textbook's method in f64.
+    /// The iterate must be that of the textbook's method in f64: the last, unless an earlier one has a
+    /// residual that is over 1% less.
     fn check(&self, results: &[Tensor]) -> Result<()> {
         let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
         let mut residual = self.grid.vector_on_host()?;
         let (mut x, mut direction) = (vec![0.0; residual.len()], residual.clone());
         let mut square = dot(&residual, &residual);
+        let mut best = (square, x.clone());
         for _ in 0..self.iterations {
             let image = self.grid.apply_on_host(&direction);
             let length = square / dot(&direction, &image);
@@ -153,8 +155,11 @@ impl Workload for Solve {
             let before = std::mem::replace(&mut square, dot(&residual, &residual));
             let kept = square / before;
             direction.iter_mut().zip(&residual).for_each(|(own, rest)| *own = rest + kept * *own);
+            if square < best.0 {
+                best = (square, x.clone());
+            }
         }
-        matches(&results[0], &x, 1e-3)
+        matches(&results[0], if best.0.sqrt() < 0.99 * square.sqrt() { &best.1 } else { &x }, 1e-3)
     }
 
     fn amount(&self) -> Amount {
