@@ -1,13 +1,13 @@
 //! The `.cl` files. They are built into the library, so their `#include`s are resolved here.
 
 macro_rules! files {
-    ($($path:literal)*) => {
-        &[$(($path, include_str!(concat!("../cl/", $path)))),*]
+    ($folder:literal: $($path:literal)*) => {
+        &[$(($path, include_str!(concat!($folder, $path)))),*]
     };
 }
 
 /// Paths under `cl/`, each with its text.
-const FILES: &[(&str, &str)] = files! {
+const FILES: &[(&str, &str)] = files! { "../cl/":
     "attention_few.cl" "attention_tensor_cores.cl" "attention_tiles.cl" "cholesky_block.cl"
     "conv_tiles.cl" "fft_tiles.cl" "fft_vectors.cl" "gather.cl" "householder_panel.cl"
     "lu_held_panel.cl" "lu_panel.cl" "lu_swaps.cl" "map.cl" "map_turned.cl" "matmul_dots.cl"
@@ -23,9 +23,19 @@ const FILES: &[(&str, &str)] = files! {
     "lib/sparse.cl" "lib/team.cl" "lib/tile.cl" "lib/tiled.cl" "lib/window.cl"
 };
 
-/// The text of every file, for keying what depends on all of them.
+/// The same under `src/`: all that decides how a kernel is specialised and launched.
+const PLANNER: &[(&str, &str)] = files! { "./":
+    "kernel.rs" "launch.rs" "lib.rs" "packing.rs" "printer.rs" "source.rs" "traits.rs" "work.rs"
+
+    "plan/attention.rs" "plan/factor.rs" "plan/fft.rs" "plan/indexing.rs" "plan/map.rs"
+    "plan/matmul/conv.rs" "plan/matmul/dots.rs" "plan/matmul/hopper.rs" "plan/matmul/mod.rs"
+    "plan/matmul/panels.rs" "plan/matmul/tiles.rs" "plan/mod.rs" "plan/reduce.rs" "plan/rows.rs"
+    "plan/scan.rs" "plan/sort.rs" "plan/sparse_product.rs"
+};
+
+/// The text of every kernel and of the planner, for keying what depends on all of them.
 pub fn sources<'a>() -> impl Iterator<Item = &'a str> {
-    FILES.iter().map(|&(_, text)| -> &'a str { text })
+    FILES.iter().chain(PLANNER).map(|&(_, text)| -> &'a str { text })
 }
 
 /// `text` with each `#include` of one of our files replaced by that file, and without the lines

@@ -1,5 +1,8 @@
 //! Plans for devices that no test machine has, checked without a driver.
 
+use std::fs;
+use std::path::PathBuf;
+
 use smallvec::smallvec;
 use twinsor_core::expr::{Expr, Node, Rule};
 use twinsor_core::op::{
@@ -130,7 +133,9 @@ fn names(plan: &Plan) -> Vec<&'static str> {
 fn every_plan_keeps_to_its_devices_limits() {
     let devices =
         [gpu(1, 1 << 10, 1), gpu(48, 16 << 10, 4), gpu(256, 16 << 10, 24), nvidia(8), nvidia(9)];
-    for traits in devices.into_iter().chain([1, 4, 8, 16].map(cpu)) {
+    // A built kernel may have a lower limit than its device, and the op is then planned again.
+    let replanned = (0..9).map(|power| Traits { max_group: 1 << power, ..nvidia(9) });
+    for traits in devices.into_iter().chain(replanned).chain([1, 4, 8, 16].map(cpu)) {
         for dtype in [DType::F16, DType::F32, DType::F64, DType::I32] {
             let mut plans: Vec<_> =
                 [1, 77, 4096, 3_000_001].map(|length| required(traits, dtype, length)).concat();
@@ -180,6 +185,21 @@ fn every_include_is_resolved() {
                 source.contains(&format!("PACKED({name}, (")) && !source.contains("#include"),
                 "{name}"
             );
+        }
+    }
+}
+
+/// The verdict on a vendor's path is keyed by these.
+#[test]
+fn the_sources_cover_every_kernel_and_the_planner() {
+    let root = PathBuf::from(env!("CARGO_MANIFEST_DIR"));
+    let mut left = vec![root.join("cl"), root.join("src")];
+    while let Some(path) = left.pop() {
+        if path.is_dir() {
+            left.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension().is_some_and(|it| it == "cl" || it == "rs") {
+            let text = fs::read_to_string(&path).unwrap();
+            assert!(twinsor_kernels::sources().any(|known| known == text), "{path:?}");
         }
     }
 }

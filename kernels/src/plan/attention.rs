@@ -31,9 +31,10 @@ impl Plan {
         let head = depth.max(width).next_power_of_two().max(64);
         let dense =
             [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 8));
-        if dtype.bits() == 16 && dense && head <= 128 && self.takes(VendorPath::Attention) {
+        let group = 128;
+        let fits = head <= 128 && group <= self.traits.max_group;
+        if dtype.bits() == 16 && dense && fits && self.takes(VendorPath::Attention) {
             let blocks = 128 / head;
-            let group = 128;
             return self.attend(
                 "attention_tensor_cores",
                 group,
