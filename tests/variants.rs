@@ -4,6 +4,9 @@
 //! A GPU picks variants by how many work-groups fill it, and so gets larger sizes than a CPU needs.
 
 mod common;
+#[cfg(feature = "opencl")]
+#[path = "common/events.rs"]
+mod events;
 
 use twinsor::{
     AttentionOptions, Causal, ConvOptions, ConvTransposeOptions, DType, Device, DeviceKind, Result,
@@ -163,6 +166,44 @@ fn attention_over_many_blocks() -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// A path that fails its trial, or a variant that does not build, still gives right answers. So this
+/// looks at which kernels were compiled for the user's ops.
+#[test]
+#[cfg(feature = "opencl")]
+#[ignore = "needs an NVIDIA card of compute capability 9.0"]
+fn tensor_cores_are_used() -> Result<()> {
+    let events = events::Events::default();
+    tracing::subscriber::set_global_default(events.clone()).unwrap();
+    let device = &Device::builder("opencl:nvidia").tf32(true).build()?;
+    let takes =
+        |mark: &str, shapes: [&[usize]; 2], dtype, op: fn(&Tensor, &Tensor) -> Result<Tensor>| {
+            let [x, y] = shapes.map(|shape| eighths(shape, 3, dtype, device).unwrap());
+            op(&x, &y).and_then(|result| result.realize()).unwrap();
+            // A trial's kernels come first, and a kernel that stood in for the vendor's would come last.
+            let seen = events.take();
+            let is_main = |text: &&String| {
+                text.contains("message=compiled") && !text.contains("kernel=\"sum_parts\"")
+            };
+            let last = seen.iter().rfind(is_main).expect("it is a new kernel");
+            let others: Vec<_> = seen.iter().filter(|text| !text.contains("source=")).collect();
+            assert!(last.contains(mark), "{dtype} does not take `{mark}`: {others:#?}");
+        };
+    for dtype in [DType::F16, DType::BF16] {
+        takes("kernel=\"matmul_hopper\"", [&[2048, 2048]; 2], dtype, |x, y| x.matmul(y));
+        takes(
+            "#define TENSOR_CORES 1",
+            [&[32, 64, 56, 56], &[128, 64, 3, 3]],
+            dtype,
+            |x, weight| x.conv2d(weight, None, ConvOptions::default()),
+        );
+        takes("kernel=\"attention_tensor_cores\"", [&[2, 8, 512, 64]; 2], dtype, |query, key| {
+            query.scaled_dot_product_attention(key, key, AttentionOptions::default())
+        });
+    }
+    takes("#define TF32 1", [&[2048, 2048]; 2], DType::F32, |x, y| x.matmul(y));
+    Ok(())
 }
 
 #[test]

@@ -18,15 +18,15 @@ use twinsor_core::op::{
     Attention, Conv, Custom, Factor, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter,
     Softmax, Sort, SparseProduct,
 };
-use twinsor_core::{Error, Result, bail, lock};
+use twinsor_core::{Error, Result, bail, ensure, gate, lock};
 use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths, Work};
 
 use crate::context::Context;
 use crate::courier::Courier;
-use crate::handle::{Handle, Status};
+use crate::handle::{Handle, Status, or_lost};
 use crate::parcel::Parcel;
 use crate::program::Program;
-use crate::queue::{self, Grid, Queue, WEIGHT_PER_MARK};
+use crate::queue::{Grid, Queue, WEIGHT_PER_MARK};
 use crate::staging::Staging;
 
 /// Below this size a read gains nothing from pinned memory, and no transfer from a mapping.
@@ -35,7 +35,7 @@ const LARGE_TRANSFER: usize = 1 << 16;
 /// One queue on an OpenCL device.
 pub struct ClBackend {
     /// First, so that it has delivered all before the rest is dropped.
-    pub(crate) courier: Option<Courier>,
+    pub(crate) courier: Courier,
     /// Where the device does not share the host's memory, or is to be tested as if it did not.
     staging: Option<Staging>,
     /// The queue for timed launches, from the first profile on.
@@ -51,6 +51,14 @@ pub struct ClBackend {
     on_trial: bool,
 }
 
+/// A plan, with the program of each launch.
+struct Prepared {
+    planned: Plan,
+    programs: Vec<Arc<Program>>,
+    /// The [`weight`](ClBackend::weight) of each.
+    weight: usize,
+}
+
 impl ClBackend {
     pub(crate) fn new(context: Arc<Context>, options: &Options) -> Result<Self> {
         Ok(Self::on(Queue::new(&context)?, context, options))
@@ -62,7 +70,7 @@ impl ClBackend {
         let (traits, (timed, foreign)) = (context.traits(options), Default::default());
         let launch_work = context.launch_work(&traits);
         Self {
-            courier: None,
+            courier: Courier::new(&queue),
             staging,
             timed,
             foreign,
@@ -74,16 +82,31 @@ impl ClBackend {
         }
     }
 
-    /// With a courier, if that has a core to itself or is to be tested. The queue is not a user's.
-    pub(crate) fn with_courier(self, options: &Options) -> Self {
+    /// With the courier's thread, if that has a core to itself or is to be tested. The queue is not a user's.
+    pub(crate) fn with_courier(mut self, options: &Options) -> Self {
         let has_cores = thread::available_parallelism().is_ok_and(|cores| cores.get() >= 4);
         let pays = self.context.info.kind != DeviceKind::Cpu && has_cores;
         let is_wanted = pays || options.kernels == KernelFamily::Gpu;
-        Self { courier: is_wanted.then(|| Courier::start(&self.queue)).flatten(), ..self }
+        if is_wanted {
+            self.courier.start();
+        }
+        self
     }
 
-    fn catch_up(&self) -> Result<()> {
-        self.courier.as_ref().map_or(Ok(()), Courier::catch_up)
+    /// Runs `work`, which calls the driver, inside the [`gate`].
+    pub(crate) fn in_driver<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _inside = gate::enter()?;
+        work()
+            .map_err(|error| or_lost(error, || matches!(self.queue.drain(), Err(Error::Driver(_)))))
+    }
+
+    /// As [`in_driver`](Self::in_driver), once the driver has every launch so far.
+    fn in_order<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.in_driver(|| {
+            self.courier.catch_up()?;
+            self.queue.report_deferred()?;
+            work()
+        })
     }
 
     /// What a launch of `work` counts for in [`Queue::pace`].
@@ -101,81 +124,109 @@ impl ClBackend {
     }
 
     /// Enqueues what `plan` makes of `op`, which is declined if that is nothing.
+    ///
+    /// An op that updates a tensor in place is one launch, so any other may fail after its first.
     fn run<T: Work>(&self, plan: fn(&mut Plan, &T), op: &T, call: &Call<'_>) -> Result<Outcome> {
+        let Prepared { planned, programs, weight } =
+            self.in_driver(|| self.prepare(&|planned| plan(planned, op), op.work(), call))?;
+        if programs.is_empty() {
+            return Ok(Outcome::Declined);
+        }
+        // The pool is locked only outside the gate.
+        let scratch = planned.scratch.iter().map(|&bytes| call.scratch(bytes));
+        let scratch = scratch.collect::<Result<Vec<_>>>()?;
+        let buffer = |slot: usize| {
+            let own = slot.checked_sub(FIRST_SCRATCH).map(|number| scratch[number].buffer());
+            own.unwrap_or_else(|| call.buffer(slot)).handle().cloned()
+        };
+        self.in_driver(|| {
+            self.queue.report_deferred()?;
+            for (launch, program) in planned.launches.iter().zip(programs) {
+                self.enqueue(launch, Parcel::new(launch, program, weight, buffer)?, call)?;
+            }
+            Ok(Outcome::Enqueued)
+        })
+    }
+
+    /// Plans an op of so much `work`, until its kernels build and fit their own limits. Each further
+    /// round has one vendor's path fewer or smaller groups, so there are few.
+    fn prepare(&self, plan: &dyn Fn(&mut Plan), work: u64, call: &Call<'_>) -> Result<Prepared> {
         let mut traits = self.traits;
         loop {
             let mut planned = Plan::new(traits);
-            plan(&mut planned, op);
-            match planned.vendor_path {
-                None if self.on_trial => bail!(Driver, "the device's limits rule the path out"),
-                Some(path) if !self.on_trial && !self.context.trusts(path) => {
-                    traits.vendor_paths = traits.vendor_paths.with(path, false);
-                    continue;
-                }
-                _ => {}
+            plan(&mut planned);
+            if self.on_trial && planned.vendor_path.is_none() {
+                bail!(Driver, "the device's limits rule the path out");
             }
             // Launches seldom share an op's work evenly, which the limit leaves room for.
-            let work = op.work() / planned.launches.len().max(1) as u64;
+            let work = work / planned.launches.len().max(1) as u64;
             if work > self.launch_work {
                 let pieces = usize::try_from(work.div_ceil(self.launch_work)).unwrap_or(usize::MAX);
                 planned.launches.iter_mut().for_each(|launch| launch.cut(pieces));
             }
-            let build = |launch: &Launch| self.context.program(&launch.kernel, call.counters());
-            let programs = planned.launches.iter().map(build).collect::<Result<Vec<_>>>()?;
-            let mut steps = planned.launches.iter().zip(&programs);
+            let (launches, weight) = (&planned.launches, self.weight(work));
 
-            // Only a built kernel tells its own limit, which can be below the device's.
-            let too_large =
-                steps.find(|(launch, program)| launch.kernel.group() > program.max_group.max(1));
-            if let Some((launch, _)) = too_large {
-                traits.max_group = launch.kernel.group() / 2;
+            if let Some(path) = planned.vendor_path.filter(|_| !self.on_trial) {
+                match self.context.vendor_programs(path, launches, call.counters())? {
+                    Some(programs) => return Ok(Prepared { planned, programs, weight }),
+                    None => traits.vendor_paths = traits.vendor_paths.with(path, false),
+                }
                 continue;
             }
-            let scratch = planned.scratch.iter().map(|&bytes| call.scratch(bytes));
-            let scratch = scratch.collect::<Result<Vec<_>>>()?;
-            let outcome = if programs.is_empty() { Outcome::Declined } else { Outcome::Enqueued };
-            for (launch, program) in planned.launches.into_iter().zip(programs) {
-                let buffer = |slot: usize| {
-                    let own =
-                        slot.checked_sub(FIRST_SCRATCH).map(|number| scratch[number].buffer());
-                    own.unwrap_or_else(|| call.buffer(slot)).handle().cloned()
-                };
-                let parcel = Parcel::new(&launch, program, self.weight(work), buffer)?;
-                self.enqueue(&launch, parcel, call)?;
-            }
-            return Ok(outcome);
+            let build = |launch: &Launch| self.context.program(&launch.kernel, call.counters());
+            let programs = launches.iter().map(build).collect::<Result<Vec<_>>>()?;
+            let mut steps = launches.iter().zip(&programs);
+            let Some((launch, program)) = steps.find(|(launch, program)| !program.fits(launch))
+            else {
+                return Ok(Prepared { planned, programs, weight });
+            };
+            let (name, group) = (launch.kernel.name(), launch.kernel.group());
+            ensure!(
+                group <= traits.max_group,
+                Unsupported,
+                "`{name}` needs groups of {group} work-items, and {} runs it with {}",
+                self.context.info.name,
+                program.max_group
+            );
+            traits.max_group = group / 2;
         }
     }
 
-    fn enqueue(&self, launch: &Launch, parcel: Parcel, call: &Call<'_>) -> Result<()> {
-        let courier = self.courier.as_ref().filter(|_| call.probe().is_none() && !launch.is_cut());
-        if let Some(courier) = courier.filter(|courier| courier.takes(&parcel)) {
+    fn enqueue(&self, launch: &Launch, mut parcel: Parcel, call: &Call<'_>) -> Result<()> {
+        if call.probe().is_none() && !launch.is_cut() && self.courier.takes(&parcel) {
             // SAFETY: the core keeps an op's operands inside their buffers, and a plan touches only
             // those and its scratch.
-            unsafe { courier.post(parcel) };
+            unsafe { self.courier.post(parcel) };
             call.counters().launched();
             return Ok(());
         }
-        let Parcel { name, program, weight, .. } = &parcel;
-        let (group, set_arguments) = ([parcel.group], |kernel: &_| parcel.set_arguments(kernel));
+        let mut is_refused = false;
         for piece in launch.pieces() {
-            let (first, items) = ([piece.start], [piece.len()]);
-            let first = (piece.start > 0).then_some(&first[..]);
-            let grid = Grid { first, items: &items, group: Some(&group) };
-            // SAFETY: as above.
-            match unsafe { self.launch(name, program, set_arguments, grid, *weight, call) } {
-                // A second try would repeat the earlier pieces, which may have written in place.
-                Err(Error::OutOfMemory(cause)) if first.is_some() => {
-                    bail!(Driver, "{}", cause.message())
+            parcel.items = piece;
+            if !is_refused {
+                let Parcel { name, program, weight, .. } = &parcel;
+                let set_arguments = |kernel: &_| parcel.set_arguments(kernel);
+                // SAFETY: as above.
+                match parcel.with_grid(|grid| unsafe {
+                    self.launch(name, program, set_arguments, grid, *weight, call)
+                }) {
+                    Ok(()) => continue,
+                    Err(error) if parcel.items.start == 0 => return Err(error),
+                    Err(_) => is_refused = true,
                 }
-                outcome => outcome?,
             }
+            // The earlier pieces may have written in place, so the op can no longer fail. The rest
+            // wait in line, and a refusal that lasts is the error of the next call.
+            // SAFETY: as above.
+            unsafe { self.courier.post(parcel.clone()) };
+            call.counters().launched();
         }
         parcel.buffers().for_each(Handle::note_launch);
         Ok(())
     }
 
-    /// Enqueues a kernel, built in or the user's, of that [`weight`](Self::weight).
+    /// Enqueues a kernel, built in or the user's, of that [`weight`](Self::weight). It fails only if
+    /// the kernel will not run.
     ///
     /// # Safety
     /// As for [`Queue::launch`], once `set_arguments` has been called.
@@ -188,7 +239,9 @@ impl ClBackend {
         weight: usize,
         call: &Call<'_>,
     ) -> Result<()> {
-        self.catch_up()?;
+        self.courier.catch_up()?;
+        // A driver may finish compiling a kernel at its first launch.
+        let first = (!program.launched.load(Ordering::Relaxed)).then(gate::loading).transpose()?;
         let kernel = lock(&program.kernel);
         set_arguments(&kernel)?;
         // SAFETY: as the caller promises.
@@ -206,13 +259,15 @@ impl ClBackend {
         drop(kernel);
         call.counters().launched();
 
-        if !program.launched.swap(true, Ordering::Relaxed)
-            && self.context.info.kind == DeviceKind::Cpu
-        {
-            self.queue.drain()?;
-            queue::drain_at_exit();
+        if first.is_some() {
+            program.launched.store(true, Ordering::Relaxed);
+            // One for a CPU does so on a thread of its own.
+            if self.context.info.kind == DeviceKind::Cpu {
+                self.queue.after_launch(self.queue.drain());
+            }
         }
-        self.queue.pace(weight)
+        self.queue.pace(weight);
+        Ok(())
     }
 }
 
@@ -227,13 +282,14 @@ impl Backend for ClBackend {
 
     fn clock(&self) -> Result<Clock> {
         if self.timed.get().is_none() {
-            let _ = self.timed.set(self.context.create_queue(CL_QUEUE_PROFILING_ENABLE)?);
+            let timed = self.in_driver(|| self.context.create_queue(CL_QUEUE_PROFILING_ENABLE))?;
+            let _ = self.timed.set(timed);
         }
         Ok(Clock::Device)
     }
 
     fn custom(&self, op: &Custom, call: &Call<'_>) -> Result<()> {
-        self.run_custom(op, call)
+        self.in_order(|| self.run_custom(op, call))
     }
 }
 
@@ -242,13 +298,12 @@ impl Memory for ClBackend {
         // Without the flag, such a GPU may map a buffer by copying it.
         let is_mapped = self.context.info.kind == DeviceKind::IntegratedGpu;
         let flags = CL_MEM_READ_WRITE | if is_mapped { CL_MEM_ALLOC_HOST_PTR } else { 0 };
-        Ok(Buffer::new(self.context.create_buffer(bytes, flags)?, bytes))
+        Ok(Buffer::new(self.in_driver(|| self.context.create_buffer(bytes, flags))?, bytes))
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        self.catch_up()?;
         let buffer = buffer.handle()?;
-        match &self.staging {
+        self.in_order(|| match &self.staging {
             Some(staging) => staging.write(buffer, bytes),
             None if bytes.len() >= LARGE_TRANSFER => {
                 // SAFETY: the mapping is this long.
@@ -265,13 +320,13 @@ impl Memory for ClBackend {
                 // SAFETY: the write waits, so the slice outlives it.
                 unsafe { self.queue.write(buffer, 0, bytes.as_ptr(), bytes.len(), true) }.map(drop)
             }
-        }
+        })
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        self.catch_up().and(self.queue.status())?;
+        self.queue.status()?;
         let (buffer, size) = (buffer.handle()?, bytes.len());
-        match &self.staging {
+        self.in_order(|| match &self.staging {
             Some(staging) if size >= LARGE_TRANSFER => staging.read(buffer, offset, bytes),
             None if size >= LARGE_TRANSFER => {
                 // SAFETY: the mapping is this long.
@@ -282,17 +337,17 @@ impl Memory for ClBackend {
                 // SAFETY: the read waits, so the slice outlives it.
                 unsafe { self.queue.read(buffer, offset, bytes.as_mut_ptr(), size, true) }.map(drop)
             }
-        }
+        })?;
+        // Another thread may have learnt of a failed command meanwhile.
+        self.queue.status()
     }
 
     fn flush(&self) -> Result<()> {
-        self.catch_up()?;
-        self.queue.flush()
+        self.in_order(|| self.queue.flush())
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.catch_up()?;
-        self.queue.drain().and(self.queue.status())
+        self.in_order(|| self.queue.drain()).and(self.queue.status())
     }
 }
 

@@ -8,10 +8,11 @@ use opencl3::device::{self as cl, Device};
 use opencl3::memory;
 use opencl3::types::cl_mem_flags;
 use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily, Options};
-use twinsor_core::{Memo, Result, custom, lock};
-use twinsor_kernels::{Kernel, Processor, Traits, VendorPath, VendorPaths};
+use twinsor_core::memo::BUILT_IN_KERNELS;
+use twinsor_core::{Error, Memo, Result, gate, lock};
+use twinsor_kernels::{Kernel, Launch, Processor, Traits, VendorPath, VendorPaths};
 
-use crate::custom::Built;
+use crate::custom::UserPrograms;
 use crate::handle::{Handle, Status};
 use crate::program::Program;
 use crate::vendor;
@@ -19,14 +20,17 @@ use crate::vendor;
 pub struct Context {
     pub device: Device,
     pub info: DeviceInfo,
-    programs: Memo<Kernel, Program>,
-    custom: Memo<Arc<custom::Program>, Built>,
+    programs: Memo<Kernel, Program, BUILT_IN_KERNELS>,
+    /// Kernels of vendors' paths that did not build, and are not tried again.
+    unbuildable: Memo<Kernel, (), BUILT_IN_KERNELS>,
+    pub custom: UserPrograms,
     verdicts: Mutex<HashMap<VendorPath, bool>>,
     pub handle: Handle,
 }
 
 impl Context {
     pub fn new(device: Device, info: DeviceInfo) -> Result<Self> {
+        let _loading = gate::loading()?;
         let raw = cl3::context::create_context(&[device.id()], ptr::null(), None, ptr::null_mut())
             .or_failed_to(format_args!("open {}", info.name))?;
         // SAFETY: the context has just been created.
@@ -36,8 +40,8 @@ impl Context {
 
     /// For one `device` of a context that exists.
     pub fn on(handle: Handle, device: Device, info: DeviceInfo) -> Self {
-        let (programs, custom, verdicts) = Default::default();
-        Self { device, info, programs, custom, verdicts, handle }
+        let (programs, unbuildable, custom, verdicts) = Default::default();
+        Self { device, info, programs, unbuildable, custom, verdicts, handle }
     }
 
     /// A queue that is in order.
@@ -105,23 +109,46 @@ impl Context {
         per_unit * traits.compute_units as u64
     }
 
-    /// Whether `path` may be taken, which its first use finds out.
-    pub fn trusts(self: &Arc<Self>, path: VendorPath) -> bool {
-        *lock(&self.verdicts).entry(path).or_insert_with(|| vendor::passes(self, path))
-    }
-
-    /// The program of `kernel`, which is built if this is its first use.
+    /// The program of `kernel`, which is built unless it is held.
     pub fn program(&self, kernel: &Kernel, counters: &Counters) -> Result<Arc<Program>> {
         self.programs.get(kernel, || self.build(kernel, counters))
     }
 
-    /// The same for a user's kernel.
-    pub fn custom(
+    /// The programs of `launches`, which take `path`. There are none if the path fails its trial, or
+    /// if one of them does not build or fit: the trial covers only one variant.
+    pub fn vendor_programs(
         &self,
-        program: &Arc<custom::Program>,
+        path: VendorPath,
+        launches: &[Launch],
         counters: &Counters,
-    ) -> Result<Arc<Built>> {
-        self.custom.get(program, || Built::new(self, program, counters))
+    ) -> Result<Option<Vec<Arc<Program>>>> {
+        if !*lock(&self.verdicts).entry(path).or_insert_with(|| vendor::passes(self, path)) {
+            return Ok(None);
+        }
+        let usable = |launch: &Launch| {
+            let program = self.optional_program(&launch.kernel, counters)?;
+            Ok(program.filter(|program| program.fits(launch)))
+        };
+        launches.iter().map(usable).collect()
+    }
+
+    fn optional_program(
+        &self,
+        kernel: &Kernel,
+        counters: &Counters,
+    ) -> Result<Option<Arc<Program>>> {
+        let held = self.programs.peek(kernel);
+        if held.is_some() || self.unbuildable.peek(kernel).is_some() {
+            return Ok(held);
+        }
+        self.program(kernel, counters).map(Some).or_else(|error| {
+            tracing::warn!(kernel = kernel.name(), %error, "a vendor's kernel did not build");
+            match error {
+                // That may pass.
+                Error::OutOfMemory(_) => Ok(None),
+                _ => self.unbuildable.get(kernel, || Ok(())).map(|_| None),
+            }
+        })
     }
 
     fn build(&self, kernel: &Kernel, counters: &Counters) -> Result<Program> {

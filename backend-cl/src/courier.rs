@@ -4,20 +4,23 @@
 //!
 //! Invariants: whatever else goes into the queue calls [`Courier::catch_up`] first, so work keeps its
 //! order. A launch that the driver refuses stays first in line, and its error goes to whoever next
-//! catches up, so none is ever lost.
+//! catches up, so none is ever lost. An error that follows a launch is deferred by the queue.
+//!
+//! Without the thread, the line still holds the rest of a launch that was refused partway.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use twinsor_core::{Result, lock};
+use twinsor_core::{Result, gate, lock};
 
 use crate::handle::{Handle, Status};
 use crate::parcel::Parcel;
-use crate::queue::{self, Grid, Queue};
+use crate::queue::Queue;
 
 /// A caller that is this many launches ahead catches up itself.
 const MOST_WAITING: usize = 120;
@@ -42,23 +45,27 @@ struct Line {
 }
 
 impl Courier {
-    /// A courier for `queue`, unless there is no thread to be had.
-    pub fn start(queue: &Arc<Queue>) -> Option<Self> {
+    /// One for `queue`, without a thread.
+    pub fn new(queue: &Arc<Queue>) -> Self {
         let (parcels, waiting, delivering, is_stalled, is_closed) = Default::default();
         let queue = queue.clone();
         let line = Arc::new(Line { queue, parcels, waiting, delivering, is_stalled, is_closed });
-        let served = line.clone();
-        let thread =
-            thread::Builder::new().name("twinsor-opencl".into()).spawn(move || served.serve());
-        queue::drain_at_exit();
-        Some(Self { line, thread: Some(thread.ok()?) })
+        Self { line, thread: None }
+    }
+
+    /// Starts the thread, if there is one to be had.
+    pub fn start(&mut self) {
+        let line = self.line.clone();
+        let thread = thread::Builder::new().name("twinsor-opencl".into());
+        self.thread = thread.spawn(move || line.serve()).ok();
     }
 
     /// Whether it should be given `parcel`. A driver finds a kernel unfit, or a buffer too large for
     /// what memory is left, at their first launch, and that error has to reach the caller.
     pub fn takes(&self, parcel: &Parcel) -> bool {
         let Line { is_closed, is_stalled, waiting, .. } = &*self.line;
-        !(is_closed.load(Relaxed) || is_stalled.load(Relaxed))
+        self.thread.is_some()
+            && !(is_closed.load(Relaxed) || is_stalled.load(Relaxed))
             && waiting.load(Relaxed) < MOST_WAITING
             && parcel.program.launched.load(Relaxed)
             && parcel.buffers().all(Handle::was_launched_with)
@@ -93,6 +100,9 @@ impl Courier {
 
 impl Drop for Courier {
     fn drop(&mut self) {
+        // Behind a closed gate the thread has stopped or, in a forked child, never was.
+        let Some(_inside) = gate::try_enter() else { return mem::forget(self.thread.take()) };
+        // No tensor is left to depend on a launch that is refused now.
         let _ = self.retire();
         let _ = self.thread.take().map(JoinHandle::join);
     }
@@ -103,7 +113,8 @@ impl Line {
         let mut idle_since = Instant::now();
         while !self.is_closed.load(Relaxed) {
             if self.waiting.load(Relaxed) > 0 && !self.is_stalled.load(Relaxed) {
-                let Some(_before_exit) = queue::unless_exiting() else { return };
+                let Some(_inside) = gate::try_enter() else { return };
+                // Whoever next catches up tries a refused launch again, and gets its error.
                 let _ = self.deliver_all();
                 idle_since = Instant::now();
             } else if idle_since.elapsed() < VIGIL {
@@ -123,7 +134,7 @@ impl Line {
                 lock(&self.parcels).push_front(parcel);
                 return delivered;
             }
-            self.queue.pace(parcel.weight)?;
+            self.queue.pace(parcel.weight);
         }
         Ok(())
     }
@@ -136,13 +147,10 @@ impl Line {
     }
 
     fn deliver(&self, parcel: &Parcel) -> Result<()> {
-        let (items, group) = ([parcel.items], [parcel.group]);
         let handle = lock(&parcel.program.kernel);
         parcel.set_arguments(&handle)?;
         // SAFETY: as whoever posted it promised.
-        unsafe {
-            self.queue.launch(&handle, Grid { first: None, items: &items, group: Some(&group) })
-        }
-        .or_failed_to(format_args!("launch `{}`", parcel.name))
+        let status = parcel.with_grid(|grid| unsafe { self.queue.launch(&handle, grid) });
+        status.or_failed_to(format_args!("launch `{}`", parcel.name))
     }
 }

@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use opencl3::device::{self as cl, Device};
 use twinsor_core::device::{DeviceInfo, DeviceKind, Platform};
-use twinsor_core::{DType, Result, bail, lock};
+use twinsor_core::{DType, Result, bail, gate, lock};
 
 use crate::context::Context;
-use crate::handle::Status;
+use crate::handle::{Status, or_lost};
 use crate::queue::Queue;
 
 pub struct Installed {
@@ -34,16 +34,18 @@ impl Found {
         if let Some(Ok(opened)) = known.clone().map(working) {
             return Ok(opened);
         }
-        let opened = working(Arc::new(Context::new(self.device, self.info.clone())?))?;
+        let fresh = Context::new(self.device, self.info.clone()).map(Arc::new).and_then(working);
+        // A device that has never been opened is not lost, but may be full.
+        let opened = fresh.map_err(|error| or_lost(error, || known.is_some()))?;
         *known = Some(opened.1.clone());
         Ok(opened)
     }
 }
 
 impl Installed {
-    pub fn get() -> &'static Self {
+    pub fn get() -> Result<&'static Self> {
         static INSTALLED: LazyLock<Installed> = LazyLock::new(Installed::search);
-        &INSTALLED
+        gate::enter().map(|_inside| &*INSTALLED)
     }
 
     /// What a user's device is. A sub-device is not among those installed, and has no number.
@@ -53,7 +55,8 @@ impl Installed {
         let Some(mut info) = info else {
             bail!(
                 Unsupported,
-                "the device is unavailable, has no compiler, or has another byte order"
+                "the device is unavailable, is older than OpenCL 1.2, has no compiler, or has another \
+                 byte order"
             );
         };
         let platform = device.platform().and_then(|id| opencl3::platform::Platform::new(id).name());
@@ -65,6 +68,7 @@ impl Installed {
 
     /// A missing library, and a platform or a device that does not answer, are simply not there.
     fn search() -> Self {
+        let _loading = gate::loading();
         let mut installed = Self { platforms: Vec::new(), devices: Vec::new() };
         for found in opencl3::platform::get_platforms().unwrap_or_default() {
             let mut platform = Platform::default();
@@ -85,10 +89,15 @@ impl Installed {
     }
 }
 
-/// What a device is, unless it cannot run kernels from source on the host's bytes.
+/// What a device is, unless it cannot run OpenCL C 1.2 from source on the host's bytes.
 fn describe(device: Device) -> opencl3::Result<Option<DeviceInfo>> {
     let same_byte_order = device.endian_little()? == cfg!(target_endian = "little");
     if !(device.available()? && device.compiler_available()? && same_byte_order) {
+        return Ok(None);
+    }
+    let platform = opencl3::platform::Platform::new(device.platform()?);
+    let versions = [platform.version()?, device.version()?, device.opencl_c_version()?];
+    if versions.iter().any(|text| version(text).is_some_and(|version| version < (1, 2))) {
         return Ok(None);
     }
     let mut info = DeviceInfo::default();
@@ -130,4 +139,10 @@ fn describe(device: Device) -> opencl3::Result<Option<DeviceInfo>> {
     let supported = |dtype: &DType| (i64 || *dtype != DType::I64) && (f64 || *dtype != DType::F64);
     info.dtypes = DType::ALL.iter().copied().filter(supported).collect();
     Ok(Some(info))
+}
+
+/// The major and minor number in `OpenCL 1.1 Mesa 22.3.6` or `OpenCL C 1.2`.
+fn version(text: &str) -> Option<(u32, u32)> {
+    let (major, minor) = text.split_whitespace().find_map(|word| word.split_once('.'))?;
+    Some((major.parse().ok()?, minor.parse().ok()?))
 }

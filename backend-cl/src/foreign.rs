@@ -8,11 +8,10 @@ use opencl3::memory::{self, get_mem_object_info};
 use twinsor_core::backend::Buffer;
 use twinsor_core::device::{Options, Storage};
 use twinsor_core::raw::Adopted;
-use twinsor_core::{Result, ensure};
+use twinsor_core::{Result, ensure, gate};
 
 use crate::backend::ClBackend;
 use crate::context::Context;
-use crate::courier::Courier;
 use crate::discovery::Installed;
 use crate::handle::{Handle, Status};
 use crate::queue::Queue;
@@ -27,6 +26,7 @@ impl ClBackend {
     /// `raw` is null or a valid queue.
     pub unsafe fn on_queue(raw: *mut c_void, options: &Options) -> Result<Self> {
         ensure!(!raw.is_null(), Argument, "the queue is null");
+        let _loading = gate::loading()?;
         let about =
             |what| queue::get_command_queue_info(raw, what).or_failed_to("describe the queue");
         let properties = about(queue::CL_QUEUE_PROPERTIES)?.to_ulong();
@@ -39,7 +39,7 @@ impl ClBackend {
         let [context, device] = [queue::CL_QUEUE_CONTEXT, queue::CL_QUEUE_DEVICE]
             .map(|what| about(what).map(|pointer| pointer.to_ptr() as *mut c_void));
         let device = opencl3::device::Device::new(device?);
-        let info = Installed::get().describe(device)?;
+        let info = Installed::get()?.describe(device)?;
         // SAFETY: the queue is valid, and keeps its context alive.
         let (context, handle) = unsafe {
             (
@@ -58,7 +58,7 @@ impl ClBackend {
     /// Its `cl_context`, `cl_device_id` and `cl_command_queue`.
     /// From now on, each launch is in that queue when its call returns.
     pub fn handles(&self) -> Result<[*mut c_void; 3]> {
-        self.courier.as_ref().map_or(Ok(()), Courier::retire)?;
+        self.in_driver(|| self.courier.retire())?;
         Ok([self.context.handle.raw(), self.context.device.id(), self.queue.raw()])
     }
 
@@ -73,6 +73,7 @@ impl ClBackend {
     /// `raw` is null or a valid memory object.
     pub unsafe fn adopt(&self, raw: *mut c_void) -> Result<Adopted> {
         ensure!(!raw.is_null(), Argument, "the buffer is null");
+        let _inside = gate::enter()?;
         let about = |what| get_mem_object_info(raw, what).or_failed_to("describe the buffer");
         let is_buffer = about(memory::CL_MEM_TYPE)?.to_uint() == memory::CL_MEM_OBJECT_BUFFER;
         ensure!(is_buffer, Argument, "the memory object is an image or a pipe, not a buffer");

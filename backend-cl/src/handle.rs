@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use opencl3::error_codes::{self as codes, error_text};
 use opencl3::types::cl_int;
-use twinsor_core::{Result, error};
+use twinsor_core::error::{details_with, evidence};
+use twinsor_core::{Error, Result, Site, error, gate};
 
 /// A share in one reference to an object of the driver.
 #[derive(Clone)]
@@ -69,6 +70,7 @@ impl Handle {
 
 impl Drop for Reference {
     fn drop(&mut self) {
+        let Some(_inside) = gate::try_enter() else { return };
         // SAFETY: `new` was given this reference, and nothing else releases it.
         let _ = unsafe { (self.release)(self.raw) };
     }
@@ -88,16 +90,34 @@ impl<T> Status<T> for Result<T, cl_int> {
                 codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY => {
                     error!(OutOfMemory, "{text}")
                 }
-                // These are what drivers give for everything once they have reset the device.
-                codes::CL_OUT_OF_RESOURCES
-                | codes::CL_INVALID_COMMAND_QUEUE
-                | codes::CL_DEVICE_NOT_AVAILABLE => error!(
-                    Driver,
-                    "{text}; if every call fails so, the device was lost, and `Device::builder` \
-                     opens it anew"
-                ),
+                codes::CL_OUT_OF_RESOURCES => Error::OutOfMemory(details_with(
+                    text,
+                    Site::current(),
+                    Box::new(OutOfResources),
+                )),
+                // Drivers give these for everything once they have reset the device.
+                codes::CL_INVALID_COMMAND_QUEUE | codes::CL_DEVICE_NOT_AVAILABLE => lost(&text),
                 _ => error!(Driver, "{text}"),
             }
         })
     }
+}
+
+/// The evidence of `CL_OUT_OF_RESOURCES`, which drivers give both for a failed allocation and for any
+/// call on a device that they have reset.
+struct OutOfResources;
+
+/// `error`, unless it may tell of a lost device and `is_lost` finds that it does.
+pub fn or_lost(error: Error, is_lost: impl FnOnce() -> bool) -> Error {
+    match evidence::<OutOfResources>(&error).is_some() && is_lost() {
+        true => lost(error.details().message()),
+        false => error,
+    }
+}
+
+fn lost(text: &str) -> Error {
+    error!(
+        Driver,
+        "{text}; if every call fails so, the device was lost, and `Device::builder` opens it anew"
+    )
 }

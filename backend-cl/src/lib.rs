@@ -27,7 +27,7 @@ mod vendor;
 
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::{Options, Platform};
-use twinsor_core::{Result, error};
+use twinsor_core::{Result, error, gate};
 
 pub use crate::backend::ClBackend;
 use crate::discovery::Installed;
@@ -56,7 +56,7 @@ impl Provider for OpenCl {
     }
 
     fn platforms(&self) -> &[Platform] {
-        &Installed::get().platforms
+        Installed::get().map_or(&[], |installed| &installed.platforms)
     }
 
     fn advice(&self) -> &'static str {
@@ -65,7 +65,8 @@ impl Provider for OpenCl {
              (Debian and Ubuntu: pocl-opencl-icd)"
         } else {
             "no OpenCL platform has a usable device: install your GPU's OpenCL driver, or PoCL to \
-             run on the CPU (Mesa's Rusticl lists devices only if RUSTICL_ENABLE names their driver)"
+             run on the CPU (a device needs OpenCL 1.2, which Mesa's Clover lacks, and Mesa's Rusticl \
+             lists devices only if RUSTICL_ENABLE names their driver)"
         }
     }
 
@@ -75,7 +76,8 @@ impl Provider for OpenCl {
 }
 
 fn open(number: usize, options: &Options) -> Result<ClBackend> {
-    let device = Installed::get().devices.get(number);
+    let _loading = gate::loading()?;
+    let device = Installed::get()?.devices.get(number);
     let device = device.ok_or_else(|| error!(Device, "there is no OpenCL device {number}"))?;
     let (queue, context) = device.open()?;
     Ok(ClBackend::on(queue, context, options).with_courier(options))

@@ -3,6 +3,7 @@
 //! A parcel is made on one thread and may end on another. It holds its arguments inline, because
 //! memory that changes threads makes the allocator take a lock on both.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -12,13 +13,16 @@ use twinsor_kernels::{Argument, Launch};
 
 use crate::handle::{Handle, Status};
 use crate::program::{self, Program};
+use crate::queue::Grid;
 
 /// A launch with all that it needs, which it keeps alive.
+#[derive(Clone)]
 pub struct Parcel {
     pub name: &'static str,
     pub program: Arc<Program>,
-    /// The work-items in all, and those of a group.
-    pub items: usize,
+    /// The work-items, by their global numbers.
+    pub items: Range<usize>,
+    /// The work-items in a group.
     pub group: usize,
     /// For [`Queue::pace`](crate::queue::Queue::pace).
     pub weight: usize,
@@ -26,6 +30,7 @@ pub struct Parcel {
     values: SmallVec<[u8; 384]>,
 }
 
+#[derive(Clone)]
 enum Passed {
     Buffer(Handle),
     /// The next so many bytes of the values.
@@ -51,7 +56,15 @@ impl Parcel {
             });
         }
         let (name, group) = (launch.kernel.name(), launch.kernel.group());
-        Ok(Self { name, program, items: launch.groups * group, group, weight, arguments, values })
+        let items = 0..launch.groups * group;
+        Ok(Self { name, program, items, group, weight, arguments, values })
+    }
+
+    /// Calls `launch` with the grid of its work-items.
+    pub fn with_grid<T>(&self, launch: impl FnOnce(Grid<'_>) -> T) -> T {
+        let [first, items, group] = [[self.items.start], [self.items.len()], [self.group]];
+        let first = (self.items.start > 0).then_some(&first[..]);
+        launch(Grid { first, items: &items, group: Some(&group) })
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Handle> {

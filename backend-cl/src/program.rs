@@ -11,7 +11,8 @@ use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use opencl3::types::cl_int;
 use opencl3::{kernel, program};
 use twinsor_core::device::Counters;
-use twinsor_core::{Result, bail, ensure, error};
+use twinsor_core::{Result, bail, ensure, error, gate};
+use twinsor_kernels::Launch;
 
 use crate::cache;
 use crate::context::Context;
@@ -39,7 +40,7 @@ impl Program {
         options: &str,
         counters: &Counters,
     ) -> Result<Self> {
-        let started = Instant::now();
+        let (_loading, started) = (gate::loading()?, Instant::now());
         let info = &context.info;
         let entry = cache::Entry::new(&[&info.platform, &info.name, &info.driver, options, source]);
 
@@ -74,6 +75,12 @@ impl Program {
             .or_failed_to("tell a kernel's limits")?
             .to_size();
         Ok(Self { kernel: Mutex::new(kernel), max_group, launched: AtomicBool::new(false) })
+    }
+
+    /// Whether it runs with the groups of `launch`. Only a built kernel tells its own limit, which can
+    /// be below the device's.
+    pub fn fits(&self, launch: &Launch) -> bool {
+        launch.kernel.group() <= self.max_group.max(1)
     }
 }
 

@@ -2,31 +2,34 @@
 //!
 //! Invariant: once a command is known to have failed, every later read fails too. OpenCL leaves open
 //! whether the commands after it run, and tensors count on its result.
+//!
+//! A launch that the driver has accepted will run, so nothing that fails after it may fail its op.
+//! Such an error is deferred, and the next call reports it before it enqueues anything.
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, RwLock, RwLockReadGuard, Weak};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
 use opencl3::command_queue as cl;
 use opencl3::error_codes::{
     CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE,
 };
+use opencl3::event::{CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
 use opencl3::memory::CL_MEM_READ_WRITE;
 use opencl3::types::{cl_event, cl_int, cl_map_flags};
-use twinsor_core::{Error, Result, at_exit, error, lock};
+use twinsor_core::{Error, Result, error, gate, lock};
 
 use crate::context::Context;
-use crate::handle::{Handle, Status};
+use crate::handle::{Handle, Status, or_lost};
 
 /// The weight of the launches in one submission. The host runs at most two ahead of the device.
 pub const WEIGHT_PER_MARK: usize = 448;
 
+const COMMAND_FAILED: &str = "OpenCL says that a command failed";
+
 /// The queues to drain when the process exits.
 static LIVE: Mutex<Vec<Weak<Queue>>> = Mutex::new(Vec::new());
-
-/// Whether the process is exiting. A thread of ours holds this while it calls the driver.
-static EXITING: RwLock<bool> = RwLock::new(false);
 
 pub struct Queue {
     handle: Handle,
@@ -35,6 +38,9 @@ pub struct Queue {
     /// The weight of all launches so far.
     weight: AtomicUsize,
     failure: OnceLock<Error>,
+    deferred: Mutex<Option<Error>>,
+    /// Whether there is such an error, for ops that should not take its lock just to look.
+    has_deferred: AtomicBool,
     /// Completes with the launches before the latest mark.
     mark: Mutex<Option<Event>>,
     /// PoCL can return a bad pointer when two threads map and unmap the same bytes at once.
@@ -74,6 +80,11 @@ impl Event {
     pub fn raw(&self) -> cl_event {
         self.0.raw()
     }
+
+    fn has_failed(&self) -> bool {
+        let status = get_event_info(self.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS);
+        status.is_ok_and(|status| status.to_int() < 0)
+    }
 }
 
 impl Queue {
@@ -89,9 +100,13 @@ impl Queue {
             probe,
             weight: AtomicUsize::new(0),
             failure: OnceLock::new(),
+            deferred: Mutex::default(),
+            has_deferred: AtomicBool::new(false),
             mark: Mutex::default(),
             mapping: Mutex::default(),
         });
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| gate::drain_at_exit(&drain_all));
         let mut live = lock(&LIVE);
         live.retain(|queue| queue.strong_count() > 0);
         live.push(Arc::downgrade(&queue));
@@ -139,18 +154,25 @@ impl Queue {
     }
 
     /// Waits for a command of this queue.
-    pub fn wait(&self, event: Event) -> Result<()> {
-        self.noting(opencl3::event::wait_for_events(&[event.raw()]))?
-            .or_failed_to("finish its work")
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        match self.noting(opencl3::event::wait_for_events(&[event.raw()]))? {
+            // Some drivers return the failed command's own code.
+            Err(_) if event.has_failed() => Err(self.fail(COMMAND_FAILED)),
+            status => status.or_failed_to("finish its work"),
+        }
     }
 
     /// Passes on the `status` of a call that may have waited, unless it tells of a failed command.
     fn noting<T>(&self, status: Result<T, cl_int>) -> Result<Result<T, cl_int>> {
-        if let Err(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) = status {
-            let lost = || error!(Driver, "queued work was lost: OpenCL says that a command failed");
-            return Err(self.failure.get_or_init(lost).clone());
+        match status {
+            Err(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) => Err(self.fail(COMMAND_FAILED)),
+            status => Ok(status),
         }
-        Ok(status)
+    }
+
+    /// Makes every later read fail, with the error that is returned.
+    pub fn fail(&self, cause: &str) -> Error {
+        self.failure.get_or_init(|| error!(Driver, "queued work was lost: {cause}")).clone()
     }
 
     /// Fails if a command ever has.
@@ -158,18 +180,44 @@ impl Queue {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Counts a launch of `weight`, from 1 for a short one. Now and then this submits the work so
-    /// far, and waits for the device to come within reach.
-    pub fn pace(&self, weight: usize) -> Result<()> {
-        if self.weight.fetch_add(weight, Ordering::Relaxed) % WEIGHT_PER_MARK + weight
-            < WEIGHT_PER_MARK
-        {
+    /// Takes the `outcome` of flushing or waiting after a launch, and defers its error. Where memory
+    /// ran out, a drain does the same job without any.
+    pub fn after_launch(&self, outcome: Result<()>) {
+        let outcome = match outcome {
+            Err(Error::OutOfMemory(_)) => self.drain(),
+            outcome => outcome,
+        };
+        if let Err(error) = outcome {
+            let mut deferred = lock(&self.deferred);
+            deferred.get_or_insert(error);
+            self.has_deferred.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Fails with the first error that has been deferred since the last such call.
+    pub fn report_deferred(&self) -> Result<()> {
+        if !self.has_deferred.load(Ordering::Relaxed) {
             return Ok(());
         }
+        let mut deferred = lock(&self.deferred);
+        self.has_deferred.store(false, Ordering::Relaxed);
+        deferred.take().map_or(Ok(()), Err)
+    }
+
+    /// Counts a launch of `weight`, from 1 for a short one. Now and then this submits the work so
+    /// far, and waits for the device to come within reach.
+    pub fn pace(&self, weight: usize) {
+        let before = self.weight.fetch_add(weight, Ordering::Relaxed);
+        if before % WEIGHT_PER_MARK + weight >= WEIGHT_PER_MARK {
+            self.after_launch(self.submit_batch());
+        }
+    }
+
+    fn submit_batch(&self) -> Result<()> {
         let mark = self.marker()?;
         self.flush()?;
         let earlier = lock(&self.mark).replace(mark);
-        earlier.map_or(Ok(()), |earlier| self.wait(earlier))
+        earlier.map_or(Ok(()), |earlier| self.wait(&earlier))
     }
 
     /// Enqueues a copy of `bytes` from `source` to `buffer` at `offset`.
@@ -268,7 +316,7 @@ impl Queue {
         let mapped = self.map(buffer, offset, bytes, access)?;
         copy(mapped);
         // SAFETY: this is the mapping, and `copy` has returned.
-        self.wait(unsafe { self.unmap(buffer, mapped) }?)
+        self.wait(&unsafe { self.unmap(buffer, mapped) }?)
     }
 
     /// Gives up a mapping, after the commands that are in the queue.
@@ -295,37 +343,33 @@ impl Queue {
 
     /// Waits for all that is in the queue. A blocking read does so on every driver; Rusticl's
     /// `clFinish` returns early after a flush.
+    ///
+    /// That takes no memory, so a device that has no resources for it twice has been lost.
     pub fn drain(&self) -> Result<()> {
         let mut byte = 0;
         // SAFETY: the read waits, so `byte` outlives it.
-        unsafe { self.read(&self.probe, 0, &raw mut byte, 1, true) }.map(drop)
+        let mut read = || unsafe { self.read(&self.probe, 0, &raw mut byte, 1, true) }.map(drop);
+        match read() {
+            Err(Error::OutOfMemory(_)) => read().map_err(|error| or_lost(error, || true)),
+            outcome => outcome,
+        }
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let _ = self.drain();
-    }
-}
-
-/// Has the process wait for every queue when it exits, before anything that is loaded now is torn down.
-///
-/// Drivers for CPUs compile and run kernels on their own threads, and crash if that goes on while
-/// their compiler's statics are destroyed. Exit handlers run in the reverse order of their
-/// registration, and a compiler registers more as it first needs them, so this is called after each
-/// kernel's first launch.
-pub fn drain_at_exit() {
-    extern "C" fn drain_all() {
-        let _ = EXITING.write().map(|mut is_exiting| *is_exiting = true);
-        let live = std::mem::take(&mut *lock(&LIVE));
-        for queue in live.iter().filter_map(Weak::upgrade) {
-            let _ = queue.drain();
+        if let Some(_inside) = gate::try_enter() {
+            let _ = self.drain();
         }
     }
-    at_exit(drain_all);
 }
 
-/// Holds off the end of the process, unless that has begun.
-pub fn unless_exiting() -> Option<RwLockReadGuard<'static, bool>> {
-    EXITING.read().ok().filter(|is_exiting| !**is_exiting)
+/// Drivers for CPUs compile and run kernels on their own threads, and crash if that goes on while
+/// their compiler's statics are destroyed.
+fn drain_all() {
+    let live = lock(&LIVE).clone();
+    for queue in live.iter().filter_map(Weak::upgrade) {
+        // Nobody is left to hear of a failure.
+        let _ = queue.drain();
+    }
 }

@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex};
 
 use opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
-use twinsor_core::{Result, lock, on_threads};
+use twinsor_core::{Result, gate, lock, on_threads};
 
 use crate::context::Context;
 use crate::handle::Handle;
@@ -52,7 +52,8 @@ impl Slot {
 
     /// The memory, once no transfer is using it.
     fn wait(&mut self) -> Result<&mut [u8]> {
-        self.busy.take().map_or(Ok(()), |transfer| self.queue.wait(transfer))?;
+        self.busy.as_ref().map_or(Ok(()), |transfer| self.queue.wait(transfer))?;
+        self.busy = None;
         // SAFETY: the mapping is this long, lives as long as the slot, and is now the host's alone.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.mapped, SLOT_BYTES) })
     }
@@ -60,6 +61,7 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        let Some(_inside) = gate::try_enter() else { return };
         // SAFETY: this is the slot's mapping, and a transfer that uses it is ahead in the queue.
         let _ = unsafe { self.queue.unmap(&self.buffer, self.mapped) };
     }

@@ -8,8 +8,8 @@ use opencl3::command_queue as cl;
 use opencl3::event::{
     CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START, get_event_profiling_info,
 };
-use twinsor_core::Result;
 use twinsor_core::device::profile::Timing;
+use twinsor_core::{Result, gate};
 
 use crate::handle::{Handle, Status};
 use crate::queue::{Event, Grid, Queue};
@@ -42,13 +42,24 @@ impl Queue {
                 1,
                 &before.raw(),
             );
-            let launch = Event::new(launch, &format!("launch `{name}`"))?;
-            cl::flush(timed.raw()).or_failed_to("start its work")?;
-            let after = cl::enqueue_barrier_with_wait_list(self.raw(), 1, &launch.raw());
-            Event::new(after, "order its queues")?;
-            launch
+            Event::new(launch, &format!("launch `{name}`"))?
         };
+        let ordered = cl::flush(timed.raw()).or_failed_to("start its work").and_then(|()| {
+            // SAFETY: the wait list is the one event.
+            unsafe {
+                let after = cl::enqueue_barrier_with_wait_list(self.raw(), 1, &launch.raw());
+                Event::new(after, "order its queues").map(drop)
+            }
+        });
+        // The launch will run all the same, so the host has to keep later work behind it.
+        if ordered.is_err()
+            && let Err(cause) = self.wait(&launch)
+        {
+            self.fail(cause.details().message());
+        }
+        self.after_launch(ordered);
         Ok(Box::new(move || {
+            let _inside = gate::enter()?;
             let at = |moment| {
                 let time = get_event_profiling_info(launch.raw(), moment);
                 time.or_failed_to("tell a kernel's times").map(|time| time.to_ulong())

@@ -2,8 +2,11 @@
 //!
 //! Such a kernel leans on more than the OpenCL specification promises. So before the first one of a
 //! [`VendorPath`] runs on a device, an op with ragged sizes runs both through the path and through
-//! a portable kernel. Only if they build and agree is the path taken. The verdict is kept in
-//! the disk cache, for this device, driver and version of the kernels.
+//! a portable kernel. Only if they build and agree is the path taken.
+//!
+//! A kernel that faults leaves its context unusable, so each trial has one of its own. The verdict is
+//! kept in the disk cache, for this device and driver, and this text of the kernels, their planner and
+//! the trial.
 
 use std::sync::Arc;
 
@@ -17,12 +20,12 @@ use crate::cache;
 use crate::context::Context;
 
 /// Whether `path` gives the portable kernels' answers on this device.
-pub fn passes(context: &Arc<Context>, path: VendorPath) -> bool {
+pub fn passes(context: &Context, path: VendorPath) -> bool {
     let info = &context.info;
-    let name = format!("verdict on {path:?}");
+    let name = format!("verdict on {path:?} with {:?}", context.traits(&Options::default()));
     let mut key =
         vec![&info.platform[..], &info.name, &info.driver, &name, env!("CARGO_PKG_VERSION")];
-    key.extend(twinsor_kernels::sources());
+    key.extend(twinsor_kernels::sources().chain([include_str!("vendor.rs")]));
     let entry = cache::Entry::new(&key);
     if let Some(verdict) = entry.load() {
         return verdict == [1];
@@ -37,7 +40,8 @@ pub fn passes(context: &Arc<Context>, path: VendorPath) -> bool {
     outcome.unwrap_or(false)
 }
 
-fn trial(context: &Arc<Context>, path: VendorPath) -> Result<bool> {
+fn trial(users: &Context, path: VendorPath) -> Result<bool> {
+    let context = Arc::new(Context::new(users.device, users.info.clone())?);
     let run = |backend: ClBackend| {
         let device = RawDevice::new(Box::new(backend), Options::default());
         match path {
@@ -47,7 +51,7 @@ fn trial(context: &Arc<Context>, path: VendorPath) -> Result<bool> {
     };
     let portable = Options { kernels: KernelFamily::Portable, ..Options::default() };
     let expected = run(ClBackend::new(context.clone(), &portable)?)?;
-    let found = run(ClBackend::on_trial(context.clone(), path)?)?;
+    let found = run(ClBackend::on_trial(context, path)?)?;
     // Products of eighths are exact. Attention rounds its weights, and its results are at most 1.
     let tolerance = if path == VendorPath::Attention { 4e-3 } else { 0.0 };
     Ok(expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= tolerance))

@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use twinsor_core::device::{DeviceInfo, DeviceKind, Platform};
-use twinsor_core::{DType, Result, ensure, error, lock};
+use twinsor_core::{DType, Result, ensure, error, gate, lock};
 use twinsor_shaders::Target;
 use wgpu::{Backends, DeviceType, Features};
 
@@ -20,6 +20,7 @@ pub struct Adapter {
 }
 
 static INSTALLED: LazyLock<(Vec<Adapter>, Vec<Platform>)> = LazyLock::new(|| {
+    let _loading = gate::loading();
     let mut adapters = Vec::new();
     let mut platforms: Vec<Platform> = Vec::new();
     for adapter in enumerate() {
@@ -37,7 +38,7 @@ static INSTALLED: LazyLock<(Vec<Adapter>, Vec<Platform>)> = LazyLock::new(|| {
 });
 
 pub fn platforms() -> &'static [Platform] {
-    &INSTALLED.1
+    gate::enter().map_or(&[], |_inside| &INSTALLED.1)
 }
 
 pub fn get(number: usize) -> Result<&'static Adapter> {
@@ -53,6 +54,8 @@ fn enumerate() -> Vec<wgpu::Adapter> {
     if backends.is_empty() {
         return Vec::new();
     }
+    #[cfg(target_os = "linux")]
+    crate::wayland::silence_if_headless();
     pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use twinsor_core::gate::{self, Gated};
 use twinsor_core::{Result, lock};
 use wgpu::{BindGroup, BindGroupLayout};
 
@@ -13,23 +14,25 @@ use crate::pipelines::Pipeline;
 
 /// What a [`Buffer`](twinsor_core::backend::Buffer) of this backend holds.
 pub struct Handle {
-    pub buffer: wgpu::Buffer,
+    pub buffer: Gated<wgpu::Buffer>,
     /// Whether it is ours to map.
     pub maps: bool,
     id: u64,
-    groups: Arc<BindGroups>,
+    groups: Gated<Arc<BindGroups>>,
 }
 
 impl Handle {
     pub fn new(buffer: wgpu::Buffer, maps: bool, groups: &Arc<BindGroups>) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
-        Self { buffer, maps, id: MADE.fetch_add(1, Ordering::Relaxed), groups: groups.clone() }
+        let id = MADE.fetch_add(1, Ordering::Relaxed);
+        Self { buffer: buffer.into(), maps, id, groups: groups.clone().into() }
     }
 }
 
 impl Drop for Handle {
     /// A bind group would keep the memory from being freed.
     fn drop(&mut self) {
+        let Some(_inside) = gate::try_enter() else { return };
         lock(&self.groups.known).retain(|(_, bound), _| bound.iter().all(|&(id, _)| id != self.id));
     }
 }
@@ -65,7 +68,8 @@ impl BindGroups {
         }
         let ranges = bound.iter().map(|&(Handle { buffer, .. }, offset)| {
             // A binding is whole words, which an application's buffer need not be.
-            (buffer, offset as u64..(buffer.size() & !3).min(offset as u64 + self.binding_bytes))
+            let end = (buffer.size() & !3).min(offset as u64 + self.binding_bytes);
+            (&**buffer, offset as u64..end)
         });
         let group = bind(gpu, &pipeline.layout, ranges)?;
         if known.len() == Self::MOST {

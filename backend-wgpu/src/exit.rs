@@ -3,23 +3,26 @@
 //! A driver's threads can crash if its libraries are torn down under them, so exit waits for what
 //! has been submitted. What has only been recorded never runs.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 
-use twinsor_core::{at_exit, lock};
+use twinsor_core::{gate, lock};
 
 use crate::gpu::Gpu;
 
 static OPEN: Mutex<Vec<Weak<Gpu>>> = Mutex::new(Vec::new());
 
-/// Handlers run in reverse order, so one that is registered after its device was made runs before
-/// those of the device's driver.
 pub fn drain_at_exit(gpu: &Arc<Gpu>) {
-    extern "C" fn drain() {
-        if let Some(gpu) = lock(&OPEN).pop().and_then(|gpu| gpu.upgrade()) {
-            // Nobody is left to hear of a failure.
-            let _ = gpu.wait(None);
-        }
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| gate::drain_at_exit(&drain_all));
+    let mut open = lock(&OPEN);
+    open.retain(|gpu| gpu.strong_count() > 0);
+    open.push(Arc::downgrade(gpu));
+}
+
+fn drain_all() {
+    let open = lock(&OPEN).clone();
+    for gpu in open.iter().filter_map(Weak::upgrade) {
+        // Nobody is left to hear of a failure.
+        let _ = gpu.wait(None);
     }
-    lock(&OPEN).push(Arc::downgrade(gpu));
-    at_exit(drain);
 }

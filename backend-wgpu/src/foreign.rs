@@ -6,7 +6,7 @@ use std::sync::Arc;
 use twinsor_core::backend::Buffer;
 use twinsor_core::device::{Options, Storage};
 use twinsor_core::raw::Adopted;
-use twinsor_core::{Result, ensure, error};
+use twinsor_core::{Result, ensure, error, gate};
 use wgpu::{BufferBindingType, BufferUsages};
 
 use crate::bindings::{Handle, bind};
@@ -21,6 +21,7 @@ impl Device {
         queue: &wgpu::Queue,
         options: &Options,
     ) -> Result<Self> {
+        let _loading = gate::loading()?;
         let info = adapters::describe(
             device.adapter_info(),
             &device.limits(),
@@ -40,18 +41,20 @@ impl Device {
     }
 
     /// The wgpu device and its queue.
-    pub fn handles(&self) -> (wgpu::Device, wgpu::Queue) {
-        (self.gpu.device.clone(), self.gpu.queue.clone())
+    pub fn handles(&self) -> Result<(wgpu::Device, wgpu::Queue)> {
+        gate::ensure_not_forked()?;
+        Ok((self.gpu.device.clone(), self.gpu.queue.clone()))
     }
 
     /// The wgpu buffer of a buffer.
     pub fn memory(buffer: &Buffer) -> Result<wgpu::Buffer> {
-        Ok(buffer.handle::<Handle>()?.buffer.clone())
+        Ok(wgpu::Buffer::clone(&buffer.handle::<Handle>()?.buffer))
     }
 
     /// Takes in the application's buffer.
     pub fn adopt(&self, buffer: &wgpu::Buffer) -> Result<Adopted> {
-        let (gpu, usage) = (&*self.gpu, buffer.usage());
+        let _inside = gate::enter()?;
+        let (gpu, usage) = (&**self.gpu, buffer.usage());
         ensure!(
             usage.contains(BufferUsages::STORAGE | BufferUsages::COPY_SRC),
             Argument,
@@ -70,7 +73,7 @@ impl Device {
         let bytes = usize::try_from(buffer.size()).unwrap_or(usize::MAX);
         let handle = Buffer::new(Handle::new(buffer.clone(), false, &self.groups), bytes);
         let is_same =
-            |known: &Buffer| known.handle::<Handle>().is_ok_and(|known| known.buffer == *buffer);
+            |known: &Buffer| known.handle::<Handle>().is_ok_and(|known| *known.buffer == *buffer);
         Ok(Adopted {
             storage: Storage::foreign(handle, &self.foreign, is_same),
             writable: true,

@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use twinsor_core::custom::Program;
+use twinsor_core::memo::{BUILT_IN_KERNELS, USER_KERNELS};
 use twinsor_core::{Memo, Result, bail, error};
 use twinsor_shaders::{Dialect, Shader, Target};
 use wgpu::{DeviceType, ErrorFilter, Features, PollType, SubmissionIndex};
@@ -21,9 +22,9 @@ pub struct Gpu {
     pub max_operands: usize,
     /// Whether shaders run on the host's own processor.
     pub is_host: bool,
-    pub pipelines: Memo<Shader, Pipeline>,
+    pub pipelines: Memo<Shader, Pipeline, BUILT_IN_KERNELS>,
     /// Users' shaders, with which of their buffers are present.
-    pub custom: Memo<(Arc<Program>, Vec<bool>), Built>,
+    pub custom: Memo<(Arc<Program>, Vec<bool>), Built, USER_KERNELS>,
     /// Why the device was lost, if it was.
     loss: Arc<OnceLock<String>>,
 }
@@ -58,6 +59,8 @@ impl Gpu {
 
     /// Makes the calls of `work`, and turns what wgpu reports about them into an error.
     pub fn guarded<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<T> {
+        #[cfg(test)]
+        crate::tests::planted(doing)?;
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let [invalid, internal, memory] = filters.map(|kind| self.device.push_error_scope(kind));
         let outcome = work();

@@ -19,6 +19,8 @@ mod queue;
 mod tests;
 mod timing;
 mod transfer;
+#[cfg(target_os = "linux")]
+mod wayland;
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -27,11 +29,12 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
+use twinsor_core::gate::{self, Gated};
 use twinsor_core::op::{
     Attention, Conv, Custom, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax,
     Sort, SparseProduct,
 };
-use twinsor_core::{Result, ensure};
+use twinsor_core::{Error, Result, ensure};
 pub use twinsor_shaders::Target;
 use twinsor_shaders::{Place, Plan, plan};
 pub use wgpu;
@@ -61,6 +64,7 @@ fn open(
     restrict: impl FnOnce(&mut Target),
     options: &Options,
 ) -> Result<Box<dyn Backend>> {
+    let _loading = gate::loading()?;
     let adapter = adapters::get(number)?;
     let gpu = adapter.gpu()?;
     let mut target = gpu.target.clone();
@@ -93,11 +97,11 @@ impl Provider for Wgpu {
 /// One queue of work on an adapter.
 pub struct Device {
     info: DeviceInfo,
-    gpu: Arc<Gpu>,
+    gpu: Gated<Arc<Gpu>>,
     target: Target,
-    queue: Arc<Queue>,
-    groups: Arc<BindGroups>,
-    staging: Staging,
+    queue: Gated<Arc<Queue>>,
+    groups: Gated<Arc<BindGroups>>,
+    staging: Gated<Staging>,
     /// Whether the host maps the pool's buffers themselves.
     maps: bool,
     /// The application's buffers that are wrapped.
@@ -109,24 +113,49 @@ impl Device {
         let can_map = gpu.device.features().contains(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS);
         Ok(Self {
             maps: can_map && info.unified_memory && options.kernels != KernelFamily::Gpu,
-            queue: Arc::new(Queue::new(gpu.clone())?),
-            groups: Arc::new(BindGroups::new(target.binding_bytes)),
-            staging: Staging::default(),
+            queue: Arc::new(Queue::new(gpu.clone())?).into(),
+            groups: Arc::new(BindGroups::new(target.binding_bytes)).into(),
+            staging: Gated::default(),
             foreign: Mutex::default(),
             info,
-            gpu,
+            gpu: gpu.into(),
             target,
         })
     }
 
-    /// Enqueues all of `plan`. What can fail without losing work comes first.
+    /// Enqueues all of `plan`, whose outputs are new memory.
     fn run(&self, plan: Plan, call: &Call<'_>) -> Result<()> {
+        self.run_or_else(plan, call, |error, _| Err(error))
+    }
+
+    /// Enqueues all of `plan`, which may update a tensor in place. Once that has begun, it can neither
+    /// start again nor stop half done, so only the launch that failed gets the second try.
+    fn run_in_place(&self, plan: Plan, call: &Call<'_>) -> Result<()> {
+        self.run_or_else(plan, call, |error, launch| {
+            let retried = match error {
+                Error::OutOfMemory(_) => call.make_room().and_then(|()| launch()),
+                error => Err(error),
+            };
+            retried.or_else(|cause| gate::enter().and_then(|_inside| Err(self.queue.fail(&cause))))
+        })
+    }
+
+    /// Enqueues all of `plan`. What can fail without losing work comes first. If a launch after the
+    /// first one fails, `recover` gets its error and a way to repeat it.
+    fn run_or_else(
+        &self,
+        plan: Plan,
+        call: &Call<'_>,
+        recover: impl Fn(Error, &dyn Fn() -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        // The pool is locked only outside the gate.
         let scratch = plan.scratch.iter().map(|&bytes| call.scratch(bytes));
         let scratch = scratch.collect::<Result<Vec<_>>>()?;
         let buffer = |place| match place {
             Place::Slot(slot) => call.buffer(slot).handle(),
             Place::Scratch(number) => scratch[number].buffer().handle(),
         };
+        let inside = gate::enter()?;
         let mut prepared = Vec::with_capacity(plan.launches.len());
         for launch in &plan.launches {
             let pipeline = self.gpu.pipeline(&launch.shader, call.counters())?;
@@ -135,8 +164,17 @@ impl Device {
                 self.groups.get(&self.gpu, &pipeline, &bound.collect::<Result<Vec<_>>>()?)?;
             prepared.push((launch, pipeline, group));
         }
-        for (launch, pipeline, group) in prepared {
-            self.queue.dispatch(launch, &pipeline, &group, call.probe())?;
+        let prepared = Gated::from(prepared);
+        drop(inside);
+        for (number, (launch, pipeline, group)) in prepared.iter().enumerate() {
+            let dispatch = || {
+                let _inside = gate::enter()?;
+                self.queue.dispatch(launch, pipeline, group, call.probe())
+            };
+            match dispatch() {
+                Err(error) if number > 0 => recover(error, &dispatch)?,
+                outcome => outcome?,
+            }
             call.counters().launched();
         }
         Ok(())
@@ -168,13 +206,14 @@ impl Backend for Device {
     }
 
     fn custom(&self, op: &Custom, call: &Call<'_>) -> Result<()> {
+        let _inside = gate::enter()?;
         self.run_custom(op, call)
     }
 }
 
 impl Elementwise for Device {
     fn map(&self, op: &Map, call: &Call<'_>) -> Result<()> {
-        self.run(plan::map(op, &self.target)?, call)
+        self.run_in_place(plan::map(op, &self.target)?, call)
     }
 }
 
@@ -198,7 +237,7 @@ impl Indexing for Device {
     }
 
     fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()> {
-        self.run(plan::scatter(op, &self.target)?, call)
+        self.run_in_place(plan::scatter(op, &self.target)?, call)
     }
 }
 

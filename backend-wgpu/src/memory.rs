@@ -1,7 +1,7 @@
 //! Making, writing and reading buffers.
 
-use twinsor_core::Result;
 use twinsor_core::backend::{Buffer, Memory};
+use twinsor_core::{Result, gate};
 use wgpu::BufferUsages;
 
 use crate::bindings::Handle;
@@ -21,6 +21,7 @@ pub fn create_buffer(gpu: &Gpu, bytes: usize, usage: BufferUsages) -> Result<wgp
 
 impl Memory for Device {
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        let _inside = gate::enter()?;
         let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         usage.set(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE, self.maps);
         let buffer = create_buffer(&self.gpu, bytes, usage)?;
@@ -28,6 +29,7 @@ impl Memory for Device {
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        let _inside = gate::enter()?;
         let Handle { buffer, maps, .. } = buffer.handle()?;
         // A small upload rides along with its batch, and waits for nothing.
         if *maps && bytes.len() > Queue::SMALL_WRITE {
@@ -37,6 +39,7 @@ impl Memory for Device {
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let _inside = gate::enter()?;
         let Handle { buffer, maps, .. } = buffer.handle()?;
         // A mapping holds up the other threads, which a small result is not worth.
         if *maps && bytes.len() > Queue::SMALL_WRITE {
@@ -46,10 +49,12 @@ impl Memory for Device {
     }
 
     fn flush(&self) -> Result<()> {
+        let _inside = gate::enter()?;
         self.queue.submit().map(drop)
     }
 
     fn synchronize(&self) -> Result<()> {
+        let _inside = gate::enter()?;
         self.queue.finish()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use twinsor_core::device::Counters;
-use twinsor_core::{Result, error};
+use twinsor_core::{Result, error, gate};
 use twinsor_shaders::Shader;
 use wgpu::{BindGroupLayout, BufferBindingType, ShaderModule, ShaderModuleDescriptor};
 
@@ -22,7 +22,7 @@ pub struct Pipeline {
 }
 
 impl Gpu {
-    /// The pipeline of `shader`, which is compiled if this is its first use.
+    /// The pipeline of `shader`, which is compiled unless it is held.
     pub fn pipeline(&self, shader: &Shader, counters: &Counters) -> Result<Arc<Pipeline>> {
         self.pipelines.get(shader, || {
             let label = shader.label();
@@ -40,6 +40,7 @@ impl Gpu {
         link: impl FnOnce(&ShaderModule) -> T,
         counters: &Counters,
     ) -> Result<T> {
+        let _loading = gate::loading()?;
         let (doing, started) = (format!("compiling the shader `{kernel}`"), Instant::now());
         let mut messages = Vec::new();
         let compiled = self.guarded(&doing, || {

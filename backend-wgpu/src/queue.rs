@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use twinsor_core::device::Probe;
+use twinsor_core::gate::{self, Gated};
 use twinsor_core::{Error, Result, error, lock};
 use twinsor_shaders::Launch;
 use wgpu::{BindGroup, BufferUsages, CommandEncoder, ComputePass, SubmissionIndex};
@@ -95,6 +96,8 @@ impl Queue {
     }
 
     /// Records the one launch that `dispatch` makes. With a probe, it is timed under that name.
+    ///
+    /// It fails either before it has recorded the launch, or because the queue or its device is lost.
     pub fn compute(
         self: &Arc<Self>,
         work: usize,
@@ -102,6 +105,9 @@ impl Queue {
         probe: Option<(&Probe, String)>,
         dispatch: impl FnOnce(&mut ComputePass<'static>, &mut Vec<u8>),
     ) -> Result<()> {
+        // A driver on the host compiles a shader as it first runs, on a thread of its own.
+        let is_first = self.gpu.is_host && !has_run.load(Relaxed);
+        let _loading = is_first.then(gate::loading).transpose()?;
         let mut state = self.state()?;
         let queries =
             probe.is_some().then(|| Page::take(&mut state.page, &self.gpu)).transpose()?;
@@ -125,12 +131,10 @@ impl Queue {
         })?;
         drop(state);
         if let Some(((probe, name), (page, first))) = probe.zip(queries) {
-            let queue = self.clone();
+            let (queue, page) = (Gated::from(self.clone()), Gated::from(page));
             probe.launched(&name, Box::new(move || page.times(&queue, first)));
         }
-        // A driver on the host compiles a shader as it first runs, on a thread that would crash if
-        // the process began to exit meanwhile.
-        if self.gpu.is_host && !has_run.load(Relaxed) {
+        if is_first {
             self.finish()?;
             has_run.store(true, Relaxed);
         }
@@ -190,6 +194,11 @@ impl Queue {
         self.submit()?.map_or(Ok(()), |latest| self.gpu.wait(Some(latest)))
     }
 
+    /// Makes the queue fail for good, with the error that is returned.
+    pub fn fail(&self, cause: &Error) -> Error {
+        lock(&self.state).fail(cause)
+    }
+
     fn state(&self) -> Result<MutexGuard<'_, State>> {
         self.gpu.status()?;
         let state = lock(&self.state);
@@ -236,15 +245,19 @@ impl Queue {
         state.cargo.clear();
         match submitted {
             Ok(submission) => state.in_flight.extend(submission),
-            Err(cause) => {
-                let lost = error!(Driver, "queued work was lost: {}", cause.details().message());
-                return Err(state.failure.insert(lost).clone());
-            }
+            Err(cause) => return Err(state.fail(&cause)),
         }
         if state.in_flight.len() > BATCHES_IN_FLIGHT {
             self.gpu.wait(state.in_flight.pop_front())?;
         }
         Ok(())
+    }
+}
+
+impl State {
+    fn fail(&mut self, cause: &Error) -> Error {
+        let lost = || error!(Driver, "queued work was lost: {}", cause.details().message());
+        self.failure.get_or_insert_with(lost).clone()
     }
 }
 

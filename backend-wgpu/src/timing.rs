@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use twinsor_core::Result;
+use twinsor_core::{Result, gate};
 use wgpu::{BufferUsages, QuerySet};
 
 use crate::gpu::Gpu;
@@ -42,6 +42,7 @@ impl Page {
 
     /// The nanoseconds of the two queries from `first`.
     pub fn times(&self, queue: &Queue, first: u32) -> Result<Range<u64>> {
+        let _inside = gate::enter()?;
         let ticks = self.ticks.get_or_init(|| self.read(queue)).as_ref().map_err(Clone::clone)?;
         // An f64 would round the ticks of a device that has been up for long.
         let period = (f64::from(queue.gpu.queue.get_timestamp_period()) * 2f64.powi(32)) as u128;

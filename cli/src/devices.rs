@@ -35,14 +35,17 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     Ok(best.map(drop)?)
 }
 
-/// What to install, for each backend that has no device.
+/// What to install, for each backend that has no device, and why a device was passed over.
 fn advice(platforms: &[Platform]) -> Vec<String> {
     let has_device = |backend| {
         platforms.iter().any(|platform| platform.backend == backend && !platform.devices.is_empty())
     };
     let missing = ["opencl", "wgpu"].into_iter().filter(|&backend| !has_device(backend));
     let errors = missing.filter_map(|backend| Device::open(backend).err());
-    errors.map(|error| message(&error)).collect()
+    let passed_over = Device::passed_over().into_iter().map(|(device, error)| {
+        format!("{} ({}) is passed over: {}", device.spec, device.name, message(&error))
+    });
+    errors.map(|error| message(&error)).chain(passed_over).collect()
 }
 
 fn write_platform(out: &mut dyn Write, platform: &Platform) -> io::Result<()> {

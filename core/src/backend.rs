@@ -2,6 +2,11 @@
 //!
 //! A backend is one in-order queue that any thread may use. Work takes effect in the order that
 //! the calls return, so a buffer can be handed out again as soon as its last op is enqueued.
+//!
+//! An op that returns `Ok` takes effect exactly once. One that fails may be run again, so it has
+//! changed nothing that it reads, and no part of a tensor that it updates in place. A failure that
+//! comes after such a write is therefore not the op's: the backend reports it from a later call. If
+//! the op cannot be finished, every later read fails.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -202,6 +207,11 @@ impl Call<'_> {
     /// Memory with any contents, to be held until the last launch that uses it is enqueued.
     pub fn scratch(&self, bytes: usize) -> Result<Arc<Storage>> {
         self.device.allocate(bytes)
+    }
+
+    /// Gives the pool's idle buffers back and waits, for a second try at one launch of the op.
+    pub fn make_room(&self) -> Result<()> {
+        self.device.make_room()
     }
 
     /// What to tell of each launch, while the device is profiled.

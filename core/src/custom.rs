@@ -1,10 +1,11 @@
 //! A launch of a user's own kernel, as plain data.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::op::Operand;
-use crate::{Result, ensure};
+use crate::{Result, Scalar, ensure};
 
 /// Runs a user's kernel. Its operands are contiguous from address 0, and are of any dtype that the
 /// device lists. Inputs may share a slot; an output has its slot to itself.
@@ -72,9 +73,58 @@ pub struct Program {
     pub wgsl: Option<String>,
     /// For the OpenCL compiler.
     pub options: String,
-    /// Names and values: macros in OpenCL C, overrides in WGSL. A value is an integer, or a finite
-    /// float with a point or an exponent.
-    pub constants: Vec<(String, String)>,
+    /// Names and values: macros in OpenCL C, overrides in WGSL.
+    pub constants: Vec<(String, Constant)>,
+}
+
+/// A number that is fixed when a user's kernel is built. Floats are equal if their bits are.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the variants are Rust's types")]
+pub enum Constant {
+    /// Any integer but a `U32`, or a bool as 0 or 1.
+    Integer(i128),
+    /// A u32 that no i32 holds.
+    U32(u32),
+    F32(f32),
+    F64(f64),
+}
+
+impl Constant {
+    /// `value`, which came from a type of so many `bytes`.
+    pub fn new(value: Scalar, bytes: usize) -> Self {
+        match value {
+            Scalar::Bool(value) => Self::Integer(value.into()),
+            Scalar::Integer(value) if bytes <= 4 && value > i32::MAX.into() => {
+                Self::U32(value as u32)
+            }
+            Scalar::Integer(value) => Self::Integer(value),
+            Scalar::Float(value) if bytes <= 4 => Self::F32(value as f32),
+            Scalar::Float(value) => Self::F64(value),
+        }
+    }
+
+    fn bits(self) -> (u8, i128) {
+        match self {
+            Self::Integer(value) => (0, value),
+            Self::U32(value) => (1, value.into()),
+            Self::F32(value) => (2, value.to_bits().into()),
+            Self::F64(value) => (3, value.to_bits().into()),
+        }
+    }
+}
+
+impl PartialEq for Constant {
+    fn eq(&self, other: &Self) -> bool {
+        self.bits() == other.bits()
+    }
+}
+
+impl Eq for Constant {}
+
+impl Hash for Constant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bits().hash(state);
+    }
 }
 
 /// What a user's kernel gets for one parameter.

@@ -8,7 +8,7 @@
 //! 2. [`op`], [`expr`] and [`custom`]: what runs, as plain data.
 //! 3. [`device`]: the one function that every op passes through, and the memory behind it.
 //! 4. [`backend`]: the traits that carry an op out. Where a backend declines an optional op,
-//!    `compose` builds it from required ones.
+//!    `compose` builds it from required ones. Backends call their drivers through the [`gate`].
 
 pub mod backend;
 mod compose;
@@ -19,8 +19,9 @@ mod element;
 pub mod error;
 mod exit;
 pub mod expr;
+pub mod gate;
 pub mod layout;
-mod memo;
+pub mod memo;
 pub mod op;
 pub mod raw;
 mod scalar;

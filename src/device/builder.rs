@@ -49,8 +49,8 @@ impl DeviceBuilder {
         }
     }
 
-    /// Whether elementwise ops are fused, as they are by default. It changes no result.
-    /// The variable is `TWINSOR_FUSION`, `0` or `1`.
+    /// Whether elementwise ops are fused, as they are by default. It changes no result beyond the
+    /// rounding of a sum. The variable is `TWINSOR_FUSION`, `0` or `1`.
     pub fn fusion(self, fusion: bool) -> Self {
         Self { fusion: Some(fusion), ..self }
     }

@@ -3,8 +3,9 @@
 use twinsor_backend_cpu::Cpu;
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::Options;
-use twinsor_core::{bail, ensure};
+use twinsor_core::{bail, ensure, gate};
 
+use super::probe;
 use crate::{DeviceInfo, DeviceKind, Platform, Result};
 
 /// In order of preference.
@@ -49,15 +50,16 @@ pub(super) fn platforms() -> Vec<Platform> {
     PROVIDERS.iter().flat_map(|provider| provider.platforms()).cloned().chain([built_in]).collect()
 }
 
-pub(super) fn best() -> Choice {
+pub(super) fn best() -> Result<Choice> {
+    gate::ensure_not_forked()?;
     let of_kind = |kind| {
         // Vulkan on a CPU is for checking; it is slower than the built-in CPU.
-        let wanted = |_, info: &DeviceInfo| {
+        let wanted = move |_, info: &DeviceInfo| {
             info.kind == kind && (kind != DeviceKind::Cpu || info.backend == "opencl")
         };
-        PROVIDERS.iter().find_map(|&provider| best_of(provider, &wanted))
+        PROVIDERS.iter().flat_map(move |&provider| ranked(provider, &wanted))
     };
-    KINDS.into_iter().find_map(of_kind).unwrap_or(Choice::BuiltIn)
+    Ok(probe::first_working(KINDS.into_iter().flat_map(of_kind))?.unwrap_or(Choice::BuiltIn))
 }
 
 /// The device that `spec` names, and if that is a twin, its second one.
@@ -88,6 +90,7 @@ fn find_one(spec: &str) -> Result<Choice> {
             ),
         }
     };
+    gate::ensure_not_forked()?;
     let wanted = |number, info: &DeviceInfo| match which.parse::<usize>() {
         Ok(asked) if asked < devices(provider).count() => number == asked,
         // A number that is no device's may still be a model's, as in `opencl:4090`.
@@ -96,8 +99,13 @@ fn find_one(spec: &str) -> Result<Choice> {
             .iter()
             .any(|text| text.to_lowercase().contains(which)),
     };
-    if let Some(choice) = best_of(provider, &wanted) {
-        return Ok(choice);
+    match ranked(provider, &wanted)[..] {
+        [] => {}
+        [only] => return Ok(only),
+        // If none works, the first one's ops say why.
+        ref all @ [first, ..] => {
+            return Ok(probe::first_working(all.iter().copied())?.unwrap_or(first));
+        }
     }
     let known: Vec<_> =
         devices(provider).map(|info| format!("{} ({})", info.spec, info.name)).collect();
@@ -111,13 +119,13 @@ fn devices(provider: &'static dyn Provider) -> impl Iterator<Item = &'static Dev
     provider.platforms().iter().flat_map(|platform| &platform.devices)
 }
 
-/// The first device of the best kind among those that are `wanted` by their number and info.
-fn best_of(
+/// The devices that are `wanted` by their number and info, the best kind first.
+fn ranked(
     provider: &'static dyn Provider,
     wanted: &dyn Fn(usize, &DeviceInfo) -> bool,
-) -> Option<Choice> {
-    let found = devices(provider).enumerate().filter(|&(number, info)| wanted(number, info));
-    let (number, info) =
-        found.min_by_key(|(_, info)| KINDS.iter().position(|&k| k == info.kind))?;
-    Some(Choice::Driven { provider, number, info })
+) -> Vec<Choice> {
+    let mut found: Vec<_> =
+        devices(provider).enumerate().filter(|&(number, info)| wanted(number, info)).collect();
+    found.sort_by_key(|(_, info)| KINDS.iter().position(|&kind| kind == info.kind));
+    found.into_iter().map(|(number, info)| Choice::Driven { provider, number, info }).collect()
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod discovery;
+mod probe;
 
 use std::fmt;
 use std::sync::{Mutex, OnceLock};
@@ -14,7 +15,7 @@ pub use self::builder::DeviceBuilder;
 use self::discovery::Choice;
 use crate::parity::Summary;
 use crate::parity::twin::Twin;
-use crate::{DType, DeviceInfo, Platform, Result, Stats};
+use crate::{DType, DeviceInfo, Error, Platform, Result, Stats};
 
 /// Where tensors live and ops run: one in-order queue, with a pool of memory.
 ///
@@ -28,7 +29,8 @@ pub struct Device(RawDevice);
 impl Device {
     /// The device that `TWINSOR_DEVICE` names, or else the best that there is: a discrete GPU
     /// before an integrated one, through OpenCL before wgpu; then a CPU through OpenCL; then
-    /// [`Device::cpu`].
+    /// [`Device::cpu`]. A device whose driver cannot build a kernel is
+    /// [passed over](Self::passed_over).
     ///
     /// # Errors
     /// As for [`open`](Self::open).
@@ -37,7 +39,7 @@ impl Device {
         let _call = Site::enter("Device::best");
         match builder::variable("TWINSOR_DEVICE")? {
             Some(spec) => Self::open(&spec),
-            None => Self::shared((discovery::best(), None)),
+            None => Self::shared((discovery::best()?, None)),
         }
     }
 
@@ -52,7 +54,8 @@ impl Device {
     /// | `opencl+wgpu` | a [twin](crate::parity#the-twin) of any two: the first, checked against the second |
     ///
     /// # Errors
-    /// If there is no such device, its driver fails, or a `TWINSOR_` variable makes no sense.
+    /// If there is no such device, its driver fails, a `TWINSOR_` variable makes no sense, or the
+    /// process was forked from one that had used a driver.
     ///
     /// ```
     /// # use twinsor::Device;
@@ -90,6 +93,12 @@ impl Device {
         discovery::platforms()
     }
 
+    /// The devices that [`best`](Self::best) and [`open`](Self::open) have passed over so far because
+    /// they cannot build a kernel, each with its driver's error.
+    pub fn passed_over() -> Vec<(DeviceInfo, Error)> {
+        probe::failures()
+    }
+
     /// What the device is and has.
     pub fn info(&self) -> &DeviceInfo {
         self.0.info()
@@ -121,7 +130,7 @@ impl Device {
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
         let _call = Site::enter("Device::flush");
-        self.0.backend().flush()
+        self.0.flush()
     }
 
     /// Waits for the enqueued work. A pending value is not enqueued until it is needed or
@@ -132,7 +141,7 @@ impl Device {
     #[track_caller]
     pub fn synchronize(&self) -> Result<()> {
         let _call = Site::enter("Device::synchronize");
-        self.0.backend().synchronize()
+        self.0.synchronize()
     }
 
     /// Gives the memory that the pool keeps for reuse back to the driver.

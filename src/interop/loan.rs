@@ -43,7 +43,7 @@ impl<'a, H> Loan<'a, H> {
         let storage = raw.storage()?;
         // Other code reads the buffer without asking us, so a bad index behind it is reported now.
         raw.verify()?;
-        raw.device().backend().flush()?;
+        raw.device().flush()?;
         let (handle, layout) = (handle(storage.buffer())?, raw.layout().clone());
         Ok(Self { handle, layout, dtype: raw.dtype(), _held: storage, _tensor: PhantomData })
     }

@@ -35,7 +35,7 @@ pub struct Handles {
 /// `queue` is null or a valid command queue, from the OpenCL library that Twinsor loads: the system's.
 ///
 /// # Errors
-/// If the queue is null or out of order, or its device has no compiler.
+/// If the queue is null or out of order, or its device is older than OpenCL 1.2 or has no compiler.
 #[track_caller]
 pub unsafe fn device(queue: *mut c_void) -> Result<Device> {
     let _call = Site::enter("opencl::device");

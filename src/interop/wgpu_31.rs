@@ -38,7 +38,7 @@ pub fn device(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Device> {
 #[track_caller]
 pub fn handles(device: &Device) -> Result<(wgpu::Device, wgpu::Queue)> {
     let _call = Site::enter("wgpu_31::handles");
-    Ok(backend(device)?.handles())
+    backend(device)?.handles()
 }
 
 /// Keeps your buffer alive, and describes its elements.

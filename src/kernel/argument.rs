@@ -28,8 +28,10 @@ macro_rules! args {
 /// | [`KernelArg::bytes`] | a struct | a whole `var<uniform>`, or a member of one |
 /// | [`KernelArg::local`] | `local` pointer | left out |
 ///
-/// OpenCL C takes them in the order of its parameters. In WGSL, buffers go to the storage variables
-/// that the entry point uses, in the order of their bindings, and values to the uniform ones likewise.
+/// OpenCL C takes them in the order of its parameters. In WGSL, buffers go to the storage variables in
+/// the order of their bindings, and values to the uniform ones likewise. A variable that the entry
+/// point does not use still takes its argument. You may instead leave out the arguments of all such
+/// variables, or of all those that only other entry points use.
 ///
 /// A tensor arrives as contiguous data from element 0, and is copied only if it is not that already.
 /// An output arrives with its values, and is copied also if another tensor shares its memory.

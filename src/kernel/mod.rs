@@ -8,7 +8,7 @@ mod grid;
 
 use std::sync::Arc;
 
-use twinsor_core::custom::{Custom, Program};
+use twinsor_core::custom::{Constant, Custom, Program};
 use twinsor_core::{Site, ensure};
 
 pub use self::argument::KernelArg;
@@ -49,7 +49,8 @@ impl Kernel {
         Self { program: Arc::new(Program { name: name.into(), ..Program::default() }) }
     }
 
-    /// Its source in OpenCL C, which the compiler gets as it stands.
+    /// Its source in OpenCL C, which the compiler gets as it stands. Files that it `#include`s are
+    /// read at the first launch, so a new `Kernel` sees what has been edited since.
     pub fn opencl(self, source: &str) -> Self {
         self.changed(|program| program.opencl = Some(without_mark(source)))
     }
@@ -65,13 +66,21 @@ impl Kernel {
     }
 
     /// Fixes a number when the kernel is built: a macro in OpenCL C, and the value of an `override`
-    /// in WGSL. In the macro, a float is an f32 and a bool is 0 or 1.
+    /// in WGSL. It may be NaN or infinite.
+    ///
+    /// | Value | The macro is |
+    /// |---|---|
+    /// | f32, f16, bf16 | a `float` |
+    /// | f64 | a `double` if the OpenCL C has that type anywhere. Otherwise a `float`, as `0.5` is beside an f32 tensor, unless it is out of that range. |
+    /// | an integer | an `int` if it fits one. Otherwise a `uint` for a u32, a `long`, or a `ulong`. |
+    /// | bool | 0 or 1 |
+    ///
+    /// An `override` has the type that it is declared with, which may also be `i64` or `u64`. The
+    /// launch fails if that is an integer type that cannot hold the value exactly, or a float type
+    /// whose range it passes.
     pub fn define(self, name: &str, value: impl Into<Scalar>) -> Self {
-        let value = match value.into() {
-            Scalar::Bool(value) => u8::from(value).to_string(),
-            Scalar::Float(value) => format!("{:?}", value as f32),
-            whole => whole.to_string(),
-        };
+        let bytes = size_of_val(&value);
+        let value = Constant::new(value.into(), bytes);
         self.changed(|program| {
             program.constants.retain(|(known, _)| known != name);
             program.constants.push((name.into(), value));
@@ -125,10 +134,8 @@ impl Kernel {
     }
 
     fn run(&self, grid: Grid, arguments: Vec<KernelArg<'_>>) -> Result<()> {
-        for (name, value) in &self.program.constants {
+        for (name, _) in &self.program.constants {
             ensure!(is_identifier(name), Argument, "the constant {name:?} is no identifier");
-            let is_finite = value.parse().is_ok_and(f64::is_finite);
-            ensure!(is_finite, Argument, "the constant `{name}` is {value} as f32, not finite");
         }
         grid.check()?;
         let Grid { items, group, flops } = grid;

@@ -4,7 +4,8 @@ use std::ffi::CStr;
 
 use opencl3::error_codes::{
     CL_BUILD_PROGRAM_FAILURE, CL_DEVICE_NOT_FOUND, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
-    CL_INVALID_KERNEL_ARGS, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES,
+    CL_INVALID_KERNEL_ARGS, CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_OUT_OF_RESOURCES,
 };
 use twinsor::{Device, Error, KernelFamily, Result};
 
@@ -77,19 +78,21 @@ fn memory_that_runs_out_is_freed_and_asked_for_again() -> Result<()> {
         let device = target.builder().poison(false).build()?;
         let x = counting(256, &device)?;
         let step = || (&x + 1).to_vec::<i32>().and(counting(1024, &device)).map(drop);
-        for (function, sizes) in [
+        let faults = [
             (c"clCreateBuffer", "1024 bytes asked with 1024 held"),
             (LAUNCH, "2048 bytes asked with 2048 held"),
             (c"clEnqueueWriteBuffer", "4096 bytes asked with 6144 held"),
-        ] {
+        ];
+        let codes = [NO_MEMORY, CL_OUT_OF_RESOURCES];
+        for ((function, sizes), code) in faults.iter().flat_map(|it| codes.map(|code| (it, code))) {
             device.release_idle_memory();
             drop(counting(1 << 13, &device)?);
-            plant(function, NO_MEMORY, 0, 1);
+            plant(function, code, 0, 1);
             step()?;
             assert!(device.stats().bytes_idle < 4 << 13, "{function:?} left the pool as it was");
 
             device.release_idle_memory();
-            plant(function, NO_MEMORY, 0, ALWAYS);
+            plant(function, code, 0, ALWAYS);
             assert!(matches!(refused(step(), sizes), Error::OutOfMemory(_)));
             heal(function);
             assert_works(&x)?;
@@ -112,9 +115,8 @@ fn whichever_call_fails_the_answer_is_right_or_an_error() -> Result<()> {
         };
         let right = (vec![1, 2, 3], Vec::from_iter(1..=1 << 15));
         let mut errors = 0;
-        for (function, code) in
-            WORK.iter().flat_map(|it| [(it, NO_MEMORY), (it, CL_OUT_OF_RESOURCES)])
-        {
+        let codes = [NO_MEMORY, CL_OUT_OF_RESOURCES, CL_INVALID_VALUE];
+        for (function, code) in WORK.iter().flat_map(|it| codes.map(|code| (it, code))) {
             let before = calls(function);
             assert_eq!(program()?, right);
             for spared in 0..calls(function) - before {

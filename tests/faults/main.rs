@@ -12,10 +12,15 @@ mod process;
 
 #[cfg(feature = "opencl")]
 mod cache;
+#[cfg(feature = "opencl")]
+mod drivers;
 mod endurance;
+mod exit;
 #[cfg(feature = "opencl")]
 mod injected;
 mod large;
+#[cfg(feature = "opencl")]
+mod once;
 #[cfg(feature = "opencl")]
 mod shim;
 mod surroundings;
@@ -25,10 +30,12 @@ mod watchdog;
 mod wgpu;
 
 use std::fmt::Debug;
+use std::path::Path;
+use std::process::Command;
 
 use twinsor::{Device, Error, Result, Tensor};
 
-use self::common::Target;
+use self::common::{Target, targets};
 
 fn backend(target: &Target) -> &'static str {
     target.open().info().backend
@@ -37,6 +44,20 @@ fn backend(target: &Target) -> &'static str {
 /// The target's number among its backend's devices.
 fn number(target: &Target) -> usize {
     target.open().info().spec.split_once(':').unwrap().1.parse().unwrap()
+}
+
+/// Hides from `command` what Twinsor and the drivers have compiled before.
+fn cold<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
+    let caches =
+        ["TWINSOR_CACHE_DIR", "POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR", "CUDA_CACHE_PATH"];
+    command.envs(caches.map(|variable| (variable, folder)))
+}
+
+/// One target for each driver.
+fn specs() -> Vec<&'static str> {
+    let mut specs: Vec<_> = targets().iter().map(|target| target.spec.as_str()).collect();
+    specs.dedup();
+    specs
 }
 
 /// 0, 1, 2 and so on, uploaded.

@@ -10,7 +10,7 @@ use std::{env, mem};
 
 use twinsor::Result;
 
-use crate::common::{Target, targets};
+use crate::common::{Target, say, targets};
 use crate::process::{again, role, run};
 
 /// As many calls as any test makes.
@@ -44,6 +44,26 @@ pub fn with_shim(test: impl FnOnce(&Target) -> Result<()>) -> Result<()> {
     Ok(())
 }
 
+/// The same on PoCL alone, with these `variables` and an empty program cache.
+pub fn with_shim_on_pocl(
+    variables: &[(&str, &str)],
+    test: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    if let Some(spec) = role() {
+        return test(&spec);
+    }
+    let is_pocl = |target: &&Target| target.open().info().platform == "Portable Computing Language";
+    match targets().iter().find(is_pocl) {
+        Some(target) => {
+            let (mut command, cache) = (again(&target.spec), tempfile::tempdir().unwrap());
+            command.env(VARIABLE, &*LIBRARY).env("TWINSOR_CACHE_DIR", cache.path());
+            run(command.env_remove("TWINSOR_DEVICE").envs(variables.iter().copied()));
+        }
+        None => say("skipped: it takes PoCL to plant this fault"),
+    }
+    Ok(())
+}
+
 /// After `spared` more calls of `function`, has the next `failing` give `code`.
 pub fn plant(function: &CStr, code: c_int, spared: c_long, failing: c_long) {
     type Plant = unsafe extern "C" fn(*const c_char, c_int, c_long, c_long);
@@ -67,6 +87,42 @@ pub fn calls(function: &CStr) -> c_long {
     type Calls = unsafe extern "C" fn(*const c_char) -> c_long;
     // SAFETY: this is its signature in `shim.c`.
     unsafe { mem::transmute::<*mut c_void, Calls>(symbol(c"shim_calls"))(function.as_ptr()) }
+}
+
+/// From now on, `bytes` are the answer to `query`, such as `CL_DEVICE_VERSION`.
+pub fn answer(query: u32, bytes: &[u8]) {
+    type Answer = unsafe extern "C" fn(u32, *const u8, usize);
+    // SAFETY: this is its signature in `shim.c`, which copies the bytes.
+    unsafe {
+        mem::transmute::<*mut c_void, Answer>(symbol(c"shim_answer"))(
+            query,
+            bytes.as_ptr(),
+            bytes.len(),
+        )
+    }
+}
+
+/// From now on, the compiler gets `to` for the first `from` in each source.
+pub fn edit(from: &'static CStr, to: &'static CStr) {
+    type Edit = unsafe extern "C" fn(*const c_char, *const c_char);
+    assert_eq!(from.count_bytes(), to.count_bytes());
+    // SAFETY: this is its signature in `shim.c`.
+    unsafe { mem::transmute::<*mut c_void, Edit>(symbol(c"shim_edit"))(from.as_ptr(), to.as_ptr()) }
+}
+
+/// The `cl_context` of the latest source that was edited, or null.
+pub fn edited_context() -> *mut c_void {
+    type Get = unsafe extern "C" fn() -> *mut c_void;
+    // SAFETY: this is its signature in `shim.c`.
+    unsafe { mem::transmute::<*mut c_void, Get>(symbol(c"shim_edited_context"))() }
+}
+
+/// The latest source that the driver was given. There has to be one.
+pub fn last_source() -> CString {
+    type Get = unsafe extern "C" fn() -> *const c_char;
+    // SAFETY: this is its signature in `shim.c`, which never frees the string.
+    unsafe { CStr::from_ptr(mem::transmute::<*mut c_void, Get>(symbol(c"shim_last_source"))()) }
+        .into()
 }
 
 fn symbol(name: &CStr) -> *mut c_void {

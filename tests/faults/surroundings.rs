@@ -1,29 +1,12 @@
-//! How a process starts and ends: without drivers, under a limit, with a cold cache, with work queued.
+//! How a process starts: without drivers or a desktop, under a limit, with a cold cache.
 
-use std::path::Path;
-use std::process::Command;
 use std::sync::Barrier;
-use std::{mem, thread};
+use std::thread;
 
-use twinsor::{Device, Error, Result, Tensor};
+use twinsor::{Device, Error, Result};
 
-use crate::common::{target, targets};
 use crate::process::{again, role, run};
-use crate::{assert_works, counting, refused};
-
-/// Hides from `command` what Twinsor and the drivers have compiled before.
-fn cold<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
-    let caches =
-        ["TWINSOR_CACHE_DIR", "POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR", "CUDA_CACHE_PATH"];
-    command.envs(caches.map(|variable| (variable, folder)))
-}
-
-/// One target for each driver.
-fn specs() -> Vec<&'static str> {
-    let mut specs: Vec<_> = targets().iter().map(|target| target.spec.as_str()).collect();
-    specs.dedup();
-    specs
-}
+use crate::{assert_works, cold, counting, refused, specs};
 
 #[test]
 fn without_drivers_the_cpu_serves_and_errors_say_what_to_install() -> Result<()> {
@@ -93,45 +76,13 @@ fn eight_threads_start_on_a_cold_cache() -> Result<()> {
     Ok(())
 }
 
-/// Each process has work queued on every driver. Some leave by `exit` and some by returning, some
-/// have flushed, and one in `cold_every` has to compile.
-fn exit_with_work_queued(cold_every: usize) -> Result<()> {
-    let Some(role) = role() else {
-        for number in 0..50 {
-            let mut command = again(&format!("{number},{}", specs().join(",")));
-            let folder = tempfile::tempdir().unwrap();
-            run(if number % cold_every == 1 % cold_every {
-                cold(&mut command, folder.path())
-            } else {
-                &mut command
-            });
-        }
+#[test]
+fn nothing_prints_an_error_where_there_is_no_desktop() -> Result<()> {
+    let Some(specs) = role() else {
+        let mut command = again(&specs().join(","));
+        let printed = run(command.env_remove("XDG_RUNTIME_DIR").env_remove("WAYLAND_DISPLAY"));
+        assert!(!printed.contains("error:"), "{printed}");
         return Ok(());
     };
-    let (number, specs) = role.split_once(',').unwrap();
-    let number: usize = number.parse().unwrap();
-    for spec in specs.split(',').filter(|&spec| spec != "cpu") {
-        let device = target(spec).builder().poison(false).build()?;
-        let mut x = Tensor::from_slice(&[0; 1 << 16], 1 << 16, &device)?;
-        (0..40).try_for_each(|_| x.try_add_assign(1))?;
-        if number % 4 < 2 {
-            device.flush()?;
-        }
-        mem::forget(x);
-    }
-    if number % 2 == 1 {
-        std::process::exit(0);
-    }
-    Ok(())
-}
-
-#[test]
-fn fifty_exits_with_work_queued_are_clean() -> Result<()> {
-    exit_with_work_queued(25)
-}
-
-#[test]
-#[ignore = "each exit compiles its kernels, which takes a minute in all"]
-fn fifty_exits_from_a_cold_cache_are_clean() -> Result<()> {
-    exit_with_work_queued(1)
+    specs.split(',').try_for_each(|spec| assert_works(&counting(8, &Device::open(spec)?)?))
 }

@@ -4,11 +4,14 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/events.rs"]
+mod events;
 mod kernels;
 mod misuse;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod profile;
+mod sources;
 mod transfers;
 #[cfg(feature = "wgpu-31")]
 mod wgpu_31;

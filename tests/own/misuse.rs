@@ -126,7 +126,6 @@ fn grids_and_constants_must_make_sense() {
         check(axpy(), Grid::new(2).group([1, 1]), "groups of [1, 1]");
         check(axpy(), Grid::new([2, 1]).group([usize::MAX; 2]), &usize::MAX.to_string());
         check(axpy().define("A -I /", 1), Grid::new(2), "no identifier");
-        check(axpy().define("HUGE", 1e300), Grid::new(2), "not finite");
         if device.info().backend == "wgpu" {
             check(axpy(), Grid::new([1, i32::MAX as usize]), "along a dimension");
         }

@@ -1,12 +1,11 @@
 //! Profiles, traces, and the events for compiles.
 
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tracing::span::{Attributes, Id, Record};
 use twinsor::{Clock, Device, Grid, Kernel, Tensor, args};
 
+use crate::events::Events;
 use crate::{DRIVERS, axpy, on, refused};
 
 #[test]
@@ -87,30 +86,6 @@ fn a_profiler_that_is_dropped_leaves_nothing_behind() -> twinsor::Result<()> {
     Ok(())
 }
 
-/// Keeps the fields of each event, as text.
-#[derive(Clone, Default)]
-struct Events(Arc<Mutex<Vec<String>>>);
-
-impl tracing::Subscriber for Events {
-    fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
-        true
-    }
-    fn event(&self, event: &tracing::Event<'_>) {
-        let mut text = String::new();
-        event.record(&mut |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
-            text += &format!("{field}={value:?} ");
-        });
-        self.0.lock().unwrap().push(text);
-    }
-    fn new_span(&self, _: &Attributes<'_>) -> Id {
-        Id::from_u64(1)
-    }
-    fn record(&self, _: &Id, _: &Record<'_>) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
-}
-
 #[test]
 fn each_compile_is_an_event_with_its_source() {
     let events = Events::default();
@@ -123,7 +98,7 @@ fn each_compile_is_an_event_with_its_source() {
         // No other test of this program takes a hyperbolic tangent.
         let x = Tensor::new([1.0f32], device)?.tanh();
         unsafe { own.launch(1, args![&x]) }?;
-        let seen = std::mem::take(&mut *events.0.lock().unwrap());
+        let seen = events.take();
         for word in ["tanh", "traced("] {
             let has_word = |text: &&String| {
                 text.split_once("source=").is_some_and(|(_, source)| source.contains(word))

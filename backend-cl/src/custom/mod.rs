@@ -1,8 +1,11 @@
 //! Users' own kernels: building them, and holding a launch against their parameters.
 //!
-//! They bypass the disk cache. Drivers drop the parameters' descriptions from a binary, and a
-//! source may include files that have changed since.
+//! They bypass the disk cache. Drivers drop the parameters' descriptions from a binary.
 
+mod source;
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::time::Instant;
 
 use opencl3::kernel as cl;
@@ -10,16 +13,69 @@ use opencl3::program::{CL_PROGRAM_KERNEL_NAMES, get_program_info};
 use twinsor_core::backend::Call;
 use twinsor_core::custom::{self, Argument, Custom, number_of};
 use twinsor_core::device::{Counters, DeviceInfo};
-use twinsor_core::{DType, Result, bail, ensure, lock};
+use twinsor_core::memo::USER_KERNELS;
+use twinsor_core::{DType, Memo, Result, bail, ensure, gate, lock};
 
+use self::source::{Scan, may_include};
 use crate::backend::ClBackend;
 use crate::context::Context;
 use crate::handle::{Handle, Status};
 use crate::program::{self, Program};
 use crate::queue::Grid;
 
+/// The users' kernels that have been built in a context.
+#[derive(Default)]
+pub struct UserPrograms {
+    /// With what their included files held, if they may have any.
+    built: Memo<(Arc<custom::Program>, Option<Scan>), Built, USER_KERNELS>,
+    /// Files are read once for each `Kernel`, not at each launch.
+    scans: Memo<ByAddress, Scan, USER_KERNELS>,
+}
+
+/// Equal only for one `Kernel` and its clones.
+#[derive(Clone)]
+struct ByAddress(Arc<custom::Program>);
+
+impl PartialEq for ByAddress {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for ByAddress {}
+
+impl Hash for ByAddress {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl UserPrograms {
+    fn get(
+        &self,
+        context: &Context,
+        program: &Arc<custom::Program>,
+        counters: &Counters,
+    ) -> Result<Arc<Built>> {
+        let build = |scan| Built::new(context, program, scan, counters);
+        if !may_include(program) {
+            return self.built.get(&(program.clone(), None), || build(Scan::new(program)));
+        }
+        let kernel = ByAddress(program.clone());
+        let key = |scan| (program.clone(), Some(scan));
+        if let Some(built) = self.scans.peek(&kernel).and_then(|scan| self.built.peek(&key(*scan)))
+        {
+            return Ok(built);
+        }
+        // The compiler will read the files as they are now, so an earlier scan cannot be its key.
+        let scan = Scan::new(program);
+        let built = self.built.get(&key(scan), || build(scan))?;
+        self.scans.get(&kernel, || Ok(scan)).map(|_| built)
+    }
+}
+
 /// A user's kernel that is ready to launch.
-pub struct Built {
+struct Built {
     program: Program,
     /// `None` where the driver does not describe one.
     parameters: Vec<Option<Parameter>>,
@@ -48,7 +104,13 @@ enum Place {
 }
 
 impl Built {
-    pub fn new(context: &Context, given: &custom::Program, counters: &Counters) -> Result<Self> {
+    fn new(
+        context: &Context,
+        given: &custom::Program,
+        scan: Scan,
+        counters: &Counters,
+    ) -> Result<Self> {
+        let _loading = gate::loading()?;
         let (name, started) = (given.name.as_str(), Instant::now());
         let Some(source) = &given.opencl else {
             bail!(
@@ -57,13 +119,9 @@ impl Built {
                 context.info.spec
             );
         };
-        let mut options = format!("-cl-kernel-arg-info {}", given.options);
-        for (name, value) in &given.constants {
-            let suffix = if value.contains(['.', 'e']) { "f" } else { "" };
-            options += &format!(" -D {name}={value}{suffix}");
-        }
+        let options = format!("-cl-kernel-arg-info {}{}", given.options, scan.macros(given));
         ensure!(!source.trim().is_empty(), Argument, "the OpenCL C source of `{name}` is empty");
-        let whole = program::from_source(context, source, &options)?;
+        let whole = program::from_source(context, &scan.stamp(source), &options)?;
         let names = get_program_info(whole.raw(), CL_PROGRAM_KERNEL_NAMES);
         let names = String::from(names.or_failed_to("list a program's kernels")?);
         let names: Vec<_> = names.split_terminator(';').collect();
@@ -211,7 +269,7 @@ impl Parameter {
 impl ClBackend {
     pub(crate) fn run_custom(&self, op: &Custom, call: &Call<'_>) -> Result<()> {
         let (name, info) = (&op.program.name, &self.context.info);
-        let built = self.context.custom(&op.program, call.counters())?;
+        let built = self.context.custom.get(&self.context, &op.program, call.counters())?;
         built.check_arguments(op, info)?;
         let (items, group) = built.grid(op, info)?;
         let set_arguments = |kernel: &Handle| {

@@ -9,11 +9,27 @@ use wgpu::naga::{
     TypeInner,
 };
 
+use super::overrides::as_f64;
+
 /// A group and a binding.
 pub type Place = (u32, u32);
 
+/// Which entry points use a variable. The arguments are for the variables up to one of these: the
+/// first that they fit.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum UsedBy {
+    This,
+    None,
+    Others,
+}
+
+impl UsedBy {
+    const ALL: [Self; 3] = [Self::This, Self::None, Self::Others];
+}
+
 /// Its variables stand in the order of their bindings.
 pub struct Interface {
+    /// One for each buffer argument.
     pub storage: Vec<StorageVariable>,
     uniforms: Vec<Uniform>,
     /// Its `@workgroup_size`.
@@ -29,6 +45,8 @@ pub struct StorageVariable {
     pub least_bytes: usize,
     /// Whether it is declared `read_write`.
     pub writable: bool,
+    /// If not, it takes an argument but is not bound.
+    pub is_used: bool,
     is_written: bool,
     /// The types of the numbers in it.
     numbers: Vec<String>,
@@ -36,6 +54,7 @@ pub struct StorageVariable {
 
 struct Uniform {
     at: Place,
+    used_by: UsedBy,
     bytes: usize,
     /// Its members if it is a struct, else the variable itself.
     fields: Vec<Field>,
@@ -74,11 +93,23 @@ impl Interface {
         };
 
         let uses = info.get_entry_point(entry);
-        let mut variables: Vec<_> =
-            module.global_variables.iter().filter(|(it, _)| !uses[*it].is_empty()).collect();
-        variables.sort_by_key(|(_, variable)| variable.binding);
-        let (mut storage, mut uniforms, mut flags) = (Vec::new(), Vec::new(), Vec::new());
+        let used_by = |handle: Handle<naga::GlobalVariable>| {
+            let is_user = |entry| !info.get_entry_point(entry)[handle].is_empty();
+            match (is_user(entry), (0..module.entry_points.len()).any(is_user)) {
+                (true, _) => UsedBy::This,
+                (false, false) => UsedBy::None,
+                (false, true) => UsedBy::Others,
+            }
+        };
+        let mut variables: Vec<_> = module.global_variables.iter().collect();
+        variables.sort_by_key(|&(handle, variable)| (variable.binding, used_by(handle)));
+        // Entry points may each have a variable of their own at one binding.
+        variables.dedup_by(|(_, later), (_, first)| {
+            first.binding.is_some() && later.binding == first.binding
+        });
+        let (mut declared, mut uniforms) = (Vec::new(), Vec::new());
         for (handle, variable) in variables {
+            let used_by = used_by(handle);
             let at = variable.binding.map_or((0, 0), |at| (at.group, at.binding));
             let own_name = variable.name.as_deref().unwrap_or_default();
             let whole = Field::new(&module, own_name, variable.ty, 0);
@@ -86,15 +117,16 @@ impl Interface {
                 AddressSpace::Storage { access } => {
                     let writable = access.contains(StorageAccess::STORE);
                     let access = if writable { "read_write" } else { "read" };
-                    flags.push(format!("has_{own_name}"));
-                    storage.push(StorageVariable {
+                    let variable = StorageVariable {
                         at,
                         declaration: format!("var<storage, {access}> {}", whole.declaration),
                         least_bytes: whole.bytes.next_multiple_of(4),
                         writable,
+                        is_used: used_by == UsedBy::This,
                         is_written: uses[handle].intersects(GlobalUse::WRITE | GlobalUse::ATOMIC),
                         numbers: numbers(&module, variable.ty),
-                    });
+                    };
+                    declared.push((used_by, format!("has_{own_name}"), variable));
                 }
                 AddressSpace::Uniform => {
                     let (bytes, mut fields) = (whole.bytes, vec![whole]);
@@ -109,15 +141,21 @@ impl Interface {
                         };
                         fields = members.iter().map(field).collect();
                     }
-                    uniforms.push(Uniform { at, bytes, fields });
+                    uniforms.push(Uniform { at, used_by, bytes, fields });
                 }
                 AddressSpace::Private | AddressSpace::WorkGroup => {}
+                _ if used_by != UsedBy::This => {}
                 _ => bail!(
                     Unsupported,
                     "`{name}` uses `{own_name}`, which is neither `var<storage>` nor `var<uniform>`"
                 ),
             }
         }
+        let count = |most| declared.iter().filter(|(used_by, ..)| *used_by <= most).count();
+        let most = UsedBy::ALL.into_iter().find(|&most| count(most) == present.len());
+        declared.retain(|(used_by, ..)| *used_by <= most.unwrap_or(UsedBy::None));
+        let (flags, storage): (Vec<_>, Vec<_>) =
+            declared.into_iter().map(|(_, flag, variable)| (flag, variable)).unzip();
         let list: Vec<_> = storage.iter().map(|variable| variable.declaration.as_str()).collect();
         let (wanted, given) = (list.len(), present.len());
         ensure!(
@@ -138,8 +176,7 @@ impl Interface {
         );
         // A constant that is no override may be meant for the OpenCL source.
         let defined = program.constants.iter();
-        constants
-            .extend(defined.filter_map(|(name, value)| Some((key(name)?, value.parse().ok()?))));
+        constants.extend(defined.filter_map(|(name, value)| Some((key(name)?, as_f64(*value)))));
         let (fixed, _) =
             process_overrides(&module, &info, Some((ShaderStage::Compute, name)), &constants)
                 .map_err(|why| unbuilt(why.to_string()))?;
@@ -148,26 +185,41 @@ impl Interface {
         Ok(Self { storage, uniforms, group, constants: constants.into_iter().collect() })
     }
 
-    /// The group and binding of each uniform, and its contents, from `values` with their numbers.
+    /// The group and binding of each uniform that is used, and its contents, from `values` with their
+    /// numbers.
     pub fn uniforms(
         &self,
         name: &str,
         values: &[(usize, &Argument)],
     ) -> Result<Vec<(Place, Vec<u8>)>> {
+        let fill = |most| self.fill_uniforms(most, name, values);
+        let filled = UsedBy::ALL.into_iter().find_map(|most| fill(most).ok());
+        filled.map_or_else(|| fill(UsedBy::None), Ok)
+    }
+
+    fn fill_uniforms(
+        &self,
+        most: UsedBy,
+        name: &str,
+        values: &[(usize, &Argument)],
+    ) -> Result<Vec<(Place, Vec<u8>)>> {
+        let uniforms = || self.uniforms.iter().filter(|uniform| uniform.used_by <= most);
         let miscounted = || {
-            let fields = self.uniforms.iter().flat_map(|uniform| &uniform.fields);
+            let fields = uniforms().flat_map(|uniform| &uniform.fields);
             let list: Vec<_> = fields.map(|field| field.declaration.as_str()).collect();
             let (wanted, given) = (list.len(), values.len());
             error!(Argument, "`{name}` takes {wanted} values, not {given}: {}", list.join("; "))
         };
         let mut left = values.iter().peekable();
         let mut filled = Vec::new();
-        for Uniform { at, bytes: size, fields } in &self.uniforms {
+        for Uniform { at, used_by, bytes: size, fields } in uniforms() {
+            let mut bind =
+                |contents| filled.extend((*used_by == UsedBy::This).then_some((*at, contents)));
             if let Some((_, Argument::Value { type_name, bytes })) = left.peek()
                 && type_name.is_empty()
                 && bytes.len() == *size
             {
-                filled.push((*at, bytes.clone()));
+                bind(bytes.clone());
                 left.next();
                 continue;
             }
@@ -183,7 +235,7 @@ impl Interface {
                 };
                 contents[field.offset..][..field.bytes].copy_from_slice(bytes);
             }
-            filled.push((*at, contents));
+            bind(contents);
         }
         left.next().map_or(Ok(filled), |_| Err(miscounted()))
     }
@@ -237,7 +289,7 @@ fn numbers(module: &Module, ty: Handle<Type>) -> Vec<String> {
 }
 
 /// What WGSL and Rust both call a number.
-fn number(scalar: Scalar) -> String {
+pub fn number(scalar: Scalar) -> String {
     let letter = match scalar.kind {
         ScalarKind::Float => 'f',
         ScalarKind::Sint => 'i',

@@ -4,6 +4,7 @@
 //! So all that it would check then is checked here first.
 
 mod interface;
+mod overrides;
 
 use std::sync::atomic::AtomicBool;
 
@@ -38,6 +39,7 @@ impl Built {
         let Some(source) = &program.wgsl else {
             bail!(Unsupported, "`{name}` has no source in WGSL, which a wgpu device needs");
         };
+        let source = &overrides::inline(program, source)?;
         let interface = Interface::new(program, source, present)?;
         let constants: Vec<_> =
             interface.constants.iter().map(|(key, value)| (&**key, *value)).collect();
@@ -85,7 +87,7 @@ impl Built {
 
 impl Device {
     pub(crate) fn run_custom(&self, op: &Custom, call: &Call<'_>) -> Result<()> {
-        let (gpu, name) = (&*self.gpu, &op.program.name);
+        let (gpu, name) = (&**self.gpu, &op.program.name);
         // Each argument goes with its number, for errors to name.
         let (buffers, values): (Vec<_>, Vec<_>) = (1..)
             .zip(&op.arguments)
@@ -148,7 +150,7 @@ impl Device {
         buffers: &[(usize, &Argument)],
         call: &Call<'_>,
     ) -> Result<Vec<Bound>> {
-        let mut bound: Vec<Bound> = Vec::new();
+        let mut bound: Vec<(&StorageVariable, Bound)> = Vec::new();
         for (variable, &(number, argument)) in variables.iter().zip(buffers) {
             let (declaration, least) = (&variable.declaration, variable.least_bytes);
             ensure!(
@@ -156,12 +158,15 @@ impl Device {
                 Argument,
                 "argument {number} of `{name}` is {argument}, which does not fit `{declaration}`"
             );
+            if !variable.is_used {
+                continue;
+            }
             let (Argument::Input(operand) | Argument::Output(operand)) = argument else {
                 let stand_in = create_buffer(&self.gpu, least, BufferUsages::STORAGE)?;
-                bound.push((variable.at, stand_in, least));
+                bound.push((variable, (variable.at, stand_in, least)));
                 continue;
             };
-            let buffer = &call.buffer(operand.slot).handle::<Handle>()?.buffer;
+            let buffer = &*call.buffer(operand.slot).handle::<Handle>()?.buffer;
             let bytes = byte_len(operand.dtype, operand.layout.numel()).next_multiple_of(4);
             ensure!(
                 bytes >= least,
@@ -175,15 +180,14 @@ impl Device {
                 "argument {number} of `{name}` has {bytes} bytes, and {} binds {most} at once",
                 self.info.spec
             );
-            let mut earlier = variables.iter().zip(&bound);
             ensure!(
-                !earlier.any(|(other, (_, known, _))| known == buffer
+                !bound.iter().any(|(other, (_, known, _))| known == buffer
                     && (other.writable || variable.writable)),
                 Argument,
                 "argument {number} of `{name}` shares its memory with another, so both must be `var<storage, read>`"
             );
-            bound.push((variable.at, buffer.clone(), bytes));
+            bound.push((variable, (variable.at, buffer.clone(), bytes)));
         }
-        Ok(bound)
+        Ok(bound.into_iter().map(|(_, bound)| bound).collect())
     }
 }

@@ -98,10 +98,14 @@ impl Pool {
         self.idle.retain(|_, queue| !queue.is_empty());
     }
 
-    /// The error for a driver that has no room for `bytes`, even with no buffer idle.
+    /// The error for a driver that has no room for `bytes`, even with no buffer idle. A flush or a
+    /// wait asks for none.
     pub fn exhausted(&self, bytes: usize, cause: &Error) -> Error {
         let (held, cause) = (self.usage.in_use, cause.details().message());
-        refusal(format!("{bytes} bytes asked with {held} held: {cause}"))
+        refusal(match bytes {
+            0 => format!("with {held} bytes held: {cause}"),
+            _ => format!("{bytes} bytes asked with {held} held: {cause}"),
+        })
     }
 
     fn grow(&mut self, size: usize, memory: &dyn Memory) -> Result<Buffer> {

@@ -1,10 +1,23 @@
 //! A second try for work that ran out of memory.
+//!
+//! That is sound because an op that fails has changed nothing that it reads: see
+//! [`backend`](crate::backend).
 
 use super::pool::is_final;
 use super::{RawDevice, Storage};
 use crate::{Error, Result, lock};
 
 impl RawDevice {
+    /// Makes the enqueued work start.
+    pub fn flush(&self) -> Result<()> {
+        self.retrying([], || self.backend().flush())
+    }
+
+    /// Waits for the enqueued work.
+    pub fn synchronize(&self) -> Result<()> {
+        self.retrying([], || self.backend().synchronize())
+    }
+
     /// Drivers that allocate lazily run out of memory at a launch or a transfer. Such `work` on
     /// `storages` gets a second try, with the idle buffers released.
     pub(super) fn retrying<'a>(
@@ -18,14 +31,18 @@ impl RawDevice {
             Err(error) if is_late(&error) => {}
             outcome => return outcome,
         }
-        self.release_idle();
-        self.backend().synchronize()?;
-        work().map_err(|error| match is_late(&error) {
+        self.make_room().and_then(|()| work()).map_err(|error| match is_late(&error) {
             true => {
                 let asked = storages.into_iter().map(|storage| storage.buffer().bytes()).sum();
                 lock(&self.0.pool).exhausted(asked, &error)
             }
             false => error,
         })
+    }
+
+    /// Releases the idle buffers, and waits until the driver has their memory back.
+    pub(crate) fn make_room(&self) -> Result<()> {
+        self.release_idle();
+        self.backend().synchronize()
     }
 }

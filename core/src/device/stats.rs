@@ -11,7 +11,7 @@ use super::pool::Usage;
 pub struct Stats {
     /// Kernels launched. On the built-in CPU, each op is one.
     pub launches: u64,
-    /// Kernels that had to be built, because the process had not used them on this hardware yet.
+    /// Kernels that had to be built, because the process did not hold them for this hardware.
     pub compiles: u64,
     /// Those of `compiles` that were built from a binary in the disk cache.
     pub cache_hits: u64,
