@@ -127,12 +127,15 @@ impl ClBackend {
     ///
     /// An op that updates a tensor in place is one launch, so any other may fail after its first.
     fn run<T: Work>(&self, plan: fn(&mut Plan, &T), op: &T, call: &Call<'_>) -> Result<Outcome> {
+        // Passing the gate again costs next to nothing while this is held.
+        let mut inside = Some(gate::enter()?);
         let Prepared { planned, programs, weight } =
             self.in_driver(|| self.prepare(&|planned| plan(planned, op), op.work(), call))?;
         if programs.is_empty() {
             return Ok(Outcome::Declined);
         }
         // The pool is locked only outside the gate.
+        inside.take_if(|_| !planned.scratch.is_empty());
         let scratch = planned.scratch.iter().map(|&bytes| call.scratch(bytes));
         let scratch = scratch.collect::<Result<Vec<_>>>()?;
         let buffer = |slot: usize| {

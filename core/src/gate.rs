@@ -6,7 +6,7 @@
 //!
 //! Exit handlers run in the reverse order of their registration, and a driver registers more whenever
 //! it first needs a static. Ours has to run before those, so it is registered again after each stretch
-//! of [`loading`], and when a thread that may be the exiting one ends during such a stretch.
+//! of [`loading`]. For an exit during such a stretch, see `watch_this_thread` and `keep_armed`.
 //!
 //! Invariant: a thread inside takes no lock that is ever held outside, such as a pool's, because its
 //! holder may be waiting at the closed gate.
@@ -132,7 +132,9 @@ pub fn loading() -> Result<Loading> {
     static HOOKS: Once = Once::new();
     let inside = enter()?;
     HOOKS.call_once(|| in_forked_child(close));
-    LOADING.fetch_add(1, SeqCst);
+    if LOADING.fetch_add(1, SeqCst) == 0 {
+        keep_armed();
+    }
     Ok(Loading { _inside: inside })
 }
 
@@ -192,6 +194,34 @@ extern "C" fn watch_this_thread() {
 // SAFETY: the section holds such pointers, and the function needs nothing of Rust's runtime.
 #[unsafe(link_section = ".init_array")]
 static WATCH_MAIN_THREAD: extern "C" fn() = watch_this_thread;
+
+/// Any other thread may exit too, such as one that handles Ctrl-C. So while a driver is loading, a
+/// thread of ours registers the handler each millisecond. Each time costs 32 bytes for good, and a
+/// driver makes nearly all of its statics in its first compiles, so this stops after a while.
+fn keep_armed() {
+    const MOST_TICKS: usize = 8192;
+    static TICKS: AtomicUsize = AtomicUsize::new(0);
+    static IS_TICKING: AtomicBool = AtomicBool::new(false);
+    let is_wanted = || {
+        LOADING.load(SeqCst) > 0 && STATE.load(SeqCst) == OPEN && TICKS.load(Relaxed) < MOST_TICKS
+    };
+    let claim = move || is_wanted() && !IS_TICKING.swap(true, SeqCst);
+    let tick = move || loop {
+        while is_wanted() {
+            arm();
+            TICKS.fetch_add(1, Relaxed);
+            thread::sleep(Duration::from_millis(1));
+        }
+        IS_TICKING.store(false, SeqCst);
+        // A stretch may have begun just before that.
+        if !claim() {
+            break;
+        }
+    };
+    if claim() {
+        let _ = thread::Builder::new().name("twinsor-exit".into()).spawn(tick);
+    }
+}
 
 /// A value that calls a driver when it is dropped. If the gate is closed, it is leaked.
 #[derive(Clone, Default)]

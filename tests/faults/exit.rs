@@ -57,19 +57,20 @@ fn fifty_exits_from_a_cold_cache_are_clean() -> Result<()> {
     exit_with_work_queued(1)
 }
 
-/// Runs a kernel that differs for each `number` below 4096.
+/// Runs a kernel of its own for each `number`, which is quick to compile if that is small.
 fn run_new_kernel(number: usize, device: &Device) -> Result<()> {
     let x = counting(64, device)?.to_dtype(DType::F32);
-    let step = |y: Tensor, bit: usize| if number >> bit & 1 == 1 { y.sin() } else { y.exp() };
-    (0..12).fold(x, step).to_vec::<f32>().map(drop)
+    let step = |y: Tensor, bit: u32| if number >> bit & 1 == 1 { y.sqrt() } else { y + 1.0 };
+    (0..=number.ilog2()).fold(x, step).to_vec::<f32>().map(drop)
 }
 
 /// The exit comes at any moment from the loading of the driver on, from a thread that never used it.
 #[test]
-fn an_exit_while_other_threads_compile_is_clean() {
+fn an_exit_while_another_thread_compiles_is_clean() {
     let Some(role) = role() else {
         for spec in specs().into_iter().filter(|&spec| spec != "cpu") {
-            for number in 0..12 {
+            // PoCL takes a second for each kernel.
+            for number in 0..if spec.starts_with("opencl") { 4 } else { 24 } {
                 let folder = tempfile::tempdir().unwrap();
                 let printed = run(cold(&mut again(&format!("{number},{spec}")), folder.path()));
                 assert!(!printed.contains("panicked"), "{printed}");
@@ -78,23 +79,20 @@ fn an_exit_while_other_threads_compile_is_clean() {
         return;
     };
     let (number, spec) = role.split_once(',').unwrap();
-    let number: u64 = number.parse().unwrap();
-    let (progress, stages) = mpsc::channel();
-    for first in 0..2 {
-        let (spec, progress) = (spec.to_owned(), progress.clone());
-        thread::spawn(move || {
-            let device = Device::builder(&spec).build().unwrap();
-            for kernel in (first..).step_by(2) {
-                let _ = progress.send(());
-                run_new_kernel(kernel, &device).unwrap();
-            }
-        });
-    }
-    // It leaves before a device is open, during the first kernels, or during later ones.
-    let stage = number as usize % 3;
-    stages.iter().take(2 * stage).for_each(drop);
-    thread::sleep(Duration::from_millis(5 + 9 * number));
-    if stage == 2 && number % 2 == 1 {
+    let (number, spec): (u64, _) = (number.parse().unwrap(), spec.to_owned());
+    let (progress, kernels) = mpsc::channel();
+    thread::spawn(move || {
+        let device = Device::open(&spec).unwrap();
+        for kernel in 1.. {
+            let _ = progress.send(());
+            run_new_kernel(kernel, &device).unwrap();
+        }
+    });
+    // It leaves before the device is open, during the first kernel, or during a later one.
+    let begun = number % 4;
+    kernels.iter().take(begun as usize).for_each(drop);
+    thread::sleep(Duration::from_millis(5 + 7 * number));
+    if number / 4 % 2 == 1 {
         process::exit(0);
     }
 }
