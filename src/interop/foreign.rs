@@ -113,9 +113,8 @@ impl ForeignBuffer {
     /// submitted, so work that you enqueue next sees the result.
     ///
     /// # Errors
-    /// If `value` is on another device, does not broadcast or has failed; or if the buffer is
-    /// read-only or its layout repeats elements. The buffer is then as it was. An index out of range
-    /// behind `value` is reported too, but only after the buffer has been written.
+    /// If `value` is on another device, does not broadcast, has failed or depends on an index out of
+    /// range; or if the buffer is read-only or its layout repeats elements. The buffer is then as it was.
     #[track_caller]
     pub fn write(&self, value: &Tensor) -> Result<()> {
         let _call = Site::enter("ForeignBuffer::write");

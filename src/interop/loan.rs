@@ -55,6 +55,7 @@ impl<'a, H> Loan<'a, H> {
         if tensor.numel() > 0 {
             tensor.raw_mut().make_exclusive(false)?;
             tensor.raw().storage()?.forget_mirror();
+            tensor.end_tracking("it was lent to other code, which may have written to it");
         }
         Self::new(tensor, handle)
     }

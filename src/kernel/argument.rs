@@ -2,11 +2,14 @@
 
 use std::fmt;
 
-use twinsor_core::custom::Argument;
+use twinsor_core::custom::{Argument, Custom};
 use twinsor_core::ensure;
 use twinsor_core::raw::Passed;
 
 use crate::{ForeignBuffer, Result, Tensor};
+
+const NO_GRADIENT: &str =
+    "a kernel of your own has no gradient until `with_gradient` gives it a rule";
 
 /// Lists the arguments of a [`Kernel`](crate::Kernel): `args![&x, &mut y, 0.5f32]`. Each is anything
 /// that converts into a [`KernelArg`].
@@ -39,12 +42,40 @@ macro_rules! args {
 /// Types must match exactly: nothing is converted. A tensor fits a pointer to its dtype or to vectors
 /// of it. A bool is a `uchar` that is 0 or 1, an f16 a `half` or `ushort`, and a bf16 a `ushort`; in
 /// WGSL, elements of 8 and 16 bits are packed into `u32`, the first in the lowest bits.
-pub struct KernelArg<'a>(Passed<'a>);
+pub struct KernelArg<'a>(Role<'a>);
+
+enum Role<'a> {
+    Input(&'a Tensor),
+    Output(&'a mut Tensor),
+    Foreign(&'a ForeignBuffer),
+    Plain(Argument),
+}
+
+/// Runs `op` with `arguments`. No gradient flows through it until `with_gradient` gives it a rule.
+pub(super) fn launch(op: Custom, mut arguments: Vec<KernelArg<'_>>) -> Result<()> {
+    op.launch(arguments.iter_mut().map(KernelArg::passed).collect::<Result<_>>()?)?;
+    let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+    for argument in arguments {
+        match argument.0 {
+            Role::Input(tensor) => inputs.push(tensor),
+            Role::Output(tensor) => outputs.push(tensor),
+            Role::Foreign(_) | Role::Plain(_) => {}
+        }
+    }
+    // A kernel may read its outputs too.
+    let earlier: Vec<_> = outputs.iter().map(|output| Tensor::clone(output)).collect();
+    inputs.extend(&earlier);
+    for output in outputs {
+        output.end_tracking(NO_GRADIENT);
+        *output = output.clone().without_gradient(&inputs, NO_GRADIENT);
+    }
+    Ok(())
+}
 
 impl<'a> KernelArg<'a> {
     /// So many bytes of local memory for each work-group.
     pub fn local(bytes: usize) -> Self {
-        Self(Passed::Plain(Argument::Local(bytes)))
+        Self(Role::Plain(Argument::Local(bytes)))
     }
 
     /// A struct, as the bytes that the kernel expects, padding included.
@@ -53,27 +84,31 @@ impl<'a> KernelArg<'a> {
     }
 
     fn value(type_name: String, bytes: &[u8]) -> Self {
-        Self(Passed::Plain(Argument::Value { type_name, bytes: bytes.into() }))
+        Self(Role::Plain(Argument::Value { type_name, bytes: bytes.into() }))
     }
 
-    pub(super) fn passed(self) -> Result<Passed<'a>> {
-        let is_empty = match &self.0 {
-            Passed::Plain(Argument::Local(bytes)) => *bytes == 0,
-            Passed::Plain(Argument::Value { bytes, .. }) => bytes.is_empty(),
-            _ => false,
-        };
-        ensure!(!is_empty, Argument, "local memory and structs take at least one byte");
-        Ok(self.0)
+    fn passed(&mut self) -> Result<Passed<'_>> {
+        Ok(match &mut self.0 {
+            Role::Input(tensor) => Passed::Input(tensor.raw()),
+            Role::Output(tensor) => Passed::Output(tensor.raw_mut()),
+            Role::Foreign(buffer) => Passed::Foreign(buffer.raw()),
+            Role::Plain(argument) => {
+                let is_empty = matches!(argument, Argument::Local(0))
+                    || matches!(argument, Argument::Value { bytes, .. } if bytes.is_empty());
+                ensure!(!is_empty, Argument, "local memory and structs take at least one byte");
+                Passed::Plain(argument.clone())
+            }
+        })
     }
 }
 
 impl fmt::Debug for KernelArg<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (role, tensor) = match &self.0 {
-            Passed::Plain(argument) => return argument.fmt(f),
-            Passed::Input(tensor) => ("Input", *tensor),
-            Passed::Output(tensor) => ("Output", &**tensor),
-            Passed::Foreign(buffer) => ("Foreign", buffer.view()),
+            Role::Plain(argument) => return argument.fmt(f),
+            Role::Input(tensor) => ("Input", tensor.raw()),
+            Role::Output(tensor) => ("Output", tensor.raw()),
+            Role::Foreign(buffer) => ("Foreign", buffer.raw().view()),
         };
         write!(f, "{role}({} {:?})", tensor.dtype(), tensor.shape())
     }
@@ -81,13 +116,13 @@ impl fmt::Debug for KernelArg<'_> {
 
 impl<'a> From<&'a Tensor> for KernelArg<'a> {
     fn from(tensor: &'a Tensor) -> Self {
-        Self(Passed::Input(tensor.raw()))
+        Self(Role::Input(tensor))
     }
 }
 
 impl<'a> From<&'a mut Tensor> for KernelArg<'a> {
     fn from(tensor: &'a mut Tensor) -> Self {
-        Self(Passed::Output(tensor.raw_mut()))
+        Self(Role::Output(tensor))
     }
 }
 
@@ -95,19 +130,19 @@ impl<'a> From<&'a mut Tensor> for KernelArg<'a> {
 /// [`write`](ForeignBuffer::write).
 impl<'a> From<&'a mut ForeignBuffer> for KernelArg<'a> {
     fn from(buffer: &'a mut ForeignBuffer) -> Self {
-        Self(Passed::Foreign(buffer.raw()))
+        Self(Role::Foreign(buffer))
     }
 }
 
 impl<'a> From<Option<&'a Tensor>> for KernelArg<'a> {
     fn from(tensor: Option<&'a Tensor>) -> Self {
-        tensor.map_or(Self(Passed::Plain(Argument::Absent)), Self::from)
+        tensor.map_or(Self(Role::Plain(Argument::Absent)), Self::from)
     }
 }
 
 impl<'a> From<Option<&'a mut Tensor>> for KernelArg<'a> {
     fn from(tensor: Option<&'a mut Tensor>) -> Self {
-        tensor.map_or(Self(Passed::Plain(Argument::Absent)), Self::from)
+        tensor.map_or(Self(Role::Plain(Argument::Absent)), Self::from)
     }
 }
 

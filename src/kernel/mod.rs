@@ -141,7 +141,7 @@ impl Kernel {
         let Grid { items, group, flops } = grid;
         let op =
             Custom { program: self.program.clone(), items, group, arguments: Vec::new(), flops };
-        op.launch(arguments.into_iter().map(KernelArg::passed).collect::<Result<_>>()?)
+        argument::launch(op, arguments)
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Program)) -> Self {

@@ -183,9 +183,8 @@ impl Tensor {
         self.raw
     }
 
-    /// The value, for a write that no gradient can pass.
+    /// The value, for a write. The caller says what becomes of the gradient.
     pub(crate) fn raw_mut(&mut self) -> &mut RawTensor {
-        self.end_tracking("code of your own wrote to it, and `with_gradient` gave that no rule");
         &mut self.raw
     }
 

@@ -234,3 +234,20 @@ fn a_twin_checks_one_source_against_the_other() {
         Ok(())
     });
 }
+
+#[test]
+fn a_gradient_through_a_kernel_needs_a_rule() {
+    on(DRIVERS, |device| {
+        let x = Tensor::new([1.0f32, 2.0], device)?.requires_grad();
+        let (mut from_input, mut in_place) = (x.detach(), &x * 2.0);
+        for (input, output) in [(&x, &mut from_input), (&x.detach(), &mut in_place)] {
+            unsafe { axpy().launch(2, args![input, output, None::<&Tensor>, 3.0f32, 2u32]) }?;
+        }
+        for y in [&from_input, &in_place] {
+            refused((y + &x).sum(..)?.backward(), "`with_gradient` gives it a rule");
+        }
+        let y = from_input.with_gradient([&x], |gradient| Ok([gradient * 3.0]))?;
+        assert_eq!(y.sum(..)?.backward()?.get(&x).unwrap().to_vec::<f32>()?, [3.0; 2]);
+        Ok(())
+    });
+}

@@ -187,6 +187,7 @@ fn a_bad_index_is_reported_before_other_code_could_meet_it() {
         let picked = || x.index_select(0, &Tensor::new([0, 9], device)?);
         refused(opencl::lend(&picked()?), "index_select");
         refused(place.write(&picked()?), "index_select");
+        assert_eq!(place.to_tensor()?.to_vec::<f32>()?, [0.0, 1.0]);
         place.write(&x)?;
         assert_eq!(place.to_tensor()?.to_vec::<f32>()?, [5.0, 6.0]);
         Ok(())

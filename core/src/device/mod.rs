@@ -158,7 +158,7 @@ impl RawDevice {
 
     /// Waits for the outcome of every open bounds check.
     pub(crate) fn settle_all(&self) -> Result<()> {
-        lock(&self.0.ledger).settle(self.backend())
+        self.retrying([], || lock(&self.0.ledger).settle(self.backend()))
     }
 
     /// Lends `read` the fault buffer, while no round can be settled.

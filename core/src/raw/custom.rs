@@ -91,7 +91,7 @@ impl Custom {
             *place = Argument::Output(operand);
         }
         device.execute(&Op::Custom(self), &bindings.0)?;
-        if writes_foreign { device.backend().flush() } else { Ok(()) }
+        if writes_foreign { device.flush() } else { Ok(()) }
     }
 }
 

@@ -83,7 +83,7 @@ impl Foreign {
     /// The elements in memory of their own. The copy has been submitted.
     pub fn copy(&self) -> Result<RawTensor> {
         let copy = self.view.copy()?.realized()?;
-        self.view.device.backend().flush().map(|()| copy)
+        self.view.device.flush().map(|()| copy)
     }
 
     /// Stores `value`, cast and broadcast, and submits that. A bad index behind it changes nothing.
@@ -100,13 +100,13 @@ impl Foreign {
             _ => value.clone(),
         };
         value.cast(target.dtype)?.broadcast(target.shape())?.store_into(target)?;
-        target.device.backend().flush()
+        target.device.flush()
     }
 
     /// Submits all that has yet to read the buffer.
     pub fn reclaim(&self) -> Result<()> {
         self.realize_readers()?;
-        self.view.device.backend().flush()
+        self.view.device.flush()
     }
 
     pub(super) fn prepare_write(&self) -> Result<()> {
