@@ -1,55 +1,144 @@
-//! Mapping a file, and replacing one atomically, whatever its format.
+//! Reading files and syncing folders, whatever the format.
+//!
+//! Bytes are copied out of a file, never mapped: touching a map of a file that has been cut short
+//! kills the process with SIGBUS.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use memmap2::{Mmap, MmapMut, MmapOptions};
+use memmap2::MmapMut;
+use same_file::Handle;
 use twinsor_core::{ensure, error};
 
 use crate::{Error, Result};
 
-/// A file that is open for reading.
+/// How many of a file's first bytes tell its format. A tar archive's signature comes last.
+const SIGNATURE_BYTES: usize = 512;
+/// From this size on, a buffer is worth a mapping of its own.
+const HUGE_PAGE: usize = 2 << 20;
+
+/// A file that is open for reading. Any number of threads may read it at once.
 pub(super) struct Opened {
     pub path: PathBuf,
     pub file: File,
+    /// Its length when it was opened.
+    pub length: usize,
+    /// Its first bytes: enough to tell its format.
+    pub start: Vec<u8>,
+    modified: Option<SystemTime>,
 }
 
-/// Opens a file, and maps all of it for a look at its header. The system reads only the bytes that
-/// are touched.
-pub(super) fn open(path: &Path) -> Result<(Arc<Opened>, Mmap)> {
+pub(super) fn open(path: &Path) -> Result<Arc<Opened>> {
     let (shown, unreadable) = (path.display(), |cause| unreadable(path, cause));
     let kind = fs::metadata(path).map_err(unreadable)?.file_type();
     ensure!(!kind.is_dir(), Io, "{shown} is a folder: name a file in it, like model.safetensors");
-    ensure!(kind.is_file(), Io, "{shown} is not a regular file, so it cannot be mapped");
+    ensure!(kind.is_file(), Io, "{shown} is not a regular file");
     let file = File::open(path).map_err(unreadable)?;
-    // SAFETY: the map is sound while nobody writes into the file, which `TensorFile` asks of its
-    // users. Our own saves replace a file, and never write into one.
-    #[allow(unsafe_code)]
-    let map = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
+    let facts = file.metadata().map_err(unreadable)?;
+    let length = usize::try_from(facts.len()).map_err(io::Error::other).map_err(unreadable)?;
+    let modified = facts.modified().ok();
+    let mut opened = Opened { path: path.into(), file, length, start: Vec::new(), modified };
+    opened.start = opened.read(0..length.min(SIGNATURE_BYTES))?;
     ensure!(
-        !map.starts_with(b"version https://git-lfs"),
+        !opened.start.starts_with(b"version https://git-lfs"),
         Format,
         "{shown} is a Git LFS pointer, not the file itself: run `git lfs pull` to fetch it"
     );
-    Ok((Arc::new(Opened { path: path.into(), file }), map))
+    Ok(Arc::new(opened))
 }
 
 impl Opened {
-    /// A map of only these bytes, so that they leave the process's memory with it. Writes to it
-    /// do not reach the file.
-    pub fn map(&self, bytes: &Range<usize>) -> Result<MmapMut> {
-        let (shown, unreadable) = (self.path.display(), |cause| unreadable(&self.path, cause));
-        let length = self.file.metadata().map_err(unreadable)?.len();
-        ensure!(length >= bytes.end as u64, Format, "{shown} was truncated after it was opened");
-        // SAFETY: as in `open`.
-        #[allow(unsafe_code)]
-        unsafe {
-            MmapOptions::new().offset(bytes.start as u64).len(bytes.len()).map_copy(&self.file)
+    /// A header, or something else whose size the caller has bounded.
+    pub fn read(&self, range: Range<usize>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; range.len()];
+        self.fill(&mut bytes, range.start)?;
+        Ok(bytes)
+    }
+
+    /// Lends `work` a copy of any part of the file, which then leaves the process's memory.
+    pub fn with_bytes<T>(
+        &self,
+        range: Range<usize>,
+        work: impl FnOnce(&mut [u8]) -> Result<T>,
+    ) -> Result<T> {
+        if range.len() < HUGE_PAGE {
+            return work(&mut self.read(range)?);
         }
-        .map_err(unreadable)
+        let mut bytes =
+            MmapMut::map_anon(range.len()).map_err(|cause| unreadable(&self.path, cause))?;
+        // Faults on small pages would cost more than the copy. This is only a hint.
+        #[cfg(target_os = "linux")]
+        let _ = bytes.advise(memmap2::Advice::HugePage);
+        self.fill(&mut bytes, range.start)?;
+        work(&mut bytes)
+    }
+
+    fn fill(&self, bytes: &mut [u8], offset: usize) -> Result<()> {
+        let outcome = read_exact_at(&self.file, bytes, offset as u64);
+        self.require_unchanged()?;
+        outcome.map_err(|cause| unreadable(&self.path, cause))
+    }
+
+    /// Fails if a program has written into the file, so that what was read may not fit its header.
+    pub fn require_unchanged(&self) -> Result<()> {
+        let now = self.file.metadata().map_err(|cause| unreadable(&self.path, cause))?;
+        let (shown, length) = (self.path.display(), self.length as u64);
+        ensure!(now.len() >= length, Format, "{shown} was truncated after it was opened");
+        ensure!(
+            now.len() == length && now.modified().ok() == self.modified,
+            Format,
+            "{shown} was modified after it was opened: open it again"
+        );
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    use std::os::windows::fs::FileExt;
+
+    let mut done = 0;
+    while done < bytes.len() {
+        match file.seek_read(&mut bytes[done..], offset + done as u64)? {
+            0 => return Err(ErrorKind::UnexpectedEof.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}
+
+/// Whether `path` still leads to `file`, and not to a replacement or to nothing.
+pub(super) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    match Handle::from_path(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
+        named => Ok(named? == Handle::from_file(file.try_clone()?)?),
+    }
+}
+
+/// The folder that `path` is in.
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the renames in the folder of `path` survive a power cut. Windows, some network file
+/// systems and folders that cannot be listed offer no way to ask for that.
+pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+
+    match File::open(folder_of(path)).and_then(|folder| folder.sync_all()) {
+        Err(cause) if matches!(cause.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
     }
 }
 
@@ -65,25 +154,19 @@ pub(super) fn truncated(part: &str, claimed: impl Into<u128>, held: impl Into<u1
 
 /// Ends a sentence that begins with the name of a file, which is not of the `format` expected.
 pub(super) fn foreign(format: &str, start: &[u8]) -> String {
-    format!("is not {format}: it begins with \"{}\"", start[..start.len().min(16)].escape_ascii())
+    let first = start[..start.len().min(16)].escape_ascii();
+    packed(start).unwrap_or_else(|| format!("is not {format}: it begins with \"{first}\""))
 }
 
-/// Makes `path` hold what `write` produces. If anything fails, or the process dies, the old file
-/// stays whole. An [`Error`] that `write` wraps in its own comes out as it is.
-pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-    let save = || {
-        // A rename is atomic only within one file system, so the draft stands beside its target. It
-        // is created like any other file, since a temporary one would be readable by its owner alone.
-        let folder = path.parent().unwrap_or(path);
-        let mut draft =
-            tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
-        if let Ok(old) = fs::metadata(path) {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        write(draft.as_file_mut())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path).map(drop).map_err(io::Error::from)
+/// Ends such a sentence, if the file begins like a compressed one or a tar archive.
+pub(crate) fn packed(start: &[u8]) -> Option<String> {
+    let form = match start {
+        [0x1F, 0x8B, 8, ..] => "compressed with gzip",
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => "compressed with bzip2",
+        [0xFD, b'7', b'z', b'X', b'Z', ..] => "compressed with xz",
+        [0x28, 0xB5, 0x2F, 0xFD, ..] => "compressed with zstd",
+        _ if matches!(start.get(257..263), Some(b"ustar\0" | b"ustar ")) => "a tar archive",
+        _ => return None,
     };
-    let unwritable = |cause| error!(Io, "cannot write {}: {cause}", path.display());
-    save().map_err(|cause| cause.downcast().unwrap_or_else(unwritable))
+    Some(format!("is {form}: unpack it first"))
 }

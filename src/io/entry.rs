@@ -79,7 +79,7 @@ impl Entry {
         };
         match &self.container {
             _ if self.bytes.is_empty() => upload(&mut []),
-            Container::File(file) => upload(&mut file.map(&self.bytes)?),
+            Container::File(file) => file.with_bytes(self.bytes.clone(), upload),
             #[cfg(feature = "numpy")]
             Container::Member(member) => {
                 upload(&mut member.extract(self.bytes.end)?[self.bytes.clone()])

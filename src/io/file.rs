@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use twinsor_core::{Site, ensure, error};
 
-use super::{Entry, NPY_SIGNATURE, disk, safetensors, shards};
+use super::{Entry, NPY_SIGNATURE, disk, index, safetensors, shards};
 use crate::{DType, Device, Result, Tensor};
 
 /// A file of named tensors, opened for reading.
 ///
 /// Opening reads and checks the headers alone. A tensor is in the host's memory only while it is
-/// being loaded, and may be mapped meanwhile. So no program may write into the file while it is open.
-/// Replacing it, as every save of this module does, is fine.
+/// being loaded. If the file is replaced, as by any save of this module, loads still give the old
+/// tensors. If a program writes into it, they fail.
 #[derive(Clone, Debug)]
 pub struct TensorFile {
     pub(super) path: PathBuf,
@@ -34,22 +34,22 @@ impl TensorFile {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        if shards::is_index(path) {
+        if index::is_index(path) {
             return shards::open(path);
         }
-        let ((file, map), shown) = (disk::open(path)?, path.display());
+        let (file, shown) = (disk::open(path)?, path.display());
         ensure!(
-            !map.starts_with(NPY_SIGNATURE),
+            !file.start.starts_with(NPY_SIGNATURE),
             Format,
             "{shown} is an .npy file, whose one array has no name: read it with `load_npy`"
         );
         // The length of a safetensors header can look like the signature of a zip archive.
-        let is_zip = [b"PK\x03\x04", b"PK\x05\x06"].iter().any(|start| map.starts_with(*start))
-            && map.get(8) != Some(&b'{');
+        let is_zip = [b"PK\x03\x04", b"PK\x05\x06"].iter().any(|zip| file.start.starts_with(*zip))
+            && file.start.get(8) != Some(&b'{');
         match is_zip {
-            false => safetensors::read(&file, &map),
+            false => safetensors::read(&file),
             #[cfg(feature = "numpy")]
-            true => super::npz::open(&file, map.len()),
+            true => super::npz::open(&file),
             #[cfg(not(feature = "numpy"))]
             true => Err(error!(Format, "{shown} is a zip archive: .npz needs the feature `numpy`")),
         }

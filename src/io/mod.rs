@@ -17,8 +17,14 @@
 //! ```
 
 pub(crate) mod disk;
+pub(crate) mod drafts;
 mod entry;
 mod file;
+mod index;
+mod journal;
+#[cfg(feature = "numpy")]
+mod literal;
+mod lock;
 #[cfg(feature = "numpy")]
 mod npy;
 #[cfg(feature = "numpy")]

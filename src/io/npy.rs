@@ -1,18 +1,15 @@
 //! NumPy's format for one array: a signature, a header that is a Python literal, and the elements.
-//!
-//! The crate `npyz` reads and writes the header. It trusts what it reads, so lengths and sizes are
-//! checked here first.
 
 use std::io::{self, Write};
 use std::path::Path;
 
-use npyz::{Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use twinsor_core::dtype::byte_len;
 use twinsor_core::{Site, bail, ensure, error};
 
 use super::disk::{self, foreign, truncated};
 use super::entry::{Container, Entry};
-use super::{NPY_SIGNATURE, saved};
+use super::literal::{self, Literal, Value};
+use super::{NPY_SIGNATURE, drafts, saved};
 use crate::{DType, Device, Result, Tensor};
 
 const DTYPES: [(DType, &str, &str); 9] = [
@@ -29,13 +26,13 @@ const DTYPES: [(DType, &str, &str); 9] = [
 
 /// The most bytes before the elements. NumPy too refuses a header of over 10,000.
 pub(super) const LONGEST_START: usize = 12 + 10_000;
-/// The parser's time doubles with each level of brackets.
-const DEEPEST_HEADER: i32 = 8;
+/// The elements begin at a multiple of this.
+const ALIGNMENT: usize = 64;
 
 /// Uploads the array of a `.npy` file, in the dtype that it is stored in.
 ///
 /// An array in Fortran order arrives as a transposed view, with the shape and the values that NumPy
-/// shows. No program may write into the file while it is being read.
+/// shows.
 ///
 /// # Errors
 /// If the file cannot be read, is of another format or is not as long as its header says; if Twinsor
@@ -59,8 +56,9 @@ pub fn load_npy(path: impl AsRef<Path>, device: &Device) -> Result<Tensor> {
 #[track_caller]
 fn load(path: &Path, device: &Device) -> Result<Tensor> {
     let _call = Site::enter("io::load_npy");
-    let ((file, map), shown) = (disk::open(path)?, path.display());
-    let entry = read_header(&map, map.len() as u64, Container::File(file))
+    let (file, shown) = (disk::open(path)?, path.display());
+    let start = file.read(0..file.length.min(LONGEST_START))?;
+    let entry = read_header(&start, file.length as u64, Container::File(file))
         .map_err(|fault| error!(Format, "{shown} {fault}"))?;
     let dtype = entry.loadable(&shown)?;
     ensure!(
@@ -78,14 +76,15 @@ pub(super) fn read_header(
     length: u64,
     container: Container,
 ) -> Result<Entry, String> {
-    let header = vetted_header(start, length)?;
-    let (offset, header) = (header.len(), NpyHeader::from_reader(header).map_err(invalid)?);
-    let stored_dtype = dtype_name(&header.dtype());
+    let (text, offset) = header_text(start, length)?;
+    let Header { stored_dtype, big_endian, column_major, shape } =
+        Header::parse(&String::from_utf8_lossy(text)).map_err(invalid)?;
     let dtype = DTYPES.iter().find(|known| known.1 == stored_dtype).map(|known| known.0);
 
     // An array that cannot be loaded is only described, and a pickled one has no size to check.
     let held = length - offset as u64;
-    let claimed = dtype.map(|dtype| u128::from(header.len()) * byte_len(dtype, 1) as u128);
+    let count = shape.iter().product::<usize>() as u128;
+    let claimed = dtype.map(|dtype| count * byte_len(dtype, 1) as u128);
     match claimed.unwrap_or(held.into()) {
         claimed if claimed > held.into() => return Err(truncated("elements", claimed, held)),
         claimed if claimed < held.into() => {
@@ -94,72 +93,99 @@ pub(super) fn read_header(
         }
         _ => {}
     }
-    let size = |size: u64| usize::try_from(size).map_err(invalid);
-    Ok(Entry {
-        shape: header.shape().iter().copied().map(size).collect::<Result<_, _>>()?,
-        dtype,
-        stored_dtype,
-        big_endian: matches!(header.dtype(), npyz::DType::Plain(ty) if ty.endianness() == Endianness::Big),
-        column_major: header.order() == Order::Fortran,
-        container,
-        bytes: offset..size(length)?,
-    })
+    let bytes = offset..usize::try_from(length).map_err(invalid)?;
+    Ok(Entry { shape, dtype, stored_dtype, big_endian, column_major, container, bytes })
 }
 
-/// All that comes before the elements, if it is safe to parse.
-fn vetted_header(start: &[u8], length: u64) -> Result<&[u8], String> {
+/// The header's text, and where the elements begin.
+fn header_text(start: &[u8], length: u64) -> Result<(&[u8], usize), String> {
     if start.iter().zip(NPY_SIGNATURE).any(|(byte, expected)| byte != expected) {
         let hint = if start.starts_with(b"PK") { "; `TensorFile` opens an .npz" } else { "" };
         return Err(foreign("an .npy file", start) + hint);
     }
     let (text_start, text_length) = match start.get(NPY_SIGNATURE.len()..) {
-        Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
-        Some(&[_, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
+        Some(&[1, 0, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
+        Some(&[2 | 3, 0, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
+        Some(&[major, minor, _, _, _, _, ..]) => {
+            return Err(invalid(format!("its version is {major}.{minor}, not 1.0, 2.0 or 3.0")));
+        }
         _ => return Err(format!("is truncated: it holds only {} bytes", start.len())),
     };
     let end = text_start as u64 + u64::from(text_length);
     if end > LONGEST_START as u64 && end <= length {
         return Err(invalid(format!("it takes {text_length} bytes, and NumPy allows 10000")));
     }
-    let header = start.get(..end.min(LONGEST_START as u64 + 1) as usize);
-    let header =
-        header.filter(|_| end <= length).ok_or_else(|| truncated("header", end, length))?;
-    let text = String::from_utf8_lossy(&header[text_start..]);
-
-    let mut depths = text.chars().scan(0, |depth, sign| {
-        *depth += i32::from("([{".contains(sign)) - i32::from(")]}".contains(sign));
-        Some(*depth)
-    });
-    if depths.any(|depth| depth > DEEPEST_HEADER) {
-        return Err(invalid(format!("its brackets are nested more than {DEEPEST_HEADER} deep")));
+    if end > length {
+        return Err(truncated("header", end, length));
     }
-    // The parser multiplies the sizes unchecked.
-    let shape = text.rsplit_once("shape").and_then(|(_, rest)| rest.split(['(', ')']).nth(1));
-    let shape = shape.unwrap_or_default();
-    let mut sizes = shape.split(',').map(str::trim).filter(|size| !size.is_empty());
-    match sizes.try_fold(1u64, |count, size| count.checked_mul(size.parse::<u64>().ok()?.max(1))) {
-        Some(_) => Ok(header),
-        None => Err(invalid(format!("no array can have the shape ({shape})"))),
-    }
+    Ok((&start[text_start..end as usize], end as usize))
 }
 
 fn invalid(cause: impl std::fmt::Display) -> String {
     format!("has an invalid .npy header: {cause}")
 }
 
-/// What NumPy calls a dtype.
-fn dtype_name(dtype: &npyz::DType) -> String {
-    let npyz::DType::Plain(ty) = dtype else { return dtype.descr() };
-    let kind = match ty.type_char() {
-        TypeChar::Bool => return "bool".into(),
-        TypeChar::Object => return "object".into(),
-        TypeChar::Int => "int",
-        TypeChar::Uint => "uint",
-        TypeChar::Float => "float",
-        TypeChar::Complex => "complex",
-        _ => return ty.to_string(),
-    };
-    format!("{kind}{}", 8 * ty.size_field())
+struct Header {
+    stored_dtype: String,
+    big_endian: bool,
+    column_major: bool,
+    shape: Vec<usize>,
+}
+
+impl Header {
+    fn parse(text: &str) -> Result<Self, String> {
+        let Value::Dict(pairs) = literal::parse(text)?.value else {
+            return Err("it is no dictionary".into());
+        };
+        let field = |name: &str| {
+            let is_named = |key: &Literal<'_>| matches!(key.value, Value::String(x) if x == name);
+            let pair = pairs.iter().rfind(|[key, _]| is_named(key));
+            pair.map(|[_, value]| value).ok_or_else(|| format!("it has no `{name}`"))
+        };
+        let (descr, order, shape) = (field("descr")?, field("fortran_order")?, field("shape")?);
+        let (stored_dtype, big_endian) = match descr.value {
+            Value::String(code) => (dtype_name(code), is_big_endian(code)),
+            Value::Sequence(_) => (descr.text.into(), false),
+            Value::Word | Value::Dict(_) => return Err(format!("{} is no dtype", descr.text)),
+        };
+        let column_major = match order.text {
+            "True" => true,
+            "False" => false,
+            other => return Err(format!("`fortran_order` is {other}, not True or False")),
+        };
+        let shape =
+            sizes(shape).ok_or_else(|| format!("no array can have the shape {}", shape.text))?;
+        Ok(Self { stored_dtype, big_endian, column_major, shape })
+    }
+}
+
+/// The sizes in a tuple, if their product cannot overflow. Python 2 wrote them as in `(3L, 4L)`.
+fn sizes(shape: &Literal<'_>) -> Option<Vec<usize>> {
+    let Value::Sequence(items) = &shape.value else { return None };
+    let size = |item: &Literal<'_>| item.text.strip_suffix('L').unwrap_or(item.text).parse().ok();
+    let sizes: Vec<usize> = items.iter().map(size).collect::<Option<_>>()?;
+    sizes.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)))?;
+    Some(sizes)
+}
+
+/// Without `<` or `>`, a type code means the reader's own byte order.
+fn is_big_endian(code: &str) -> bool {
+    code.starts_with('>') || !code.starts_with('<') && cfg!(target_endian = "big")
+}
+
+/// What NumPy calls the dtype of a type code such as `<f4`.
+fn dtype_name(code: &str) -> String {
+    let unordered = code.strip_prefix(['<', '>', '|', '=']).unwrap_or(code);
+    let (kind, bytes) = unordered.split_at_checked(1).unwrap_or_default();
+    match (kind, bytes.parse::<u8>().map(|bytes| 8 * u32::from(bytes))) {
+        ("b", Ok(8)) => "bool".into(),
+        ("O", _) => "object".into(),
+        ("i", Ok(bits)) => format!("int{bits}"),
+        ("u", Ok(bits)) => format!("uint{bits}"),
+        ("f", Ok(bits)) => format!("float{bits}"),
+        ("c", Ok(bits)) => format!("complex{bits}"),
+        _ => code.into(),
+    }
 }
 
 /// Saves one tensor, from any device and in any layout, as `numpy.save` does. The file is replaced
@@ -172,7 +198,7 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     let _call = Site::enter("io::save_npy");
     saved::check(&[("", tensor)])?;
     let array = Array::new(tensor, "the tensor")?;
-    disk::replace(path.as_ref(), |file| array.write(file))
+    drafts::replace(path.as_ref(), |file| array.write(file))
 }
 
 /// A tensor that NumPy can hold.
@@ -195,10 +221,16 @@ impl<'a> Array<'a> {
     }
 
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
-        let dtype = npyz::DType::Plain(self.type_code.parse().map_err(io::Error::other)?);
-        let shape: Vec<_> = self.tensor.shape().iter().map(|&size| size as u64).collect();
-        let header = WriteOptions::new_header_only().dtype(dtype).shape(&shape);
-        file.write_all(&header.writer(Vec::new()).write_header_only()?)?;
+        let sizes: Vec<_> = self.tensor.shape().iter().map(usize::to_string).collect();
+        let (code, shape) = (self.type_code, sizes.join(", "));
+        let comma = if sizes.len() == 1 { "," } else { "" };
+        let text =
+            format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}{comma}), }}");
+        // Version 1.0 has 10 bytes before the text, which is padded and ends in a line feed.
+        let width = (10 + text.len() + 1).next_multiple_of(ALIGNMENT) - 10 - 1;
+        let text = format!("{text:width$}\n");
+        let length = (text.len() as u16).to_le_bytes();
+        file.write_all(&[NPY_SIGNATURE, &[1, 0], &length, text.as_bytes()].concat())?;
         saved::write(self.tensor, file)
     }
 }

@@ -7,25 +7,25 @@ use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use twinsor_core::{Site, ensure, error, lock};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::TensorFile;
 use super::disk::{self, Opened, truncated};
 use super::entry::{Container, Entry};
 use super::npy::{self, Array};
 use super::saved::{self, Named};
+use super::{TensorFile, drafts};
 use crate::{Result, Tensor};
 
 /// The most bytes that deflate makes of one.
 const GREATEST_RATIO: u64 = 1032;
 
 struct Archive {
-    path: PathBuf,
+    file: Arc<Opened>,
     zip: Mutex<ZipArchive<BufReader<File>>>,
 }
 
@@ -37,10 +37,10 @@ pub(super) struct Member {
     name: String,
 }
 
-pub(super) fn open(Opened { path, file }: &Opened, length: usize) -> Result<TensorFile> {
-    let shown = path.display();
+pub(super) fn open(opened: &Arc<Opened>) -> Result<TensorFile> {
+    let (path, shown) = (&opened.path, opened.path.display());
     let damaged = |cause| error!(Format, "{shown} is a truncated or damaged zip archive: {cause}");
-    let file = file.try_clone().map_err(|cause| disk::unreadable(path, cause))?;
+    let file = opened.file.try_clone().map_err(|cause| disk::unreadable(path, cause))?;
     let zip = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
     ensure!(!zip.has_duplicate_names(), Format, "{shown} holds two members of one name");
     let names = zip.file_names().map(|name| name.map(String::from).map_err(damaged));
@@ -52,26 +52,26 @@ pub(super) fn open(Opened { path, file }: &Opened, length: usize) -> Result<Tens
          save it with `safetensors.torch.save_file` instead"
     );
 
-    let archive = Arc::new(Archive { path: path.clone(), zip: Mutex::new(zip) });
+    let archive = Arc::new(Archive { file: opened.clone(), zip: Mutex::new(zip) });
     let mut entries = BTreeMap::new();
     for (index, name) in names.iter().enumerate() {
         let Some(name) = name.strip_suffix(".npy") else { continue };
         let member = Member { archive: archive.clone(), index, name: name.into() };
-        let entry = member.describe(length as u64).map_err(|fault| member.fault(&fault))?;
+        let entry = member.describe().map_err(|fault| member.fault(&fault))?;
         entries.insert(member.name, entry);
     }
     Ok(TensorFile { path: path.clone(), entries, metadata: BTreeMap::new() })
 }
 
 impl Member {
-    /// Reads the header, in an archive of `archive_length` bytes.
-    fn describe(&self, archive_length: u64) -> Result<Entry, String> {
+    /// Reads the header.
+    fn describe(&self) -> Result<Entry, String> {
         let mut zip = lock(&self.archive.zip);
         let mut member = zip.by_index(self.index).map_err(unreadable)?;
         let (claimed, packed) = (member.size(), member.compressed_size());
         let ratio =
             if member.compression() == CompressionMethod::Stored { 1 } else { GREATEST_RATIO };
-        let most = packed.min(archive_length).saturating_mul(ratio);
+        let most = packed.min(self.archive.file.length as u64).saturating_mul(ratio);
         if claimed > most {
             return Err(truncated("contents", claimed, most));
         }
@@ -91,11 +91,13 @@ impl Member {
                 _ => Err(format!("is longer than the {length} bytes that it claims")),
             }
         };
-        extract().map_err(|fault| self.fault(&fault))
+        let outcome = extract();
+        self.archive.file.require_unchanged()?;
+        outcome.map_err(|fault| self.fault(&fault))
     }
 
     fn fault(&self, fault: &str) -> crate::Error {
-        error!(Format, "`{}` in {} {fault}", self.name, self.archive.path.display())
+        error!(Format, "`{}` in {} {fault}", self.name, self.archive.file.path.display())
     }
 }
 
@@ -172,7 +174,7 @@ fn save(path: &Path, tensors: &[Named<'_>], method: CompressionMethod) -> Result
         arrays.insert(name, Array::new(tensor, &format!("`{name}`"))?);
     }
     let options = SimpleFileOptions::default().compression_method(method).large_file(true);
-    disk::replace(path, |file| {
+    drafts::replace(path, |file| {
         let mut zip = ZipWriter::new(file);
         for (name, array) in &arrays {
             zip.start_file(format!("{name}.npy"), options)?;

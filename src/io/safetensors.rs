@@ -5,7 +5,7 @@
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use safetensors::tensor::Metadata;
 use serde_json::{Map, Value, json};
 use twinsor_core::{Site, bail, ensure, error};
 
-use super::TensorFile;
-use super::disk::{self, Opened, foreign, truncated};
+use super::disk::{Opened, foreign, packed, truncated};
 use super::entry::{Container, Entry};
 use super::saved::{self, Named};
+use super::{TensorFile, drafts};
 use crate::{DType, Result, Tensor};
 
 const DTYPES: [(DType, Dtype); 10] = [
@@ -37,11 +37,8 @@ const DTYPES: [(DType, Dtype); 10] = [
 const LONGEST_HEADER: usize = 100_000_000;
 const METADATA_KEY: &str = "__metadata__";
 
-/// The tensors of `file`, whose bytes are `map`.
-pub(super) fn read(file: &Arc<Opened>, map: &[u8]) -> Result<TensorFile> {
-    let path = &file.path;
-    let (header, data_start) =
-        read_header(map).map_err(|fault| error!(Format, "{} {fault}", path.display()))?;
+pub(super) fn read(file: &Arc<Opened>) -> Result<TensorFile> {
+    let (header, data_start) = read_header(file)?;
     let entries = header.tensors().into_iter().map(|(name, info)| {
         let entry = Entry {
             shape: info.shape.clone(),
@@ -55,28 +52,34 @@ pub(super) fn read(file: &Arc<Opened>, map: &[u8]) -> Result<TensorFile> {
         (name, entry)
     });
     let metadata = header.metadata().clone().into_iter().flatten().collect();
-    Ok(TensorFile { path: path.into(), entries: entries.collect(), metadata })
+    Ok(TensorFile { path: file.path.clone(), entries: entries.collect(), metadata })
 }
 
-/// The header, and where the elements begin. An error ends a sentence that the path begins.
-fn read_header(file: &[u8]) -> Result<(Metadata, usize), String> {
-    let Some((length, rest)) = file.split_first_chunk() else {
-        return Err(format!("is truncated: it holds only {} bytes", file.len()));
+/// The header, and where the elements begin.
+fn read_header(file: &Opened) -> Result<(Metadata, usize)> {
+    let fault = |fault: String| error!(Format, "{} {fault}", file.path.display());
+    let Some(&length) = file.start.first_chunk() else {
+        return Err(fault(format!("is truncated: it holds only {} bytes", file.length)));
     };
-    let length = usize::try_from(u64::from_le_bytes(*length)).unwrap_or(usize::MAX);
-    if length > LONGEST_HEADER {
-        return Err(foreign("a safetensors file", file));
+    let length = usize::try_from(u64::from_le_bytes(length)).unwrap_or(usize::MAX);
+    if length > LONGEST_HEADER || file.start.get(8) != Some(&b'{') && packed(&file.start).is_some()
+    {
+        return Err(fault(foreign("a safetensors file", &file.start)));
     }
     let truncated =
-        |part, claimed: usize, held: usize| truncated(part, claimed as u64, held as u64);
-    let (header, data) =
-        rest.split_at_checked(length).ok_or_else(|| truncated("header", length, rest.len()))?;
-    let header: Metadata = serde_json::from_slice(header)
-        .map_err(|cause| format!("has an invalid safetensors header: {cause}"))?;
-    match data.len().checked_sub(header.data_len()) {
-        Some(0) => Ok((header, file.len() - data.len())),
-        Some(extra) => Err(format!("has {extra} bytes after the tensors that its header lists")),
-        None => Err(truncated("tensors", header.data_len(), data.len())),
+        |part, claimed: usize, held: usize| fault(truncated(part, claimed as u64, held as u64));
+    let data_start = 8 + length;
+    let Some(held) = file.length.checked_sub(data_start) else {
+        return Err(truncated("header", length, file.length - 8));
+    };
+    let header: Metadata = serde_json::from_slice(&file.read(8..data_start)?)
+        .map_err(|cause| fault(format!("has an invalid safetensors header: {cause}")))?;
+    match held.checked_sub(header.data_len()) {
+        Some(0) => Ok((header, data_start)),
+        Some(extra) => {
+            Err(fault(format!("has {extra} bytes after the tensors that its header lists")))
+        }
+        None => Err(truncated("tensors", header.data_len(), held)),
     }
 }
 
@@ -98,20 +101,30 @@ pub fn save_safetensors(
     save(path.as_ref(), saved::named(&given), metadata)
 }
 
-pub(super) fn save(
-    path: &Path,
-    mut tensors: Vec<Named<'_>>,
-    metadata: &BTreeMap<String, String>,
-) -> Result<()> {
+fn save(path: &Path, tensors: Vec<Named<'_>>, metadata: &BTreeMap<String, String>) -> Result<()> {
     saved::check(&tensors)?;
-    // With the widest elements first, every tensor is aligned for readers that need it.
-    tensors.sort_by_key(|&(name, tensor)| (std::cmp::Reverse(tensor.dtype().bits()), name));
-    let header = write_header(&tensors, metadata)?;
-    disk::replace(path, |file| {
-        file.write_all(&(header.len() as u64).to_le_bytes())?;
-        file.write_all(header.as_bytes())?;
-        tensors.iter().try_for_each(|(_, tensor)| saved::write(tensor, file))
-    })
+    let contents = Contents::new(tensors, metadata)?;
+    drafts::replace(path, |file| contents.write(file))
+}
+
+/// What a file is to hold.
+pub(super) struct Contents<'a> {
+    header: String,
+    pub tensors: Vec<Named<'a>>,
+}
+
+impl<'a> Contents<'a> {
+    pub fn new(mut tensors: Vec<Named<'a>>, metadata: &BTreeMap<String, String>) -> Result<Self> {
+        // With the widest elements first, every tensor is aligned for readers that need it.
+        tensors.sort_by_key(|&(name, tensor)| (std::cmp::Reverse(tensor.dtype().bits()), name));
+        Ok(Self { header: write_header(&tensors, metadata)?, tensors })
+    }
+
+    pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
+        file.write_all(&(self.header.len() as u64).to_le_bytes())?;
+        file.write_all(self.header.as_bytes())?;
+        self.tensors.iter().try_for_each(|(_, tensor)| saved::write(tensor, file))
+    }
 }
 
 fn write_header(tensors: &[Named<'_>], metadata: &BTreeMap<String, String>) -> Result<String> {

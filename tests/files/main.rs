@@ -5,6 +5,7 @@ mod common;
 #[path = "../common/process.rs"]
 mod process;
 
+mod concurrent;
 #[cfg(target_os = "linux")]
 mod memory;
 mod numpy;

@@ -49,6 +49,7 @@ fn a_file_cut_anywhere_is_called_truncated() {
 fn a_header_that_lies_is_refused_before_anything_is_allocated() -> Result<()> {
     let (folder, device) = (Folder::new(), Device::builder("cpu").build()?);
     let nested = "(".repeat(60) + &")".repeat(60);
+    let disguised = ["(')',", "[\"]\",", "('\\')',"].map(|level| level.repeat(20));
     let long = format!("(4,){}", " ".repeat(10_000));
     for (shape, cause) in [
         ("(1099511627776,)", "should take 1099511627776 bytes, but only 4"),
@@ -58,6 +59,13 @@ fn a_header_that_lies_is_refused_before_anything_is_allocated() -> Result<()> {
         ("(3,)", "1 bytes after its array"),
         ("None", "invalid .npy header"),
         (&nested, "nested more than 8 deep"),
+        (&disguised[0], "nested more than 8 deep"),
+        (&disguised[1], "nested more than 8 deep"),
+        (&disguised[2], "nested more than 8 deep"),
+        ("(4, 'shape', (4,))", "no array can have the shape"),
+        ("(4 4)", "expected `,` or `)`"),
+        ("(4,), 'é", "a string has no end"),
+        ("(4,), 'fortran_order': 1", "not True or False"),
         (&long, "NumPy allows 10000"),
     ] {
         let bytes = npy(shape, &[0; 4]);
@@ -71,6 +79,20 @@ fn a_header_that_lies_is_refused_before_anything_is_allocated() -> Result<()> {
     let many_axes = folder.write("wide", npy("(1, 1, 1, 1, 1, 1, 1, 1, 1)", &[0]));
     refused(load_npy(many_axes, &device), "at most 8 axes");
     assert_eq!(device.stats().allocations, 0);
+    Ok(())
+}
+
+#[test]
+fn headers_of_python_2_and_of_other_writers_load() -> Result<()> {
+    let (folder, cpu) = (Folder::new(), Device::cpu());
+    for shape in ["(1L, 2L)", "[1,2]", "(\n1,\t2,)", "(9,), u'descr': u'u1', \"shape\": (1, 2L)"] {
+        let bytes = npy(shape, &[7, 9]);
+        let archive = folder.write("x.npz", npz(&bytes, 0, CompressionMethod::Stored));
+        let member = TensorFile::open(archive)?.load("x", &cpu)?;
+        for x in [load_npy(folder.write("x.npy", bytes), &cpu)?, member] {
+            assert_eq!((x.shape(), x.to_vec::<u8>()?), (&[1, 2][..], vec![7, 9]), "{shape}");
+        }
+    }
     Ok(())
 }
 

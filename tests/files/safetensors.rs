@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 use twinsor::io::{TensorFile, save_safetensors, save_safetensors_sharded};
@@ -152,6 +153,8 @@ fn what_is_no_tensor_file_is_named() {
         (folder.write("pointer", pointer), "git lfs pull"),
         (folder.write("page", "<!DOCTYPE html><html>"), "begins with \"<!DOCTYPE html>"),
         (folder.write("model.pt", b"PK\x03\x04\0\0\0\0\0\0archive"), "damaged zip archive"),
+        (folder.write("model.gz", b"\x1F\x8B\x08\0\0\0\0\0\0\x03"), "compressed with gzip: unpack"),
+        (folder.write("index.json", b"\x28\xB5\x2F\xFD\0"), "compressed with zstd: unpack"),
         (folder.write("config.json", "{}"), "no `weight_map`"),
     ] {
         let error = refused(TensorFile::open(&path), cause);
@@ -211,6 +214,37 @@ fn a_sharded_checkpoint_is_replaced_whole_or_not_at_all() -> Result<()> {
 }
 
 #[test]
+fn a_sharded_save_deletes_only_the_shards_that_it_replaces() -> Result<()> {
+    let (folder, x) = (Folder::new(), Tensor::new([1], &Device::cpu())?);
+    let [base, old, unlisted] =
+        ["model-base.safetensors", "model-1-of-1.safetensors", "model-00001-of-00001.safetensors"];
+    for name in [base, old, unlisted] {
+        folder.write(name, "precious");
+    }
+    let index =
+        folder.write("model.json", json!({ "weight_map": { "a": base, "b": old } }).to_string());
+    save_safetensors_sharded(index, [("a", &x)], NO_METADATA, 8)?;
+    assert_eq!(
+        folder.names(),
+        ["model-00001-of-00001.1.safetensors", unlisted, base, "model.json"]
+    );
+    assert_eq!(fs::read_to_string(folder.path(unlisted)).unwrap(), "precious");
+    Ok(())
+}
+
+#[test]
+fn a_file_that_is_overwritten_while_it_is_open_gives_no_wrong_values() -> Result<()> {
+    let folder = Folder::new();
+    let path = folder.write("x", encoded(&[("x", "U8", &[1], &[1]), ("y", "U8", &[1], &[2])], 0));
+    // The system's clock may be too coarse to tell two writes in a row apart.
+    fs::File::options().write(true).open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    let file = TensorFile::open(path)?;
+    folder.write("x", encoded(&[("y", "U8", &[1], &[2]), ("x", "U8", &[1], &[1])], 0));
+    refused(file.load("x", &Device::cpu()), "was modified after it was opened");
+    Ok(())
+}
+
+#[test]
 fn a_file_that_shrinks_while_it_is_open_is_called_truncated() -> Result<()> {
     let folder = Folder::new();
     let file = TensorFile::open(folder.write("x", encoded(&[("x", "U8", &[4], &[0; 4])], 0)))?;
@@ -246,10 +280,8 @@ fn every_dtype_survives_a_save_over_the_open_file() -> Result<()> {
     let x = Tensor::new([[0, 1], [1, 0], [1, 1]], &cpu)?;
     save_safetensors(&path, DType::ALL.iter().map(|&d| (d.name(), x.to_dtype(d))), NO_METADATA)?;
     let old = TensorFile::open(&path)?;
-    if cfg!(unix) {
-        save_safetensors(&path, &BTreeMap::<String, Tensor>::new(), NO_METADATA)?;
-        assert_eq!(TensorFile::open(&path)?.entries().len(), 0);
-    }
+    save_safetensors(&path, &BTreeMap::<String, Tensor>::new(), NO_METADATA)?;
+    assert_eq!(TensorFile::open(&path)?.entries().len(), 0);
     for &dtype in DType::ALL {
         let loaded = old.load(dtype.name(), &cpu)?;
         assert_eq!((loaded.dtype(), loaded.shape()), (dtype, x.shape()));
@@ -274,6 +306,7 @@ fn a_save_that_fails_leaves_the_old_file_and_nothing_else() -> Result<()> {
     ] {
         refused(save_safetensors(&path, [("a", &x), (name, tensor)], NO_METADATA), cause);
     }
+    refused(save_safetensors(folder.path(""), [("a", &x)], NO_METADATA), "not a regular file");
     refused(save_safetensors(folder.path("no/such"), [("a", &x)], NO_METADATA), "cannot write");
     assert_eq!(fs::read_to_string(&path).unwrap(), "the old contents");
     assert_eq!(folder.names(), ["saved"]);
@@ -294,5 +327,14 @@ fn a_saved_file_has_the_usual_permissions_or_keeps_its_own() -> Result<()> {
     fs::set_permissions(&saved, fs::Permissions::from_mode(0o640)).unwrap();
     save()?;
     assert_eq!(mode(&saved), 0o640);
+
+    let [first, second] = ["", ".1"].map(|mark| format!("m-00001-of-00001{mark}.safetensors"));
+    let (first, second, x) =
+        (folder.path(&first), folder.path(&second), Tensor::new(1, &Device::cpu())?);
+    let save = || save_safetensors_sharded(folder.path("m.json"), [("x", &x)], NO_METADATA, 8);
+    save()?;
+    fs::set_permissions(&first, fs::Permissions::from_mode(0o600)).unwrap();
+    save()?;
+    assert_eq!(mode(&second), 0o600);
     Ok(())
 }

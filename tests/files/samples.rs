@@ -74,7 +74,7 @@ fn a_dtype_that_is_lacking_is_named_and_the_rest_loads() -> Result<()> {
         ("complex", "complex64"),
         ("text", "<U3"),
         ("object", "object"),
-        ("record", "[('x', '<f4'), ]"),
+        ("record", "[('x', '<f4')]"),
         ("date", "<M8[D]"),
     ] {
         let error = refused(file.load(name, &cpu), &format!("as {dtype}, which Twinsor lacks"));

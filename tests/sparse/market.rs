@@ -1,7 +1,10 @@
 //! Matrix Market files.
 
 use std::fs;
+use std::io::Write;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use twinsor::sparse::{load_matrix_market, save_matrix_market};
 
 use super::*;
@@ -88,12 +91,61 @@ fn a_short_or_malformed_file_is_refused_with_its_line() {
     assert_refused(load(large, DType::F32), "line 3: `1e39` is too large for f32");
     assert_refused(load(large, DType::I32), "f32 or f64");
     assert_refused(load("", DType::F64), "line 1: the file is empty");
-    assert_refused(load(b"\x1F\x8B\x08\0", DType::F64), "must be unpacked text");
+    assert_refused(load(b"\xFF\xFE%\0%\0M\0", DType::F64), "must be text in ASCII or UTF-8");
+    assert_refused(load("BZh91AY&SY", DType::F64), "is compressed with bzip2: unpack it first");
     assert_refused(load(vec![b'x'; 2 << 20], DType::F64), "line 1: it is longer than");
     let folder = tempfile::tempdir().unwrap();
     for path in [folder.path().into(), folder.path().join("none.mtx")] {
         assert_refused(load_matrix_market(path, DType::F64, &Device::cpu()), "cannot read");
     }
+}
+
+fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    packed.write_all(text.as_ref()).unwrap();
+    packed.finish().unwrap()
+}
+
+const BANNER: &str = "%%MatrixMarket matrix coordinate real general\n";
+
+#[test]
+fn a_gzipped_file_is_read_whole_or_refused() -> Result<()> {
+    let entries = "1 2 1\n1 2 0.125\n";
+    let whole = gzip(format!("{BANNER}{entries}"));
+    // Parallel compressors write several members.
+    for bytes in [&whole, &[gzip(BANNER), gzip(entries)].concat()] {
+        assert_eq!(reals(&load(bytes, DType::F64)?.to_dense()?), [0.0, 0.125]);
+    }
+    for length in 2..whole.len() {
+        assert_refused(load(&whole[..length], DType::F64), "truncated or damaged");
+    }
+    let mut damaged = whole.clone();
+    damaged[whole.len() - 8] ^= 1;
+    assert_refused(load(damaged, DType::F64), "truncated or damaged");
+    let tar = [&[0; 257][..], b"ustar\0", &[0; 249], BANNER.as_bytes()].concat();
+    assert_refused(load(gzip(tar), DType::F64), "is a tar archive: unpack it first");
+    Ok(())
+}
+
+/// Each file stands for 4 GB of text.
+#[test]
+fn a_file_that_inflates_without_end_is_refused() {
+    for line in ["% ", " ", "1 1 1"] {
+        let block = gzip(format!("{line:1000}\n").repeat(1000));
+        let bytes = [gzip(format!("{BANNER}1 1 2000000000\n")), block.repeat(4000)].concat();
+        assert_refused(load(bytes, DType::F64), "inflates to over 100 times its size");
+    }
+}
+
+#[test]
+fn a_name_that_ends_in_gz_is_saved_compressed() -> Result<()> {
+    let (folder, a) = (tempfile::tempdir().unwrap(), Triplets::grid(5, 0.1).on_cpu());
+    let path = folder.path().join("a.mtx.gz");
+    save_matrix_market(&path, &a)?;
+    assert!(fs::read(&path).unwrap().starts_with(b"\x1F\x8B"));
+    let again = load_matrix_market(&path, a.values().dtype(), a.device())?;
+    assert!(again.to_dense()?.equal(&a.to_dense()?)?);
+    Ok(())
 }
 
 #[test]

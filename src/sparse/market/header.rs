@@ -75,7 +75,7 @@ fn banner(lines: &mut Lines<'_>) -> Result<(Form, Symmetry)> {
     let ["matrixmarket", "matrix", format, field, symmetry] = words[..] else {
         return Err(lines.fault(format_args!(
             "expected a banner like `%%MatrixMarket matrix coordinate real general`, not {}; the \
-             file must be unpacked text in ASCII or UTF-8, whose lines end in LF or CRLF",
+             file must be text in ASCII or UTF-8, plain or gzipped, whose lines end in LF or CRLF",
             quoted(&lines.text)
         )));
     };

@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use twinsor_core::error;
+use twinsor_core::{bail, error};
 
-use crate::io::disk::unreadable;
+use super::gzip::{self, Inflater};
+use crate::io::disk::{packed, unreadable};
 use crate::{Error, Result};
 
 /// The most bytes in a line. The format allows 1,024, but comments are found that are longer.
@@ -18,7 +19,7 @@ const QUOTED: usize = 60;
 
 pub(super) struct Lines<'a> {
     path: &'a Path,
-    reader: BufReader<File>,
+    reader: BufReader<Box<dyn Read>>,
     bytes: Vec<u8>,
     /// The current line.
     pub text: String,
@@ -28,7 +29,15 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        let reader = BufReader::new(File::open(path).map_err(|cause| unreadable(path, cause))?);
+        let unreadable = |cause| unreadable(path, cause);
+        let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+        let is_gzip = file.fill_buf().map_err(unreadable)?.starts_with(gzip::SIGNATURE);
+        let text: Box<dyn Read> =
+            if is_gzip { Box::new(Inflater::new(file)) } else { Box::new(file) };
+        let mut reader = BufReader::new(text);
+        if let Some(fault) = packed(reader.fill_buf().map_err(unreadable)?) {
+            bail!(Format, "{} {fault}", path.display());
+        }
         Ok(Self { path, reader, bytes: Vec::new(), text: String::new(), number: 0 })
     }
 

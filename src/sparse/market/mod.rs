@@ -1,27 +1,31 @@
 //! Matrix Market files.
 
+mod gzip;
 mod header;
 mod lines;
 mod read;
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use twinsor_core::Site;
 
 use self::lines::Lines;
 use super::Csr;
 use super::host::HostCsr;
-use crate::io::disk;
+use crate::io::drafts;
 use crate::real::require_real;
 use crate::{DType, Device, Result};
 
 /// Reads a Matrix Market file as f32 or f64: coordinates or an array; real, integer or a pattern, whose
 /// entries are 1; general, symmetric or skew-symmetric, whose other half is filled in. Duplicates are
-/// summed, and an array's zeros are not stored.
+/// summed, and an array's zeros are not stored. The file may be compressed with gzip, as `.mtx.gz` is.
 ///
 /// # Errors
-/// If the file cannot be read, is complex, or is short or malformed. The error names the line.
+/// If the file cannot be read, is complex, or is short or malformed. The error names the line. A
+/// compressed file must not inflate to more than 32 MiB and 100 times its own size.
 ///
 /// ```
 /// use twinsor::sparse::load_matrix_market;
@@ -43,7 +47,7 @@ pub fn load_matrix_market(path: impl AsRef<Path>, dtype: DType, device: &Device)
 }
 
 /// Writes `matrix` as a Matrix Market file of general real coordinates, whose values read back exactly.
-/// If the save fails, a file that was there stays whole.
+/// It is compressed if `path` ends in `.gz`. If the save fails, a file that was there stays whole.
 ///
 /// # Errors
 /// If the file cannot be written.
@@ -61,13 +65,22 @@ fn load(path: &Path, dtype: DType, device: &Device) -> Result<Csr> {
 }
 
 fn save(path: &Path, matrix: &HostCsr) -> Result<()> {
-    let (rows, columns, count) = (matrix.rows(), matrix.columns, matrix.values.len());
-    disk::replace(path, |file| {
-        let mut text = BufWriter::new(file);
-        writeln!(text, "%%MatrixMarket matrix coordinate real general\n{rows} {columns} {count}")?;
-        for ([row, column], value) in matrix.entries() {
-            writeln!(text, "{} {} {value:?}", row + 1, column + 1)?;
+    drafts::replace(path, |file| {
+        if !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
+            return write(matrix, file);
         }
-        text.flush()
+        let mut packed = GzEncoder::new(file, Compression::default());
+        write(matrix, &mut packed)?;
+        packed.try_finish()
     })
+}
+
+fn write(matrix: &HostCsr, file: &mut dyn Write) -> io::Result<()> {
+    let (rows, columns, count) = (matrix.rows(), matrix.columns, matrix.values.len());
+    let mut text = BufWriter::new(file);
+    writeln!(text, "%%MatrixMarket matrix coordinate real general\n{rows} {columns} {count}")?;
+    for ([row, column], value) in matrix.entries() {
+        writeln!(text, "{} {} {value:?}", row + 1, column + 1)?;
+    }
+    text.flush()
 }
