@@ -10,16 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use memmap2::MmapMut;
 use same_file::Handle;
 use twinsor_core::{ensure, error};
 
+use super::staging::Staging;
 use crate::{Error, Result};
 
 /// How many of a file's first bytes tell its format. A tar archive's signature comes last.
 const SIGNATURE_BYTES: usize = 512;
-/// From this size on, a buffer is worth a mapping of its own.
-const HUGE_PAGE: usize = 2 << 20;
 
 /// A file that is open for reading. Any number of threads may read it at once.
 pub(super) struct Opened {
@@ -30,6 +28,7 @@ pub(super) struct Opened {
     /// Its first bytes: enough to tell its format.
     pub start: Vec<u8>,
     modified: Option<SystemTime>,
+    staging: Arc<Staging>,
 }
 
 pub(super) fn open(path: &Path) -> Result<Arc<Opened>> {
@@ -40,8 +39,9 @@ pub(super) fn open(path: &Path) -> Result<Arc<Opened>> {
     let file = File::open(path).map_err(unreadable)?;
     let facts = file.metadata().map_err(unreadable)?;
     let length = usize::try_from(facts.len()).map_err(io::Error::other).map_err(unreadable)?;
-    let modified = facts.modified().ok();
-    let mut opened = Opened { path: path.into(), file, length, start: Vec::new(), modified };
+    let (modified, staging) = (facts.modified().ok(), Staging::shared());
+    let mut opened =
+        Opened { path: path.into(), file, length, start: Vec::new(), modified, staging };
     opened.start = opened.read(0..length.min(SIGNATURE_BYTES))?;
     ensure!(
         !opened.start.starts_with(b"version https://git-lfs"),
@@ -59,22 +59,17 @@ impl Opened {
         Ok(bytes)
     }
 
-    /// Lends `work` a copy of any part of the file, which then leaves the process's memory.
+    /// Lends `work` a copy of any part of the file.
     pub fn with_bytes<T>(
         &self,
         range: Range<usize>,
         work: impl FnOnce(&mut [u8]) -> Result<T>,
     ) -> Result<T> {
-        if range.len() < HUGE_PAGE {
-            return work(&mut self.read(range)?);
-        }
-        let mut bytes =
-            MmapMut::map_anon(range.len()).map_err(|cause| unreadable(&self.path, cause))?;
-        // Faults on small pages would cost more than the copy. This is only a hint.
-        #[cfg(target_os = "linux")]
-        let _ = bytes.advise(memmap2::Advice::HugePage);
-        self.fill(&mut bytes, range.start)?;
-        work(&mut bytes)
+        let outcome = self.staging.lend(range.len(), |bytes| {
+            self.fill(bytes, range.start)?;
+            work(bytes)
+        });
+        outcome.map_err(|cause| unreadable(&self.path, cause))?
     }
 
     fn fill(&self, bytes: &mut [u8], offset: usize) -> Result<()> {

@@ -32,6 +32,7 @@ mod npz;
 mod safetensors;
 mod saved;
 mod shards;
+mod staging;
 
 pub use self::entry::Entry;
 pub use self::file::TensorFile;
