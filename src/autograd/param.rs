@@ -40,6 +40,15 @@ struct State {
     value: Tensor,
     leaf: Arc<Node>,
     status: Status,
+    version: u64,
+}
+
+impl State {
+    /// Every write goes through here, so that the version tells of it.
+    fn store(&mut self, value: &Tensor) {
+        self.value = value.detach();
+        self.version += 1;
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +71,7 @@ impl Param {
         let _call = value.enter("Param::new")?;
         value.raw().verify()?;
         let leaf = Node::leaf(&value, None);
-        let state = State { value: value.detach(), leaf, status: Status::Idle };
+        let state = State { value: value.detach(), leaf, status: Status::Idle, version: 0 };
         Ok(Self { cell: Arc::new(Mutex::new(state)), name: None })
     }
 
@@ -102,7 +111,7 @@ impl Param {
         Tensor::realize_all(&values.iter().map(|&(_, value)| value).collect::<Vec<_>>())?;
         values.iter().try_for_each(|(_, value)| value.raw().verify())?;
         for (param, value) in values {
-            lock(&param.cell).value = value.detach();
+            lock(&param.cell).store(value);
         }
         Ok(())
     }
@@ -117,7 +126,8 @@ impl Param {
         let _call = value.enter("Param::replace")?;
         value.raw().verify()?;
         let mut state = lock(&self.cell);
-        (state.value, state.leaf) = (value.detach(), Node::leaf(value, Some(&state.leaf)));
+        state.leaf = Node::leaf(value, Some(&state.leaf));
+        state.store(value);
         Ok(())
     }
 
@@ -157,6 +167,12 @@ impl Param {
     /// The same cell, which errors call `name`.
     pub(crate) fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// A number that changes whenever the cell is written to, so that what was computed from its
+    /// value can be kept until then.
+    pub fn version(&self) -> u64 {
+        lock(&self.cell).version
     }
 
     /// The value's shape. Unlike [`get`](Self::get), this computes nothing.

@@ -111,7 +111,7 @@ pub trait Module {
     #[track_caller]
     fn state_dict(&self) -> Result<BTreeMap<String, Tensor>> {
         let _call = Site::enter("Module::state_dict");
-        state::values(&state::model_parts(self))
+        state::state_dict(&state::model_parts(self))
     }
 
     /// Gives each parameter and buffer the value that has its name, converted to the dtype and the
@@ -169,7 +169,7 @@ pub trait Module {
         let _call = Site::enter("Module::save");
         // transformers refuses a file that does not say whose layouts it has.
         let metadata = BTreeMap::from([("format".into(), "pt".into())]);
-        save_safetensors(path, self.state_dict()?, &metadata)
+        save_safetensors(path, state::for_file(self, self.state_dict()?), &metadata)
     }
 }
 

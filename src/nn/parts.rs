@@ -21,12 +21,15 @@ pub(crate) enum Part {
     Mode(Mode),
     Count(Count),
     Noise(Noise),
+    Hook(super::hooks::Hook),
 }
 
 /// Collects the parts of a [`Module`] under their dotted names.
 #[derive(Debug)]
 pub struct Visitor {
     path: String,
+    /// How many modules the present one is within.
+    depth: usize,
     parts: Vec<(String, Part)>,
 }
 
@@ -39,14 +42,23 @@ impl Visitor {
         }
         // This is how `stringify!` spells a field that is named after a keyword.
         self.path.push_str(name.trim_start_matches("r#"));
+        self.depth += 1;
         module.visit(self);
+        self.depth -= 1;
         self.path.truncate(outer);
+        self
+    }
+
+    /// Adds a hook into the loading and saving of the module that is being visited.
+    pub fn hook(&mut self, hook: impl super::StateHook + 'static) -> &mut Self {
+        let hook = super::hooks::Hook { hook: Arc::new(hook), is_root: self.depth == 0 };
+        self.parts.push((self.path.clone(), Part::Hook(hook)));
         self
     }
 }
 
 pub(crate) fn parts_of(module: &(impl Module + ?Sized)) -> Vec<(String, Part)> {
-    let mut visitor = Visitor { path: String::new(), parts: Vec::new() };
+    let mut visitor = Visitor { path: String::new(), depth: 0, parts: Vec::new() };
     module.visit(&mut visitor);
     visitor.parts
 }

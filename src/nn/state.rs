@@ -9,6 +9,7 @@ use std::fmt;
 use twinsor_core::{Site, bail, ensure};
 
 use super::Module;
+use super::hooks::{Migrated, hooks};
 use super::parts::{Part, parts_of};
 #[cfg(feature = "io")]
 use crate::io::TensorFile;
@@ -22,7 +23,7 @@ const NAMED_FAULTS: usize = 6;
 #[non_exhaustive]
 #[must_use]
 pub struct LoadOptions<'a> {
-    prefix: &'a str,
+    pub(super) prefix: &'a str,
     rename: Option<&'a dyn Fn(&str) -> String>,
     allow_missing: bool,
     allow_unexpected: bool,
@@ -51,7 +52,7 @@ impl<'a> LoadOptions<'a> {
         Self { allow_unexpected, ..self }
     }
 
-    fn stored_name(&self, name: &str) -> String {
+    pub(super) fn stored_name(&self, name: &str) -> String {
         let _users_code = Site::resume(None);
         let renamed = self.rename.map(|rename| rename(name));
         format!("{}{}", self.prefix, renamed.as_deref().unwrap_or(name))
@@ -93,15 +94,20 @@ impl Source for BTreeMap<String, Tensor> {
     }
 
     fn fetch(&self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
-        let mut tensor = self[name].detach();
-        if tensor.device() != device {
-            // Either device may lack the other's dtype, and the elements pass the host anyway.
-            tensor = tensor.to_device(&Device::cpu())?;
-        }
-        let tensor = tensor.to_dtype(dtype).to_device(device)?.contiguous()?;
-        tensor.check()?;
-        Ok(tensor)
+        converted(&self[name], dtype, device)
     }
+}
+
+/// `tensor`, computed in `dtype` on `device`.
+pub(super) fn converted(tensor: &Tensor, dtype: DType, device: &Device) -> Result<Tensor> {
+    let mut tensor = tensor.detach();
+    if tensor.device() != device {
+        // Either device may lack the other's dtype, and the elements pass the host anyway.
+        tensor = tensor.to_device(&Device::cpu())?;
+    }
+    let tensor = tensor.to_dtype(dtype).to_device(device)?.contiguous()?;
+    tensor.check()?;
+    Ok(tensor)
 }
 
 #[cfg(feature = "io")]
@@ -117,14 +123,14 @@ impl Source for TensorFile {
 
 impl Part {
     /// The shape, dtype and device of the part's value, if it has one.
-    fn form(&self) -> Option<(Vec<usize>, DType, Device)> {
+    pub(super) fn form(&self) -> Option<(Vec<usize>, DType, Device)> {
         match self {
             Self::Parameter(param) | Self::Buffer(param) => {
                 Some((param.shape(), param.dtype(), param.device()))
             }
             Self::Count(_) => Some((vec![], DType::I64, Device::cpu())),
             Self::Noise(_) => Some((vec![2], DType::I64, Device::cpu())),
-            Self::Mode(_) => None,
+            Self::Mode(_) | Self::Hook(_) => None,
         }
     }
 
@@ -137,7 +143,7 @@ impl Part {
                 let place = noise.with(|source| [source.seed() as i64, source.offset() as i64]);
                 Tensor::new(place, &Device::cpu())
             }
-            Self::Mode(_) => return None,
+            Self::Mode(_) | Self::Hook(_) => return None,
         })
     }
 
@@ -150,7 +156,7 @@ impl Part {
                 let place = value.to_vec::<i64>()?;
                 noise.with(|source| *source = Generator::resume(place[0] as u64, place[1] as u64));
             }
-            Self::Mode(_) => {}
+            Self::Mode(_) | Self::Hook(_) => {}
         }
         Ok(())
     }
@@ -169,7 +175,32 @@ pub(super) fn load_model(
     source: &dyn Source,
     options: LoadOptions<'_>,
 ) -> Result<Unmatched> {
-    load(&model_parts(module), source, LoadOptions { counts_are_optional: true, ..options })
+    let (parts, options) =
+        (model_parts(module), LoadOptions { counts_are_optional: true, ..options });
+    load(&parts, Migrated::new(&parts, source, options)?, options)
+}
+
+/// The values of `parts`, and what their hooks add.
+pub(super) fn state_dict(parts: &[(String, Part)]) -> Result<BTreeMap<String, Tensor>> {
+    let mut state = values(parts)?;
+    for (scope, hook) in hooks(parts) {
+        for (name, tensor) in hook.hook.extra_state() {
+            state.entry(format!("{scope}{name}")).or_insert(tensor);
+        }
+    }
+    Ok(state)
+}
+
+/// What a file of `module` holds, if `state` is its state dict.
+#[cfg(feature = "io")]
+pub(super) fn for_file(
+    module: &impl Module,
+    mut state: BTreeMap<String, Tensor>,
+) -> BTreeMap<String, Tensor> {
+    for (_, hook) in hooks(&parts_of(module)).filter(|(_, hook)| hook.is_root) {
+        hook.hook.before_save(&mut state);
+    }
+    state
 }
 
 pub(crate) fn values(parts: &[(String, Part)]) -> Result<BTreeMap<String, Tensor>> {
@@ -187,12 +218,17 @@ pub(super) fn convert(
     parts: &[(String, Part)],
     change: &dyn Fn(Tensor) -> Result<Tensor>,
 ) -> Result<()> {
+    let wide: HashSet<_> = hooks(parts).flat_map(|(_, hook)| hook.hook.kept_in_f32()).collect();
     let mut converted = HashMap::new();
     for (_, part) in parts {
         if let Part::Parameter(param) | Part::Buffer(param) = part
             && !converted.contains_key(param)
         {
-            let new = change(param.get().detach())?;
+            let old = param.get().detach();
+            let mut new = change(old.clone())?;
+            if wide.contains(param) && new.dtype() != old.dtype() {
+                new = old.to_dtype(new.dtype().promote(DType::F32));
+            }
             new.realize()?;
             converted.insert(param, new);
         }
@@ -202,7 +238,7 @@ pub(super) fn convert(
 
 pub(crate) fn load(
     parts: &[(String, Part)],
-    source: &dyn Source,
+    source: Migrated<'_>,
     options: LoadOptions<'_>,
 ) -> Result<Unmatched> {
     let listing = source.listing();
@@ -243,6 +279,7 @@ pub(crate) fn load(
     let fetched = wanted.iter().map(|(_, name, dtype, device)| source.fetch(name, *dtype, device));
     let fetched = fetched.collect::<Result<Vec<_>>>()?;
     wanted.iter().zip(&fetched).try_for_each(|((part, ..), value)| part.take(value))?;
+    source.finish();
     Ok(unmatched)
 }
 

@@ -12,6 +12,7 @@ use super::optimizer::Group;
 use super::update::Memory;
 use super::{Optimizer, Rule};
 use crate::io::{TensorFile, save_safetensors};
+use crate::nn::hooks::Migrated;
 use crate::nn::parts::{Count, Noise, Part, parts_of};
 use crate::nn::{LoadOptions, Module, module, state};
 use crate::{Device, Generator, Param, Result, Tensor};
@@ -117,7 +118,9 @@ impl<'a> Checkpoint<'a> {
         let file = open(path.as_ref())?;
         let (numbers, names) = (Numbers::of(self)?, self.parameter_names());
         let (mut parts, mut memories) = (self.listed(&numbers), Vec::new());
+        let mut file = Migrated::new(&parts, &file, LoadOptions::default())?;
         for (position, optimizer) in self.optimizers.iter().enumerate() {
+            file.move_optimizer_state("model.", &format!("optimizers.{position}.state."))?;
             for Group { rule, members, .. } in &optimizer.groups {
                 for (param, _) in members {
                     let prefix = memory_prefix(position, param, &names)?;
@@ -128,7 +131,7 @@ impl<'a> Checkpoint<'a> {
                 }
             }
         }
-        state::load(&parts, &file, LoadOptions::default())?;
+        state::load(&parts, file, LoadOptions::default())?;
 
         let groups = self.optimizers.iter_mut().flat_map(|optimizer| &mut optimizer.groups);
         for ((_, old), new) in groups.flat_map(|group| &mut group.members).zip(memories) {
