@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
 """Writes models/tests/tiny-bert: a seeded BERT of a few thousand parameters, with its tokenizer and
-the answers that transformers gives for it."""
+the answers that transformers and sentence-transformers give for it."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from compare_embeddings import embeddings, pooled
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from sentence_transformers.models import Pooling  # type: ignore[import-not-found, unused-ignore]
 from transformers import BertConfig, BertModel, BertTokenizer
 
 FOLDER = Path(__file__).parent.parent / "models" / "tests" / "tiny-bert"
@@ -36,6 +38,21 @@ CONFIG = {
 
 def write_json(name: str, value: object) -> None:
     (FOLDER / name).write_text(json.dumps(value, ensure_ascii=False) + "\n", "utf-8")
+
+
+def write_poolings() -> None:
+    """The embeddings of the test case by each pooling mode, and by all at once."""
+    case = load_file(FOLDER / "answers.safetensors")
+    model = BertModel.from_pretrained(FOLDER, add_pooling_layer=False).double()
+    states = model(case["tokens"], case["mask"]).last_hidden_state.detach()
+    flags = [key for key in Pooling.config_keys if key.startswith("pooling_mode_")]
+    answers = {}
+    for chosen in [*([flag] for flag in flags), flags]:
+        settings: dict[str, Any] = {flag: flag in chosen for flag in flags}
+        features = {"token_embeddings": states.clone(), "attention_mask": case["mask"].long()}
+        pooling = Pooling(states.shape[-1], **settings)
+        answers["+".join(chosen)] = pooling(features)["sentence_embedding"].float()
+    save_file(answers, FOLDER / "pooled.safetensors")
 
 
 def main() -> None:
@@ -72,6 +89,7 @@ def main() -> None:
         "embeddings": pooled(model(tokens, mask).last_hidden_state, mask).float(),
     }
     save_file(answers, FOLDER / "answers.safetensors")
+    write_poolings()
 
 
 if __name__ == "__main__":

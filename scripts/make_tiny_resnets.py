@@ -78,6 +78,12 @@ def write_pictures(folder: Path) -> None:
     paths = sorted([*folder.glob("*.jpg"), *folder.glob("*.png")])
     inputs = {path.name: timm_input(path, PREPROCESSING).half() for path in paths}
     save_file(inputs, folder / "inputs.safetensors")
+    cropped = {
+        f"{mode}/{name}": timm_input(folder / name, PREPROCESSING | {"crop_mode": mode}).half()
+        for mode in ["squash", "border"]
+        for name in ["grey.png", "palette.png"]
+    }
+    save_file(cropped, folder / "crop-modes.safetensors")
 
 
 def main() -> None:

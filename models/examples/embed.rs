@@ -13,12 +13,14 @@ use std::process::ExitCode;
 use clap::Parser;
 use common::{Float, Result, Source};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
 use twinsor::{Device, Tensor};
 use twinsor_models::bert::{Bert, Config};
-use twinsor_models::read_config;
+use twinsor_models::{Pooling, read_config};
 
 const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
+const USAGE: &str = "config_sentence_transformers.json";
 
 /// The most sentences in one padded batch, which bounds the memory that is needed.
 const BATCH: usize = 32;
@@ -27,7 +29,7 @@ const BATCH: usize = 32;
 #[derive(Parser)]
 #[command(name = "embed")]
 struct Arguments {
-    /// Print only the array of mean-pooled, normalised embeddings
+    /// Print only the array of embeddings
     #[arg(long)]
     json: bool,
     /// A BERT's folder, with config.json, tokenizer.json and model.safetensors
@@ -50,6 +52,25 @@ struct TextConfig {
     do_lower_case: bool,
 }
 
+/// From `tokenizer_config.json`. A model without a limit has 1e30 there.
+#[derive(Deserialize)]
+struct TokenizerConfig {
+    model_max_length: Option<f64>,
+}
+
+/// From `config_sentence_transformers.json`.
+#[derive(Deserialize)]
+struct Usage {
+    similarity_fn_name: Option<Similarity>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Similarity {
+    Cosine,
+    Dot,
+}
+
 fn main() -> ExitCode {
     common::exit(run(Arguments::parse()))
 }
@@ -63,19 +84,28 @@ fn run(Arguments { json, model, dtype, sentences }: Arguments) -> Result<()> {
     if json {
         writeln!(out, "{}", serde_json::to_string(&rows(&embeddings)?)?)?;
     } else {
-        let similarities = embeddings.matmul(&embeddings.transpose(0, 1)?)?;
-        write_table(out, &sentences, &rows(&similarities)?)?;
+        write_table(out, &sentences, &rows(&similarities(&source, embeddings)?)?)?;
     }
     Ok(())
 }
 
-/// A unit vector for each sentence.
+/// The model's embedding of each sentence.
 fn embed(source: &Source, sentences: &[String], dtype: Float, device: &Device) -> Result<Tensor> {
-    let config: Config = read_config(source.file("config.json")?)?;
-    let text_config = source.optional_file("sentence_bert_config.json")?.map(read_config);
-    let text_config: TextConfig = text_config.transpose()?.unwrap_or_default();
-    let limit =
-        text_config.max_seq_length.unwrap_or(usize::MAX).min(config.max_position_embeddings);
+    let settings = source.file("config.json")?;
+    let config: Config = read_config(&settings)?;
+    for name in ["modules.json", "1_Pooling/config.json", USAGE] {
+        source.optional_file(name)?;
+    }
+    let pooling = Pooling::read(settings.with_file_name(""))?;
+    let text_config: TextConfig =
+        optional(source, "sentence_bert_config.json")?.unwrap_or_default();
+    let limit = match text_config.max_seq_length {
+        Some(limit) => limit,
+        None => optional::<TokenizerConfig>(source, "tokenizer_config.json")?
+            .and_then(|config| config.model_max_length)
+            .map_or(usize::MAX, |limit| limit as usize),
+    };
+    let limit = limit.min(config.max_position_embeddings);
     let tokenizer = load_tokenizer(source, limit)?;
     let bert = Bert::load(&config, &source.weights(dtype, device)?)?;
 
@@ -92,12 +122,26 @@ fn embed(source: &Source, sentences: &[String], dtype: Float, device: &Device) -
             cut += usize::from(!encoding.get_overflowing().is_empty());
         }
         let tokens = Tensor::from_slice::<u32>(&tokens, (batch.len(), ..), device)?;
-        embeddings.push(bert.embed(&tokens, &Tensor::from_slice(&mask, tokens.shape(), device)?)?);
+        let mask = Tensor::from_slice(&mask, tokens.shape(), device)?;
+        embeddings.push(bert.embed_with(&tokens, &mask, &pooling)?);
     }
     if cut > 0 {
         eprintln!("cut {cut} of the sentences to the model's limit of {limit} tokens");
     }
     Ok(Tensor::cat(&embeddings, 0)?)
+}
+
+/// How alike each two embeddings are, by the model's own measure.
+fn similarities(source: &Source, embeddings: Tensor) -> Result<Tensor> {
+    let vectors = match optional::<Usage>(source, USAGE)?.and_then(|x| x.similarity_fn_name) {
+        None | Some(Similarity::Cosine) => embeddings.normalize(2, -1, 1e-12)?,
+        Some(Similarity::Dot) => embeddings,
+    };
+    Ok(vectors.matmul(&vectors.transpose(0, 1)?)?)
+}
+
+fn optional<T: DeserializeOwned>(source: &Source, name: &str) -> Result<Option<T>> {
+    Ok(source.optional_file(name)?.map(read_config).transpose()?)
 }
 
 /// The model's tokenizer, set to cut at `limit` tokens and to pad to the longest of a batch. The
@@ -148,6 +192,32 @@ mod tests {
             let close = got.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-5);
             assert!(close, "{sentence}: {got:?}, not {expected:?}");
         }
+        Ok(())
+    }
+
+    #[test]
+    fn the_folder_says_how_to_pool_and_how_to_compare() -> Result<()> {
+        let (folder, sentences) = (tempfile::tempdir()?, ["a cat".into(), "dogs bark".into()]);
+        for name in ["config.json", "model.safetensors", "tokenizer.json"] {
+            std::fs::copy(format!("{TINY}/{name}"), folder.path().join(name))?;
+        }
+        let source = Source::Folder(folder.path().into());
+        let write = |name, text: &str| std::fs::write(folder.path().join(name), text);
+        let stage = |kind| format!(r#"{{"type": "sentence_transformers.{kind}", "path": "p"}}"#);
+        write("modules.json", &format!("[{}, {}]", stage("Transformer"), stage("Pooling")))?;
+        std::fs::create_dir(folder.path().join("p"))?;
+        write("p/config.json", r#"{"pooling_mode": ["cls", "max"]}"#)?;
+        let embeddings = embed(&source, &sentences, Float::F32, &Device::cpu())?;
+        assert_eq!(embeddings.shape(), [2, 48]);
+
+        let square: f32 = rows(&embeddings)?[0].iter().map(|x| x * x).sum();
+        let first =
+            || -> Result<f32> { Ok(rows(&similarities(&source, embeddings.clone())?)?[0][0]) };
+        assert!(square > 2.0 && (first()? - 1.0).abs() < 1e-5);
+        write(USAGE, r#"{"similarity_fn_name": "dot"}"#)?;
+        assert!((first()? / square - 1.0).abs() < 1e-5);
+        write(USAGE, r#"{"similarity_fn_name": "manhattan"}"#)?;
+        assert!(first().unwrap_err().to_string().contains("`similarity_fn_name`"));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use twinsor::io::TensorFile;
-use twinsor::nn::{Init, LoadOptions, Module};
+use twinsor::nn::Init;
 use twinsor::{DType, Device};
 
 use crate::{Error, Result};
@@ -43,21 +43,7 @@ impl Weights {
         Init::new(self.dtype, &self.device, 0)
     }
 
-    pub(crate) fn contains(&self, name: &str) -> bool {
-        self.file.contains(name)
-    }
-
-    /// Refuses a config that asks for more layers than the checkpoint has, before they are built.
-    pub(crate) fn require_layers(
-        &self,
-        count: usize,
-        name: impl Fn(usize) -> String,
-    ) -> Result<()> {
-        Ok((0..count).try_for_each(|layer| self.file.entry(&name(layer)).map(drop))?)
-    }
-
-    pub(crate) fn fill(&self, model: &impl Module, options: LoadOptions<'_>) -> Result<()> {
-        model.load(&self.file, options)?;
-        Ok(())
+    pub(crate) fn file(&self) -> &TensorFile {
+        &self.file
     }
 }

@@ -103,6 +103,8 @@ fn default_names(classes: usize) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+    use twinsor::Tensor;
     use twinsor::io::TensorFile;
 
     use super::*;
@@ -130,6 +132,45 @@ mod tests {
             assert!(levels < 3.5, "{name} is off by {levels} levels");
         }
         Ok(())
+    }
+
+    /// The input for a picture, with one of the tiny model's settings changed.
+    fn input_with(key: &str, value: Value, name: &str) -> Result<Tensor> {
+        let (mut config, file): (Value, _) =
+            (read_config(format!("{TINY}/config.json"))?, tempfile::NamedTempFile::new()?);
+        config["pretrained_cfg"][key] = value;
+        std::fs::write(&file, config.to_string())?;
+        let picture = picture::open(format!("{TINY}/pictures/{name}").as_ref())?;
+        read_config::<Usage>(file)?.pretrained_cfg.apply(&picture, &Device::cpu())
+    }
+
+    #[test]
+    fn each_crop_mode_is_that_of_timm() -> Result<()> {
+        let inputs = TensorFile::open(format!("{TINY}/pictures/crop-modes.safetensors"))?;
+        assert_eq!(inputs.entries().len(), 4);
+        for (case, expected) in inputs.load_all(&Device::cpu())? {
+            let (mode, name) = case.split_once('/').unwrap();
+            let input = input_with("crop_mode", json!(mode), name)?;
+            let levels = (input - expected).abs().amax(..)?.to_scalar::<f32>()? * 0.225 * 255.0;
+            assert!(levels < 3.5, "{case} is off by {levels} levels");
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_setting_that_cannot_be_obeyed_is_named() {
+        for (key, value) in [
+            ("crop_mode", json!("random")),
+            ("std", json!([0.2, 0, 0.2])),
+            ("std", json!([-0.2, 0.2, 0.2])),
+            ("mean", json!([1e99, 0, 0])),
+            ("crop_pct", json!(0)),
+            ("input_size", json!([3, 0, 0])),
+            ("interpolation", json!("nearest")),
+        ] {
+            let error = input_with(key, value, "grey.png").unwrap_err().to_string();
+            assert!(error.contains(&format!("{key}`")), "{error}");
+        }
     }
 
     #[test]

@@ -53,11 +53,24 @@ fn has_end(jpeg: &[u8]) -> bool {
 pub struct Preprocessing {
     /// Channels, height and width.
     input_size: [u32; 3],
-    /// How much of the short side is kept.
+    /// How much of the scaled side is kept.
     crop_pct: f64,
+    crop_mode: Option<CropMode>,
     interpolation: Interpolation,
     mean: [f32; 3],
     std: [f32; 3],
+}
+
+/// How a picture that is not square is scaled.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum CropMode {
+    /// By its short side.
+    Center,
+    /// Each side by itself.
+    Squash,
+    /// By its long side, with borders in the mean colour.
+    Border,
 }
 
 #[derive(Deserialize)]
@@ -68,28 +81,68 @@ enum Interpolation {
 }
 
 impl Preprocessing {
-    /// Scales the short side, keeps the middle and normalises it: `[1, 3, side, side]` in f32.
+    /// Scales the picture, keeps the middle and normalises it: `[1, 3, side, side]` in f32.
     pub fn apply(&self, picture: &RgbImage, device: &Device) -> Result<Tensor> {
-        let Self { input_size: size @ [_, side, _], crop_pct, .. } = *self;
+        let (side, scaled_side) = self.sides()?;
+        let scaled = self.scale(picture, scaled_side);
+        let kept = middle(&scaled, side);
+        let border = Rgb(self.mean.map(|mean| (255.0 * mean).round_ties_even() as u8));
+        let mut square = RgbImage::from_pixel(side, side, border);
+        let margin = |length| i64::from((side - length) / 2);
+        imageops::replace(&mut square, &kept, margin(kept.width()), margin(kept.height()));
+
+        let shape = [1, side as usize, side as usize, 3];
+        let levels = Tensor::from_slice(square.as_raw(), shape, device)?;
+        let (mean, std) = (Tensor::new(self.mean, device)?, Tensor::new(self.std, device)?);
+        let normalised = (levels.to_dtype(DType::F32) / 255.0 - mean) / std;
+        Ok(normalised.permute([0, 3, 1, 2])?.contiguous()?)
+    }
+
+    /// The input's side, and the side that it is cropped from, if the settings make sense.
+    fn sides(&self) -> Result<(u32, u32)> {
+        let Self { input_size: size @ [_, side, _], crop_pct, mean, std, .. } = *self;
         let scaled_side = (f64::from(side) / crop_pct).floor();
-        if size != [3, side, side] || !(f64::from(side)..=LARGEST_SIDE).contains(&scaled_side) {
-            return Err(format!("cannot crop {crop_pct} of a picture to the size {size:?}").into());
-        }
-        let short = picture.width().min(picture.height());
-        let picture = middle(picture, short.saturating_mul(LONGEST));
-        let scale = |length| (scaled_side * f64::from(length) / f64::from(short)) as u32;
+        let fault = if size != [3, side, side] || side == 0 {
+            format!("`input_size` is {size:?}, but it must be 3 channels of a square")
+        } else if !(f64::from(side)..=LARGEST_SIDE).contains(&scaled_side) {
+            format!("`crop_pct` is {crop_pct}, but no picture can be cropped so to {size:?}")
+        } else if !std.iter().all(|std| std.is_normal() && *std > 0.0) {
+            format!("`std` is {std:?}, but each must be finite and above 0")
+        } else if !mean.iter().all(|mean| mean.is_finite()) {
+            format!("`mean` is {mean:?}, but each must be finite")
+        } else {
+            return Ok((side, scaled_side as u32));
+        };
+        Err(format!("in `pretrained_cfg`, {fault}").into())
+    }
+
+    fn scale(&self, picture: &RgbImage, side: u32) -> RgbImage {
         let filter = match self.interpolation {
             Interpolation::Bicubic => FilterType::CatmullRom,
             Interpolation::Bilinear => FilterType::Triangle,
         };
-        let scaled =
-            imageops::resize(&picture, scale(picture.width()), scale(picture.height()), filter);
-
-        let shape = [1, side as usize, side as usize, 3];
-        let levels = Tensor::from_slice(middle(&scaled, side).as_raw(), shape, device)?;
-        let (mean, std) = (Tensor::new(self.mean, device)?, Tensor::new(self.std, device)?);
-        let normalised = (levels.to_dtype(DType::F32) / 255.0 - mean) / std;
-        Ok(normalised.permute([0, 3, 1, 2])?.contiguous()?)
+        let resize =
+            |picture: &RgbImage, width, height| imageops::resize(picture, width, height, filter);
+        let (width, height) = picture.dimensions();
+        let scaled = |length, whole| f64::from(side) * f64::from(length) / f64::from(whole);
+        match self.crop_mode.unwrap_or(CropMode::Center) {
+            CropMode::Center => {
+                let short = width.min(height);
+                let picture = middle(picture, short.saturating_mul(LONGEST));
+                let scale = |length| scaled(length, short) as u32;
+                resize(&picture, scale(picture.width()), scale(picture.height()))
+            }
+            // `resize` scales the height first, which would make a wide strip huge.
+            CropMode::Squash if width / LONGEST > height => {
+                resize(&resize(picture, side, height), side, side)
+            }
+            CropMode::Squash => resize(picture, side, side),
+            CropMode::Border => {
+                let scale =
+                    |length| scaled(length, width.max(height)).round_ties_even().max(1.0) as u32;
+                resize(picture, scale(width), scale(height))
+            }
+        }
     }
 }
 

@@ -1,14 +1,17 @@
 //! Downloads from the Hugging Face hub, or from the mirror that `HF_ENDPOINT` names.
 //!
 //! A file is fetched with one plain GET, which any mirror can serve. It enters the cache by a
-//! rename, so a file that is there is whole.
+//! rename, so a file that is there is whole. Downloads take turns, so each can write over the
+//! draft that an interrupted one has left.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
+use fs4::FileExt;
 use indicatif::{ProgressBar, ProgressStyle};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use ureq::Agent;
 
 use super::Result;
@@ -26,6 +29,12 @@ pub fn fetch(model: &str, name: &str) -> Result<Option<PathBuf>> {
     if path.is_file() {
         return Ok(Some(path));
     }
+    let turn = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(".lock")));
+    let turn = turn.and_then(|file| FileExt::lock(&file).map(|()| file));
+    let _turn = turn.map_err(|cause| format!("cannot lock {}: {cause}", folder.display()))?;
+    if path.is_file() {
+        return Ok(Some(path));
+    }
     let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
     let url = format!("{}/{model}/resolve/main/{name}", hub.trim_end_matches('/'));
     let agent = ureq::builder().try_proxy_from_env(true).timeout_read(PATIENCE).build();
@@ -39,8 +48,10 @@ fn download(agent: &Agent, url: &str, path: &Path) -> Result<bool> {
         Err(ureq::Error::Status(404, _)) => return Ok(false),
         response => response?,
     };
-    let folder = path.parent().unwrap_or(path);
-    let draft = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder));
+    let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("part"));
+    let draft = fs::create_dir_all(folder).and_then(|()| {
+        Ok(NamedTempFile::from_parts(File::create(&draft)?, TempPath::try_from_path(&draft)?))
+    });
     let mut draft = draft.map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
 
     let length = response.header("Content-Length").and_then(|length| length.parse().ok());
@@ -81,8 +92,10 @@ mod tests {
         assert!(download_reply("503 Busy\r\n\r\n", &path).is_err());
         assert!(download_reply("200 OK\r\nContent-Length: 9\r\n\r\nwhole", &path).is_err());
         assert_eq!(fs::read_dir(&folder)?.count(), 0);
+        fs::write(path.with_extension("part"), "left by a download that was killed")?;
         assert!(download_reply("200 OK\r\nContent-Length: 5\r\n\r\nwhole", &path)?);
         assert_eq!(fs::read_to_string(path)?, "whole");
+        assert_eq!(fs::read_dir(&folder)?.count(), 1);
         Ok(())
     }
 }

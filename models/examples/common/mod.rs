@@ -64,9 +64,10 @@ impl Source {
         Ok(Weights::open(self.checkpoint()?, float.into(), device)?)
     }
 
-    /// The checkpoint: the index of its shards, where a folder has one.
+    /// The checkpoint. As in transformers, one file comes before an index of shards.
     fn checkpoint(&self) -> Result<PathBuf> {
         if let Self::Folder(_) = self
+            && self.optional_file("model.safetensors")?.is_none()
             && let Some(index) = self.optional_file("model.safetensors.index.json")?
         {
             return Ok(index);

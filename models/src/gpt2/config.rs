@@ -3,13 +3,14 @@
 use serde::Deserialize;
 use twinsor::nn::{Init, LayerNorm};
 
-use crate::transformer::{Activation, check_heads};
+use crate::settings::{Settings, check_sizes};
+use crate::transformer::{Activation, check_heads, check_kind, read_eps};
 use crate::{Error, Result};
 
 /// The sizes of a GPT-2, under the names that they have in its `config.json`. The default is the
 /// smallest of the paper's, with 124 million parameters.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
+#[serde(try_from = "Settings")]
 #[non_exhaustive]
 pub struct Config {
     /// How many tokens there are.
@@ -30,10 +31,6 @@ pub struct Config {
     pub eos_token_id: Option<u32>,
     pub(super) activation_function: Activation,
     layer_norm_epsilon: f64,
-    model_type: String,
-    scale_attn_weights: bool,
-    scale_attn_by_inverse_layer_idx: bool,
-    tie_word_embeddings: bool,
 }
 
 impl Default for Config {
@@ -49,27 +46,54 @@ impl Default for Config {
             eos_token_id: Some(50256),
             activation_function: Activation::GeluNew,
             layer_norm_epsilon: 1e-5,
-            model_type: "gpt2".into(),
-            scale_attn_weights: true,
-            scale_attn_by_inverse_layer_idx: false,
-            tie_word_embeddings: true,
         }
     }
 }
 
-impl Config {
-    /// Refuses GPT-2's relatives, whose parameters would load and then give wrong answers.
-    pub(super) fn check(&self) -> Result<()> {
-        let fault = if self.model_type != "gpt2" {
-            format!("the model is a `{}`, not a `gpt2`", self.model_type)
-        } else if !self.scale_attn_weights || self.scale_attn_by_inverse_layer_idx {
-            "attention must be scaled by the depth of its heads, and by nothing else".into()
-        } else if !self.tie_word_embeddings {
-            "an output layer that is not the table of words is not supported".into()
-        } else {
-            return check_heads(self.n_embd, self.n_head);
+impl TryFrom<Settings> for Config {
+    type Error = Error;
+
+    fn try_from(settings: Settings) -> Result<Self> {
+        check_kind(&settings, "gpt2")?;
+        let scaling = "attention must be scaled by the depth of its heads, and by nothing else";
+        settings.require("scale_attn_weights", true, scaling)?;
+        settings.require("scale_attn_by_inverse_layer_idx", false, scaling)?;
+        let tying = "an output layer that is not the table of words is not supported";
+        settings.require("tie_word_embeddings", true, tying)?;
+        // transformers takes some sizes under BERT's names too, and prefers those.
+        let size = |key, synonym, default| settings.or(synonym, settings.or(key, default)?);
+        let usual = Self::default();
+        let config = Self {
+            vocab_size: settings.or("vocab_size", usual.vocab_size)?,
+            n_positions: size("n_positions", "max_position_embeddings", usual.n_positions)?,
+            n_embd: size("n_embd", "hidden_size", usual.n_embd)?,
+            n_layer: size("n_layer", "num_hidden_layers", usual.n_layer)?,
+            n_head: size("n_head", "num_attention_heads", usual.n_head)?,
+            n_inner: settings.or("n_inner", usual.n_inner)?,
+            bos_token_id: settings.or("bos_token_id", usual.bos_token_id)?,
+            eos_token_id: settings.or("eos_token_id", usual.eos_token_id)?,
+            activation_function: settings.or("activation_function", usual.activation_function)?,
+            layer_norm_epsilon: read_eps(
+                &settings,
+                "layer_norm_epsilon",
+                usual.layer_norm_epsilon,
+            )?,
         };
-        Err(Error::Config(fault))
+        config.check()?;
+        Ok(config)
+    }
+}
+
+impl Config {
+    /// Checks the fields that a program can change.
+    pub(super) fn check(&self) -> Result<()> {
+        check_sizes(&[
+            ("vocab_size", self.vocab_size),
+            ("n_positions", self.n_positions),
+            ("n_embd", self.n_embd),
+            ("n_inner", self.n_inner.unwrap_or(self.n_embd)),
+        ])?;
+        check_heads(self.n_embd, "n_head", self.n_head)
     }
 
     pub(super) fn layer_norm(&self, init: &Init) -> Result<LayerNorm> {

@@ -16,26 +16,46 @@
 mod config;
 mod generate;
 
-use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, LayerNorm, LoadOptions};
+use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, LayerNorm, Module, Visitor};
 use twinsor::{AttentionOptions, Causal, Param, Tensor};
 
 pub use self::config::Config;
 pub use self::generate::{Generation, Sampler};
+use crate::extras::{Extras, Naming};
 use crate::transformer::{Activation, join_heads, split_heads};
 use crate::{Error, Result, Weights};
 
 const WEIGHTS: Initializer = Initializer::Normal { mean: 0.0, std: 0.02 };
 
-/// The language model. The table that embeds tokens also turns the last states into logits.
+const NAMING: Naming = Naming {
+    prefix: "transformer.",
+    table: "wte.weight",
+    output: "lm_head.weight",
+    computes_output: true,
+    sections: &["wte.", "wpe.", "h.", "ln_f."],
+    constants: &[".attn.bias", ".attn.masked_bias"],
+    layers_key: "n_layer",
+    layer: |number| format!("h.{number}.attn.c_attn.weight"),
+};
+
+/// The language model. The table that embeds tokens also turns the last states into logits. Any other
+/// head that it loads is kept untrained, and [`Module::save`] writes it again.
 #[derive(Clone, Debug)]
 pub struct Gpt2 {
     words: Embedding,
     positions: Embedding,
     blocks: Vec<Block>,
     norm: LayerNorm,
+    extras: Extras,
 }
 
-nn::module!(Gpt2 { words = "wte", positions = "wpe", blocks = "h", norm = "ln_f" });
+impl Module for Gpt2 {
+    fn visit(&self, visitor: &mut Visitor) {
+        let Self { words, positions, blocks, norm, extras } = self;
+        visitor.hook(extras.clone());
+        visitor.part("wte", words).part("wpe", positions).part("h", blocks).part("ln_f", norm);
+    }
+}
 
 /// The keys and values of the tokens that a model has seen, from [`Gpt2::cache`].
 #[derive(Clone, Debug)]
@@ -61,20 +81,20 @@ impl Gpt2 {
             positions: table(config.n_positions)?,
             blocks: (0..config.n_layer).map(|_| Block::new(config, init)).collect::<Result<_>>()?,
             norm: config.layer_norm(init)?,
+            extras: Extras::new(&NAMING),
         })
     }
 
     /// Loads a model, with or without the prefix `transformer.`.
     ///
     /// # Errors
-    /// If the config is not a plain GPT-2's, or a parameter is missing or does not fit it.
+    /// If the config is not a plain GPT-2's, or leaves a stored layer unused, or a parameter is
+    /// missing or does not fit it.
     pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
         config.check()?;
-        let prefix = if weights.contains("transformer.wte.weight") { "transformer." } else { "" };
-        weights.require_layers(config.n_layer, |n| format!("{prefix}h.{n}.attn.c_attn.weight"))?;
+        NAMING.check_layers(config.n_layer, weights)?;
         let model = Self::new(config, &weights.init())?;
-        // Checkpoints may also hold causal masks, and the table again as `lm_head`.
-        weights.fill(&model, LoadOptions::default().prefix(prefix).allow_unexpected(true))?;
+        model.extras.fill(&model, weights)?;
         Ok(model)
     }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 use twinsor::io::save_safetensors;
 use twinsor::nn::{Init, LoadOptions, Module};
 use twinsor::{DType, Device, Tensor, s};
-use twinsor_models::bert::Bert;
+use twinsor_models::bert::{Bert, Config};
 use twinsor_models::{Result, Weights};
 
 use crate::{Fixture, assert_close, assert_fails, common, counting_device, launches};
@@ -79,11 +79,37 @@ fn a_config_that_does_not_fit_is_explained() -> Result<()> {
         ("num_attention_heads", json!(0), "0 heads cannot share"),
         ("num_attention_heads", json!(5), "5 heads cannot share"),
         ("num_hidden_layers", json!(1u64 << 60), "no tensor `encoder.layer.2."),
+        ("num_hidden_layers", json!(1), "`num_hidden_layers` is 1, but the checkpoint has more"),
+        ("layer_norm_eps", json!(-1e-3), "`layer_norm_eps` is -0.001, but"),
+        ("layer_norm_eps", json!(1e300), "`layer_norm_eps` is 1e300, but"),
+        ("layer_norm_eps", json!(null), "`layer_norm_eps`: invalid type"),
+        ("hidden_size", json!("24"), "`hidden_size`: invalid type"),
+        ("type_vocab_size", json!(0), "`type_vocab_size` is 0"),
+        ("add_cross_attention", json!(true), "`add_cross_attention` is `true`"),
+        ("pruned_heads", json!({"0": [1]}), "`pruned_heads`"),
+        ("quantization_config", json!({"bits": 4}), "`quantization_config`"),
+        ("auto_map", json!({"AutoModel": "modeling.Alibi"}), "`auto_map`"),
         ("intermediate_size", json!(41), "intermediate.dense.weight` has the shape [40, 24]"),
     ] {
         let config = TINY.config_with(setting, value);
         assert_fails(config.and_then(|config| Bert::load(&config, &weights)), cause);
     }
+    Ok(())
+}
+
+#[test]
+fn the_config_of_another_model_is_told_by_its_type_and_not_by_a_missing_key() {
+    assert_fails(Fixture("tiny-gpt2").config::<Config>(), "`model_type`, the model is a `gpt2`");
+}
+
+#[test]
+fn the_padding_token_gets_no_gradient() -> Result<()> {
+    let bert = load(DType::F32, &Device::cpu())?;
+    bert.train();
+    let states = bert.forward(&Tensor::new([[0, 1]], &Device::cpu())?, None, None)?;
+    let gradients = states.sin().sum(..)?.backward()?;
+    let rows = gradients.get(&bert.parameters()[0]).unwrap().abs().sum(1)?.to_vec::<f32>()?;
+    assert!(rows[0] == 0.0 && rows[1] > 0.0, "{rows:?}");
     Ok(())
 }
 

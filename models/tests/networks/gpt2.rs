@@ -109,6 +109,11 @@ fn what_does_not_fit_is_explained() -> Result<()> {
         ("scale_attn_by_inverse_layer_idx", json!(true), "must be scaled"),
         ("n_head", json!(0), "0 heads cannot share"),
         ("n_layer", json!(1u64 << 60), "no tensor `transformer.h.2."),
+        ("n_layer", json!(1), "`n_layer` is 1, but the checkpoint has more layers"),
+        ("num_attention_heads", json!(5), "5 heads cannot share"),
+        ("layer_norm_epsilon", json!(-1), "`layer_norm_epsilon` is -1.0"),
+        ("activation_function", json!("swish"), "`activation_function`: unknown variant `swish`"),
+        ("add_cross_attention", json!(true), "`add_cross_attention`"),
         ("n_inner", json!(null), "c_fc.weight` has the shape [24, 40]"),
     ] {
         let config = TINY.config_with(setting, value);

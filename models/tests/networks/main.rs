@@ -4,7 +4,9 @@ mod bert;
 #[path = "../../../tests/common/mod.rs"]
 mod common;
 mod gpt2;
+mod pooling;
 mod resnet;
+mod training;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,6 +16,8 @@ use serde_json::Value;
 use twinsor::io::TensorFile;
 use twinsor::{DType, Device, Tensor};
 use twinsor_models::{Result, Weights, read_config};
+
+type Tensors = BTreeMap<String, Tensor>;
 
 /// The name of a tiny model's folder.
 #[derive(Clone, Copy)]
@@ -45,7 +49,7 @@ impl Fixture {
         Ok(TensorFile::open(self.file("model.safetensors"))?)
     }
 
-    fn answers(self, device: &Device) -> Result<BTreeMap<String, Tensor>> {
+    fn answers(self, device: &Device) -> Result<Tensors> {
         Ok(TensorFile::open(self.file("answers.safetensors"))?.load_all(device)?)
     }
 }

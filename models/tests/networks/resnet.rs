@@ -32,9 +32,9 @@ fn every_device_agrees_with_timm() -> Result<()> {
 #[test]
 fn with_its_batch_norms_it_agrees_in_both_modes() -> Result<()> {
     let cpu = Device::cpu();
-    for tiny in [BASIC, BOTTLENECK] {
-        let resnet = ResNet::new(&tiny.config()?, &Init::new(DType::F32, &cpu, 0))?;
-        resnet.load(&tiny.checkpoint()?, LoadOptions::default())?;
+    let filled = ResNet::new(&BASIC.config()?, &Init::new(DType::F32, &cpu, 0))?;
+    filled.load(&BASIC.checkpoint()?, LoadOptions::default())?;
+    for (tiny, resnet) in [(BASIC, filled), (BOTTLENECK, load(BOTTLENECK, DType::F32, &cpu)?)] {
         let case = tiny.answers(&cpu)?;
         let images = case["images"].to_dtype(DType::F32);
         assert_close(&resnet.forward(&images)?, &case["logits"], 2e-5)?;
@@ -100,6 +100,9 @@ fn a_config_that_does_not_fit_is_explained() -> Result<()> {
         ("model_args", json!({"channels": [u64::MAX, 1, 1, 1]}), "Conv2d::new"),
         ("model_args", json!({"avg_down": true}), "`avg_down`"),
         ("model_args", json!({"layers": [1, 1, 1, 1], "channels": [4, 4, 6, 8]}), "`layer2.1."),
+        ("model_args", json!({"layers": [1, 0, 1, 1]}), "`layers` is 0"),
+        ("model_type", json!("resnet"), "`model_type` is `resnet`"),
+        ("global_pool", json!("max"), "`global_pool` is `max`"),
         ("num_classes", json!(1000), "`fc.weight` has the shape [7, 8]"),
     ] {
         let config = BASIC.config_with(setting, value);

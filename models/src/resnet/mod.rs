@@ -14,95 +14,31 @@
 //! # Ok::<(), twinsor_models::Error>(())
 //! ```
 
-use std::f64::consts::SQRT_2;
+mod config;
+mod conv_norm;
+
 use std::iter;
 
-use serde::Deserialize;
-use twinsor::nn::{
-    BatchNorm, Conv2d, Fan, Init, Initializer, Layer, Linear, LoadOptions, Module, Visitor,
-};
-use twinsor::{ConvOptions, DType, MaxPoolOptions, Tensor};
+use twinsor::nn::{Init, Initializer, Layer, Linear, LoadOptions, Module, Visitor};
+use twinsor::{DType, MaxPoolOptions, Tensor};
 
-use crate::{Error, Result, Weights};
+pub use self::config::Config;
+use self::conv_norm::ConvNorm;
+use crate::{Result, Weights};
 
 /// The channels that the first convolution makes.
 const STEM: usize = 64;
 /// How many times wider a bottleneck block is at its ends than in its middle.
 const EXPANSION: usize = 4;
-/// The most blocks in a stage. Parameters are lazy, so no device would refuse an absurd number.
-const MOST_BLOCKS: usize = 255;
 /// The scale that each residual branch starts at. A deep network's activations then stay within
 /// f16 even before its batch norms have learned any statistics.
 const BRANCH_SCALE: f64 = 0.25;
 
-/// The shape of a ResNet. It is read from timm's `config.json`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "TimmConfig")]
-#[non_exhaustive]
-pub struct Config {
-    /// Whether a block has three convolutions, the middle one narrow, instead of two.
-    pub bottleneck: bool,
-    /// The blocks in each stage.
-    pub layers: [usize; 4],
-    /// The channels inside each stage's blocks.
-    pub channels: [usize; 4],
-    /// How many logits there are.
-    pub num_classes: usize,
-}
-
-impl Config {
-    /// The paper's network of 18, 34, 50, 101 or 152 layers, for ImageNet's 1,000 classes.
-    ///
-    /// # Errors
-    /// For any other `depth`.
-    pub fn with_depth(depth: usize) -> Result<Self> {
-        let layers = match depth {
-            18 => [2, 2, 2, 2],
-            34 | 50 => [3, 4, 6, 3],
-            101 => [3, 4, 23, 3],
-            152 => [3, 8, 36, 3],
-            _ => {
-                let fault = format!("a ResNet has 18, 34, 50, 101 or 152 layers, not {depth}");
-                return Err(Error::Config(fault));
-            }
-        };
-        let channels = [64, 128, 256, 512];
-        Ok(Self { bottleneck: depth >= 50, layers, channels, num_classes: 1000 })
-    }
-}
-
-#[derive(Deserialize)]
-struct TimmConfig {
-    architecture: String,
-    num_classes: usize,
-    #[serde(default)]
-    model_args: TimmArguments,
-}
-
-/// Any other argument would make a network that is not ours.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TimmArguments {
-    layers: Option<[usize; 4]>,
-    channels: Option<[usize; 4]>,
-}
-
-impl TryFrom<TimmConfig> for Config {
-    type Error = Error;
-
-    fn try_from(TimmConfig { architecture, num_classes, model_args }: TimmConfig) -> Result<Self> {
-        let depth = architecture.strip_prefix("resnet").and_then(|depth| depth.parse().ok());
-        let other =
-            || Error::Config(format!("the model is a `{architecture}`, not a plain ResNet"));
-        let usual = Self::with_depth(depth.ok_or_else(other)?)?;
-        let layers = model_args.layers.unwrap_or(usual.layers);
-        let channels = model_args.channels.unwrap_or(usual.channels);
-        Ok(Self { layers, channels, num_classes, ..usual })
-    }
-}
-
 /// The classifier. As a [`Layer`], it takes normalised images, `[batch, 3, height, width]`, and gives
 /// logits, `[batch, num_classes]`.
+///
+/// In eval mode, each batch norm is folded into a copy of the convolution before it. A convolution,
+/// its bias, the shortcut and the ReLU are then one kernel.
 #[derive(Clone, Debug)]
 pub struct ResNet {
     stem: ConvNorm,
@@ -111,16 +47,12 @@ pub struct ResNet {
 }
 
 impl ResNet {
-    /// A network with random parameters and all its batch norms, which can be trained.
-    /// [`Module::load`] fills it from a checkpoint.
+    /// A network with random parameters. [`Module::load`] fills it from a checkpoint.
     ///
     /// # Errors
-    /// If a stage has over 255 blocks, or the parameters do not fit the device.
+    /// If a size is 0, a stage has over 255 blocks, or the parameters do not fit the device.
     pub fn new(config: &Config, init: &Init) -> Result<Self> {
-        if let Some(count) = config.layers.iter().find(|&&count| count > MOST_BLOCKS) {
-            let fault = format!("a stage has {MOST_BLOCKS} blocks at most, not {count}");
-            return Err(Error::Config(fault));
-        }
+        config.check()?;
         let stem = ConvNorm::new(3, STEM, 7, 2, init)?;
         let (mut stages, mut channels) = (<[Vec<Block>; 4]>::default(), STEM);
         for (stage, blocks) in stages.iter_mut().enumerate() {
@@ -135,34 +67,34 @@ impl ResNet {
         Ok(Self { stem, stages, fc: Linear::new(channels, config.num_classes, init)? })
     }
 
-    /// Loads a network for inference: it is [folded](Self::fold).
+    /// Loads a network. It is [folded](Self::fold), and records nothing until it is set to
+    /// [train](Module::train).
     ///
     /// # Errors
     /// If a parameter is missing or does not fit the config, or the checkpoint has others.
     pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
-        // Variances can lie outside f16, so the network is narrowed only when they are gone.
         let wide = weights.dtype().promote(DType::F32);
         let network = Self::new(config, &Init::new(wide, weights.device(), 0))?;
-        weights.fill(&network, LoadOptions::default())?;
-        let folded = network.fold()?;
-        folded.to_dtype(weights.dtype())?;
-        Ok(folded)
+        network.load(weights.file(), LoadOptions::default())?;
+        network.units().try_for_each(|unit| unit.fold_as(weights.dtype()))?;
+        network.fc.to_dtype(weights.dtype())?;
+        Ok(network)
     }
 
-    /// The same network for inference, with each batch norm folded into the convolution before it.
-    /// A convolution, its bias, the shortcut and the ReLU are then one kernel.
+    /// Folds the batch norms now, which the first pass in eval mode would do otherwise. The
+    /// parameters stay as they are.
     ///
     /// # Errors
     /// If the device is out of memory.
-    pub fn fold(mut self) -> Result<Self> {
-        let blocks = self.stages.iter_mut().flatten();
-        let units = blocks.flat_map(|block| block.branch.iter_mut().chain(&mut block.downsample));
-        for unit in iter::once(&mut self.stem).chain(units) {
-            if let Some(norm) = unit.norm.take() {
-                unit.conv = unit.conv.fold(&norm)?;
-            }
-        }
+    pub fn fold(self) -> Result<Self> {
+        self.units().try_for_each(|unit| unit.fold().map(drop))?;
         Ok(self)
+    }
+
+    fn units(&self) -> impl Iterator<Item = &ConvNorm> {
+        let blocks = self.stages.iter().flatten();
+        let units = blocks.flat_map(|block| block.branch.iter().chain(&block.downsample));
+        iter::once(&self.stem).chain(units)
     }
 }
 
@@ -212,7 +144,7 @@ impl Block {
         } else {
             vec![conv(inputs, width, 3, stride)?, conv(width, outputs, 3, 1)?]
         };
-        if let Some(scale) = branch.last().and_then(|last| last.norm.as_ref()?.weight.as_ref()) {
+        if let Some(scale) = branch.last().and_then(|last| last.norm.weight.as_ref()) {
             init.reset(scale, Initializer::Constant(BRANCH_SCALE))?;
         }
         let reshapes = stride != 1 || inputs != outputs;
@@ -243,35 +175,5 @@ impl Module for Block {
         if let Some(unit) = &self.downsample {
             unit.visit("downsample.0", "downsample.1", visitor);
         }
-    }
-}
-
-/// A convolution that is padded to keep the size, and its batch norm until that is folded into it.
-#[derive(Clone, Debug)]
-struct ConvNorm {
-    conv: Conv2d,
-    norm: Option<BatchNorm>,
-}
-
-impl ConvNorm {
-    fn new(inputs: usize, outputs: usize, side: usize, stride: usize, init: &Init) -> Result<Self> {
-        let options = ConvOptions::default().stride(stride).padding(side / 2);
-        let conv = Conv2d::new(inputs, outputs, side, options, init)?.without_bias();
-        init.reset(&conv.weight, Initializer::KaimingNormal { fan: Fan::In, gain: SQRT_2 })?;
-        Ok(Self { conv, norm: Some(BatchNorm::new(outputs, init)?) })
-    }
-
-    fn forward(&self, x: &Tensor) -> twinsor::Result<Tensor> {
-        let convolved = self.conv.forward(x)?;
-        match &self.norm {
-            Some(norm) => norm.forward(&convolved),
-            None => Ok(convolved),
-        }
-    }
-
-    /// Checkpoints name the two side by side, not under a name of the pair's.
-    fn visit(&self, conv: &str, norm: &str, visitor: &mut Visitor) {
-        visitor.part(conv, &self.conv);
-        visitor.part(norm, &self.norm);
     }
 }

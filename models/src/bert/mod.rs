@@ -11,85 +11,45 @@
 //! # Ok::<(), twinsor_models::Error>(())
 //! ```
 
-use serde::Deserialize;
-use twinsor::nn::{self, Embedding, Init, Layer, LayerNorm, Linear, LoadOptions, Module, Visitor};
-use twinsor::{AttentionOptions, DType, NewAxis, Param, Tensor, s};
+mod config;
+mod projections;
 
-use crate::transformer::{Activation, check_heads, join_heads, split_heads};
-use crate::{Error, Result, Weights};
+use twinsor::nn::{self, Embedding, Init, Layer, LayerNorm, Linear, Module, Visitor};
+use twinsor::{AttentionOptions, DType, NewAxis, Tensor, s};
 
-/// The sizes of a BERT, under the names that they have in its `config.json`.
-#[derive(Clone, Debug, Deserialize)]
-#[non_exhaustive]
-pub struct Config {
-    /// How many tokens there are.
-    pub vocab_size: usize,
-    /// The width of a token's state.
-    pub hidden_size: usize,
-    /// How many transformer layers there are.
-    pub num_hidden_layers: usize,
-    /// How many heads share that width in each attention.
-    pub num_attention_heads: usize,
-    /// The width inside each feed-forward network.
-    pub intermediate_size: usize,
-    /// The most tokens in a sequence.
-    pub max_position_embeddings: usize,
-    /// How many segments a sequence can have.
-    pub type_vocab_size: usize,
-    hidden_act: Activation,
-    layer_norm_eps: Option<f64>,
-    model_type: Option<String>,
-    position_embedding_type: Option<String>,
-    is_decoder: Option<bool>,
-}
+pub use self::config::Config;
+use self::projections::Projections;
+use crate::extras::{Extras, Naming};
+use crate::transformer::{Activation, join_heads, split_heads};
+use crate::{Error, Pooling, Result, Weights};
 
-impl Config {
-    /// The sizes of MiniLM-L6-H384 (Wang et al., 2020), which `all-MiniLM-L6-v2` has.
-    pub fn minilm() -> Self {
-        Self {
-            vocab_size: 30522,
-            hidden_size: 384,
-            num_hidden_layers: 6,
-            num_attention_heads: 12,
-            intermediate_size: 1536,
-            max_position_embeddings: 512,
-            type_vocab_size: 2,
-            hidden_act: Activation::Gelu,
-            layer_norm_eps: None,
-            model_type: None,
-            position_embedding_type: None,
-            is_decoder: None,
-        }
-    }
+const NAMING: Naming = Naming {
+    prefix: "bert.",
+    table: "embeddings.word_embeddings.weight",
+    output: "cls.predictions.decoder.weight",
+    computes_output: false,
+    sections: &["embeddings.", "encoder."],
+    constants: &["embeddings.position_ids", "embeddings.token_type_ids"],
+    layers_key: "num_hidden_layers",
+    layer: |number| format!("encoder.layer.{number}.output.dense.weight"),
+};
 
-    /// Refuses BERT's relatives, whose parameters would load and then give wrong answers.
-    fn check(&self) -> Result<()> {
-        let other_than = |usual, given: &Option<String>| given.clone().filter(|x| x != usual);
-        let fault = if let Some(model) = other_than("bert", &self.model_type) {
-            format!("the model is a `{model}`, not a `bert`")
-        } else if let Some(kind) = other_than("absolute", &self.position_embedding_type) {
-            format!("`{kind}` position embeddings are not supported")
-        } else if self.is_decoder == Some(true) {
-            "BERT as a decoder is not supported".into()
-        } else {
-            return check_heads(self.hidden_size, self.num_attention_heads);
-        };
-        Err(Error::Config(fault))
-    }
-
-    fn layer_norm(&self, init: &Init) -> Result<LayerNorm> {
-        Ok(LayerNorm::new([self.hidden_size], init)?.eps(self.layer_norm_eps.unwrap_or(1e-12)))
-    }
-}
-
-/// The encoder, without a head for any task.
+/// The encoder. It runs no pooler and no head, but keeps those that it loads, untrained: the pooler
+/// is in its state dict, and [`Module::save`] writes the heads too.
 #[derive(Clone, Debug)]
 pub struct Bert {
     embeddings: Embeddings,
     blocks: Vec<Block>,
+    extras: Extras,
+    architectures: Vec<String>,
 }
 
-nn::module!(Bert { embeddings, blocks = "encoder.layer" });
+impl Module for Bert {
+    fn visit(&self, visitor: &mut Visitor) {
+        let Self { embeddings, blocks, extras, architectures: _ } = self;
+        visitor.hook(extras.clone()).part("embeddings", embeddings).part("encoder.layer", blocks);
+    }
+}
 
 impl Bert {
     /// An encoder with random parameters under the names of transformers. It has no dropout.
@@ -102,39 +62,32 @@ impl Bert {
         Ok(Self {
             embeddings: Embeddings::new(config, init)?,
             blocks: blocks.collect::<Result<_>>()?,
+            extras: Extras::new(&NAMING),
+            architectures: config.architectures.clone(),
         })
     }
 
-    /// Loads the encoder for inference, also from the checkpoint of a model that has a head. It is
-    /// [folded](Self::fold).
+    /// Loads the encoder, also from the checkpoint of a model that has a head. It is
+    /// [folded](Self::fold), and records nothing until it is set to [train](Module::train).
     ///
     /// # Errors
-    /// If the config is not a plain BERT's, or a parameter is missing or does not fit it.
+    /// If the config is not a plain BERT's, or leaves a stored layer unused, or a parameter is
+    /// missing or does not fit it.
     pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
         config.check()?;
-        let nested = weights.contains("bert.embeddings.word_embeddings.weight");
-        let prefix = if nested { "bert." } else { "" };
-        let output = |layer| format!("{prefix}encoder.layer.{layer}.output.dense.weight");
-        weights.require_layers(config.num_hidden_layers, output)?;
-
-        // Checkpoints that began in TensorFlow keep its names.
-        let stored_name = |name: &str| {
-            let old = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta");
-            let old = format!("{prefix}{old}");
-            if weights.contains(&old) { old } else { format!("{prefix}{name}") }
-        };
+        NAMING.check_layers(config.num_hidden_layers, weights)?;
         let bert = Self::new(config, &weights.init())?;
-        weights.fill(&bert, LoadOptions::default().rename(&stored_name).allow_unexpected(true))?;
+        bert.extras.fill(&bert, weights)?;
         bert.fold()
     }
 
-    /// The same encoder, with one product in each layer for query, key and value instead of three.
-    /// Their parameters become those of `attention.self.query_key_value`.
+    /// Joins each layer's weights for query, key and value, which run as one product. The first
+    /// pass would do that too, but in memory of its own. The parameters keep their names.
     ///
     /// # Errors
     /// If the device is out of memory.
-    pub fn fold(mut self) -> Result<Self> {
-        self.blocks.iter_mut().try_for_each(|block| block.projections.join())?;
+    pub fn fold(self) -> Result<Self> {
+        self.blocks.iter().try_for_each(|block| block.projections.fold())?;
         Ok(self)
     }
 
@@ -170,12 +123,28 @@ impl Bert {
     /// without the padding, normalised, as in Sentence-BERT (Reimers and Gurevych, 2019).
     ///
     /// # Errors
-    /// As for [`forward`](Self::forward).
+    /// As for [`embed_with`](Self::embed_with), which takes a model's own pooling.
     pub fn embed(&self, tokens: &Tensor, mask: &Tensor) -> Result<Tensor> {
-        let states = self.forward(tokens, Some(mask), None)?.to_dtype(DType::F32);
-        // Dividing by the number of tokens would not change the direction.
-        let total = mask.to_dtype(DType::Bool).unsqueeze(-1)?.if_else(states, 0.0).sum(1)?;
-        Ok(total.normalize(2, -1, 1e-12)?)
+        self.embed_with(tokens, mask, &Pooling::default())
+    }
+
+    /// A vector in f32 for each sequence, as `pooling` makes it of the states of its tokens.
+    ///
+    /// # Errors
+    /// As for [`forward`](Self::forward), or if the model is a cross-encoder.
+    pub fn embed_with(&self, tokens: &Tensor, mask: &Tensor, pooling: &Pooling) -> Result<Tensor> {
+        let is_classifier = |class: &&String| class.ends_with("ForSequenceClassification");
+        let sign = match self.architectures.iter().find(is_classifier) {
+            Some(class) => format!("`architectures` has `{class}`"),
+            None if self.architectures.is_empty() && self.extras.has_head("classifier.weight") => {
+                "the checkpoint has a `classifier`".into()
+            }
+            None => return pooling.forward(&self.forward(tokens, Some(mask), None)?, mask),
+        };
+        Err(Error::Config(format!(
+            "{sign}, so the model is a cross-encoder or a classifier: it scores texts, and its \
+             states are no sentence embeddings"
+        )))
     }
 }
 
@@ -199,7 +168,12 @@ impl Embeddings {
     fn new(config: &Config, init: &Init) -> Result<Self> {
         let table = |rows| Embedding::new(rows, config.hidden_size, init);
         Ok(Self {
-            words: table(config.vocab_size)?,
+            words: match config.pad_token_id.filter(|&row| row < config.vocab_size) {
+                Some(row) => {
+                    Embedding::with_padding(config.vocab_size, config.hidden_size, row, init)?
+                }
+                None => table(config.vocab_size)?,
+            },
             segments: table(config.type_vocab_size)?,
             positions: table(config.max_position_embeddings)?,
             norm: config.layer_norm(init)?,
@@ -248,11 +222,10 @@ nn::module!(Block {
 impl Block {
     fn new(config: &Config, init: &Init) -> Result<Self> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
-        let square = || Linear::new(width, width, init);
         Ok(Self {
-            projections: Projections::Apart([square()?, square()?, square()?]),
+            projections: Projections::new(width, init)?,
             heads: config.num_attention_heads,
-            attention_output: square()?,
+            attention_output: Linear::new(width, width, init)?,
             attention_norm: config.layer_norm(init)?,
             expand: Linear::new(width, inner, init)?,
             activation: config.hidden_act,
@@ -273,49 +246,5 @@ impl Block {
         let options = AttentionOptions::default().mask(mask);
         let attended = query.scaled_dot_product_attention(&key, &value, options)?;
         Ok(self.attention_output.forward(&join_heads(&attended)?)?)
-    }
-}
-
-/// The layers that make query, key and value, side by side.
-#[derive(Clone, Debug)]
-enum Projections {
-    Apart([Linear; 3]),
-    Joined(Linear),
-}
-
-impl Projections {
-    fn join(&mut self) -> Result<()> {
-        let Self::Apart(parts) = self else { return Ok(()) };
-        let weights: Vec<_> = parts.iter().map(|part| part.weight.get().detach()).collect();
-        let biases = parts.iter().flat_map(|part| &part.bias).map(|bias| bias.get().detach());
-        let mut joined = parts[0].clone();
-        joined.weight = Param::new(Tensor::cat(&weights, 0)?)?;
-        joined.bias = Some(Param::new(Tensor::cat(&biases.collect::<Vec<_>>(), 0)?)?);
-        *self = Self::Joined(joined);
-        Ok(())
-    }
-
-    fn forward(&self, x: &Tensor) -> twinsor::Result<Tensor> {
-        match self {
-            Self::Apart([query, key, value]) => {
-                Tensor::cat(&[query.forward(x)?, key.forward(x)?, value.forward(x)?], -1)
-            }
-            Self::Joined(joined) => joined.forward(x),
-        }
-    }
-}
-
-impl Module for Projections {
-    fn visit(&self, visitor: &mut Visitor) {
-        match self {
-            Self::Apart(parts) => {
-                for (name, part) in ["query", "key", "value"].into_iter().zip(parts) {
-                    visitor.part(name, part);
-                }
-            }
-            Self::Joined(joined) => {
-                visitor.part("query_key_value", joined);
-            }
-        }
     }
 }
