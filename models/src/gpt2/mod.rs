@@ -64,6 +64,25 @@ pub struct Cache {
     tokens: usize,
 }
 
+impl Cache {
+    /// The number of tokens so far.
+    pub fn len(&self) -> usize {
+        self.tokens
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.tokens == 0
+    }
+
+    /// Forgets all tokens after the first `len`. That mends a cache whose last tokens were not in the
+    /// vocabulary.
+    pub fn truncate(&mut self, len: usize) {
+        self.tokens = self.tokens.min(len);
+        self.layers.iter_mut().for_each(|layer| layer.truncate(len));
+    }
+}
+
 impl Gpt2 {
     /// A model with random parameters. It has no dropout.
     ///
@@ -125,15 +144,15 @@ impl Gpt2 {
     ///
     /// # Errors
     /// As for [`forward`](Self::forward), or if the cache is of another model or batch size.
+    /// Then it has the tokens that it had.
     pub fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
-        let is_whole = cache.layers.iter().all(|layer| layer.len() == cache.tokens);
-        if cache.layers.len() != self.blocks.len() || !is_whole {
-            return Err(Error::Input("the cache is of another model, or of a failed call".into()));
+        if cache.layers.len() != self.blocks.len() {
+            return Err(Error::Input("the cache is of another model".into()));
         }
-        let mut x = self.embed(tokens, cache.tokens)?;
-        for (block, layer) in self.blocks.iter().zip(&mut cache.layers) {
-            x = block.forward(&x, Some(layer))?;
-        }
+        let (embedded, mut steps) =
+            (self.embed(tokens, cache.tokens)?, self.blocks.iter().zip(&mut cache.layers));
+        let x = steps.try_fold(embedded, |x, (block, layer)| block.forward(&x, Some(layer)));
+        let x = x.inspect_err(|_| cache.truncate(cache.tokens))?;
         cache.tokens += tokens.size(1)?;
         self.logits(&x.select(1, -1)?)
     }

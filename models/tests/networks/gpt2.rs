@@ -128,3 +128,21 @@ fn what_does_not_fit_is_explained() -> Result<()> {
     assert!(tokens.next().is_none());
     Ok(())
 }
+
+#[test]
+fn a_token_outside_the_vocabulary_costs_a_cache_only_that_token() -> Result<()> {
+    let cpu = Device::cpu();
+    let (gpt2, case) = (load(DType::F32, &cpu)?, TINY.answers(&cpu)?);
+    let tokens = |start: usize, end: usize| case["tokens"].slice(s![.., start..end]);
+    for capacity in [3, CONTEXT] {
+        let mut cache = gpt2.cache(capacity);
+        gpt2.next_logits(&tokens(0, 3)?, &mut cache)?.realize()?;
+        let spoilt = gpt2.next_logits(&(tokens(3, 5)? + 100_000), &mut cache);
+        assert_fails(spoilt.and_then(|logits| Ok(logits.check()?)), "an index is outside");
+        cache.truncate(3);
+        let logits = gpt2.next_logits(&tokens(3, 4)?, &mut cache)?;
+        assert_close(&logits, &case["logits"].slice(s![.., 3])?, 2e-5)?;
+        assert_eq!(cache.len(), 4);
+    }
+    Ok(())
+}
