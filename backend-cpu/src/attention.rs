@@ -3,10 +3,10 @@
 use std::array::from_fn;
 
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{Attention, Operand};
 use twinsor_core::{DType, Result};
 
-use crate::value::Value;
 use crate::{matmul, memory, parallel};
 
 /// The queries that share one load of their head's keys and values.

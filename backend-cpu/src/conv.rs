@@ -4,10 +4,10 @@ use std::array::from_fn;
 
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{Conv, Slide};
 
 use crate::elementwise::evaluate_root;
-use crate::value::Value;
 use crate::{matmul, memory, parallel};
 
 /// The outputs of one filter that are computed together.

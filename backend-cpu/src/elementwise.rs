@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
+use twinsor_core::eval::{self, Value};
 use twinsor_core::expr::{NodeId, Rule};
 use twinsor_core::op::{Fused, Map};
 
-use crate::value::Value;
-use crate::{functions, memory, parallel};
+use crate::{memory, parallel};
 
 pub fn map(op: &Map, call: &Call<'_>) -> Result<()> {
     parallel::for_each(op.outputs[0].layout.numel(), 1, &|block| {
@@ -55,17 +55,17 @@ fn evaluate(
                 of(x).iter().map(|v| v.convert(fused.expr.dtype(x), node.dtype)).collect()
             }
             Rule::Unary(function, x) => {
-                of(x).iter().copied().map(functions::unary(function, fused.expr.dtype(x))).collect()
+                of(x).iter().copied().map(eval::unary(function, fused.expr.dtype(x))).collect()
             }
             Rule::Binary(function, [a, b]) => {
-                let function = functions::binary(function, fused.expr.dtype(a));
+                let function = eval::binary(function, fused.expr.dtype(a));
                 of(a).iter().zip(of(b)).map(|(&a, &b)| function(a, b)).collect()
             }
             Rule::Select([condition, a, b]) => {
                 (0..count).map(|i| of(if of(condition)[i].is_true() { a } else { b })[i]).collect()
             }
             Rule::Philox(words) => {
-                (0..count).map(|i| functions::random_word(words.map(|id| of(id)[i]))).collect()
+                (0..count).map(|i| eval::random_word(words.map(|id| of(id)[i]))).collect()
             }
         };
         values.iter_mut().for_each(|value| *value = value.narrow(node.dtype));

@@ -2,9 +2,9 @@
 
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{Factor, Method, Operand};
 
-use crate::value::Value;
 use crate::{memory, parallel};
 
 pub fn factor(op: &Factor, call: &Call<'_>) -> Result<()> {

@@ -3,10 +3,10 @@
 use std::f64::consts::FRAC_PI_2;
 
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{ComplexOperand, Fft, Operand};
 use twinsor_core::{Result, error};
 
-use crate::value::Value;
 use crate::{memory, parallel};
 
 /// A larger prime factor is quicker by a convolution than by its own sums.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{Gather, Indexed, Scatter};
 
-use crate::value::Value;
 use crate::{memory, parallel};
 
 pub fn gather(op: &Gather, call: &Call<'_>) -> Result<()> {

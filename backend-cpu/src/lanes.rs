@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use twinsor_core::backend::Call;
+use twinsor_core::eval::{self, Value};
 use twinsor_core::op::{Normalize, Operand, Scan, Softmax, Sort};
 use twinsor_core::{DType, Result};
 
-use crate::value::Value;
-use crate::{functions, memory, parallel};
+use crate::{memory, parallel};
 
 /// The order of sorting: NaN is the largest value, and the zeros are equal.
 pub fn order(a: Value, b: Value, dtype: DType) -> Ordering {
@@ -19,7 +19,7 @@ pub fn order(a: Value, b: Value, dtype: DType) -> Ordering {
 }
 
 pub fn scan(op: &Scan, call: &Call<'_>) -> Result<()> {
-    let combine = functions::binary(op.fold.function(), op.input.dtype);
+    let combine = eval::binary(op.fold.function(), op.input.dtype);
     let restarts = op.restarts.as_ref().map(lanes_last);
     rewrite(&op.input, &op.output, call, &|lane, start| {
         let load = |restarts| memory::load(call, restarts, start..start + lane.len());

@@ -11,16 +11,13 @@ mod conv;
 mod elementwise;
 mod factor;
 mod fft;
-mod functions;
 mod indexing;
 mod lanes;
 mod matmul;
 mod memory;
 mod parallel;
 mod reduce;
-mod single;
 mod sparse_product;
-mod value;
 
 use twinsor_core::backend::{
     Backend, Call, Elementwise, Indexing, Layers, Numerics, Outcome, Products, Reductions,
@@ -31,8 +28,6 @@ use twinsor_core::op::{
     Sort, SparseProduct,
 };
 use twinsor_core::{DType, Result};
-
-pub use self::single::compute;
 
 /// The host's processor, without a driver.
 pub struct Cpu {

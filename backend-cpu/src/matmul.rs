@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{Matmul, Operand};
 use twinsor_core::{DType, Result};
 
 use crate::elementwise::evaluate_root;
-use crate::value::Value;
 use crate::{memory, parallel};
 
 const TILE_ROWS: usize = 128;

@@ -8,11 +8,12 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use bytemuck::Pod;
 use half::{bf16, f16};
 use twinsor_core::backend::{Buffer, Call, Memory};
+use twinsor_core::dtype::Encoding;
+use twinsor_core::eval::Value;
 use twinsor_core::op::Operand;
 use twinsor_core::{DType, Layout, Result, error};
 
 use crate::Cpu;
-use crate::value::Value;
 
 /// 256 GiB. A system that overcommits would grant any size and then kill the process.
 pub const LARGEST_BUFFER: u64 = 1 << 38;
@@ -96,16 +97,16 @@ pub fn load_at(buffer: &Buffer, dtype: DType, addresses: &[usize]) -> Result<Vec
         let elements: &[T] = bytemuck::cast_slice(words);
         addresses.iter().map(|&address| U::from(elements[address]).into()).collect()
     }
-    let load = match dtype {
-        DType::Bool | DType::U8 => each::<u8, i64>,
-        DType::I8 => each::<i8, i64>,
-        DType::I32 => each::<i32, i64>,
-        DType::U32 => each::<u32, i64>,
-        DType::F16 => each::<f16, f64>,
-        DType::BF16 => each::<bf16, f64>,
-        DType::F32 => each::<f32, f64>,
+    let load = match Encoding::of(dtype) {
+        Encoding::Bool | Encoding::U8 => each::<u8, i64>,
+        Encoding::I8 => each::<i8, i64>,
+        Encoding::I32 => each::<i32, i64>,
+        Encoding::U32 => each::<u32, i64>,
+        Encoding::F16 => each::<f16, f64>,
+        Encoding::BF16 => each::<bf16, f64>,
+        Encoding::F32 => each::<f32, f64>,
         // A 64-bit element is its own value.
-        _ => each::<i64, i64>,
+        Encoding::I64 | Encoding::F64 => each::<i64, i64>,
     };
     Ok(load(&read(buffer)?, addresses))
 }
@@ -127,14 +128,14 @@ pub fn store_at(
         at.iter().zip(values).for_each(|(&address, &value)| elements[address] = narrow(value));
     }
     let (words, at) = (&mut **write(buffer)?, addresses);
-    match dtype {
-        DType::Bool => each(words, at, values, |value| u8::from(value.is_true())),
-        DType::U8 | DType::I8 => each(words, at, values, |value| value.integer() as u8),
-        DType::I32 | DType::U32 => each(words, at, values, |value| value.integer() as u32),
-        DType::F16 => each(words, at, values, |value| f16::from_f32(value.real() as f32)),
-        DType::BF16 => each(words, at, values, |value| bf16::from_f32(value.real() as f32)),
-        DType::F32 => each(words, at, values, |value| value.real() as f32),
-        _ => each(words, at, values, Value::integer),
+    match Encoding::of(dtype) {
+        Encoding::Bool => each(words, at, values, |value| u8::from(value.is_true())),
+        Encoding::U8 | Encoding::I8 => each(words, at, values, |value| value.integer() as u8),
+        Encoding::I32 | Encoding::U32 => each(words, at, values, |value| value.integer() as u32),
+        Encoding::F16 => each(words, at, values, |value| f16::from_f32(value.real() as f32)),
+        Encoding::BF16 => each(words, at, values, |value| bf16::from_f32(value.real() as f32)),
+        Encoding::F32 => each(words, at, values, |value| value.real() as f32),
+        Encoding::I64 | Encoding::F64 => each(words, at, values, Value::integer),
     }
     Ok(())
 }

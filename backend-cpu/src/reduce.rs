@@ -2,12 +2,12 @@
 
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
+use twinsor_core::eval::{self, Value};
 use twinsor_core::op::{Reduce, Reduction};
 
 use crate::elementwise::evaluate_root;
 use crate::lanes::order;
-use crate::value::Value;
-use crate::{functions, memory, parallel};
+use crate::{memory, parallel};
 
 /// A value, and for argmax and argmin the position that it stands at.
 type Candidate = (Value, usize);
@@ -18,7 +18,7 @@ pub fn reduce(op: &Reduce, call: &Call<'_>) -> Result<()> {
     let length = op.shape.iter().product::<usize>() / outputs;
     let is_nan = |value: Value| dtype.is_float() && value.real().is_nan();
     let merge = |best: Candidate, next: Candidate| match op.reduction {
-        Reduction::Fold(fold) => (functions::binary(fold.function(), dtype)(best.0, next.0), 0),
+        Reduction::Fold(fold) => (eval::binary(fold.function(), dtype)(best.0, next.0), 0),
         _ if is_nan(best.0) => best,
         _ if is_nan(next.0) => next,
         Reduction::ArgMax if order(next.0, best.0, dtype).is_gt() => next,

@@ -2,9 +2,9 @@
 
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
+use twinsor_core::eval::Value;
 use twinsor_core::op::{Operand, Search, SparseProduct};
 
-use crate::value::Value;
 use crate::{memory, parallel};
 
 pub fn sparse_product(op: &SparseProduct, call: &Call<'_>) -> Result<()> {

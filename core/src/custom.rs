@@ -27,14 +27,6 @@ pub struct Custom {
 }
 
 impl Custom {
-    /// The operands that the kernel may write.
-    pub fn outputs(&self) -> impl Iterator<Item = &Operand> {
-        self.arguments.iter().filter_map(|argument| match argument {
-            Argument::Output(operand) => Some(operand),
-            _ => None,
-        })
-    }
-
     /// The size of group that the user chose, in three dimensions.
     pub fn chosen_group(&self) -> [usize; 3] {
         padded(self.group.as_deref().unwrap_or_default())

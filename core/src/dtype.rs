@@ -8,6 +8,8 @@ use std::fmt;
 /// after each op. `I64` and `F64` need a device that has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum DType {
     /// `bool`, stored as one byte.
     Bool,
@@ -95,6 +97,41 @@ impl DType {
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// [`DType`] for a `match` in another of our crates. Users must expect more dtypes, so one on `DType`
+/// itself needs a catch-all arm there, and the compiler would not list what a new dtype needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are those of `DType`")]
+pub enum Encoding {
+    Bool,
+    U8,
+    I8,
+    I32,
+    U32,
+    I64,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+impl Encoding {
+    /// That of `dtype`.
+    pub const fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool,
+            DType::U8 => Self::U8,
+            DType::I8 => Self::I8,
+            DType::I32 => Self::I32,
+            DType::U32 => Self::U32,
+            DType::I64 => Self::I64,
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::BF16,
+            DType::F32 => Self::F32,
+            DType::F64 => Self::F64,
+        }
     }
 }
 

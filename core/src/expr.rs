@@ -16,11 +16,31 @@ pub type NodeId = u8;
 
 /// Values that follow from inputs and scalars, element by element.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Expr {
     /// Each node stands after its operands.
     pub nodes: Vec<Node>,
     /// The nodes whose values are the results. Only a map has more than one.
+    #[cfg_attr(feature = "serde", serde(with = "as_list"))]
     pub roots: SmallVec<[NodeId; 4]>,
+}
+
+/// smallvec's own feature for this would make wgpu's crates wait for serde in a user's build.
+#[cfg(feature = "serde")]
+mod as_list {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{NodeId, SmallVec};
+
+    pub fn serialize<S: Serializer>(nodes: &[NodeId], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(nodes)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(
+        from: D,
+    ) -> Result<SmallVec<[NodeId; 4]>, D::Error> {
+        Vec::deserialize(from).map(SmallVec::from_vec)
+    }
 }
 
 impl Expr {
@@ -32,6 +52,7 @@ impl Expr {
 
 /// One value of an expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Node {
     /// How it is computed.
     pub rule: Rule,
@@ -41,6 +62,8 @@ pub struct Node {
 
 /// How a node is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Rule {
     /// The element of this [`Input`](crate::op::Input).
     Input(u8),
@@ -89,6 +112,8 @@ impl Rule {
 /// (NaN, infinities and zeros included), unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Unary {
     /// Any number. Integers wrap.
     Neg,
@@ -137,6 +162,8 @@ impl Unary {
 
 /// A function of two values. It takes integers and floats, unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Binary {
     /// Integers wrap.
     Add,

@@ -17,6 +17,7 @@ pub mod device;
 pub mod dtype;
 mod element;
 pub mod error;
+pub mod eval;
 mod exit;
 pub mod expr;
 pub mod gate;

@@ -55,12 +55,34 @@ impl fmt::Display for Scalar {
 /// A scalar in the exact type that a kernel takes it as.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the variants are those of `Arith`")]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Number {
     I32(i32),
     U32(u32),
     I64(i64),
-    F32(f32),
-    F64(f64),
+    F32(#[cfg_attr(feature = "serde", serde(with = "as_text"))] f32),
+    F64(#[cfg_attr(feature = "serde", serde(with = "as_text"))] f64),
+}
+
+/// Floats are stored as text, since JSON's numbers have no NaN and no infinity.
+#[cfg(feature = "serde")]
+mod as_text {
+    use std::fmt::{Debug, Display};
+    use std::str::FromStr;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &impl Debug, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{value:?}"))
+    }
+
+    pub fn deserialize<'a, T: FromStr<Err: Display>, D: Deserializer<'a>>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        String::deserialize(from)?.parse().map_err(D::Error::custom)
+    }
 }
 
 impl Number {

@@ -65,8 +65,8 @@ estimates! {
     // An element in an odd place costs a whole line of the cache.
     Gather: |op| over(&op.output, 16 * MOVE);
     Scatter: |op| over(&op.values, 16 * MOVE);
-    Matmul: |op| product(&op.output, op.lhs.layout.shape[op.lhs.layout.rank() - 1], &op.epilogue);
-    Conv: |op| product(&op.output, op.weight.layout.shape[2..].iter().product(), &op.epilogue);
+    Matmul: |op| product(&op.output, op.terms(), &op.epilogue);
+    Conv: |op| product(&op.output, op.terms(), &op.epilogue);
     Attention: |op| {
         let keys = op.key.layout.shape[2];
         over(&op.query, keys).saturating_add(over(&op.output, keys))

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use twinsor_core::device::Options;
 use twinsor_core::{RawDevice, Site, bail};
+use twinsor_twin::{Policy, Twin};
 
-use super::Device;
 use super::discovery::{self, Choice};
-use crate::parity::twin::{Policy, Twin};
+use super::{Device, SERVICES};
 use crate::{KernelFamily, Result};
 
 /// Makes a private [`Device`], with its own queue, pool, counters and settings. It shares compiled
@@ -113,6 +113,7 @@ impl DeviceBuilder {
                 [&|options| first.open(options), &|options| second.open(options)],
                 options,
                 self.policy()?,
+                SERVICES,
             )?,
         }))
     }

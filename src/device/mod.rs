@@ -3,6 +3,7 @@
 mod builder;
 mod discovery;
 mod probe;
+mod twin;
 
 use std::fmt;
 use std::sync::{Mutex, OnceLock};
@@ -10,11 +11,11 @@ use std::sync::{Mutex, OnceLock};
 use ref_cast::{RefCastCustom, ref_cast_custom};
 use twinsor_backend_cpu::Cpu;
 use twinsor_core::{RawDevice, Site, lock};
+use twinsor_twin::{Summary, Twin};
 
 pub use self::builder::DeviceBuilder;
 use self::discovery::Choice;
-use crate::parity::Summary;
-use crate::parity::twin::Twin;
+pub(crate) use self::twin::SERVICES;
 use crate::{DType, DeviceInfo, Error, Platform, Result, Stats};
 
 /// Where tensors live and ops run: one in-order queue, with a pool of memory.

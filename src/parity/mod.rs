@@ -27,14 +27,17 @@
 //!
 //! With the feature `parity`, a `Check` runs samples of every op on your devices.
 
-mod host;
+#[cfg(feature = "io")]
+mod replay;
 #[cfg(feature = "parity")]
 mod suite;
-mod tolerance;
-pub(crate) mod twin;
+#[cfg(test)]
+mod tests;
 
+#[doc(inline)]
+pub use twinsor_twin::{Blame, Disagreement, Summary, Tally};
+
+#[cfg(feature = "io")]
+pub use self::replay::Replay;
 #[cfg(feature = "parity")]
 pub use self::suite::{Check, Entry, Finding, Progress, Report, Verdict, entries};
-#[cfg(feature = "io")]
-pub use self::twin::Replay;
-pub use self::twin::{Blame, Disagreement, Summary, Tally};

@@ -3,6 +3,8 @@
 /// Which kernels a device runs. All give the same answers, within rounding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum KernelFamily {
     /// The fastest for the device.
     #[default]

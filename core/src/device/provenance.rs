@@ -106,10 +106,10 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     if let Op::Map(map) = op {
         return trace_map(map, storages);
     }
-    let (mut doubts, accesses) = (Doubts::default(), LazyCell::new(|| op.accesses()));
+    let (mut doubts, uses) = (Doubts::default(), LazyCell::new(|| op.uses()));
     for (slot, storage) in storages.iter().enumerate() {
         lock(&storage.provenance).read(&mut doubts, &|window| {
-            accesses.iter().any(|(read, layout)| *read == slot && layout.intersects(window))
+            uses.iter().any(|used| used.operand.slot == slot && used.reach().intersects(window))
         })?;
     }
     Ok(Traced::from_elem(doubts, op.outputs().len()))
@@ -149,10 +149,11 @@ pub(super) fn record(op: &Op, storages: &[Arc<Storage>], traced: Traced) {
     }
     for (Operand { slot, dtype, layout }, doubts) in op.outputs().into_iter().zip(traced) {
         let (storage, mut provenance) = (&storages[*slot], lock(&storages[*slot].provenance));
-        match op {
-            Op::Map(_) => provenance.write(layout, storage.bytes() / byte_len(*dtype, 1), doubts),
+        if let Op::Map(_) = op {
+            provenance.write(layout, storage.bytes() / byte_len(*dtype, 1), doubts);
+        } else {
             // These include what the output depended on before.
-            _ => provenance.whole = doubts,
+            provenance.whole = doubts;
         }
     }
 }

@@ -15,6 +15,20 @@ const INLINE: usize = 6;
 #[derive(Clone)]
 pub struct AxisVec<T>(Held<T>);
 
+#[cfg(feature = "serde")]
+impl<T: Copy + Default + serde::Serialize> serde::Serialize for AxisVec<T> {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self[..].serialize(to)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'a, T: Copy + Default + serde::Deserialize<'a>> serde::Deserialize<'a> for AxisVec<T> {
+    fn deserialize<D: serde::Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        Vec::deserialize(from).map(Self::from)
+    }
+}
+
 #[derive(Clone)]
 enum Held<T> {
     Inline(u8, [T; INLINE]),

@@ -24,6 +24,7 @@ pub type Strides = AxisVec<isize>;
 
 /// Element `[i, j, ..]` stands at the address `offset + i * strides[0] + j * strides[1] + ..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Layout {
     /// The size of each axis.
     pub shape: Shape,

@@ -1,14 +1,15 @@
 //! Factorisations of matrices, and substitution in their factors.
 
-use smallvec::{SmallVec, smallvec};
-
+use super::validate::{Checked, axes, is, positions, require, terms};
 use super::{Described, Operand};
+use crate::DType::{F32, F64, I32};
 
 /// Turns each matrix of a batch into another of its shape, in f32 or f64.
 ///
 /// Results are backward stable, and no more: where a matrix is ill-conditioned or pivots nearly tie,
 /// two right results may be far apart. No method fails. One that breaks down shows it on the diagonal.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Factor {
     /// What is computed.
     pub method: Method,
@@ -20,6 +21,8 @@ pub struct Factor {
 
 /// What a [`Factor`] computes.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Method {
     /// `L` below the diagonal, without its own diagonal of ones, and `U` on and above it. Row `i` of
     /// `L · U` is the input's row `order[i]`, where `order` is this output of `[batch, rows]` in i32.
@@ -58,27 +61,23 @@ impl Factor {
     }
 }
 
+operands!(Factor { method, input, output } => |list| {
+    let list = list.reads([input]).fills("transposed result", [output]);
+    match method {
+        Method::Lu(order) => list.fills("order of the rows", [order]),
+        Method::Cholesky => list,
+        Method::Householder(scales) => list.fills("reflections' scales", [scales]),
+        Method::Solve(triangle, _) => list.reads([triangle]),
+    }
+});
+
 impl Described for Factor {
-    fn name(&self) -> &'static str {
+    fn family(&self) -> &str {
         match self.method {
             Method::Lu(_) => "LU factorisation",
             Method::Cholesky => "Cholesky factorisation",
             Method::Householder(_) => "QR panel",
             Method::Solve(..) => "triangular solve",
-        }
-    }
-
-    fn inputs(&self) -> SmallVec<[&Operand; 4]> {
-        match &self.method {
-            Method::Solve(triangle, _) => smallvec![&self.input, triangle],
-            _ => smallvec![&self.input],
-        }
-    }
-
-    fn outputs(&self) -> SmallVec<[&Operand; 4]> {
-        match &self.method {
-            Method::Lu(second) | Method::Householder(second) => smallvec![&self.output, second],
-            _ => smallvec![&self.output],
         }
     }
 
@@ -93,5 +92,25 @@ impl Described for Factor {
             Method::Solve(..) => rows * rows * columns,
         };
         (batch * each) as u64
+    }
+
+    fn validate(&self) -> Checked {
+        let ([batch, rows, columns], dtype) = (axes(&self.input)?, self.input.dtype);
+        require!(matches!(dtype, F32 | F64), "it needs f32 or f64");
+        positions(rows)?;
+        is(&self.output, dtype, &[batch, columns, rows])?;
+        match &self.method {
+            Method::Lu(order) => is(order, I32, &[batch, rows])?,
+            Method::Cholesky => is(&self.input, dtype, &[batch, rows, rows])?,
+            Method::Householder(scales) => {
+                require!(columns <= rows.min(Self::PANEL), "its panel is too wide");
+                is(scales, dtype, &[batch, columns])?;
+            }
+            Method::Solve(triangle, _) => {
+                is(triangle, dtype, &[batch, rows, rows])?;
+                return terms(&self.output, rows);
+            }
+        }
+        terms(&self.output, rows.min(columns))
     }
 }

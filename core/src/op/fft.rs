@@ -1,12 +1,13 @@
 //! Fourier transforms.
 
-use smallvec::SmallVec;
-
+use super::validate::{Checked, axes, is, require, same_arithmetic, terms};
 use super::{Described, Operand};
+use crate::DType::{F32, F64};
 use crate::Number;
 
 /// The parts of complex numbers, of one shape and dtype.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ComplexOperand {
     /// The real parts.
     pub real: Operand,
@@ -34,6 +35,7 @@ impl ComplexOperand {
 /// All operands are f32, or all f64. If a lane holds a value that is not finite, each of its results
 /// may be anything. Other lanes are not affected.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Fft {
     /// The period, at most [`Fft::LONGEST`].
     pub length: usize,
@@ -64,17 +66,16 @@ impl Fft {
     }
 }
 
+operands!(Fft { input, output, length: _, inverse: _, scale: _ } => |list| {
+    let (ComplexOperand { real, imaginary }, result) = (input, output);
+    let list = list.reads([real]).reads(imaginary);
+    let ComplexOperand { real, imaginary } = result;
+    list.fills("real parts", [real]).fills("imaginary parts", imaginary)
+});
+
 impl Described for Fft {
-    fn name(&self) -> &'static str {
+    fn family(&self) -> &str {
         "fft"
-    }
-
-    fn inputs(&self) -> SmallVec<[&Operand; 4]> {
-        self.input.parts().collect()
-    }
-
-    fn outputs(&self) -> SmallVec<[&Operand; 4]> {
-        self.output.parts().collect()
     }
 
     /// 5 n log₂ n for a lane, and half of that if either side is real.
@@ -83,5 +84,18 @@ impl Described for Fft {
         let is_real = self.input.imaginary.is_none() || self.output.imaginary.is_none();
         let length = self.length as f64;
         (if is_real { 2.5 } else { 5.0 } * lanes as f64 * length * length.log2()) as u64
+    }
+
+    fn validate(&self) -> Checked {
+        let ([outer, _, inner], dtype) = (axes(&self.input.real)?, self.input.real.dtype);
+        require!(matches!(dtype, F32 | F64), "a Fourier transform needs f32 or f64");
+        require!(self.length <= Fft::LONGEST, "a length of {} is too long", self.length);
+        for side in [&self.input, &self.output] {
+            let [_, count, _] = axes(&side.real)?;
+            require!(count <= self.length, "{count} elements exceed the length {}", self.length);
+            side.parts().try_for_each(|part| is(part, dtype, &[outer, count, inner]))?;
+        }
+        same_arithmetic(dtype, self.scale.arith().dtype())?;
+        terms(&self.output.real, self.length / self.output.count() * 32)
     }
 }

@@ -1,8 +1,9 @@
 //! Products with a sparse matrix.
 
-use smallvec::{SmallVec, smallvec};
-
+use super::describe::Unbox;
+use super::validate::{Checked, MOST_TERMS, require};
 use super::{Described, Operand};
+use crate::DType;
 
 /// A matrix in compressed sparse rows, times a dense one.
 ///
@@ -10,6 +11,7 @@ use super::{Described, Operand};
 /// backend may rely on what is said of their contents. Only stored entries are terms, so a row without
 /// any gives 0.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SparseProduct {
     /// `[rows + 1]`, rising from 0 to `entries` by at most [`LONGEST_ROW`](Self::LONGEST_ROW) at a time:
     /// where each row's entries begin, and where the last one's end.
@@ -37,6 +39,7 @@ pub struct SparseProduct {
 /// That prediction is used for nothing else, and the next step sums `ν` afresh, so its rounding does not
 /// build up.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Search {
     /// `r`, of `[rows]`.
     pub residual: Operand,
@@ -80,27 +83,55 @@ impl SparseProduct {
     }
 }
 
+operands!(SparseProduct { offsets, blocks, indices, values, dense, output, search } => |list| {
+    let list = list.reads([offsets, blocks, indices, values, dense]).fills("result", [output]);
+    let Some(search) = search else { return list };
+    let Search { residual, weights, scalars } = search.unbox();
+    list.reads([residual]).reads(weights).fills("step's scalars", [scalars])
+});
+
 impl Described for SparseProduct {
-    fn name(&self) -> &'static str {
+    fn family(&self) -> &str {
         "sparse product"
-    }
-
-    fn inputs(&self) -> SmallVec<[&Operand; 4]> {
-        let mut inputs: SmallVec<_> =
-            smallvec![&self.offsets, &self.blocks, &self.indices, &self.values, &self.dense];
-        if let Some(search) = &self.search {
-            inputs.push(&search.residual);
-            inputs.extend(&search.weights);
-        }
-        inputs
-    }
-
-    fn outputs(&self) -> SmallVec<[&Operand; 4]> {
-        [&self.output].into_iter().chain(self.search.iter().map(|search| &search.scalars)).collect()
     }
 
     fn flops(&self) -> u64 {
         let [rows, width] = self.sizes().map(|size| size as u64);
         2 * self.entries() as u64 * width + if self.search.is_some() { 12 * rows } else { 0 }
+    }
+
+    fn validate(&self) -> Checked {
+        fn shape(operand: &Operand) -> &[usize] {
+            &operand.layout.shape
+        }
+        let (&[rows, width], &[depth, dense_width], &[entries]) =
+            (shape(&self.output), shape(&self.dense), shape(&self.values))
+        else {
+            return Err("it needs a vector of values, and two matrices".into());
+        };
+        let indices = [&self.offsets, &self.blocks, &self.indices];
+        let mut floats = vec![&self.values, &self.dense];
+        let mut fits = dense_width == width
+            && shape(&self.offsets) == [rows + 1]
+            && shape(&self.indices) == [entries]
+            && matches!(shape(&self.blocks), [_, 2]);
+        if let Some(Search { residual, weights, scalars }) = self.search.as_deref() {
+            floats.extend([residual].into_iter().chain(weights));
+            fits &= floats[2..].iter().all(|vector| shape(vector) == [rows]);
+            fits &= [depth, width] == [rows, 1] && shape(scalars) == [3];
+            floats.push(scalars);
+        }
+        require!(fits, "the shapes are not those of a sparse product");
+        require!(entries.saturating_mul(width) <= MOST_TERMS, "it has too many terms");
+        let dtype = self.output.dtype;
+        require!(
+            matches!(dtype, DType::F32 | DType::F64) && floats.iter().all(|own| own.dtype == dtype),
+            "it needs f32 or f64 throughout"
+        );
+        require!(
+            indices.iter().all(|own| own.dtype == DType::I32 && own.layout.is_contiguous()),
+            "its indices must be contiguous i32"
+        );
+        Ok(())
     }
 }

@@ -5,8 +5,8 @@
 
 use twinsor_core::Layout;
 
-use crate::parity::host::Host;
 use crate::{Device, Result, Tensor};
+use twinsor_twin::host::Host;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrangement {
@@ -103,7 +103,7 @@ impl Arrangement {
 
 impl Arranged {
     pub fn upload(&self, device: &Device) -> Result<Tensor> {
-        self.buffer.upload(device)?.viewed(&|_| Ok(self.layout.clone()))
+        Tensor::from_raw(self.buffer.upload(device.raw())?).viewed(&|_| Ok(self.layout.clone()))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Comparing two results, element by element.
 
 use crate::Scalar;
-use crate::parity::host::{Host, shown, unequal};
-use crate::parity::tolerance::Tolerance;
+use twinsor_twin::host::{Host, shown, unequal};
+use twinsor_twin::tolerance::Tolerance;
 
 /// The worst error of `found`, in units in the last place of its dtype, or else its first wrong
 /// element. `terms` is as [`Tolerance::Terms`] describes it.

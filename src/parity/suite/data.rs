@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::arrangement::Arrangement;
-use crate::parity::host::Host;
-use crate::{DType, bf16, f16};
+use crate::DType;
+use twinsor_twin::host::Host;
 
 /// The recipe for one input of a sample.
 #[derive(Clone)]
@@ -146,34 +146,6 @@ impl fmt::Display for Input {
         write!(f, "{} {:?}", self.name, self.shape)?;
         self.dtype.map_or(Ok(()), |dtype| write!(f, " of {dtype}"))
     }
-}
-
-impl Host {
-    /// Rounds each of `reals` to `dtype`, which is a float.
-    pub fn of_reals(dtype: DType, shape: &[usize], reals: impl Iterator<Item = f64>) -> Self {
-        let bytes = match dtype {
-            DType::F16 => packed(reals.map(f16::from_f64)),
-            DType::BF16 => packed(reals.map(bf16::from_f64)),
-            DType::F32 => packed(reals.map(|real| real as f32)),
-            _ => packed(reals),
-        };
-        Self { dtype, shape: shape.into(), bytes }
-    }
-
-    /// Wraps each of `integers` into `dtype`, which is not a float.
-    pub fn of_integers(dtype: DType, shape: &[usize], integers: impl Iterator<Item = i64>) -> Self {
-        let bytes = match dtype {
-            DType::Bool => integers.map(|integer| integer as u8 & 1).collect(),
-            DType::U8 | DType::I8 => integers.map(|integer| integer as u8).collect(),
-            DType::I32 | DType::U32 => packed(integers.map(|integer| integer as u32)),
-            _ => packed(integers),
-        };
-        Self { dtype, shape: shape.into(), bytes }
-    }
-}
-
-fn packed<T: bytemuck::Pod>(elements: impl Iterator<Item = T>) -> Vec<u8> {
-    bytemuck::cast_slice(&elements.collect::<Vec<_>>()).into()
 }
 
 /// The randomness of one element.

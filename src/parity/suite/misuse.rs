@@ -15,7 +15,8 @@ fn for_each_op(try_out: impl Fn(&Sample, &[Tensor], &mut dyn FnMut(String))) {
     for (entry, record) in catalogue::records() {
         let sample = &record.samples[0];
         let inputs = sample.inputs.iter().enumerate().map(|(place, input)| {
-            input.generate(sample.dtypes(&record)[0], place).upload(&Device::cpu()).unwrap()
+            let host = input.generate(sample.dtypes(&record)[0], place);
+            Tensor::from_raw(host.upload(Device::cpu().raw()).unwrap())
         });
         let mut complain = |complaint| complaints.push(format!("{}: {complaint}", entry.name));
         try_out(sample, &inputs.collect::<Vec<_>>(), &mut complain);

@@ -7,8 +7,8 @@ use twinsor_core::error;
 
 use super::arrangement::Arrangement;
 use super::data::Input;
-use crate::parity::tolerance::Tolerance;
 use crate::{DType, Result, Tensor};
+use twinsor_twin::tolerance::Tolerance;
 
 /// A [`Sample`], written `x = input, y = input => call`. The call owns its inputs, and may use `?`.
 /// Variables listed after a `;` are shown with their values when the sample differs.

@@ -10,9 +10,9 @@ use super::compare::compare;
 use super::data::Input;
 use super::record::{Record, Sample};
 use super::{Entry, Finding, Verdict};
-use crate::parity::host::Host;
-use crate::parity::tolerance::Tolerance;
 use crate::{DType, Device, Error, Result, Tensor};
+use twinsor_twin::host::Host;
+use twinsor_twin::tolerance::Tolerance;
 
 /// What a call returned.
 type Answer = Result<Vec<Host>>;
@@ -137,7 +137,7 @@ impl Question {
         };
         let terms = |inputs: &Vec<Arranged>| {
             let inputs = upload(inputs, &reference)?.into_iter().map(size).collect();
-            (sample.call)(inputs)?.iter().map(Host::download).collect()
+            (sample.call)(inputs)?.iter().map(|result| Host::download(result.raw())).collect()
         };
         Self {
             expected: answers(sample, &arranged, &reference),
@@ -190,7 +190,8 @@ fn answers(sample: &Sample, inputs: &[Vec<Arranged>], device: &Device) -> Vec<An
         shared => shared,
     };
     let download = |results: Result<Vec<Tensor>>| {
-        let answer = results?.iter().map(Host::download).collect::<Answer>()?;
+        let answer =
+            results?.iter().map(|result| Host::download(result.raw())).collect::<Answer>()?;
         shared.clone().map(|()| answer)
     };
     results.into_iter().map(download).collect()

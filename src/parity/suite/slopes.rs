@@ -78,7 +78,8 @@ fn check(sample: &Sample) -> Result<Option<usize>, String> {
     }
     for domain in DOMAINS {
         let generate = |(place, input): (_, &Input)| {
-            input.clone().smooth(domain).generate(DType::F64, place).upload(&Device::cpu())
+            let host = input.clone().smooth(domain).generate(DType::F64, place);
+            host.upload(Device::cpu().raw()).map(Tensor::from_raw)
         };
         let inputs = sample.inputs.iter().enumerate().map(generate).collect::<Result<Vec<_>>>();
         let inputs = inputs.map_err(|error| error.to_string())?;

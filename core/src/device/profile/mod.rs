@@ -87,7 +87,7 @@ impl Profiler {
         let Some(Session { clock, began, records }) = &mut *session else { return Ok(()) };
         if *clock == Clock::Host {
             let [start, end] = [start, end].map(|at| (at - *began).as_nanos() as u64);
-            probe.launched(cost::family(op), Box::new(move || Ok(start..end)));
+            probe.launched(op.description().family(), Box::new(move || Ok(start..end)));
         }
         // A composition launches nothing itself: its parts have been recorded.
         let launches = std::mem::take(&mut *lock(&probe.0));
@@ -97,7 +97,7 @@ impl Profiler {
                 site: Site::current(),
                 shape: op.outputs().first().map(|out| out.layout.shape.clone()).unwrap_or_default(),
                 bytes: cost::bytes(op),
-                flops: cost::flops(op),
+                flops: op.description().flops(),
                 launches,
             });
         }

@@ -38,8 +38,8 @@ mod prelude {
     pub use super::super::data::*;
     pub use super::super::record::{Record, Sample, composed, op};
     pub use crate::DType::{self, *};
-    pub use crate::parity::tolerance::Tolerance::{self, *};
     pub use crate::{Keep, Result, Tensor, s};
+    pub use twinsor_twin::tolerance::Tolerance::{self, *};
 
     pub const ALL: &[DType] = &[F32, F16, BF16, F64, I32, U32, I64, U8, I8, Bool];
     pub const NUMBERS: &[DType] = &[F32, F16, BF16, F64, I32, U32, I64, U8, I8];

@@ -1,0 +1,84 @@
+//! Holding an expression from a file to the rules of [`expr`](crate::expr).
+
+use super::Fused;
+use super::validate::require;
+use crate::DType;
+use crate::dtype::widened;
+use crate::expr::{Binary, Node, NodeId, Rule, Unary};
+
+const MOST_NODES: usize = NodeId::MAX as usize;
+const MOST_SCALARS: usize = 24;
+
+impl Fused {
+    /// Checks an expression over `shape` with so many roots, which follows a product of operands of the
+    /// dtype `product` if there is one. Gives the dtypes of its roots.
+    pub(super) fn validate(
+        &self,
+        shape: &[usize],
+        product: Option<DType>,
+        count: usize,
+    ) -> Result<Vec<DType>, String> {
+        let Self { expr, inputs, scalars, .. } = self;
+        require!(expr.nodes.len() <= MOST_NODES, "it has more than {MOST_NODES} nodes");
+        require!(scalars.len() <= MOST_SCALARS, "it has more than {MOST_SCALARS} scalars");
+        for (number, input) in (0..).zip(inputs) {
+            require!(
+                input.layout.shape[..] == *shape,
+                "input {number} is not of the shape {shape:?}"
+            );
+            let is_used = expr.nodes.iter().any(|node| node.rule == Rule::Input(number));
+            require!(is_used, "no node reads input {number}");
+            let holds_addresses = input.dtype == DType::I64
+                || input.dtype == DType::I32 && input.layout.span().end - 1 <= i32::MAX as usize;
+            require!(
+                input.slot.is_some() || holds_addresses,
+                "input {number} cannot hold positions"
+            );
+        }
+        for (id, node) in expr.nodes.iter().enumerate() {
+            let mut rule = node.rule;
+            let earlier = |&operand: &u8| Some(expr.nodes[..id].get(usize::from(operand))?.dtype);
+            let operands: Option<Vec<_>> = rule.operands_mut().iter().map(earlier).collect();
+            let fits = operands.is_some_and(|operands| is_typed(*node, &operands, self, product));
+            require!(fits, "node {id} has operands that are missing or of the wrong dtype");
+        }
+        let products = expr.nodes.iter().filter(|node| node.rule == Rule::Product).count();
+        require!(products == usize::from(product.is_some()), "it has {products} product nodes");
+        let roots = expr.roots.iter().map(|&root| Some(expr.nodes.get(usize::from(root))?.dtype));
+        let roots = roots.collect::<Option<Vec<_>>>().filter(|roots| roots.len() == count);
+        roots.ok_or(format!("its roots are not {count} of its nodes"))
+    }
+}
+
+/// Whether `node` is one that the core could make from operands of these dtypes.
+fn is_typed(
+    Node { rule, dtype }: Node,
+    operands: &[DType],
+    fused: &Fused,
+    product: Option<DType>,
+) -> bool {
+    use Binary::*;
+    let all_in =
+        |dtypes: &[DType], like: DType| dtypes.iter().all(|&own| widened(own) == widened(like));
+    match rule {
+        Rule::Input(input) => {
+            fused.inputs.get(usize::from(input)).is_some_and(|it| it.dtype == dtype)
+        }
+        Rule::Scalar(scalar) => {
+            fused.scalars.get(usize::from(scalar)).is_some_and(|it| it.arith().dtype() == dtype)
+        }
+        Rule::Product => product.is_some_and(|factor| all_in(&[factor], dtype)),
+        Rule::Cast(_) => true,
+        Rule::Unary(Unary::IsNan, _) => operands[0].is_float() && dtype == DType::Bool,
+        Rule::Unary(Unary::Neg | Unary::Abs, _) => all_in(operands, dtype),
+        Rule::Unary(function, _) => {
+            all_in(operands, dtype) && dtype.is_float() != (function == Unary::Not)
+        }
+        Rule::Binary(Eq | Ne | Lt | Le, _) => all_in(operands, operands[0]) && dtype == DType::Bool,
+        Rule::Binary(Div | Atan2, _) => all_in(operands, dtype) && dtype.is_float(),
+        Rule::Binary(And | Or | Xor | Shl | Shr, _) => all_in(operands, dtype) && !dtype.is_float(),
+        Rule::Binary(..) => all_in(operands, dtype),
+        Rule::Select(_) => widened(operands[0]) == DType::I32 && all_in(&operands[1..], dtype),
+        Rule::Philox(_) => all_in(operands, DType::U32) && dtype == DType::U32,
+    }
+}

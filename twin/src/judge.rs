@@ -1,0 +1,201 @@
+//! Deciding whether two devices agree on an op, and if they do not, which is wrong.
+//!
+//! Each step costs more than the one before, and sees only the elements that it left open:
+//!
+//! 1. The two answers are equal, or as close as the op's last rounding allows.
+//! 2. Both lie within the [`Bounds`] that the second device's sums give.
+//! 3. Both lie within those of the reference. A device that does not is blamed.
+//! 4. If the op is fused, it is run node by node to find the one at fault.
+
+use twinsor_core::op::{Map, Op};
+use twinsor_core::{RawDevice, Site};
+
+use crate::bounds::{Bounds, Guide};
+use crate::disagreement::{Blame, Disagreement};
+use crate::host::unequal;
+use crate::legal::real;
+use crate::nodes::{self, Traced};
+use crate::tolerance::Precision;
+use crate::trial::{Answers, Trial};
+use crate::{Services, rules};
+use twinsor_core::{Error, Result, Scalar};
+
+/// After so many wrong elements, the rest are not judged.
+pub const MOST_WRONG: usize = 1000;
+
+/// The devices that judge an op. No witness watches any of them.
+#[derive(Clone)]
+pub struct Panel {
+    /// On the hardware of the device that is checked.
+    pub first: RawDevice,
+    pub second: RawDevice,
+    pub reference: RawDevice,
+    pub services: Services,
+}
+
+/// What the first device's answers were compared with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Against {
+    Second,
+    Reference,
+    Nothing,
+}
+
+/// The outcome of one op.
+pub struct Judgement {
+    pub against: Against,
+    /// The largest difference between two elements, and that in units in the last place.
+    pub largest: [f64; 2],
+    pub disagreement: Option<Disagreement>,
+}
+
+/// An element that the two devices differ on.
+#[derive(Clone, Copy)]
+pub struct Dispute {
+    pub answer: usize,
+    pub position: usize,
+    pub values: [Scalar; 2],
+    pub distance: f64,
+    /// Which of the values the last bounds allowed.
+    pub allowed: [bool; 2],
+}
+
+/// Two devices' answers to a trial, and the elements where one of them is wrong, the worst first.
+pub struct Hearing<'a> {
+    pub devices: [&'a RawDevice; 2],
+    pub answers: [Answers; 2],
+    /// The reference's, if it was asked and could tell.
+    pub truth: Option<Answers>,
+    pub wrong: Vec<Dispute>,
+    pub largest: [f64; 2],
+    pub services: Services,
+}
+
+impl Hearing<'_> {
+    pub fn blame(&self) -> Blame {
+        let wrong = [0, 1].map(|side| self.wrong.iter().any(|dispute| !dispute.allowed[side]));
+        match wrong {
+            _ if self.truth.is_none() => Blame::Undecided,
+            [true, false] => Blame::First,
+            [false, true] => Blame::Second,
+            _ => Blame::Both,
+        }
+    }
+}
+
+impl Panel {
+    /// Judges what the first device made of `trial`, which the call at `site` asked for.
+    pub fn judge(&self, trial: &Trial, first: Answers, site: Option<Site>) -> Result<Judgement> {
+        let (against, other, second) = match trial.run(&self.second) {
+            Ok(answers) => (Against::Second, &self.second, answers),
+            Err(Error::Unsupported(_) | Error::OutOfMemory(_)) => {
+                match trial.run(&self.reference) {
+                    Ok(answers) => (Against::Reference, &self.reference, answers),
+                    Err(Error::Unsupported(_)) => {
+                        let against = Against::Nothing;
+                        return Ok(Judgement { against, largest: [0.0; 2], disagreement: None });
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            Err(error) => return Err(error),
+        };
+        let hearing = self.hear(trial, [&self.first, other], [first, second])?;
+        // Results that share a map were each asked for by a call of their own.
+        let site = match (&trial.op, hearing.wrong.first()) {
+            (Op::Map(Map { values, .. }), Some(worst)) => {
+                let root = values.expr.roots.get(worst.answer);
+                root.and_then(|&root| values.sites[usize::from(root)]).or(site)
+            }
+            _ => site,
+        };
+        let disagreement = match hearing.wrong.is_empty() {
+            true => None,
+            false => match nodes::trace(self, trial, &hearing, site) {
+                Ok(Traced::Legal) => None,
+                Ok(Traced::Node(disagreement)) => Some(disagreement),
+                Ok(Traced::OnlyFused) => {
+                    let note = "each of its nodes is right alone, so the fault lies in fusing them";
+                    Some(Disagreement::new(trial, &hearing, site, Some(note.into())))
+                }
+                // The finding stands even if it cannot be narrowed down.
+                Ok(Traced::Whole) | Err(_) => Some(Disagreement::new(trial, &hearing, site, None)),
+            },
+        };
+        Ok(Judgement { against, largest: hearing.largest, disagreement })
+    }
+
+    /// Finds the elements of `answers` that differ by more than rounding explains.
+    pub fn hear<'a>(
+        &self,
+        trial: &Trial,
+        devices: [&'a RawDevice; 2],
+        answers: [Answers; 2],
+    ) -> Result<Hearing<'a>> {
+        let (mut open, largest) = disputes(trial, &answers);
+        let tf32 = devices.iter().any(|device| device.options().tf32);
+        let judged = rules::of(&trial.op);
+        let settle = |open: &mut Vec<Dispute>, guide: Guide<'_>, most: usize| {
+            let bounds = Bounds::new(trial, guide)?;
+            let accepts = |side: usize| judged.accepts(trial, &answers[side]);
+            let (wholes, outputs) = ([0, 1].map(accepts), trial.outputs().count());
+            let judged = open.iter().map(|&dispute| {
+                let allowed = match wholes {
+                    [Some(first), Some(second)] if dispute.answer < outputs => [first, second],
+                    _ => bounds.allow(dispute.answer, dispute.position, dispute.values),
+                };
+                Dispute { allowed, ..dispute }
+            });
+            *open = judged.filter(|dispute| dispute.allowed != [true; 2]).take(most).collect();
+            Ok::<_, Error>(())
+        };
+        let worst_first =
+            |open: &mut Vec<Dispute>| open.sort_by(|a, b| b.distance.total_cmp(&a.distance));
+
+        let is_custom = matches!(trial.op, Op::Custom(_));
+        if !open.is_empty() && judged.is_costly() {
+            let guide =
+                Guide { device: devices[1], answers: &answers[1], tf32, is_reference: false };
+            match settle(&mut open, guide, usize::MAX) {
+                // The reference can do without this first look.
+                Ok(()) | Err(Error::Unsupported(_) | Error::OutOfMemory(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        worst_first(&mut open);
+        let mut truth = None;
+        if !open.is_empty() && !is_custom {
+            let answers = truth.insert(trial.run(&self.reference)?);
+            let guide = Guide { device: &self.reference, answers, tf32, is_reference: true };
+            settle(&mut open, guide, MOST_WRONG)?;
+        }
+        Ok(Hearing { devices, answers, truth, wrong: open, largest, services: self.services })
+    }
+}
+
+/// The elements that differ by more than any legal result could be from the right one anyway, and the
+/// largest difference of all.
+fn disputes(trial: &Trial, [first, second]: &[Answers; 2]) -> (Vec<Dispute>, [f64; 2]) {
+    let (mut disputes, mut largest) = (Vec::new(), [0.0; 2]);
+    for (answer, (first, second)) in first.iter().zip(second).enumerate() {
+        let (tolerance, dtype) = (rules::of(&trial.op).last_rounding(answer), first.dtype);
+        for position in unequal(first, second) {
+            let values = [first.get(position), second.get(position)];
+            let [a, b] = values.map(real);
+            if a.is_nan() && b.is_nan() {
+                continue;
+            }
+            // A NaN is infinitely far from any number.
+            let distance = (a - b).abs().min(f64::INFINITY);
+            if distance > largest[0] {
+                let size = a.abs().max(b.abs());
+                let unit = if dtype.is_float() { Precision::of(dtype).unit(size) } else { 1.0 };
+                largest = [distance, (distance / unit).min(f64::INFINITY)];
+            }
+            if !dtype.is_float() || tolerance.error(a, b, None, dtype).is_none() {
+                disputes.push(Dispute { answer, position, values, distance, allowed: [false; 2] });
+            }
+        }
+    }
+    (disputes, largest)
+}

@@ -1,0 +1,177 @@
+//! Running a fused op again, node by node, to find the one at fault.
+//!
+//! Each node runs on both devices from the same operands: those that the blamed device computed
+//! itself. So the first node that differs is wrong in its own right, and if none does and the blamed
+//! device arrives at its fused answer again, that answer was legal after all.
+
+use std::sync::Arc;
+
+use twinsor_core::expr::{Node, NodeId, Rule};
+use twinsor_core::op::{Fused, Input, Map, Op, Operand, Reduce};
+use twinsor_core::{Layout, Site};
+
+use crate::disagreement::Disagreement;
+use crate::host::Host;
+use crate::judge::{Hearing, Panel};
+use crate::products::{bare, chain};
+use crate::trial::{Contents, Trial};
+use crate::words::describe;
+use twinsor_core::Result;
+
+/// An expression over more elements is not stored node by node. A reduction may be over any number.
+const MOST_ELEMENTS: usize = 1 << 26;
+
+/// What running an op node by node showed.
+pub enum Traced {
+    /// It was not run, since it has only one, or is too large.
+    Whole,
+    Node(Disagreement),
+    OnlyFused,
+    Legal,
+}
+
+/// Looks for the cause of the wrong elements of `hearing`.
+pub fn trace(
+    panel: &Panel,
+    trial: &Trial,
+    hearing: &Hearing<'_>,
+    site: Option<Site>,
+) -> Result<Traced> {
+    let Some(fused) = trial.op.fused() else { return Ok(Traced::Whole) };
+    let shape = match &trial.op {
+        Op::Reduce(op) => &op.shape[..],
+        _ => &hearing.answers[0][0].shape,
+    };
+    let computed = fused.expr.nodes.iter().filter(|node| !is_leaf(node)).count();
+    let count = computed + usize::from(matches!(trial.op, Op::Reduce(_)));
+    if count < 2 || shape.iter().product::<usize>() > MOST_ELEMENTS {
+        return Ok(Traced::Whole);
+    }
+
+    for side in [0, 1] {
+        let mut wrong = hearing.wrong.iter().filter(|dispute| !dispute.allowed[side]).peekable();
+        if wrong.peek().is_none() {
+            continue;
+        }
+        let mut steps = Steps { trial: trial.clone(), fused, shape, values: Vec::new() };
+        let mut done = 0;
+        let mut run = |step: Trial, site: Option<Site>| {
+            let answers = [step.run(hearing.devices[0])?, step.run(hearing.devices[1])?];
+            let mut alone = panel.hear(&step, hearing.devices, answers)?;
+            done += 1;
+            Result::Ok(if alone.wrong.is_empty() {
+                Ok(alone.answers[side].swap_remove(0))
+            } else {
+                let note = format!("it is node {done} of {count} in {}", describe(trial));
+                Err(Disagreement::new(&step, &alone, site, Some(note)))
+            })
+        };
+        for (id, node) in fused.expr.nodes.iter().enumerate() {
+            let value = match steps.alone(*node) {
+                None => None,
+                Some(step) => match run(step, fused.sites[id].or(site))? {
+                    Ok(value) => Some(value),
+                    Err(disagreement) => return Ok(Traced::Node(disagreement)),
+                },
+            };
+            steps.keep(value);
+        }
+        let roots: Vec<_> = match &trial.op {
+            Op::Reduce(op) => match run(steps.reduction(op), site)? {
+                Ok(value) => vec![Some(value)],
+                Err(disagreement) => return Ok(Traced::Node(disagreement)),
+            },
+            _ => fused.expr.roots.iter().map(|&root| steps.value(root)).collect(),
+        };
+        let again = |answer: usize, position| Some(roots.get(answer)?.as_ref()?.get(position));
+        // As text, a NaN equals another.
+        let text = |value: Option<_>| format!("{value:?}");
+        if !wrong.all(|at| text(again(at.answer, at.position)) == text(Some(at.values[side]))) {
+            return Ok(Traced::OnlyFused);
+        }
+    }
+    Ok(Traced::Legal)
+}
+
+fn is_leaf(node: &Node) -> bool {
+    matches!(node.rule, Rule::Input(_) | Rule::Scalar(_))
+}
+
+/// A fused op, with the values of its first nodes stored in buffers after its own.
+struct Steps<'a> {
+    trial: Trial,
+    fused: &'a Fused,
+    shape: &'a [usize],
+    /// For each node so far that is no leaf, where it is stored.
+    values: Vec<Option<Operand>>,
+}
+
+impl Steps<'_> {
+    fn keep(&mut self, value: Option<Host>) {
+        let stored = value.map(|Host { dtype, bytes, .. }| {
+            self.trial.buffers.push(Arc::new(Contents::new(bytes)));
+            Operand { slot: self.trial.buffers.len() - 1, dtype, layout: self.dense() }
+        });
+        self.values.push(stored);
+    }
+
+    fn value(&self, id: NodeId) -> Option<Host> {
+        self.values[usize::from(id)].as_ref().map(|value| {
+            let bytes = self.trial.buffers[value.slot].bytes.clone();
+            Host { dtype: value.dtype, shape: self.shape.into(), bytes }
+        })
+    }
+
+    fn dense(&self) -> Layout {
+        Layout::contiguous(self.shape)
+    }
+
+    /// The op that computes `node` and nothing else, unless it is a leaf.
+    fn alone(&self, mut node: Node) -> Option<Trial> {
+        if node.rule == Rule::Product {
+            return Some(bare(&self.trial, node.dtype));
+        } else if is_leaf(&node) {
+            return None;
+        }
+        let ids = node.rule.operands_mut();
+        let mut values = self.leaves(ids);
+        (0..).zip(ids).for_each(|(leaf, id)| *id = leaf);
+        values.expr.nodes.push(node);
+        let values = chain(&values.expr.nodes, values.inputs, values.scalars);
+
+        let mut buffers = self.trial.buffers.clone();
+        let output = Operand { slot: buffers.len(), dtype: node.dtype, layout: self.dense() };
+        buffers.push(Arc::new(Contents::blank(self.dense().numel() * node.dtype.bits() / 8)));
+        Some(Trial::new(Op::Map(Map { values, outputs: vec![output] }), buffers))
+    }
+
+    /// `op` on the stored values of its prologue.
+    fn reduction(&self, op: &Reduce) -> Trial {
+        let op = Reduce { values: self.leaves(&op.values.expr.roots), ..op.clone() };
+        Trial::new(Op::Reduce(op), self.trial.buffers.clone())
+    }
+
+    /// An expression with one leaf for each of the nodes `ids`.
+    fn leaves(&self, ids: &[NodeId]) -> Fused {
+        let (mut nodes, mut inputs, mut scalars) = (Vec::new(), Vec::new(), Vec::new());
+        for &id in ids {
+            let Node { rule, dtype } = self.fused.expr.nodes[usize::from(id)];
+            match (rule, &self.values[usize::from(id)]) {
+                (Rule::Scalar(scalar), _) => scalars.push(self.fused.scalars[usize::from(scalar)]),
+                (Rule::Input(input), _) => {
+                    inputs.push(self.fused.inputs[usize::from(input)].clone())
+                }
+                (_, value) => {
+                    let slot = value.as_ref().map(|value| value.slot);
+                    inputs.push(Input { slot, dtype, layout: self.dense() });
+                }
+            }
+            let rule = match rule {
+                Rule::Scalar(_) => Rule::Scalar(scalars.len() as u8 - 1),
+                _ => Rule::Input(inputs.len() as u8 - 1),
+            };
+            nodes.push(Node { rule, dtype });
+        }
+        chain(&nodes, inputs, scalars)
+    }
+}

@@ -1,0 +1,210 @@
+//! How each kind of op is judged. Every kind says so here, or in a file of its own if that is long.
+
+use std::cell::OnceCell;
+
+use twinsor_core::Result;
+use twinsor_core::expr::Rule;
+use twinsor_core::op::{
+    Attention, Conv, Custom, Fold, Fused, Gather, Map, Matmul, Normalize, Op, Reduce, Reduction,
+    Scan, Scatter, Softmax, Sort,
+};
+
+use crate::bounds::{Guide, Model, own_kernel};
+use crate::products::Product;
+use crate::tolerance::Tolerance;
+use crate::trial::{Answers, Trial};
+use crate::{attention, rows};
+
+/// What the last rounding of a sum may be off by.
+const SUM: Tolerance = Tolerance::Ulps(8);
+
+/// What the twin asks of a kind of op.
+pub trait Judged {
+    /// What the answer of that number may be off by, whatever the op's inputs are.
+    fn last_rounding(&self, answer: usize) -> Tolerance;
+
+    /// How the legal values of the answers to `trial`, which is of this op, are found.
+    fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>>;
+
+    /// Whether the reference is so slow at the op that the second device guides a first look.
+    fn is_costly(&self) -> bool {
+        false
+    }
+
+    /// Whether one device's `answers` are right, for an op whose right answers may be far apart, and
+    /// which is therefore judged as a whole and not by its model.
+    fn accepts(&self, _trial: &Trial, _answers: &Answers) -> Option<bool> {
+        None
+    }
+
+    /// Checks what the inputs of a valid op from a file hold, where a backend relies on that.
+    #[cfg(feature = "replay")]
+    fn validate_contents(&self, _trial: &Trial) -> twinsor_core::op::Checked {
+        Ok(())
+    }
+}
+
+pub fn of(op: &Op) -> &dyn Judged {
+    match op {
+        Op::Map(op) => op,
+        Op::Reduce(op) => op,
+        Op::Scan(op) => op,
+        Op::Sort(op) => op,
+        Op::Gather(op) => op,
+        Op::Scatter(op) => op,
+        Op::Matmul(op) => op,
+        Op::Softmax(op) => op,
+        Op::Normalize(op) => op,
+        Op::Conv(op) => op,
+        Op::Attention(op) => op,
+        Op::Fft(op) => op,
+        Op::SparseProduct(op) => op,
+        Op::Factor(op) => op,
+        Op::Custom(op) => op,
+    }
+}
+
+/// The rounding of the root that makes an answer. The bytes around the outputs have none.
+fn of_root(Fused { expr, .. }: &Fused, answer: usize) -> Tolerance {
+    match expr.roots.get(answer).map(|&root| expr.nodes[usize::from(root)].rule) {
+        Some(Rule::Product) => SUM,
+        Some(rule) => Tolerance::of(rule),
+        None => Tolerance::Exact,
+    }
+}
+
+impl Judged for Map {
+    fn last_rounding(&self, answer: usize) -> Tolerance {
+        of_root(&self.values, answer)
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Map(self))
+    }
+}
+
+impl Judged for Reduce {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        if self.reduction == Reduction::Fold(Fold::Sum) { SUM } else { Tolerance::Exact }
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Reduce(self))
+    }
+}
+
+impl Judged for Scan {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        if self.fold == Fold::Sum { SUM } else { Tolerance::Exact }
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Scan(self, OnceCell::new()))
+    }
+}
+
+impl Judged for Sort {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        Tolerance::Exact
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Sort(self))
+    }
+}
+
+impl Judged for Gather {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        Tolerance::Exact
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Exact)
+    }
+}
+
+impl Judged for Scatter {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        Tolerance::Exact
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Exact)
+    }
+}
+
+impl Judged for Matmul {
+    fn last_rounding(&self, answer: usize) -> Tolerance {
+        of_root(&self.epilogue, answer)
+    }
+
+    fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
+        Product::new(&self.epilogue, self.terms(), trial, guide).map(Model::Product)
+    }
+
+    fn is_costly(&self) -> bool {
+        true
+    }
+}
+
+impl Judged for Conv {
+    fn last_rounding(&self, answer: usize) -> Tolerance {
+        of_root(&self.epilogue, answer)
+    }
+
+    fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
+        Product::new(&self.epilogue, self.terms(), trial, guide).map(Model::Product)
+    }
+
+    fn is_costly(&self) -> bool {
+        true
+    }
+}
+
+impl Judged for Softmax {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        SUM
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Near(vec![rows::softmax(self, &guide.answers[0])]))
+    }
+}
+
+impl Judged for Normalize {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        SUM
+    }
+
+    fn model<'a>(&'a self, trial: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Near(vec![rows::normalize(self, trial)]))
+    }
+}
+
+impl Judged for Attention {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        SUM
+    }
+
+    fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Near(vec![attention::slack(self, trial, guide)?]))
+    }
+
+    fn is_costly(&self) -> bool {
+        true
+    }
+}
+
+impl Judged for Custom {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        Tolerance::Exact
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Near(guide.answers.iter().map(own_kernel).collect()))
+    }
+
+    fn is_costly(&self) -> bool {
+        true
+    }
+}
