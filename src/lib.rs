@@ -48,7 +48,6 @@ pub mod interop;
 #[cfg(feature = "io")]
 pub mod io;
 mod kernel;
-mod layers;
 pub mod linalg;
 #[cfg(all(doctest, feature = "io"))]
 mod manual;
@@ -71,14 +70,12 @@ pub use self::autograd::{Gradients, Leaf, Param, no_grad};
 pub use self::device::{Device, DeviceBuilder};
 pub use self::interop::foreign::{ForeignBuffer, ForeignLayout};
 pub use self::kernel::{Grid, Kernel, KernelArg};
-pub use self::layers::{
-    AttentionOptions, AvgPoolOptions, Causal, ConvOptions, ConvTransposeOptions, CropOptions,
-    CrossEntropyOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation,
-    KlDivOptions, LocalResponseOptions, MaxPoolOptions, MaxUnpoolOptions, Padding, PatchOptions,
-    PerAxis, Quantization, QuantizedOptions, Reduction, Resize, RoiAlignOptions, RotaryPairs,
-    RunningStats, ScaleFactor,
-};
 pub use self::profile::{KernelTime, Profile, Profiler};
 pub use self::tensor::{
-    Combine, Generator, Order, PadMode, Replacement, ScatterOptions, Side, Tensor, Tolerance,
+    AttentionOptions, AvgPoolOptions, Causal, Combine, ConvOptions, ConvTransposeOptions,
+    CropOptions, CrossEntropyOptions, Generator, GridPadding, GridSampleOptions,
+    InterpolateOptions, Interpolation, KlDivOptions, LocalResponseOptions, MaxPoolOptions,
+    MaxUnpoolOptions, Order, PadMode, Padding, PatchOptions, PerAxis, Quantization,
+    QuantizedOptions, Reduction, Replacement, Resize, RoiAlignOptions, RotaryPairs, RunningStats,
+    ScaleFactor, ScatterOptions, Side, Tensor, Tolerance,
 };

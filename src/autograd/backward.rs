@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use twinsor_core::{Site, bail, ensure, lock};
 
-use super::graph::{Edge, Kind, Node, Rule};
+use super::graph::{Edge, EdgeRule, Kind, Node};
 use super::{Gradients, windows};
 use crate::{Keep, Result, Tensor};
 
@@ -53,12 +53,14 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
         for Edge { input, rule } in edges {
             let entry = awaited.entry(input.id).or_default();
             let sum = match rule {
-                Rule::Function(rule) => added(entry.sum.take(), fitted(rule(&gradient)?, &input)?),
-                Rule::View(at) => windows::added_at(entry.sum.take(), &input, &at, &gradient),
-                Rule::Lookup(lookup) => {
+                EdgeRule::Function(rule) => {
+                    added(entry.sum.take(), fitted(rule(&gradient)?, &input)?)
+                }
+                EdgeRule::View(at) => windows::added_at(entry.sum.take(), &input, &at, &gradient),
+                EdgeRule::Lookup(lookup) => {
                     lookup.added(entry.sum.take(), &input, entry.edges, &gradient)
                 }
-                Rule::Overwritten(window) => {
+                EdgeRule::Overwritten(window) => {
                     gradient.assign(window, 0)?;
                     added(entry.sum.take(), gradient.clone())
                 }

@@ -43,11 +43,11 @@ pub(crate) enum Kind {
 /// The way from an op's result back to one of its inputs.
 pub(crate) struct Edge {
     pub input: Arc<Node>,
-    pub rule: Rule,
+    pub rule: EdgeRule,
 }
 
 /// What an edge makes of the result's gradient.
-pub(crate) enum Rule {
+pub(crate) enum EdgeRule {
     /// The input's gradient, in any float dtype and in the shape that the input was broadcast to.
     Function(Box<Derivative>),
     /// The result's elements are those at these row-major positions of the input.
@@ -146,11 +146,11 @@ impl Edge {
         input: &Tensor,
         rule: impl FnOnce(&Tensor) -> Result<Tensor> + Send + 'static,
     ) -> Option<Self> {
-        Some(Self { input: input.node()?.clone(), rule: Rule::Function(Box::new(rule)) })
+        Some(Self { input: input.node()?.clone(), rule: EdgeRule::Function(Box::new(rule)) })
     }
 
     /// The edge to `input` by any `rule`, if that is tracked.
-    pub(super) fn new(input: &Tensor, rule: Rule) -> Option<Self> {
+    pub fn new(input: &Tensor, rule: EdgeRule) -> Option<Self> {
         Some(Self { input: input.node()?.clone(), rule })
     }
 

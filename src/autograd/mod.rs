@@ -2,7 +2,7 @@
 //!
 //! A tracked tensor carries a [`Node`](graph::Node), with an edge to each tracked input of the op that
 //! made it. Only the few ops that reach down to the raw tensor record one; all others are composed
-//! from those. [`rules`] says what each edge does to a gradient.
+//! from those. Their families have the [rules](rule) for what each edge does to a gradient.
 //!
 //! Invariant: a float that depends on a leaf has a node, unless the user asked to drop it. Where the
 //! way back is not recorded, that node is a barrier, at which a backward pass fails.
@@ -16,7 +16,7 @@ mod graph;
 mod guard;
 mod lookups;
 mod param;
-pub(crate) mod rules;
+mod rule;
 mod windows;
 
 use std::cell::Cell;
@@ -26,9 +26,11 @@ use twinsor_core::{Site, bail, ensure};
 
 pub use self::gradients::{Gradients, Leaf};
 use self::graph::JointRule;
-pub(crate) use self::graph::{Edge, Node};
+pub(crate) use self::graph::{Edge, EdgeRule, Node};
 pub(crate) use self::guard::Guard;
+pub(crate) use self::lookups::Lookup;
 pub use self::param::Param;
+pub(crate) use self::rule::{EdgeList, Edges, wide};
 use crate::{Result, Tensor};
 
 const SECOND_DERIVATIVE: &str = "it is a gradient, and there are no second derivatives";
@@ -237,10 +239,10 @@ impl Tensor {
     }
 
     /// This result of an op on `inputs`, with the `edges` that lead back to them if those are wanted.
-    pub(crate) fn recorded<'a, Edges: IntoIterator<Item = Option<Edge>>>(
+    pub(crate) fn recorded<'a, E: IntoIterator<Item = Option<Edge>>>(
         self,
         inputs: impl IntoIterator<Item = &'a Self>,
-        edges: impl FnOnce(&Self) -> Edges,
+        edges: impl FnOnce(&Self) -> E,
     ) -> Self {
         // The only integers with a node are quantized values, whose barrier outlasts a view of them.
         let passes_on =

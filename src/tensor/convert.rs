@@ -4,8 +4,8 @@ use twinsor_core::dtype::{floating, widened};
 use twinsor_core::{RawTensor, ensure};
 
 use super::Tensor;
+use super::shape::gradient;
 use crate::args::Value;
-use crate::autograd::rules;
 use crate::{DType, Device, Element, Result};
 
 /// # Conversion
@@ -81,7 +81,7 @@ impl Tensor {
         match self.node() {
             // A leaf that nothing was done to is still that leaf.
             Some(node) if self.records() && kind(&result) == kind(self) => result.at(node.clone()),
-            _ => result.recorded([self], |_| rules::identity(self)),
+            _ => result.recorded([self], |_| gradient::identity(self)),
         }
     }
 

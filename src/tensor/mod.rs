@@ -6,55 +6,50 @@
 //! its module's too, as in `Csr::matmul` and `linalg::solve`.
 //!
 //! Few ops reach down to the raw tensor; all others are composed from those, as `Tensor` methods, so
-//! that whatever holds for the few holds for them too.
+//! that whatever holds for the few holds for them too. A family's `gradient.rs` has the rules of its few.
+//! A composition has PyTorch's derivative: a value that a choice discards is kept finite, so that its
+//! zero gradient does not turn into NaN. Positions are i32, so that no op needs a dtype that its
+//! operands do not have.
 
-mod activation;
-mod arithmetic;
-mod axes;
-mod binary;
-mod compact;
+mod attention;
 mod convert;
-mod create;
-mod diagonal;
+mod convolution;
+mod creation;
 mod display;
-mod einsum;
-mod generator;
-mod histogram;
-mod index;
-mod integers;
-mod join;
-mod limits;
-mod logic;
-mod matmul;
-mod normalize;
-mod operators;
-pub(crate) mod overflow;
-mod pad;
-mod random;
-mod ranges;
-mod reduce;
-mod repeat;
-mod scan;
-mod scatter;
-mod search;
-mod sort;
-mod statistics;
-mod unary;
-mod vectors;
-mod view;
+mod elementwise;
+mod indexing;
+mod loss;
+mod normalization;
+mod pooling;
+mod products;
+mod quantization;
+mod reduction;
+mod resampling;
+mod shape;
+mod sorting;
+mod spatial;
 mod write;
 
 use std::sync::Arc;
 
 use twinsor_core::{RawTensor, Scope, Site};
 
-pub use self::generator::Generator;
-pub use self::logic::Tolerance;
-pub use self::pad::PadMode;
-pub use self::random::Replacement;
-pub use self::scatter::{Combine, ScatterOptions};
-pub use self::search::Side;
-pub use self::sort::Order;
+pub use self::attention::{AttentionOptions, Causal, RotaryPairs};
+pub use self::convolution::{ConvOptions, ConvTransposeOptions, PatchOptions};
+pub use self::creation::{Generator, Replacement};
+pub use self::elementwise::Tolerance;
+pub use self::indexing::{Combine, ScatterOptions};
+pub use self::loss::{CrossEntropyOptions, KlDivOptions, Reduction};
+pub use self::normalization::{LocalResponseOptions, RunningStats};
+pub use self::pooling::{AvgPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
+pub use self::quantization::{Quantization, QuantizedOptions};
+pub use self::resampling::{
+    CropOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation, Resize,
+    RoiAlignOptions, ScaleFactor,
+};
+pub use self::shape::PadMode;
+pub use self::sorting::{Order, Side};
+pub use self::spatial::{Padding, PerAxis};
 use crate::args::{resolve_axis, resolve_lane_axis};
 use crate::autograd::Node;
 use crate::{Axis, DType, Device, Result};

@@ -4,9 +4,9 @@ use twinsor_core::expr::Binary;
 use twinsor_core::{Layout, ensure};
 
 use super::Tensor;
-use super::binary::Receiver;
+use super::elementwise::binary::Receiver;
+use super::shape::gradient;
 use crate::args::{Value, sliced};
-use crate::autograd::rules;
 use crate::{DType, Operand, Result, Scalar, Slice};
 
 const UNRECORDED: &str = "it is a write under `no_grad` to a tensor that was tracked";
@@ -94,8 +94,9 @@ impl Tensor {
         }
         if self.records() || value.tensor().is_some_and(Self::records) {
             let inputs = value.tensor().into_iter().chain([&*self]);
-            *self =
-                self.detach().recorded(inputs, |_| rules::assignment(self, slices, value.tensor()));
+            *self = self
+                .detach()
+                .recorded(inputs, |_| gradient::assignment(self, slices, value.tensor()));
         } else {
             self.end_tracking(UNRECORDED);
         }

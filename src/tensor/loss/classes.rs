@@ -1,0 +1,142 @@
+//! Losses over classes.
+
+use twinsor_core::dtype::{floating, widened};
+use twinsor_core::ensure;
+use twinsor_core::raw::Indices;
+
+use crate::{Reduction, Result, Tensor};
+
+options! {
+    /// The settings of [`Tensor::cross_entropy`] and [`Tensor::nll_loss`].
+    CrossEntropyOptions<'a> {
+        /// What each class counts for, as `[classes]`. The default is 1.
+        weight(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
+        /// The class index that marks a sample as not counting. The default is -100.
+        ignore_index(i64): i64 = -100;
+        /// The share of each target that is spread evenly over all classes. The default is 0.
+        label_smoothing(f64): f64 = 0.0;
+        /// The default is the mean. Over class indices that is weighted: the sum is divided by the
+        /// weights of the targets that count.
+        reduction(Reduction): Reduction = Reduction::Mean;
+    }
+}
+
+/// # Losses over classes
+///
+/// This tensor is `[batch, classes, ..]` or `[classes]`. A target of integers has that shape without
+/// the classes, and names one for each sample. A target of floats has the whole shape, and gives each
+/// class a probability. Losses are computed in f32 or better, and rounded once.
+impl Tensor {
+    /// [`nll_loss`](Self::nll_loss) of the [`log_softmax`](Self::log_softmax) of these logits.
+    ///
+    /// # Errors
+    /// As for `nll_loss`.
+    ///
+    /// ```
+    /// # use twinsor::{CrossEntropyOptions, Device, Tensor};
+    /// let logits = Tensor::new([[0.0f32, 0.0], [5.0, -5.0]], &Device::cpu())?;
+    /// let classes = Tensor::new([1, -100], logits.device())?;
+    /// let loss = logits.cross_entropy(&classes, CrossEntropyOptions::default())?;
+    /// assert_eq!(loss.to_string(), "0.6931");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cross_entropy(&self, target: &Self, options: CrossEntropyOptions<'_>) -> Result<Self> {
+        self.class_loss("cross_entropy", target, options, |x, classes| x.log_softmax(classes))
+    }
+
+    /// The negative log-likelihood of `target` under these log-probabilities.
+    ///
+    /// # Errors
+    /// If the shapes do not fit, or the label smoothing is not in `0..=1`. A class index out of range,
+    /// other than the one to ignore, fails as in [`gather`](Self::gather).
+    #[doc = example!(
+        [-1.0f32, -2.0], "x.nll_loss(&Tensor::new(1, x.device())?, CrossEntropyOptions::default())?", "2.0"
+    )]
+    #[track_caller]
+    pub fn nll_loss(&self, target: &Self, options: CrossEntropyOptions<'_>) -> Result<Self> {
+        self.class_loss("nll_loss", target, options, |x, _| Ok(x.clone()))
+    }
+
+    #[track_caller]
+    fn class_loss(
+        &self,
+        op: &'static str,
+        target: &Self,
+        options: CrossEntropyOptions<'_>,
+        log_probabilities: fn(&Self, usize) -> Result<Self>,
+    ) -> Result<Self> {
+        let _call = self.enter_with(op, options.weight.into_iter().chain([target]))?;
+        ensure!(self.rank() > 0, Shape, "the input has no axis for the classes");
+        let (axis, smoothing) = (usize::from(self.rank() > 1), options.label_smoothing);
+        let classes = self.shape()[axis];
+        ensure!(
+            (0.0..=1.0).contains(&smoothing),
+            Argument,
+            "the label smoothing {smoothing} is not in 0..=1"
+        );
+        if let Some(shape) = options.weight.map(Self::shape) {
+            ensure!(
+                shape == [classes],
+                Shape,
+                "the weight has the shape {shape:?}, not [{classes}]"
+            );
+        }
+
+        let dtype = floating(self.dtype().promote(target.dtype()));
+        let logs = log_probabilities(&self.to_dtype(widened(dtype)), axis)?;
+        let weight =
+            options.weight.map(|weight| weight.laid_along(axis, self.rank())).transpose()?;
+        let loss = if target.dtype().is_float() {
+            self.check_target(target)?;
+            let mut target = target.to_dtype(logs.dtype());
+            if smoothing > 0.0 {
+                target = target * (1.0 - smoothing) + smoothing / classes as f64;
+            }
+            options.reduction.apply(-(logs * target).weighted(weight.as_ref())?.sum(axis)?)?
+        } else {
+            logs.loss_at_indices(axis, target, weight.as_ref(), options)?
+        };
+        loss.to_dtype(dtype).checked()
+    }
+
+    /// The loss of these log-probabilities, with `weight` laid along the classes, which are `axis`.
+    fn loss_at_indices(
+        &self,
+        axis: usize,
+        target: &Self,
+        weight: Option<&Self>,
+        options: CrossEntropyOptions<'_>,
+    ) -> Result<Self> {
+        let (shape, given, kind) = (self.shape(), target.shape(), target.dtype());
+        ensure!(kind.is_integer(), DType, "the target must be of integers or floats, not {kind}");
+        let samples = [&shape[..axis], &shape[axis + 1..]].concat();
+        ensure!(
+            given == samples,
+            Shape,
+            "class indices for {shape:?} must be {samples:?}, not {given:?}"
+        );
+
+        let counts = target.ne(options.ignore_index);
+        let index = counts.if_else(target, 0).unsqueeze(axis)?;
+        let pick = |from: &Self| {
+            from.broadcast_to(shape)?.gathered(axis, &index, Indices::Checked)?.squeeze(axis)
+        };
+        let own_weight = weight.map(pick).transpose()?;
+
+        let mut likelihood = pick(self)?.weighted(own_weight.as_ref())?;
+        let smoothing = options.label_smoothing;
+        if smoothing > 0.0 {
+            let spread = self.clone().weighted(weight)?.mean(axis)?;
+            likelihood = likelihood * (1.0 - smoothing) + spread * smoothing;
+        }
+        let losses = counts.if_else(-likelihood, 0);
+        if options.reduction != Reduction::Mean {
+            return options.reduction.apply(losses);
+        }
+        let total = counts.to_dtype(self.dtype()).weighted(own_weight.as_ref())?.sum(..)?;
+        // If no sample counts, the mean is NaN but its gradient is 0.
+        let none = total.eq(0);
+        Ok(none.if_else(f64::NAN, losses.sum(..)? / none.if_else(1, &total)))
+    }
+}

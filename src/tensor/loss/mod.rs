@@ -1,0 +1,7 @@
+//! Losses.
+
+mod classes;
+mod pointwise;
+
+pub use self::classes::CrossEntropyOptions;
+pub use self::pointwise::{KlDivOptions, Reduction};

@@ -1,0 +1,6 @@
+//! Products of matrices and of vectors.
+
+mod einsum;
+mod gradient;
+mod matmul;
+mod vectors;

@@ -1,0 +1,103 @@
+//! Finding values in sorted ones, and counting integers.
+
+use twinsor_core::dtype::summed;
+use twinsor_core::ensure;
+use twinsor_core::raw::{Indices, countable};
+
+use crate::{DType, Device, Result, Tensor};
+
+/// Where [`Tensor::searchsorted`] puts a value among those that equal it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Side {
+    /// Before them all.
+    Left,
+    /// After them all.
+    Right,
+}
+
+/// # Searching and counting
+///
+/// Positions and counts are i32. Each op fails if that cannot count the elements.
+impl Tensor {
+    /// For each of `values`, the index at which it would keep the last axis in ascending order,
+    /// with NaN last. A vector serves values of any shape; otherwise each row serves its row of
+    /// values. Integers and floats are compared exactly.
+    ///
+    /// # Errors
+    /// If the tensor has rank 0, or is no vector and its leading axes are not those of `values`.
+    #[doc = example!([1, 3, 3, 7], "x.searchsorted(&x, Side::Right)?", "[1 3 3 4]")]
+    #[doc(alias = "bucketize", alias = "digitize")]
+    #[track_caller]
+    pub fn searchsorted(&self, values: &Self, side: Side) -> Result<Self> {
+        let _call = self.enter_with("searchsorted", [values])?;
+        let (shape, wanted) = (self.shape(), values.shape());
+        let axis = self.axis(-1)?;
+        ensure!(
+            axis == 0 || (shape.len() == wanted.len() && shape[..axis] == wanted[..axis]),
+            Shape,
+            "the rows of {shape:?} are not those of the values {wanted:?}"
+        );
+        countable(shape[axis])?;
+        let rows = if axis == 0 { values.flatten(0, -1)? } else { values.clone() };
+        self.bisected(axis, &rows, side)?.reshaped(wanted)
+    }
+
+    /// How often each integer from 0 to the largest stands in this vector, in at least `min_length`
+    /// bins. With `weights`, each bin has the [`sum`](Self::sum) of theirs. This waits for the
+    /// largest.
+    ///
+    /// # Errors
+    /// If the tensor is no vector of integers, or `weights` has another shape. A negative element
+    /// is an index out of range.
+    #[doc = example!([1, 3, 1], "x.bincount(None, 0)?", "[0 2 0 1]")]
+    #[track_caller]
+    pub fn bincount(&self, weights: Option<&Self>, min_length: usize) -> Result<Self> {
+        let _call = self.enter_with("bincount", weights)?;
+        let shape = self.shape();
+        ensure!(shape.len() == 1, Shape, "needs a vector, not {shape:?}");
+        countable(self.numel())?;
+        let weights =
+            weights.cloned().map_or_else(|| Self::ones(shape, DType::Bool, self.device()), Ok)?;
+        let given = weights.shape();
+        ensure!(given == shape, Shape, "the weights have the shape {given:?}, not {shape:?}");
+        let length = self.class_count()?.max(min_length);
+        weights.checked_sums(self.numel(), &|weights| {
+            Self::zeros([length], summed(weights.dtype()), self.device())?
+                .scatter_add(0, self, weights)
+        })
+    }
+
+    /// A binary search for all values at once. Every round runs the same two kernels.
+    fn bisected(&self, axis: usize, values: &Self, side: Side) -> Result<Self> {
+        // The answer is in `start..=start + length`, and the probe is at `start + length / 2`.
+        let mut length = self.shape()[axis];
+        let mut probe = Self::full(values.shape(), length / 2, DType::I32, self.device())?;
+        while length > 0 {
+            let met = self.gathered(axis, &probe, Indices::Trusted)?;
+            let passed = match side {
+                Side::Left => met.exactly_below(values) | (values.isnan() & !met.isnan()),
+                Side::Right => !(values.exactly_below(&met) | met.isnan()) | values.isnan(),
+            };
+            if length == 1 {
+                return (probe + passed).checked();
+            }
+            let half = length / 2;
+            length -= half;
+            probe = passed.if_else(&probe, &probe - half) + length / 2;
+        }
+        Ok(probe)
+    }
+
+    /// One more than the largest of these integers, or 0 if there is none from 0 up. This waits.
+    pub(crate) fn class_count(&self) -> Result<usize> {
+        ensure!(self.dtype().is_integer(), DType, "needs integers, not {}", self.dtype());
+        if self.numel() == 0 {
+            return Ok(0);
+        }
+        // The device need not have i64.
+        let largest: i64 =
+            self.amax(..)?.to_device(&Device::cpu())?.to_dtype(DType::I64).to_scalar()?;
+        Ok(largest.saturating_add(1).max(0).try_into().unwrap_or(usize::MAX))
+    }
+}
