@@ -166,9 +166,11 @@ fn every_permutation_is_as_likely() -> Result<()> {
 #[test]
 fn bernoulli_follows_each_probability() {
     on_each_device(|device| {
-        let chances = [0.0f32, 0.01, 0.3, 1.0];
-        let trials = Tensor::new(chances, device)?.unsqueeze(1)?.broadcast_to((.., DRAWS))?;
-        for (row, p) in reals(&trials.bernoulli(&Generator::new(5))?)?.chunks(DRAWS).zip(chances) {
+        let probabilities = [0.0f32, 0.01, 0.3, 1.0];
+        let trials = Tensor::new(probabilities, device)?.unsqueeze(1)?.broadcast_to((.., DRAWS))?;
+        for (row, p) in
+            reals(&trials.bernoulli(&Generator::new(5))?)?.chunks(DRAWS).zip(probabilities)
+        {
             assert_shares(row.iter().map(|&x| x as usize), &[1.0 - f64::from(p), p.into()]);
         }
         Ok(())

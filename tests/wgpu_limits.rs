@@ -15,7 +15,7 @@ use twinsor_core::backend::Backend;
 use twinsor_core::device::Options;
 use twinsor_core::expr::Binary::{Add, Div, Lt, Mul, Rem, Shr, Sub};
 use twinsor_core::expr::Unary::{Sqrt, Tanh};
-use twinsor_core::op::{Fold, Reduction, Slide};
+use twinsor_core::op::{ConvGeometry, Fold, Reduction};
 use twinsor_core::raw::Indices;
 use twinsor_core::{Layout, RawDevice, RawTensor};
 
@@ -218,7 +218,10 @@ fn large_tiles() {
             below(5, &[40, 1, 3, 1, 21, 21], F32, device)?,
             below(5, &[1, 126, 3, 1, 2, 2], F32, device)?,
         );
-        Ok(vec![a.matmul(&turned(&b))?, image.conv(&weight, [Slide::PLAIN; 3], [1, 20, 20], F32)?])
+        Ok(vec![
+            a.matmul(&turned(&b))?,
+            image.conv(&weight, [ConvGeometry::PLAIN; 3], [1, 20, 20], F32)?,
+        ])
     });
 }
 
@@ -266,20 +269,20 @@ fn aligned_reductions() {
 
 #[test]
 fn convolutions() {
-    let padded = Slide { padding: 1, ..Slide::PLAIN };
-    let spread = Slide { stride: 2, dilation: 2, input_dilation: 3, padding: -1 };
+    let padded = ConvGeometry { padding: 1, ..ConvGeometry::PLAIN };
+    let spread = ConvGeometry { stride: 2, dilation: 2, input_dilation: 3, padding: -1 };
     agree(|device| {
         let mut results = Vec::new();
-        for (groups, filters, channels, slides, sizes) in [
-            (1, 20, 9, [Slide::PLAIN, padded, padded], [2, 7, 9]),
-            (6, 1, 1, [padded, padded, Slide::PLAIN], [4, 7, 7]),
-            (2, 7, 3, [Slide::PLAIN, spread, padded], [1, 9, 9]),
+        for (groups, filters, channels, geometries, sizes) in [
+            (1, 20, 9, [ConvGeometry::PLAIN, padded, padded], [2, 7, 9]),
+            (6, 1, 1, [padded, padded, ConvGeometry::PLAIN], [4, 7, 7]),
+            (2, 7, 3, [ConvGeometry::PLAIN, spread, padded], [1, 9, 9]),
         ] {
             let image = below(5, &[5, groups, channels, 3, 7, 9], F32, device)?;
             let weight = below(5, &[groups, filters, channels, 2, 3, 3], F32, device)?;
             let bias = below(9, &[filters, 1, 1, 1], F32, device)?;
             let image = viewed(&image, |layout| layout.flip(2).flip(5));
-            results.push(image.conv(&weight, slides, sizes, F32)?.with(Add, &bias)?);
+            results.push(image.conv(&weight, geometries, sizes, F32)?.with(Add, &bias)?);
         }
         Ok(results)
     });

@@ -21,21 +21,21 @@ use twinsor_core::op::{
 use twinsor_core::{Error, Result, bail, ensure, gate, lock};
 use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths, Work};
 
+use crate::command::LaunchCommand;
 use crate::context::Context;
-use crate::courier::Courier;
 use crate::handle::{Handle, Status, or_lost};
-use crate::parcel::Parcel;
 use crate::program::Program;
 use crate::queue::{Grid, Queue, WEIGHT_PER_MARK};
 use crate::staging::Staging;
+use crate::submitter::Submitter;
 
 /// Below this size a read gains nothing from pinned memory, and no transfer from a mapping.
 const LARGE_TRANSFER: usize = 1 << 16;
 
 /// One queue on an OpenCL device.
 pub struct ClBackend {
-    /// First, so that it has delivered all before the rest is dropped.
-    pub(crate) courier: Courier,
+    /// First, so that it has submitted all before the rest is dropped.
+    pub(crate) submitter: Submitter,
     /// Where the device does not share the host's memory, or is to be tested as if it did not.
     staging: Option<Staging>,
     /// The queue for timed launches, from the first profile on.
@@ -70,7 +70,7 @@ impl ClBackend {
         let (traits, (timed, foreign)) = (context.traits(options), Default::default());
         let launch_work = context.launch_work(&traits);
         Self {
-            courier: Courier::new(&queue),
+            submitter: Submitter::new(&queue),
             staging,
             timed,
             foreign,
@@ -82,13 +82,14 @@ impl ClBackend {
         }
     }
 
-    /// With the courier's thread, if that has a core to itself or is to be tested. The queue is not a user's.
-    pub(crate) fn with_courier(mut self, options: &Options) -> Self {
+    /// With the submission thread, if that has a core to itself or is to be tested. The queue is
+    /// not a user's.
+    pub(crate) fn with_submission_thread(mut self, options: &Options) -> Self {
         let has_cores = thread::available_parallelism().is_ok_and(|cores| cores.get() >= 4);
         let pays = self.context.info.kind != DeviceKind::Cpu && has_cores;
         let is_wanted = pays || options.kernels == KernelFamily::Gpu;
         if is_wanted {
-            self.courier.start();
+            self.submitter.start();
         }
         self
     }
@@ -103,7 +104,7 @@ impl ClBackend {
     /// As [`in_driver`](Self::in_driver), once the driver has every launch so far.
     fn in_order<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.in_driver(|| {
-            self.courier.catch_up()?;
+            self.submitter.catch_up()?;
             self.queue.report_deferred()?;
             work()
         })
@@ -145,7 +146,7 @@ impl ClBackend {
         self.in_driver(|| {
             self.queue.report_deferred()?;
             for (launch, program) in planned.launches.iter().zip(programs) {
-                self.enqueue(launch, Parcel::new(launch, program, weight, buffer)?, call)?;
+                self.enqueue(launch, LaunchCommand::new(launch, program, weight, buffer)?, call)?;
             }
             Ok(Outcome::Enqueued)
         })
@@ -195,36 +196,36 @@ impl ClBackend {
         }
     }
 
-    fn enqueue(&self, launch: &Launch, mut parcel: Parcel, call: &Call<'_>) -> Result<()> {
-        if call.probe().is_none() && !launch.is_cut() && self.courier.takes(&parcel) {
+    fn enqueue(&self, launch: &Launch, mut command: LaunchCommand, call: &Call<'_>) -> Result<()> {
+        if call.probe().is_none() && !launch.is_cut() && self.submitter.takes(&command) {
             // SAFETY: the core keeps an op's operands inside their buffers, and a plan touches only
             // those and its scratch.
-            unsafe { self.courier.post(parcel) };
+            unsafe { self.submitter.push(command) };
             call.counters().launched();
             return Ok(());
         }
         let mut is_refused = false;
         for piece in launch.pieces() {
-            parcel.items = piece;
+            command.items = piece;
             if !is_refused {
-                let Parcel { name, program, weight, .. } = &parcel;
-                let set_arguments = |kernel: &_| parcel.set_arguments(kernel);
+                let LaunchCommand { name, program, weight, .. } = &command;
+                let set_arguments = |kernel: &_| command.set_arguments(kernel);
                 // SAFETY: as above.
-                match parcel.with_grid(|grid| unsafe {
+                match command.with_grid(|grid| unsafe {
                     self.launch(name, program, set_arguments, grid, *weight, call)
                 }) {
                     Ok(()) => continue,
-                    Err(error) if parcel.items.start == 0 => return Err(error),
+                    Err(error) if command.items.start == 0 => return Err(error),
                     Err(_) => is_refused = true,
                 }
             }
             // The earlier pieces may have written in place, so the op can no longer fail. The rest
             // wait in line, and a refusal that lasts is the error of the next call.
             // SAFETY: as above.
-            unsafe { self.courier.post(parcel.clone()) };
+            unsafe { self.submitter.push(command.clone()) };
             call.counters().launched();
         }
-        parcel.buffers().for_each(Handle::note_launch);
+        command.buffers().for_each(Handle::note_launch);
         Ok(())
     }
 
@@ -242,7 +243,7 @@ impl ClBackend {
         weight: usize,
         call: &Call<'_>,
     ) -> Result<()> {
-        self.courier.catch_up()?;
+        self.submitter.catch_up()?;
         // A driver may finish compiling a kernel at its first launch.
         let first = (!program.launched.load(Ordering::Relaxed)).then(gate::loading).transpose()?;
         let kernel = lock(&program.kernel);

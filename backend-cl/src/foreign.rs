@@ -58,7 +58,7 @@ impl ClBackend {
     /// Its `cl_context`, `cl_device_id` and `cl_command_queue`.
     /// From now on, each launch is in that queue when its call returns.
     pub fn handles(&self) -> Result<[*mut c_void; 3]> {
-        self.in_driver(|| self.courier.retire())?;
+        self.in_driver(|| self.submitter.retire())?;
         Ok([self.context.handle.raw(), self.context.device.id(), self.queue.raw()])
     }
 

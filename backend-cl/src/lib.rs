@@ -5,23 +5,23 @@
 //!
 //! Each physical device has one [`context`] with its compiled [`program`]s, until the process ends or
 //! the device is lost. Each Twinsor device on it has its own in-order [`queue`], and on a GPU a
-//! [`courier`]. A device on a user's queue has a context of its own: see [`foreign`].
+//! [`submitter`]. A device on a user's queue has a context of its own: see [`foreign`].
 
 #![expect(unsafe_code, reason = "the driver's API is C")]
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod backend;
 mod cache;
+mod command;
 mod context;
-mod courier;
 mod custom;
 mod discovery;
 mod foreign;
 mod handle;
-mod parcel;
 mod program;
 mod queue;
 mod staging;
+mod submitter;
 mod timing;
 mod vendor;
 
@@ -80,5 +80,5 @@ fn open(number: usize, options: &Options) -> Result<ClBackend> {
     let device = Installed::get()?.devices.get(number);
     let device = device.ok_or_else(|| error!(Device, "there is no OpenCL device {number}"))?;
     let (queue, context) = device.open()?;
-    Ok(ClBackend::on(queue, context, options).with_courier(options))
+    Ok(ClBackend::on(queue, context, options).with_submission_thread(options))
 }

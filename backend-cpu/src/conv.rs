@@ -5,7 +5,7 @@ use std::array::from_fn;
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
 use twinsor_core::eval::Value;
-use twinsor_core::op::{Conv, Slide};
+use twinsor_core::op::{Conv, ConvGeometry};
 
 use crate::elementwise::evaluate_root;
 use crate::{matmul, memory, parallel};
@@ -53,7 +53,7 @@ fn window(
     let tap_count = taps.iter().product();
     let offset = |tap: [usize; 3]| -> Option<isize> {
         let along = |axis: usize| {
-            let index = element(op.slides[axis], output[axis], tap[axis])?;
+            let index = element(op.geometries[axis], output[axis], tap[axis])?;
             (index < input.shape[axis + 3]).then(|| index as isize * input.strides[axis + 3])
         };
         (0..3).map(along).sum()
@@ -77,10 +77,10 @@ fn window(
 }
 
 /// The index of the element that a tap would read if the input had no end.
-fn element(slide: Slide, output: usize, tap: usize) -> Option<usize> {
-    let place =
-        (output * slide.stride + tap * slide.dilation).checked_add_signed(-slide.padding)?;
-    place.is_multiple_of(slide.input_dilation).then(|| place / slide.input_dilation)
+fn element(geometry: ConvGeometry, output: usize, tap: usize) -> Option<usize> {
+    let place = (output * geometry.stride + tap * geometry.dilation)
+        .checked_add_signed(-geometry.padding)?;
+    place.is_multiple_of(geometry.input_dilation).then(|| place / geometry.input_dilation)
 }
 
 fn indices(position: usize, [_, height, width]: [usize; 3]) -> [usize; 3] {

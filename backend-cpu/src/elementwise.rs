@@ -5,7 +5,7 @@ use std::ops::Range;
 use twinsor_core::Result;
 use twinsor_core::backend::Call;
 use twinsor_core::eval::{self, Value};
-use twinsor_core::expr::{NodeId, Rule};
+use twinsor_core::expr::{NodeId, NodeRule};
 use twinsor_core::op::{Fused, Map};
 
 use crate::{memory, parallel};
@@ -41,7 +41,7 @@ fn evaluate(
     for node in &fused.expr.nodes {
         let of = |id: NodeId| &nodes[usize::from(id)];
         let mut values: Vec<Value> = match node.rule {
-            Rule::Input(input) => {
+            NodeRule::Input(input) => {
                 let input = &fused.inputs[usize::from(input)];
                 let addresses = memory::addresses(&input.layout, positions.iter().cloned());
                 match input.slot {
@@ -49,22 +49,22 @@ fn evaluate(
                     None => addresses.into_iter().map(|address| (address as i64).into()).collect(),
                 }
             }
-            Rule::Scalar(scalar) => vec![fused.scalars[usize::from(scalar)].into(); count],
-            Rule::Product => product.to_vec(),
-            Rule::Cast(x) => {
+            NodeRule::Scalar(scalar) => vec![fused.scalars[usize::from(scalar)].into(); count],
+            NodeRule::Product => product.to_vec(),
+            NodeRule::Cast(x) => {
                 of(x).iter().map(|v| v.convert(fused.expr.dtype(x), node.dtype)).collect()
             }
-            Rule::Unary(function, x) => {
+            NodeRule::Unary(function, x) => {
                 of(x).iter().copied().map(eval::unary(function, fused.expr.dtype(x))).collect()
             }
-            Rule::Binary(function, [a, b]) => {
+            NodeRule::Binary(function, [a, b]) => {
                 let function = eval::binary(function, fused.expr.dtype(a));
                 of(a).iter().zip(of(b)).map(|(&a, &b)| function(a, b)).collect()
             }
-            Rule::Select([condition, a, b]) => {
+            NodeRule::Select([condition, a, b]) => {
                 (0..count).map(|i| of(if of(condition)[i].is_true() { a } else { b })[i]).collect()
             }
-            Rule::Philox(words) => {
+            NodeRule::Philox(words) => {
                 (0..count).map(|i| eval::random_word(words.map(|id| of(id)[i]))).collect()
             }
         };

@@ -8,7 +8,7 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::{DeviceInfo, Options};
 use twinsor_core::expr::Binary;
-use twinsor_core::op::{Gather, Map, Matmul, Reduce, Scan, Scatter, Slide, Sort};
+use twinsor_core::op::{ConvGeometry, Gather, Map, Matmul, Reduce, Scan, Scatter, Sort};
 use twinsor_core::{DType, RawDevice, RawTensor, Result};
 
 /// The CPU with only the ops that every backend must have.
@@ -91,7 +91,7 @@ struct ConvCase {
     counts: [usize; 4],
     /// For each axis: the input's, the kernel's and the output's size.
     sizes: [[usize; 3]; 3],
-    slides: [Slide; 3],
+    geometries: [ConvGeometry; 3],
     dtype: DType,
     seed: u64,
 }
@@ -111,7 +111,7 @@ impl ConvCase {
 
         let before = device.stats().launches;
         let dtype = twinsor_core::dtype::summed(self.dtype);
-        let mut result = input.conv(&weight, self.slides, spatial(2), dtype)?;
+        let mut result = input.conv(&weight, self.geometries, spatial(2), dtype)?;
         result = result.with(Binary::Add, &bias)?;
         result = result.with(Binary::Add, &residual)?;
         result = result.with(Binary::Max, 0)?;
@@ -121,15 +121,21 @@ impl ConvCase {
     }
 
     fn image(counts: [usize; 4], size: usize, taps: usize) -> Self {
-        let slide = Slide { padding: taps as isize / 2, ..Slide::PLAIN };
+        let geometry = ConvGeometry { padding: taps as isize / 2, ..ConvGeometry::PLAIN };
         let sizes = [[1; 3], [size, taps, size], [size, taps, size]];
-        Self { counts, sizes, slides: [Slide::PLAIN, slide, slide], dtype: DType::F32, seed: 0 }
+        Self {
+            counts,
+            sizes,
+            geometries: [ConvGeometry::PLAIN, geometry, geometry],
+            dtype: DType::F32,
+            seed: 0,
+        }
     }
 }
 
 fn conv_cases() -> impl Strategy<Value = ConvCase> {
-    let slide = (uniform3(prop_oneof![Just(1), 1..4usize]), -2..5isize).prop_map(
-        |([stride, dilation, input_dilation], padding)| Slide {
+    let geometry = (uniform3(prop_oneof![Just(1), 1..4usize]), -2..5isize).prop_map(
+        |([stride, dilation, input_dilation], padding)| ConvGeometry {
             stride,
             dilation,
             input_dilation,
@@ -138,8 +144,14 @@ fn conv_cases() -> impl Strategy<Value = ConvCase> {
     );
     let counts = [1..3usize, 1..3, 1..4, 1..5];
     let dtype = prop::sample::select(&[DType::F32, DType::F16, DType::I8, DType::I64][..]);
-    (counts, uniform3([1..6usize, 1..4, 1..5]), uniform3(slide), dtype, any::<u64>()).prop_map(
-        |(counts, sizes, slides, dtype, seed)| ConvCase { counts, sizes, slides, dtype, seed },
+    (counts, uniform3([1..6usize, 1..4, 1..5]), uniform3(geometry), dtype, any::<u64>()).prop_map(
+        |(counts, sizes, geometries, dtype, seed)| ConvCase {
+            counts,
+            sizes,
+            geometries,
+            dtype,
+            seed,
+        },
     )
 }
 

@@ -29,7 +29,7 @@ const BATCH_COMMANDS: usize = 64;
 const BATCH_SHARE: usize = 32;
 const BATCHES_IN_FLIGHT: usize = 8;
 /// The room for the bytes that a batch carries along: small uploads, and arguments.
-const CARGO_BYTES: usize = 1 << 20;
+const INLINE_BYTES: usize = 1 << 20;
 /// The most bytes that a launch's arguments take, and what any device can align them to.
 const ARGUMENT_BYTES: usize = 2048;
 const ARGUMENT_ALIGNMENT: usize = 256;
@@ -37,16 +37,16 @@ const ARGUMENT_ALIGNMENT: usize = 256;
 pub struct Queue {
     pub gpu: Arc<Gpu>,
     state: Mutex<State>,
-    /// Takes each batch's cargo just before the batch runs.
-    hold: wgpu::Buffer,
-    /// Shows part of `hold` as the arguments of a launch.
+    /// Takes each batch's inline data just before the batch runs.
+    inline_buffer: wgpu::Buffer,
+    /// Shows part of `inline_buffer` as the arguments of a launch.
     arguments: BindGroup,
 }
 
 #[derive(Default)]
 struct State {
     batch: Option<Batch>,
-    cargo: Vec<u8>,
+    inline_data: Vec<u8>,
     in_flight: VecDeque<SubmissionIndex>,
     failure: Option<Error>,
     /// Where the next timed launch puts its timestamps.
@@ -63,15 +63,16 @@ struct Batch {
 
 impl Queue {
     /// The largest upload that [`write_small`](Self::write_small) takes.
-    pub const SMALL_WRITE: usize = CARGO_BYTES / 4;
+    pub const SMALL_WRITE: usize = INLINE_BYTES / 4;
 
     pub fn new(gpu: Arc<Gpu>) -> Result<Self> {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let hold =
-            create_buffer(&gpu, CARGO_BYTES + Self::SMALL_WRITE + 2 * ARGUMENT_BYTES, usage)?;
+        let inline_buffer =
+            create_buffer(&gpu, INLINE_BYTES + Self::SMALL_WRITE + 2 * ARGUMENT_BYTES, usage)?;
         let layout = gpu.guarded("opening a queue", || argument_layout(&gpu.device))?;
-        let arguments = bind(&gpu, &layout, [(&hold, 0..ARGUMENT_BYTES as u64)].into_iter())?;
-        Ok(Self { gpu, state: Mutex::default(), hold, arguments })
+        let arguments =
+            bind(&gpu, &layout, [(&inline_buffer, 0..ARGUMENT_BYTES as u64)].into_iter())?;
+        Ok(Self { gpu, state: Mutex::default(), inline_buffer, arguments })
     }
 
     pub fn dispatch(
@@ -82,14 +83,18 @@ impl Queue {
         probe: Option<&Probe>,
     ) -> Result<()> {
         let probe = probe.map(|probe| (probe, launch.shader.label()));
-        self.compute(launch.work, &pipeline.has_run, probe, |pass, cargo| {
+        self.compute(launch.work, &pipeline.has_run, probe, |pass, inline_data| {
             pass.set_pipeline(&pipeline.pipeline);
             pass.set_bind_group(0, buffers, &[]);
             let arguments = bytemuck::cast_slice(&launch.arguments);
             if pipeline.takes_immediates {
                 pass.set_immediates(0, arguments);
             } else {
-                pass.set_bind_group(1, &self.arguments, &[stow(cargo, arguments) as u32]);
+                pass.set_bind_group(
+                    1,
+                    &self.arguments,
+                    &[append_inline(inline_data, arguments) as u32],
+                );
             }
             pass.dispatch_workgroups(launch.grid[0], launch.grid[1], 1);
         })
@@ -111,7 +116,7 @@ impl Queue {
         let mut state = self.state()?;
         let queries =
             probe.is_some().then(|| Page::take(&mut state.page, &self.gpu)).transpose()?;
-        self.record_in(&mut state, work, |Batch { pass, encoder, .. }, cargo| {
+        self.record_in(&mut state, work, |Batch { pass, encoder, .. }, inline_data| {
             let timestamp_writes =
                 queries.as_ref().map(|(page, first)| wgpu::ComputePassTimestampWrites {
                     query_set: &page.queries,
@@ -125,7 +130,7 @@ impl Queue {
                 pass.get_or_insert_with(|| {
                     encoder.begin_compute_pass(&descriptor).forget_lifetime()
                 }),
-                cargo,
+                inline_data,
             );
             pass.take_if(|_| queries.is_some());
         })?;
@@ -167,9 +172,9 @@ impl Queue {
 
     /// Overwrites the start of `buffer`, without a submission of its own.
     pub fn write_small(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()> {
-        self.record(bytes.len(), |batch, cargo| {
+        self.record(bytes.len(), |batch, inline_data| {
             batch.copy(
-                (&self.hold, stow(cargo, bytes)),
+                (&self.inline_buffer, append_inline(inline_data, bytes)),
                 (buffer, 0),
                 bytes.len().next_multiple_of(4),
             );
@@ -224,12 +229,12 @@ impl Queue {
                 none.insert(Batch { pass: None, encoder, commands: 0, work: 0 })
             }
         };
-        command(batch, &mut state.cargo);
+        command(batch, &mut state.inline_data);
         batch.commands += 1;
         batch.work = batch.work.saturating_add(work);
         let full = batch.commands >= BATCH_COMMANDS
             || batch.work >= self.gpu.target.launch_work / BATCH_SHARE
-            || state.cargo.len() >= CARGO_BYTES;
+            || state.inline_data.len() >= INLINE_BYTES;
         if full { self.submit_batch(state) } else { Ok(()) }
     }
 
@@ -237,12 +242,12 @@ impl Queue {
         let Some(Batch { pass, encoder, .. }) = state.batch.take() else { return Ok(()) };
         let submitted = self.gpu.guarded("submitting work", || {
             drop(pass);
-            if !state.cargo.is_empty() {
-                self.gpu.queue.write_buffer(&self.hold, 0, &state.cargo);
+            if !state.inline_data.is_empty() {
+                self.gpu.queue.write_buffer(&self.inline_buffer, 0, &state.inline_data);
             }
             self.gpu.queue.submit([encoder.finish()])
         });
-        state.cargo.clear();
+        state.inline_data.clear();
         match submitted {
             Ok(submission) => state.in_flight.extend(submission),
             Err(cause) => return Err(state.fail(&cause)),
@@ -268,10 +273,10 @@ impl Batch {
     }
 }
 
-/// Appends `bytes` to `cargo`, and returns where they start.
-fn stow(cargo: &mut Vec<u8>, bytes: &[u8]) -> usize {
-    let start = cargo.len();
-    cargo.extend_from_slice(bytes);
-    cargo.resize(cargo.len().next_multiple_of(ARGUMENT_ALIGNMENT), 0);
+/// Appends `bytes` to `inline_data`, and returns where they start.
+fn append_inline(inline_data: &mut Vec<u8>, bytes: &[u8]) -> usize {
+    let start = inline_data.len();
+    inline_data.extend_from_slice(bytes);
+    inline_data.resize(inline_data.len().next_multiple_of(ARGUMENT_ALIGNMENT), 0);
     start
 }

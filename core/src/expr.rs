@@ -55,7 +55,7 @@ impl Expr {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Node {
     /// How it is computed.
-    pub rule: Rule,
+    pub rule: NodeRule,
     /// The set of values that it is brought into.
     pub dtype: DType,
 }
@@ -64,7 +64,7 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
-pub enum Rule {
+pub enum NodeRule {
     /// The element of this [`Input`](crate::op::Input).
     Input(u8),
     /// This scalar.
@@ -84,7 +84,7 @@ pub enum Rule {
     Philox([NodeId; 6]),
 }
 
-impl Rule {
+impl NodeRule {
     /// The nodes that this one is computed from.
     pub fn operands_mut(&mut self) -> &mut [NodeId] {
         match self {

@@ -1,4 +1,4 @@
-// A convolution for GPUs, as a tiled product of the weights and patches that are never stored.
+// A convolution for GPUs, by implicit GEMM: the im2col matrix is never stored.
 //
 // The product's rows are a group's filters. Its columns are the `positions` of each image in turn,
 // padded to `pitch` so that no run leaves its image; there are `columns` in all. `shape` counts the

@@ -96,10 +96,10 @@ KERNEL fft_tiles(STAGE_PARAMETERS, const int team_size, const int loads_across, 
     wave_t held[HELD];
 
     seat_t seat = take_seat(tile, team, loads_across);
-    route_t real = source(seat.job, stage, real_from), imaginary = source(seat.job, stage, imaginary_from);
+    route_t real = source(seat.job, stage, real_from), imag = source(seat.job, stage, imaginary_from);
     FOR_SHARE {
         const int point = seat.member + turn * seat.team;
-        held[turn] = (wave_t)(FETCH(real_input, real, point), FETCH(imaginary_input, imaginary, point));
+        held[turn] = (wave_t)(FETCH(real_input, real, point), FETCH(imaginary_input, imag, point));
     }
     FOR_SHARE {
         const int point = seat.member + turn * seat.team;
@@ -131,13 +131,13 @@ KERNEL fft_tiles(STAGE_PARAMETERS, const int team_size, const int loads_across, 
 
     seat = take_seat(tile, team, stores_across);
     real = destination(seat.job, stage, real_to);
-    imaginary = destination(seat.job, stage, imaginary_to);
+    imag = destination(seat.job, stage, imaginary_to);
     FOR_SHARE {
         const int point = seat.member + turn * seat.team;
         if (point <= size) {
             const wave_t z = PAST(seat.member, turn * team);
             PUT(real_output, real, point, z.lo * real_scale);
-            PUT(imaginary_output, imaginary, point, z.hi * imaginary_scale);
+            PUT(imaginary_output, imag, point, z.hi * imaginary_scale);
         }
     }
 }

@@ -40,15 +40,15 @@ KERNEL fft_vectors(STAGE_PARAMETERS) {
     const position_t first = (position_t)get_global_id(0) * JOBS;
     const int size = stage.size;
 
-    route_t real[JOBS], imaginary[JOBS];
+    route_t real[JOBS], imag[JOBS];
     int phases[JOBS];
     FOR_JOBS {
         real[job] = source(first + job, stage, real_from);
-        imaginary[job] = source(first + job, stage, imaginary_from);
+        imag[job] = source(first + job, stage, imaginary_from);
         phases[job] = phase_of(job_at(first + job, stage), stage);
     }
     FOR_BLOCKS FOR_JOBS FOR_BLOCK {
-        complex_t z = (complex_t)(FETCH(real_input, real[job], point), FETCH(imaginary_input, imaginary[job], point) * input_sign);
+        complex_t z = (complex_t)(FETCH(real_input, real[job], point), FETCH(imaginary_input, imag[job], point) * input_sign);
         if (stage.span > 1) z = times(z, root(phases[job] * point, stage.span * size));
         PART(points, point, 0) = z.lo;
         PART(points, point, 1) = z.hi;
@@ -67,10 +67,10 @@ KERNEL fft_vectors(STAGE_PARAMETERS) {
 
     FOR_JOBS {
         real[job] = destination(first + job, stage, real_to);
-        imaginary[job] = destination(first + job, stage, imaginary_to);
+        imag[job] = destination(first + job, stage, imaginary_to);
     }
     FOR_BLOCKS FOR_JOBS FOR_BLOCK {
         PUT(real_output, real[job], point, PART(points, point, 0) * real_scale);
-        PUT(imaginary_output, imaginary[job], point, PART(points, point, 1) * imaginary_scale);
+        PUT(imaginary_output, imag[job], point, PART(points, point, 1) * imaginary_scale);
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHasher;
 use smallvec::SmallVec;
-use twinsor_core::expr::{Expr, Rule};
+use twinsor_core::expr::{Expr, NodeRule};
 use twinsor_core::{Arith, DType};
 
 use crate::packing::{self, Parameter};
@@ -142,7 +142,7 @@ impl Kernel {
                 writeln!(out, "#include \"lib/{file}.cl\"\n#undef T\n#undef IS_F32")?;
             }
         }
-        if nodes.clone().any(|node| matches!(node.rule, Rule::Philox(_))) {
+        if nodes.clone().any(|node| matches!(node.rule, NodeRule::Philox(_))) {
             writeln!(out, "#include \"lib/philox.cl\"")?;
         }
         if let Some(expression) = &self.expression {

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use twinsor_core::DType;
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::{Binary, Expr, Node, NodeId, Rule, Unary};
+use twinsor_core::expr::{Binary, Expr, Node, NodeId, NodeRule, Unary};
 
 use crate::kernel::Expression;
 
@@ -16,17 +16,17 @@ pub(crate) fn token(dtype: DType) -> &'static str {
 pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
     let Expression { expr, positions, stored } = expression;
     // The dtypes of the inputs or of the scalars, in the order of their numbers.
-    let numbered = |rule: fn(u8) -> Rule| {
+    let numbered = |rule: fn(u8) -> NodeRule| {
         let dtype = move |number| expr.nodes.iter().find(|node| node.rule == rule(number));
         (0..=u8::MAX).map_while(dtype).map(|node| token(node.dtype)).enumerate()
     };
     write!(out, "#define INPUTS(X)")?;
-    for (number, dtype) in numbered(Rule::Input) {
+    for (number, dtype) in numbered(NodeRule::Input) {
         let from = if positions[number] { "POSITION" } else { "MEMORY" };
         write!(out, " X({number}, {dtype}, {from})")?;
     }
     write!(out, "\n#define SCALARS(X)")?;
-    for (number, dtype) in numbered(Rule::Scalar) {
+    for (number, dtype) in numbered(NodeRule::Scalar) {
         write!(out, " X({number}, {dtype})")?;
     }
     write!(out, "\n#define OUTPUTS(X)")?;
@@ -50,18 +50,20 @@ pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
 fn value(expr: &Expr, node: &Node) -> String {
     let dtype = token(node.dtype);
     let computed = match node.rule {
-        Rule::Input(number) => return format!("INPUT({number}, {dtype})"),
-        Rule::Scalar(number) => return format!("scalar_{number}"),
-        Rule::Product => "PRODUCT".into(),
-        Rule::Cast(x) if node.dtype == DType::Bool => format!("v{x} != 0"),
-        Rule::Cast(x) if expr.dtype(x).is_float() && !node.dtype.is_float() => {
+        NodeRule::Input(number) => return format!("INPUT({number}, {dtype})"),
+        NodeRule::Scalar(number) => return format!("scalar_{number}"),
+        NodeRule::Product => "PRODUCT".into(),
+        NodeRule::Cast(x) if node.dtype == DType::Bool => format!("v{x} != 0"),
+        NodeRule::Cast(x) if expr.dtype(x).is_float() && !node.dtype.is_float() => {
             format!("saturate_{dtype}(v{x})")
         }
-        Rule::Cast(x) => format!("(VALUE({dtype}))v{x}"),
-        Rule::Unary(function, x) => unary(function, widened(expr.dtype(x)), x),
-        Rule::Binary(function, [a, b]) => binary(function, widened(expr.dtype(a)), a, b),
-        Rule::Select([condition, a, b]) => format!("v{condition} ? v{a} : v{b}"),
-        Rule::Philox([a, b, c, d, e, f]) => format!("philox(v{a}, v{b}, v{c}, v{d}, v{e}, v{f})"),
+        NodeRule::Cast(x) => format!("(VALUE({dtype}))v{x}"),
+        NodeRule::Unary(function, x) => unary(function, widened(expr.dtype(x)), x),
+        NodeRule::Binary(function, [a, b]) => binary(function, widened(expr.dtype(a)), a, b),
+        NodeRule::Select([condition, a, b]) => format!("v{condition} ? v{a} : v{b}"),
+        NodeRule::Philox([a, b, c, d, e, f]) => {
+            format!("philox(v{a}, v{b}, v{c}, v{d}, v{e}, v{f})")
+        }
     };
     if node.dtype == widened(node.dtype) {
         computed

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use smallvec::smallvec;
-use twinsor_core::expr::{Expr, Node, Rule};
+use twinsor_core::expr::{Expr, Node, NodeRule};
 use twinsor_core::op::{
-    Attention, Conv, Fold, Fused, Input, Map, Matmul, Operand, Reduce, Reduction, Scan, Slide,
-    Softmax, Sort,
+    Attention, Conv, ConvGeometry, Fold, Fused, Input, Map, Matmul, Operand, Reduce, Reduction,
+    Scan, Softmax, Sort,
 };
 use twinsor_core::{DType, Layout, Number, Shape};
 use twinsor_kernels::{Argument, FIRST_SCRATCH, Plan, Processor, Traits, VendorPath, VendorPaths};
@@ -42,7 +42,7 @@ fn operand(slot: usize, dtype: DType, shape: &[usize]) -> Operand {
     Operand { slot, dtype, layout: Layout::contiguous(shape) }
 }
 
-fn single(rule: Rule, dtype: DType, read: Option<Operand>) -> Fused {
+fn single(rule: NodeRule, dtype: DType, read: Option<Operand>) -> Fused {
     let input = |Operand { slot, dtype, layout }| Input { slot: Some(slot), dtype, layout };
     let expr = Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] };
     Fused {
@@ -64,7 +64,7 @@ fn copy(traits: Traits, from: Operand) -> Plan {
     planned(
         traits,
         Plan::map,
-        Map { values: single(Rule::Input(0), from.dtype, Some(from)), outputs },
+        Map { values: single(NodeRule::Input(0), from.dtype, Some(from)), outputs },
     )
 }
 
@@ -72,7 +72,7 @@ fn matmul(traits: Traits, dtype: DType, [rows, depth, columns]: [usize; 3]) -> P
     let op = Matmul {
         lhs: operand(0, dtype, &[1, rows, depth]),
         rhs: operand(1, dtype, &[1, depth, columns]),
-        epilogue: single(Rule::Product, dtype, None),
+        epilogue: single(NodeRule::Product, dtype, None),
         output: operand(2, dtype, &[1, rows, columns]),
     };
     planned(traits, Plan::matmul, op)
@@ -82,8 +82,8 @@ fn conv(traits: Traits, dtype: DType, size: usize) -> Plan {
     let op = Conv {
         input: operand(0, dtype, &[8, 1, 64, 1, size + 2, size + 2]),
         weight: operand(1, dtype, &[1, 128, 64, 1, 3, 3]),
-        slides: [Slide::PLAIN; 3],
-        epilogue: single(Rule::Product, dtype, None),
+        geometries: [ConvGeometry::PLAIN; 3],
+        epilogue: single(NodeRule::Product, dtype, None),
         output: operand(2, dtype, &[8, 1, 128, 1, size, size]),
     };
     planned(traits, Plan::conv, op)
@@ -110,7 +110,7 @@ fn required(traits: Traits, dtype: DType, length: usize) -> Vec<Plan> {
     let [rows, values] = [0, 1].map(|slot| operand(slot, dtype, &[3, length]));
     let reduce = Reduce {
         reduction: Reduction::ArgMax,
-        values: single(Rule::Input(0), dtype, Some(rows.clone())),
+        values: single(NodeRule::Input(0), dtype, Some(rows.clone())),
         shape: Shape::from_slice(&[3, length]),
         output: operand(1, DType::I32, &[3]),
     };

@@ -2,7 +2,7 @@
 //!
 //! A node is a call of the library function named after it and its type, such as `tanh_f32`.
 
-use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::{Arith, DType};
 
 use crate::shader::Port;
@@ -70,21 +70,21 @@ fn store_results(at: vec3<u32>, count: u32, results: Results) {{
 fn node_value(expr: &Expr, node: &Node) -> String {
     let arith = |id| Arith::of(expr.dtype(id)).dtype();
     let value = match node.rule {
-        Rule::Input(input) => return format!("inputs.input_{input}.x"),
-        Rule::Scalar(scalar) => return narrowed(format!("scalar_{scalar}()"), node.dtype),
-        Rule::Product => "inputs.product.x".into(),
-        Rule::Cast(x) => cast(&format!("v{x}"), arith(x), node.dtype),
-        Rule::Unary(Unary::IsNan, x) => return format!("i32(is_nan_{}(v{x}))", arith(x)),
-        Rule::Unary(function, x) => format!("{function:?}_{}(v{x})", arith(x)).to_lowercase(),
-        Rule::Binary(function, [a, b]) => {
+        NodeRule::Input(input) => return format!("inputs.input_{input}.x"),
+        NodeRule::Scalar(scalar) => return narrowed(format!("scalar_{scalar}()"), node.dtype),
+        NodeRule::Product => "inputs.product.x".into(),
+        NodeRule::Cast(x) => cast(&format!("v{x}"), arith(x), node.dtype),
+        NodeRule::Unary(Unary::IsNan, x) => return format!("i32(is_nan_{}(v{x}))", arith(x)),
+        NodeRule::Unary(function, x) => format!("{function:?}_{}(v{x})", arith(x)).to_lowercase(),
+        NodeRule::Binary(function, [a, b]) => {
             let call = format!("{}_{}(v{a}, v{b})", binary_name(function), arith(a));
             if function.is_comparison() {
                 return format!("i32({call})");
             }
             call
         }
-        Rule::Select([condition, a, b]) => format!("select(v{b}, v{a}, v{condition} != 0)"),
-        Rule::Philox([a, b, c, d, low, high]) => {
+        NodeRule::Select([condition, a, b]) => format!("select(v{b}, v{a}, v{condition} != 0)"),
+        NodeRule::Philox([a, b, c, d, low, high]) => {
             format!("philox(vec4(v{a}, v{b}, v{c}, v{d}), vec2(v{low}, v{high}))")
         }
     };

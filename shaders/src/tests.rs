@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use smallvec::smallvec;
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::op::*;
 use twinsor_core::{DType, Layout, Number, Result};
 
@@ -70,8 +70,8 @@ fn dense(slot: Slot, dtype: DType, shape: &[usize]) -> Operand {
 }
 
 /// The nodes of `rules` after one that reads `input`. The last is the root.
-fn fused(input: &Operand, rules: &[(Rule, DType)]) -> Fused {
-    let all = [(Rule::Input(0), input.dtype)].into_iter().chain(rules.iter().copied());
+fn fused(input: &Operand, rules: &[(NodeRule, DType)]) -> Fused {
+    let all = [(NodeRule::Input(0), input.dtype)].into_iter().chain(rules.iter().copied());
     let nodes = all.map(|(rule, dtype)| Node { rule, dtype }).collect();
     let Operand { slot, dtype, layout } = input.clone();
     Fused {
@@ -82,7 +82,7 @@ fn fused(input: &Operand, rules: &[(Rule, DType)]) -> Fused {
     }
 }
 
-fn map(dtype: DType, shape: &[usize], rules: &[(Rule, DType)]) -> Map {
+fn map(dtype: DType, shape: &[usize], rules: &[(NodeRule, DType)]) -> Map {
     let result = rules.last().map_or(dtype, |rule| rule.1);
     Map { values: fused(&dense(0, dtype, shape), rules), outputs: vec![dense(1, result, shape)] }
 }
@@ -99,7 +99,7 @@ fn reduce(reduction: Reduction, dtype: DType, [kept, length]: [usize; 2], down: 
 
 fn matmul(dtype: DType, [batch, rows, depth, columns]: [usize; 4]) -> Matmul {
     let (sum, shape) = (widened(dtype), [batch, rows, columns]);
-    let rules = [(Rule::Product, sum), (Rule::Binary(Binary::Add, [0, 1]), sum)];
+    let rules = [(NodeRule::Product, sum), (NodeRule::Binary(Binary::Add, [0, 1]), sum)];
     Matmul {
         lhs: dense(0, dtype, &[batch, rows, depth]),
         rhs: dense(1, dtype, &[batch, depth, columns]),
@@ -127,16 +127,16 @@ fn every_function_is_valid_in_every_type() {
         } else {
             (&[Not], &[And, Or, Xor, Shl, Shr])
         };
-        let mut rules = vec![(Rule::Scalar(0), widened(dtype))];
-        rules.extend([Neg, Abs].iter().chain(unary).map(|&f| (Rule::Unary(f, 0), dtype)));
+        let mut rules = vec![(NodeRule::Scalar(0), widened(dtype))];
+        rules.extend([Neg, Abs].iter().chain(unary).map(|&f| (NodeRule::Unary(f, 0), dtype)));
         let binary = [Add, Sub, Mul, FloorDiv, Rem, Fmod, Pow, Max, Min].iter().chain(binary);
-        rules.extend(binary.map(|&f| (Rule::Binary(f, [0, 1]), dtype)));
+        rules.extend(binary.map(|&f| (NodeRule::Binary(f, [0, 1]), dtype)));
         let narrow = DType::ALL.iter().filter(|to| to.bits() < 64 || dtype == DType::F64);
-        rules.extend(narrow.map(|&to| (Rule::Cast(0), to)));
-        rules.extend([Eq, Ne, Lt, Le].map(|f| (Rule::Binary(f, [0, 1]), DType::Bool)));
-        rules.push((Rule::Select([rules.len() as u8, 0, 1]), dtype));
-        rules.push((Rule::Cast(0), DType::U32));
-        rules.push((Rule::Philox([rules.len() as u8; 6]), DType::U32));
+        rules.extend(narrow.map(|&to| (NodeRule::Cast(0), to)));
+        rules.extend([Eq, Ne, Lt, Le].map(|f| (NodeRule::Binary(f, [0, 1]), DType::Bool)));
+        rules.push((NodeRule::Select([rules.len() as u8, 0, 1]), dtype));
+        rules.push((NodeRule::Cast(0), DType::U32));
+        rules.push((NodeRule::Philox([rules.len() as u8; 6]), DType::U32));
         check(dtype, |target| vec![plan::map(&map(dtype, &[100], &rules), target)]);
     }
 }
@@ -195,8 +195,8 @@ fn every_product_is_valid() {
             let op = Conv {
                 input: dense(0, dtype, &[8, 1, 16, 1, 56, 56]),
                 weight: dense(1, dtype, &[1, filters, 16, 1, 3, 3]),
-                slides: [Slide::PLAIN; 3],
-                epilogue: fused(&dense(2, sum, &shape), &[(Rule::Product, sum)]),
+                geometries: [ConvGeometry::PLAIN; 3],
+                epilogue: fused(&dense(2, sum, &shape), &[(NodeRule::Product, sum)]),
                 output: dense(3, sum, &shape),
             };
             check(dtype, |target| vec![plan::conv(&op, target).map(Option::unwrap)]);
@@ -257,7 +257,7 @@ fn a_map_has_one_shader_and_one_launch_whatever_its_layout() {
 
 #[test]
 fn a_shader_has_only_the_functions_that_it_uses() {
-    let op = map(DType::F32, &[5], &[(Rule::Unary(Unary::Exp, 0), DType::F32)]);
+    let op = map(DType::F32, &[5], &[(NodeRule::Unary(Unary::Exp, 0), DType::F32)]);
     let source = plan::map(&op, &LARGE_GPU).unwrap().launches[0].shader.source();
     assert!(source.contains("fn exp_f32") && !source.contains("log") && !source.contains("f64"));
 }

@@ -44,7 +44,7 @@ module!(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, dropout; fe
 
 impl MultiheadAttention {
     /// A layer that splits `features` among `heads`. In training mode it drops each attention weight
-    /// with the chance `dropout`.
+    /// with the probability `dropout`.
     ///
     /// # Errors
     /// If `heads` does not divide `features`, `dropout` is not in `0..=1`, or the dtype is no float.

@@ -2,12 +2,12 @@
 
 use twinsor_core::{Site, ensure};
 
-use super::parts::Noise;
+use super::parts::RngState;
 use super::{Init, Layer, Mode, module};
 use crate::{AttentionOptions, DType, Result, Tensor};
 
-/// In training mode, sets each element to 0 with some chance, and scales the others up to keep the
-/// mean. In eval mode it does nothing.
+/// In training mode, sets each element to 0 with some probability, and scales the others up to keep
+/// the mean. In eval mode it does nothing.
 ///
 /// The layer has its own random numbers, which are the same on every device, and which a
 /// checkpoint saves.
@@ -24,24 +24,28 @@ use crate::{AttentionOptions, DType, Result, Tensor};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Dropout {
-    chance: f64,
+    probability: f64,
     whole_channels: bool,
-    noise: Noise,
+    rng: RngState,
     mode: Mode,
 }
 
-module!(Dropout { noise = "", mode; chance, whole_channels });
+module!(Dropout { rng = "", mode; probability, whole_channels });
 
 impl Dropout {
-    /// A layer that drops each element with the probability `chance`.
+    /// A layer that drops each element with this `probability`.
     ///
     /// # Errors
-    /// If `chance` is not in `0..=1`.
+    /// If `probability` is not in `0..=1`.
     #[track_caller]
-    pub fn new(chance: f64, init: &Init) -> Result<Self> {
+    pub fn new(probability: f64, init: &Init) -> Result<Self> {
         let _call = Site::enter("Dropout::new");
-        ensure!((0.0..=1.0).contains(&chance), Argument, "the chance {chance} is not in 0..=1");
-        Ok(Self { chance, whole_channels: false, noise: init.noise(), mode: Mode::default() })
+        ensure!(
+            (0.0..=1.0).contains(&probability),
+            Argument,
+            "the probability {probability} is not in 0..=1"
+        );
+        Ok(Self { probability, whole_channels: false, rng: init.rng(), mode: Mode::default() })
     }
 
     /// The layer that drops whole channels of `[batch, channels, ..]`.
@@ -60,13 +64,17 @@ impl Dropout {
         if !self.is_active() {
             return query.scaled_dot_product_attention(key, value, options);
         }
-        self.noise.with(|source| {
-            query.scaled_dot_product_attention(key, value, options.dropout((self.chance, source)))
+        self.rng.with(|source| {
+            query.scaled_dot_product_attention(
+                key,
+                value,
+                options.dropout((self.probability, source)),
+            )
         })
     }
 
     fn is_active(&self) -> bool {
-        self.chance > 0.0 && self.mode.is_training()
+        self.probability > 0.0 && self.mode.is_training()
     }
 }
 
@@ -82,9 +90,8 @@ impl Layer for Dropout {
             ensure!(x.rank() >= 2, Shape, "the input {shape:?} is not [batch, channels, ..]");
             shape[2..].fill(1);
         }
-        let draws =
-            self.noise.with(|source| Tensor::rand(shape, DType::F32, x.device(), source))?;
-        let gain = if self.chance < 1.0 { 1.0 / (1.0 - self.chance) } else { 0.0 };
-        draws.ge(self.chance).if_else(x * gain, 0).checked()
+        let draws = self.rng.with(|source| Tensor::rand(shape, DType::F32, x.device(), source))?;
+        let gain = if self.probability < 1.0 { 1.0 / (1.0 - self.probability) } else { 0.0 };
+        draws.ge(self.probability).if_else(x * gain, 0).checked()
     }
 }

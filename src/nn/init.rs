@@ -1,6 +1,6 @@
 //! The first values of parameters.
 //!
-//! Each is one pending formula, small enough for one kernel, so nothing is drawn or allocated until
+//! Each is one lazy expression, small enough for one kernel, so nothing is drawn or allocated until
 //! the parameter is read.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI, SQRT_2};
@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use twinsor_core::dtype::widened;
 use twinsor_core::{Site, bail, ensure};
 
-use super::parts::Noise;
+use super::parts::RngState;
 use crate::{DType, Device, Generator, IntoShape, Param, Result, Tensor};
 
-/// A layer with noise of its own gets 2⁴⁰ of the seed's streams, after those of the parameters.
-const NOISE_STREAMS: u64 = 1 << 40;
+/// A layer with random numbers of its own gets 2⁴⁰ of the seed's streams, after those of the
+/// parameters.
+const LAYER_STREAMS: u64 = 1 << 40;
 
 /// From so many standard deviations on, `erf` is too close to 1 to be inverted.
 const TAIL: f64 = 3.0;
@@ -126,9 +127,9 @@ impl Init {
     }
 
     /// Random numbers that neither a parameter nor another layer gets.
-    pub(super) fn noise(&self) -> Noise {
+    pub(super) fn rng(&self) -> RngState {
         let number = self.noises.fetch_add(1, Ordering::Relaxed) + 1;
-        Noise::new(Generator::resume(self.generator.seed(), number.wrapping_mul(NOISE_STREAMS)))
+        RngState::new(Generator::resume(self.generator.seed(), number.wrapping_mul(LAYER_STREAMS)))
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) enum Part {
     Buffer(Param),
     Mode(Mode),
     Count(Count),
-    Noise(Noise),
+    RngState(RngState),
     Hook(super::hooks::Hook),
 }
 
@@ -79,7 +79,7 @@ cells! {
     Buffer: |buffer| Part::Buffer(buffer.0);
     Mode: |mode| Part::Mode(mode);
     Count: |count| Part::Count(count);
-    Noise: |noise| Part::Noise(noise);
+    RngState: |rng| Part::RngState(rng);
 }
 
 /// A [`Param`] that is saved, loaded and moved with its module, but not trained: a running mean,
@@ -126,9 +126,9 @@ impl Mode {
 /// A layer's own random numbers. PyTorch's modules have none, so they are part of a checkpoint but
 /// not of a state dict.
 #[derive(Clone, Debug)]
-pub(crate) struct Noise(Arc<Mutex<Generator>>);
+pub(crate) struct RngState(Arc<Mutex<Generator>>);
 
-impl Noise {
+impl RngState {
     pub fn new(generator: Generator) -> Self {
         Self(Arc::new(Mutex::new(generator)))
     }

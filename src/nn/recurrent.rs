@@ -20,7 +20,7 @@ options! {
         /// Whether each layer also reads the steps backwards, and joins the two outputs. The default
         /// is no.
         bidirectional(bool): bool = false;
-        /// The chance of dropout between one layer and the next, in training. The default is 0.
+        /// The probability of dropout between one layer and the next, in training. The default is 0.
         dropout(f64): f64 = 0.0;
     }
 }
@@ -187,7 +187,8 @@ impl Cell {
                 state[0] = gate(&gates, 3)?.sigmoid() * state[1].tanh();
             }
         }
-        // Left pending, a state's formula would grow, and each step would need another kernel.
+        // Left pending, a state's lazy expression would grow, and each step would need another
+        // kernel.
         Tensor::realize_all(&state.iter().collect::<Vec<_>>())
     }
 }

@@ -129,7 +129,7 @@ impl Part {
                 Some((param.shape(), param.dtype(), param.device()))
             }
             Self::Count(_) => Some((vec![], DType::I64, Device::cpu())),
-            Self::Noise(_) => Some((vec![2], DType::I64, Device::cpu())),
+            Self::RngState(_) => Some((vec![2], DType::I64, Device::cpu())),
             Self::Mode(_) | Self::Hook(_) => None,
         }
     }
@@ -139,8 +139,8 @@ impl Part {
         Some(match self {
             Self::Parameter(param) | Self::Buffer(param) => param.get().detach().checked(),
             Self::Count(count) => Tensor::from_slice(&[count.get() as i64], [], &Device::cpu()),
-            Self::Noise(noise) => {
-                let place = noise.with(|source| [source.seed() as i64, source.offset() as i64]);
+            Self::RngState(rng) => {
+                let place = rng.with(|source| [source.seed() as i64, source.offset() as i64]);
                 Tensor::new(place, &Device::cpu())
             }
             Self::Mode(_) | Self::Hook(_) => return None,
@@ -152,9 +152,9 @@ impl Part {
         match self {
             Self::Parameter(param) | Self::Buffer(param) => param.replace(value)?,
             Self::Count(count) => count.set(value.to_scalar::<i64>()? as u64),
-            Self::Noise(noise) => {
+            Self::RngState(rng) => {
                 let place = value.to_vec::<i64>()?;
-                noise.with(|source| *source = Generator::resume(place[0] as u64, place[1] as u64));
+                rng.with(|source| *source = Generator::resume(place[0] as u64, place[1] as u64));
             }
             Self::Mode(_) | Self::Hook(_) => {}
         }
@@ -165,7 +165,7 @@ impl Part {
 /// The parts that PyTorch's module has too.
 pub(super) fn model_parts(module: &(impl Module + ?Sized)) -> Vec<(String, Part)> {
     let mut parts = parts_of(module);
-    parts.retain(|(_, part)| !matches!(part, Part::Noise(_)));
+    parts.retain(|(_, part)| !matches!(part, Part::RngState(_)));
     parts
 }
 
@@ -301,7 +301,7 @@ fn refuse_faults(
         faults.push(format!("it lacks {}", listed(&unmatched.missing, "`")));
     }
     if !(unmatched.unexpected.is_empty() || options.allow_unexpected) {
-        faults.push(format!("nothing takes its {}", listed(&unmatched.unexpected, "`")));
+        faults.push(format!("it has the unexpected keys {}", listed(&unmatched.unexpected, "`")));
     }
     let faults = faults.join("; ");
     if !misfits.is_empty() {

@@ -9,11 +9,11 @@ use std::path::Path;
 use twinsor_core::{Site, bail};
 
 use super::optimizer::Group;
-use super::update::Memory;
+use super::update::ParamState;
 use super::{Optimizer, Rule};
 use crate::io::{TensorFile, save_safetensors};
 use crate::nn::hooks::Migrated;
-use crate::nn::parts::{Count, Noise, Part, parts_of};
+use crate::nn::parts::{Count, Part, RngState, parts_of};
 use crate::nn::{LoadOptions, Module, module, state};
 use crate::{Device, Generator, Param, Result, Tensor};
 
@@ -96,9 +96,9 @@ impl<'a> Checkpoint<'a> {
         let (mut parts, names) = (self.listed(&Numbers::of(self)?), self.parameter_names());
         for (position, optimizer) in self.optimizers.iter().enumerate() {
             for Group { rule, members, .. } in &optimizer.groups {
-                for (param, memory) in members {
-                    let prefix = memory_prefix(position, param, &names)?;
-                    parts.extend(memory.iter().flat_map(|memory| memory.listed(&prefix, rule)));
+                for (param, state) in members {
+                    let prefix = state_prefix(position, param, &names)?;
+                    parts.extend(state.iter().flat_map(|state| state.listed(&prefix, rule)));
                 }
             }
         }
@@ -117,34 +117,34 @@ impl<'a> Checkpoint<'a> {
         let _call = Site::enter("Checkpoint::restore");
         let file = open(path.as_ref())?;
         let (numbers, names) = (Numbers::of(self)?, self.parameter_names());
-        let (mut parts, mut memories) = (self.listed(&numbers), Vec::new());
+        let (mut parts, mut states) = (self.listed(&numbers), Vec::new());
         let mut file = Migrated::new(&parts, &file, LoadOptions::default())?;
         for (position, optimizer) in self.optimizers.iter().enumerate() {
             file.move_optimizer_state("model.", &format!("optimizers.{position}.state."))?;
             for Group { rule, members, .. } in &optimizer.groups {
                 for (param, _) in members {
-                    let prefix = memory_prefix(position, param, &names)?;
+                    let prefix = state_prefix(position, param, &names)?;
                     let has_stepped = file.contains(&format!("{prefix}.step"));
-                    let memory = has_stepped.then(|| Memory::new(param, rule)).transpose()?;
-                    parts.extend(memory.iter().flat_map(|memory| memory.listed(&prefix, rule)));
-                    memories.push(memory);
+                    let state = has_stepped.then(|| ParamState::new(param, rule)).transpose()?;
+                    parts.extend(state.iter().flat_map(|state| state.listed(&prefix, rule)));
+                    states.push(state);
                 }
             }
         }
         state::load(&parts, file, LoadOptions::default())?;
 
         let groups = self.optimizers.iter_mut().flat_map(|optimizer| &mut optimizer.groups);
-        for ((_, old), new) in groups.flat_map(|group| &mut group.members).zip(memories) {
+        for ((_, old), new) in groups.flat_map(|group| &mut group.members).zip(states) {
             *old = new;
         }
         numbers.put_back(self)
     }
 
-    /// Every part but the optimisers' memories.
+    /// Every part but the optimisers' states.
     fn listed(&self, numbers: &Numbers) -> Vec<(String, Part)> {
         let mut parts = parts_of(numbers);
         parts.extend(self.model.iter().map(|(name, part)| {
-            let section = if matches!(part, Part::Noise(_)) { "noise" } else { "model" };
+            let section = if matches!(part, Part::RngState(_)) { "noise" } else { "model" };
             (format!("{section}.{name}"), part.clone())
         }));
         parts
@@ -179,14 +179,14 @@ fn open(path: &Path) -> Result<TensorFile> {
     }
 }
 
-fn memory_prefix(optimizer: usize, param: &Param, names: &HashMap<&Param, &str>) -> Result<String> {
+fn state_prefix(optimizer: usize, param: &Param, names: &HashMap<&Param, &str>) -> Result<String> {
     let Some(name) = names.get(param) else {
         bail!(Argument, "optimiser {optimizer} has {param:?}, which is not the model's");
     };
     Ok(format!("optimizers.{optimizer}.state.{name}"))
 }
 
-impl Memory {
+impl ParamState {
     fn listed(&self, prefix: &str, rule: &Rule) -> Vec<(String, Part)> {
         let slots =
             rule.slots().iter().zip(&self.slots).chain([&"master"].into_iter().zip(&self.master));
@@ -199,7 +199,7 @@ impl Memory {
 /// Cells that stand in for a run's plain numbers.
 struct Numbers {
     optimizers: Vec<Progress>,
-    generators: Vec<Noise>,
+    generators: Vec<RngState>,
     counters: Vec<Count>,
 }
 
@@ -223,7 +223,7 @@ impl Numbers {
             generators: run
                 .generators
                 .iter()
-                .map(|source| Noise::new((**source).clone()))
+                .map(|source| RngState::new((**source).clone()))
                 .collect(),
             counters: run.counters.iter().map(|counter| Count::new(**counter)).collect(),
         })
@@ -238,8 +238,8 @@ impl Numbers {
                 group.base_rate = rate;
             }
         }
-        for (generator, noise) in run.generators.iter_mut().zip(&self.generators) {
-            **generator = noise.with(|source| source.clone());
+        for (generator, rng) in run.generators.iter_mut().zip(&self.generators) {
+            **generator = rng.with(|source| source.clone());
         }
         for (counter, count) in run.counters.iter_mut().zip(&self.counters) {
             **counter = count.get();

@@ -6,7 +6,7 @@ use twinsor_core::{Site, bail, ensure};
 
 use super::rule::check_size;
 use super::skips::Skips;
-use super::update::{GroupStep, Memory};
+use super::update::{GroupStep, ParamState};
 use super::{Rule, Schedule};
 use crate::autograd::Guard;
 use crate::{Gradients, Param, Result, Tensor, no_grad};
@@ -41,8 +41,8 @@ pub struct Optimizer {
 pub(super) struct Group {
     pub rule: Rule,
     pub base_rate: f64,
-    /// A parameter has a memory from its first gradient on.
-    pub members: Vec<(Param, Option<Memory>)>,
+    /// A parameter has a state from its first gradient on.
+    pub members: Vec<(Param, Option<ParamState>)>,
 }
 
 impl Optimizer {
@@ -163,13 +163,13 @@ impl Optimizer {
         let guard = Guard::over(&self.checked(gradients)?)?;
         for (Group { rule, members, .. }, rate) in self.groups.iter_mut().zip(rates) {
             let mut step = GroupStep::new(rule, rate, guard.as_ref());
-            for (param, memory) in members {
+            for (param, state) in members {
                 let Some(gradient) = gradients.get(param) else { continue };
-                let memory = match memory {
-                    Some(memory) => memory,
-                    None => memory.insert(Memory::new(param, rule)?),
+                let state = match state {
+                    Some(state) => state,
+                    None => state.insert(ParamState::new(param, rule)?),
                 };
-                no_grad(|| memory.update(param, gradient, &mut step))?;
+                no_grad(|| state.update(param, gradient, &mut step))?;
             }
         }
         self.steps = self.steps.saturating_add(1);
@@ -179,7 +179,7 @@ impl Optimizer {
     /// The gradients that a step would use.
     fn checked<'a>(&self, gradients: &'a Gradients) -> Result<Vec<&'a Tensor>> {
         let (mut used, mut idle) = (Vec::new(), Vec::new());
-        for (param, memory) in self.groups.iter().flat_map(|group| &group.members) {
+        for (param, state) in self.groups.iter().flat_map(|group| &group.members) {
             ensure!(
                 !gradients.are_stale_for(param),
                 Argument,
@@ -198,7 +198,7 @@ impl Optimizer {
                 "{param:?} has a gradient of {shape:?} on {device}"
             );
             ensure!(
-                memory.as_ref().is_none_or(|memory| memory.fits(param)),
+                state.as_ref().is_none_or(|state| state.fits(param)),
                 Argument,
                 "{param:?} has had another shape, dtype or device since its first step: make a new \
                  optimiser"

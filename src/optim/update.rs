@@ -18,7 +18,7 @@ use crate::{DType, Device, Param, Result, Tensor};
 
 /// What an optimiser remembers of one parameter.
 #[derive(Debug)]
-pub(super) struct Memory {
+pub(super) struct ParamState {
     pub steps: Count,
     /// An i32 of rank 0: how many of the steps whose outcome is open have failed.
     failures: Option<Arc<Tensor>>,
@@ -49,11 +49,11 @@ struct History {
 struct Coefficients {
     /// Of rank 0. They are NaN if the step is cancelled.
     values: [Tensor; 2],
-    /// [`Memory::failures`] after the step.
+    /// [`ParamState::failures`] after the step.
     failures: Option<Arc<Tensor>>,
 }
 
-impl Memory {
+impl ParamState {
     /// Zeros, which take no memory until they are read.
     pub fn new(param: &Param, rule: &Rule) -> Result<Self> {
         let (shape, dtype, device) = (param.shape(), widened(param.dtype()), param.device());

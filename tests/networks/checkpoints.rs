@@ -144,7 +144,7 @@ fn a_file_that_does_not_fit_is_named_and_changes_nothing() -> Result<()> {
     assert_fails(run.checkpoint().restore(path), "`Module::load` takes plain weights");
     fs::write(path, &before[..before.len() - 1]).unwrap();
     assert_fails(run.checkpoint().restore(path), "truncated");
-    assert_fails(Checkpoint::new(&run.model).restore(VERSION_1), "nothing takes its `counters.0`");
+    assert_fails(Checkpoint::new(&run.model).restore(VERSION_1), "unexpected keys `counters.0`");
     assert!(run.saved(scratch)? == before);
     Ok(())
 }

@@ -133,7 +133,7 @@ fn a_load_names_what_does_not_fit_and_changes_nothing() -> Result<()> {
     assert_fails(load(&|state| state.remove("h.1.weight")), "it lacks `h.1.weight`");
     assert_fails(with("type", zeros(5, DType::F32)), "`type` has the shape [5], not [4]");
     assert_fails(with("type", zeros(4, DType::I8)), "`type` holds i8");
-    assert_fails(with("extra", zeros(1, DType::F32)), "nothing takes its `extra`");
+    assert_fails(with("extra", zeros(1, DType::F32)), "unexpected keys `extra`");
     assert_fails(with("type", zeros(4, DType::F32) + zeros(3, DType::F32)), "do not broadcast");
     assert_fails(net.load_state_dict(&BTreeMap::new(), LoadOptions::default()), ", and 4 more");
     assert_eq!(printed(&net.state_dict()?), before);

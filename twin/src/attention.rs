@@ -7,15 +7,15 @@ use twinsor_core::dtype::widened;
 use twinsor_core::op::{Attention, Op, Operand};
 
 use crate::bounds::Guide;
-use crate::legal::real;
+use crate::interval::real;
 use crate::products::of_magnitudes;
 use crate::sums::Terms;
 use crate::tolerance::Precision;
 use crate::trial::Trial;
 use twinsor_core::Result;
 
-/// The slack of each element of the result.
-pub fn slack(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Vec<f64>> {
+/// The error bound of each element of the result.
+pub fn error_bound(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Vec<f64>> {
     let [_, heads, queries, depth] = std::array::from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width] = std::array::from_fn(|axis| op.value.layout.shape[axis]);
     let dtype = op.query.dtype;
@@ -41,32 +41,32 @@ pub fn slack(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Vec<f64>
     let (longest_key, longest_value) = (longest(&op.key, depth), longest(&op.value, width));
     let may_hide = op.mask.is_some() || op.diagonal.is_some();
 
-    let mut slack = Vec::with_capacity(op.output.layout.numel());
+    let mut error_bound = Vec::with_capacity(op.output.layout.numel());
     for row in 0..op.output.layout.numel() / width {
         let head = row / queries / (heads / key_heads);
         let (query, key, value) =
             (norm(&op.query, row, depth), longest_key[head], longest_value[head]);
         let score = query * key * real(op.scale.scalar()).abs();
-        let error = Terms { count: depth, size: score, peak: score }.slack(dtype)
+        let error = Terms { count: depth, size: score, peak: score }.error_bound(dtype)
             + cut * score
             + 2.0 * arithmetic.epsilon * offset(op, trial, row);
         let relative = (2.0 * error).exp_m1()
-            + 2.0 * Terms::relative_slack(keys, dtype)
+            + 2.0 * Terms::relative_error_bound(keys, dtype)
             + stored.epsilon
             + cut;
         // Weights that are rounded to the dtype may underflow it.
         let lost = keys as f64 * stored.unit(0.0).max(arithmetic.smallest_normal) * value;
-        slack.extend((row * width..(row + 1) * width).map(|position| {
+        error_bound.extend((row * width..(row + 1) * width).map(|position| {
             let is_nan = real(guide.answers[0].get(position)).is_nan();
             match relative * real(sizes.get(position)) + lost {
                 // A NaN must show, unless it may come from a key that need not be read.
                 _ if is_nan && !(may_hide && (key + value).is_infinite()) => 0.0,
-                slack if !slack.is_finite() && !guide.is_reference => 0.0,
-                slack => slack,
+                error_bound if !error_bound.is_finite() && !guide.is_reference => 0.0,
+                error_bound => error_bound,
             }
         }));
     }
-    Ok(slack)
+    Ok(error_bound)
 }
 
 /// The magnitude of what the mask adds to the scores that matter to a query, which costs them digits.

@@ -1,4 +1,4 @@
-//! What each op may legally give, element by element.
+//! What each op may rightly give, element by element.
 //!
 //! Bounds are drawn around the answers of a *guide*: the reference, or for a first look at a costly
 //! op, the second device. A faulty guide puts the other device out of bounds, and the reference is
@@ -11,7 +11,7 @@ use twinsor_core::dtype::widened;
 use twinsor_core::op::{Fused, Map, Reduce, Reduction, Scan, Sort};
 
 use crate::host::Host;
-use crate::legal::{Legal, order, real};
+use crate::interval::{Interval, order, real};
 use crate::products::Product;
 use crate::rules;
 use crate::sums::Running;
@@ -41,8 +41,8 @@ impl Guide<'_> {
     }
 }
 
-/// How the legal values of an op's answers are found. An answer that a model does not cover, such as
-/// the bytes around an output, must be the guide's.
+/// How the tolerance intervals of an op's answers are found. An answer that a model does not cover,
+/// such as the bytes around an output, must be the guide's.
 pub enum Model<'a> {
     /// They are the guide's.
     Exact,
@@ -50,13 +50,13 @@ pub enum Model<'a> {
     Near(Vec<Vec<f64>>),
     Map(&'a Map),
     Reduce(&'a Reduce),
-    /// With the legal values, once they are needed.
-    Scan(&'a Scan, OnceCell<Vec<Legal>>),
+    /// With the tolerance intervals, once they are needed.
+    Scan(&'a Scan, OnceCell<Vec<Interval>>),
     Sort(&'a Sort),
     Product(Product<'a>),
 }
 
-/// The legal values of a trial's outputs.
+/// The tolerance intervals of a trial's outputs.
 pub struct Bounds<'a> {
     trial: &'a Trial,
     guide: Guide<'a>,
@@ -73,25 +73,26 @@ impl<'a> Bounds<'a> {
         let (trial, guided) = (self.trial, &self.guide.answers[answer]);
         let (expected, dtype) = (guided.get(position), guided.dtype);
         let root = |fused: &Fused, product| {
-            Legal::of_nodes(fused, trial, position, product)[usize::from(fused.expr.roots[answer])]
+            Interval::of_nodes(fused, trial, position, product)
+                [usize::from(fused.expr.roots[answer])]
         };
-        let legal = match &self.model {
-            Model::Product(product) => root(product.epilogue, product.legal(position)),
-            Model::Map(op) if answer < op.outputs.len() => root(&op.values, Legal::NOTHING),
+        let interval = match &self.model {
+            Model::Product(product) => root(product.epilogue, product.interval(position)),
+            Model::Map(op) if answer < op.outputs.len() => root(&op.values, Interval::NOTHING),
             Model::Reduce(op) => return reduced(op, trial, position, values),
-            Model::Scan(op, legal) => legal.get_or_init(|| scanned(op, trial))[position],
-            Model::Sort(op) if self.ties_by_flushing(op, position) => Legal::anything(dtype),
-            Model::Near(slack) if dtype.is_float() && answer < slack.len() => {
+            Model::Scan(op, interval) => interval.get_or_init(|| scanned(op, trial))[position],
+            Model::Sort(op) if self.ties_by_flushing(op, position) => Interval::anything(dtype),
+            Model::Near(error_bound) if dtype.is_float() && answer < error_bound.len() => {
                 // The guide's answer has been rounded to a half already, perhaps the other way.
                 let rounded = dtype != widened(dtype) && real(expected).is_finite();
                 let unit = if rounded { Precision::of(dtype).unit(real(expected)) } else { 0.0 };
-                Legal::within([real(expected); 2], slack[answer][position] + unit, dtype)
+                Interval::within([real(expected); 2], error_bound[answer][position] + unit, dtype)
             }
             Model::Exact | Model::Near(_) | Model::Map(_) | Model::Sort(_) => {
-                Legal::only(expected).flushed(dtype)
+                Interval::only(expected).flushed(dtype)
             }
         };
-        values.map(|value| legal.contains(value))
+        values.map(|value| interval.contains(value))
     }
 
     /// Whether the value that belongs at `position` has others in its row that differ from it only
@@ -118,13 +119,14 @@ pub fn own_kernel(answer: &Host) -> Vec<f64> {
 fn reduced(op: &Reduce, trial: &Trial, position: usize, values: [Scalar; 2]) -> [bool; 2] {
     let length = op.shape.iter().product::<usize>() / op.output.layout.numel();
     let root = op.values.expr.roots[0];
-    let terms = (position * length..(position + 1) * length)
-        .map(|term| Legal::of_nodes(&op.values, trial, term, Legal::NOTHING)[usize::from(root)]);
+    let terms = (position * length..(position + 1) * length).map(|term| {
+        Interval::of_nodes(&op.values, trial, term, Interval::NOTHING)[usize::from(root)]
+    });
     if let Reduction::Fold(fold) = op.reduction {
         let mut running = Running::new(fold, op.values.expr.dtype(root));
         terms.for_each(|term| running.push(term));
-        let legal = running.legal(op.output.dtype, false);
-        return values.map(|value| legal.contains(value));
+        let interval = running.interval(op.output.dtype, false);
+        return values.map(|value| interval.contains(value));
     }
     let terms: Vec<_> = terms.collect();
     values.map(|value| {
@@ -135,7 +137,7 @@ fn reduced(op: &Reduce, trial: &Trial, position: usize, values: [Scalar; 2]) -> 
 }
 
 /// Whether term `index` may be the first NaN, or else the first of the `largest` or the smallest.
-fn may_win(terms: &[Legal], index: usize, largest: bool) -> bool {
+fn may_win(terms: &[Interval], index: usize, largest: bool) -> bool {
     if terms[index].nan {
         return terms[..index].iter().all(|earlier| earlier.range.is_some());
     }
@@ -151,19 +153,19 @@ fn may_win(terms: &[Legal], index: usize, largest: bool) -> bool {
     })
 }
 
-fn scanned(op: &Scan, trial: &Trial) -> Vec<Legal> {
+fn scanned(op: &Scan, trial: &Trial) -> Vec<Interval> {
     let (length, inner) = (op.input.layout.shape[1], op.input.layout.shape[2]);
-    let mut legal = vec![Legal::NOTHING; op.input.layout.numel()];
-    for lane in 0..legal.len() / length {
+    let mut interval = vec![Interval::NOTHING; op.input.layout.numel()];
+    for lane in 0..interval.len() / length {
         let fresh = || Running::new(op.fold, op.input.dtype);
         let mut running = fresh();
         for position in (0..length).map(|i| (lane / inner * length + i) * inner + lane % inner) {
             if op.restarts.as_ref().is_some_and(|flags| real(trial.get(flags, position)) != 0.0) {
                 running = fresh();
             }
-            running.push(Legal::only(trial.get(&op.input, position)).flushed(op.input.dtype));
-            legal[position] = running.legal(op.output.dtype, true);
+            running.push(Interval::only(trial.get(&op.input, position)).flushed(op.input.dtype));
+            interval[position] = running.interval(op.output.dtype, true);
         }
     }
-    legal
+    interval
 }

@@ -9,7 +9,7 @@ use twinsor_core::error::{details_with, evidence};
 
 use crate::Services;
 use crate::host::shown;
-use crate::judge::{Hearing, MOST_WRONG};
+use crate::judge::{Comparison, MOST_WRONG};
 use crate::trial::Trial;
 use crate::words::describe;
 use twinsor_core::device::{DeviceInfo, KernelFamily};
@@ -95,24 +95,25 @@ impl Disagreement {
         self.0.reference
     }
 
-    /// The worst of the wrong elements of `hearing`, of which there is at least one.
+    /// The worst of the wrong elements of `comparison`, of which there is at least one.
     pub(crate) fn new(
         trial: &Trial,
-        hearing: &Hearing<'_>,
+        comparison: &Comparison<'_>,
         site: Option<Site>,
         note: Option<String>,
     ) -> Self {
-        let (worst, blame) = (hearing.wrong[0], hearing.blame());
-        let answer = &hearing.answers[0][worst.answer];
-        let devices = hearing.devices.map(|device| device.info().clone());
-        let reference = hearing.truth.as_ref().map(|truth| truth[worst.answer].get(worst.position));
+        let (worst, blame) = (comparison.wrong[0], comparison.blame());
+        let answer = &comparison.answers[0][worst.answer];
+        let devices = comparison.devices.map(|device| device.info().clone());
+        let reference =
+            comparison.truth.as_ref().map(|truth| truth[worst.answer].get(worst.position));
         let element = answer.index(worst.position);
 
         let [first, second] = [&devices[0].spec, &devices[1].spec];
         let headline = format!("{first} and {second} disagree");
         let output = trial.outputs().nth(worst.answer);
         let role = output.map_or("bytes around the output", |used| used.role);
-        let count = match hearing.wrong.len() {
+        let count = match comparison.wrong.len() {
             1 => "the only wrong one".into(),
             MOST_WRONG.. => format!("the worst of {MOST_WRONG} or more wrong ones"),
             count => format!("the worst of {count} wrong ones"),
@@ -122,7 +123,7 @@ impl Disagreement {
         lines.push(("element", format!("{element:?} of the {role}, {count}")));
         for (side, name) in ["first", "second"].into_iter().enumerate() {
             let value = shown(worst.values[side], answer.dtype);
-            lines.push((name, format!("{value} on {}", hearing.devices[side])));
+            lines.push((name, format!("{value} on {}", comparison.devices[side])));
         }
         lines.extend(reference.map(|value| ("reference", shown(value, answer.dtype))));
         let verdict = match blame {
@@ -133,13 +134,13 @@ impl Disagreement {
         };
         lines.push(("verdict", verdict));
 
-        let options = hearing.devices[0].options();
+        let options = comparison.devices[0].options();
         Self(Arc::new(AssertUnwindSafe(Facts {
             trial: trial.cropped(),
             devices,
             kernels: options.kernels,
             tf32: options.tf32,
-            services: hearing.services,
+            services: comparison.services,
             site,
             blame,
             element,

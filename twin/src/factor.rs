@@ -10,7 +10,7 @@ use twinsor_core::op::{Factor, Method, Operand};
 
 use crate::bounds::{Guide, Model};
 use crate::host::Host;
-use crate::legal::real;
+use crate::interval::real;
 use crate::rules::Judged;
 use crate::tolerance::{Precision, Tolerance};
 use crate::trial::{Answers, Trial};
@@ -94,7 +94,7 @@ impl Remainder {
     }
 
     /// How far rounding can take a sum of so many `terms`, in any order, and a division after it.
-    fn slack(self, terms: usize, precision: &Precision) -> f64 {
+    fn error_bound(self, terms: usize, precision: &Precision) -> f64 {
         let terms = (terms + 8) as f64;
         terms * precision.epsilon * self.size + precision.smallest_normal * (terms + self.factors)
     }
@@ -104,12 +104,13 @@ impl Remainder {
         if self.size.is_nan() || divisor.is_nan() {
             return found.is_nan();
         }
-        let (slack, limit) = (self.slack(terms, precision), precision.largest / 2.0);
-        let may_overflow = self.size > limit || self.value.abs() + slack > limit * divisor.abs();
+        let (error_bound, limit) = (self.error_bound(terms, precision), precision.largest / 2.0);
+        let may_overflow =
+            self.size > limit || self.value.abs() + error_bound > limit * divisor.abs();
         let error = (self.value - found * divisor).abs();
         may_overflow
             || divisor.is_infinite()
-            || error <= slack + precision.smallest_normal * divisor.abs()
+            || error <= error_bound + precision.smallest_normal * divisor.abs()
     }
 }
 
@@ -147,7 +148,7 @@ fn is_cholesky(input: &Columns, lower: &Columns, precision: &Precision) -> bool 
         let (root, pivot) = (found[column], rest[0]);
         if root == 0.0 || !root.is_finite() {
             let is_sound = pivot.size < precision.largest / 2.0;
-            return !(is_sound && pivot.value > pivot.slack(column, precision));
+            return !(is_sound && pivot.value > pivot.error_bound(column, precision));
         }
         let mut pairs = rest.iter().zip(&found[column..]);
         if root < 0.0 || !pairs.all(|(rest, &element)| rest.gives(element, root, column, precision))
@@ -190,12 +191,12 @@ fn is_qr(input: &Columns, packed: &Columns, scales: &[f64], precision: &Precisio
             turned[k] -= weight;
             turned[k + 1..].iter_mut().zip(&vector[k + 1..]).for_each(|(x, v)| *x -= weight * v);
         }
-        let slack = relative * length + 4.0 * input.rows as f64 * precision.smallest_normal;
+        let error_bound = relative * length + 4.0 * input.rows as f64 * precision.smallest_normal;
         let upper = found[..=column].iter().chain(std::iter::repeat(&0.0));
         let (tail, scale) = (&found[column + 1..], scales[column]);
         let is_orthogonal =
             scale == 0.0 || (scale * (1.0 + dot(tail, tail)) - 2.0).abs() <= relative;
-        if !(is_orthogonal && turned.iter().zip(upper).all(|(x, r)| (x - r).abs() <= slack)) {
+        if !(is_orthogonal && turned.iter().zip(upper).all(|(x, r)| (x - r).abs() <= error_bound)) {
             return false;
         }
     }

@@ -7,7 +7,7 @@ use twinsor_core::Result;
 use twinsor_core::op::Fft;
 
 use crate::bounds::{Guide, Model};
-use crate::legal::real;
+use crate::interval::real;
 use crate::rules::Judged;
 use crate::tolerance::{Precision, Tolerance};
 use crate::trial::Trial;
@@ -35,14 +35,14 @@ impl Judged for Fft {
         let (precision, length) = (Precision::of(self.input.real.dtype), self.length as f64);
         let scale = real(self.scale.scalar()).abs();
         let relative = (16.0 + length.log2()) * precision.epsilon;
-        let slack = |position| match sizes[lane(position, wanted)] {
+        let error_bound = |position| match sizes[lane(position, wanted)] {
             // The terms of a convolution with a chirp can be larger than any result.
             size if size * 4.0 * length < precision.largest => {
                 relative * size * scale + length * scale.max(1.0) * precision.smallest_normal
             }
             _ => f64::INFINITY,
         };
-        let slack: Vec<_> = (0..sizes.len() * wanted).map(slack).collect();
-        Ok(Model::Near(vec![slack; self.output.parts().count()]))
+        let error_bound: Vec<_> = (0..sizes.len() * wanted).map(error_bound).collect();
+        Ok(Model::Near(vec![error_bound; self.output.parts().count()]))
     }
 }

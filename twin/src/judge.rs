@@ -13,7 +13,7 @@ use twinsor_core::{RawDevice, Site};
 use crate::bounds::{Bounds, Guide};
 use crate::disagreement::{Blame, Disagreement};
 use crate::host::unequal;
-use crate::legal::real;
+use crate::interval::real;
 use crate::nodes::{self, Traced};
 use crate::tolerance::Precision;
 use crate::trial::{Answers, Trial};
@@ -23,7 +23,7 @@ use twinsor_core::{Error, Result, Scalar};
 /// After so many wrong elements, the rest are not judged.
 pub const MOST_WRONG: usize = 1000;
 
-/// The devices that judge an op. No witness watches any of them.
+/// The devices that judge an op. No op hook watches any of them.
 #[derive(Clone)]
 pub struct Panel {
     /// On the hardware of the device that is checked.
@@ -51,7 +51,7 @@ pub struct Judgement {
 
 /// An element that the two devices differ on.
 #[derive(Clone, Copy)]
-pub struct Dispute {
+pub struct Mismatch {
     pub answer: usize,
     pub position: usize,
     pub values: [Scalar; 2],
@@ -61,19 +61,19 @@ pub struct Dispute {
 }
 
 /// Two devices' answers to a trial, and the elements where one of them is wrong, the worst first.
-pub struct Hearing<'a> {
+pub struct Comparison<'a> {
     pub devices: [&'a RawDevice; 2],
     pub answers: [Answers; 2],
     /// The reference's, if it was asked and could tell.
     pub truth: Option<Answers>,
-    pub wrong: Vec<Dispute>,
+    pub wrong: Vec<Mismatch>,
     pub largest: [f64; 2],
     pub services: Services,
 }
 
-impl Hearing<'_> {
+impl Comparison<'_> {
     pub fn blame(&self) -> Blame {
-        let wrong = [0, 1].map(|side| self.wrong.iter().any(|dispute| !dispute.allowed[side]));
+        let wrong = [0, 1].map(|side| self.wrong.iter().any(|mismatch| !mismatch.allowed[side]));
         match wrong {
             _ if self.truth.is_none() => Blame::Undecided,
             [true, false] => Blame::First,
@@ -100,57 +100,59 @@ impl Panel {
             }
             Err(error) => return Err(error),
         };
-        let hearing = self.hear(trial, [&self.first, other], [first, second])?;
+        let comparison = self.compare(trial, [&self.first, other], [first, second])?;
         // Results that share a map were each asked for by a call of their own.
-        let site = match (&trial.op, hearing.wrong.first()) {
+        let site = match (&trial.op, comparison.wrong.first()) {
             (Op::Map(Map { values, .. }), Some(worst)) => {
                 let root = values.expr.roots.get(worst.answer);
                 root.and_then(|&root| values.sites[usize::from(root)]).or(site)
             }
             _ => site,
         };
-        let disagreement = match hearing.wrong.is_empty() {
+        let disagreement = match comparison.wrong.is_empty() {
             true => None,
-            false => match nodes::trace(self, trial, &hearing, site) {
-                Ok(Traced::Legal) => None,
+            false => match nodes::trace(self, trial, &comparison, site) {
+                Ok(Traced::Allowed) => None,
                 Ok(Traced::Node(disagreement)) => Some(disagreement),
                 Ok(Traced::OnlyFused) => {
                     let note = "each of its nodes is right alone, so the fault lies in fusing them";
-                    Some(Disagreement::new(trial, &hearing, site, Some(note.into())))
+                    Some(Disagreement::new(trial, &comparison, site, Some(note.into())))
                 }
                 // The finding stands even if it cannot be narrowed down.
-                Ok(Traced::Whole) | Err(_) => Some(Disagreement::new(trial, &hearing, site, None)),
+                Ok(Traced::Whole) | Err(_) => {
+                    Some(Disagreement::new(trial, &comparison, site, None))
+                }
             },
         };
-        Ok(Judgement { against, largest: hearing.largest, disagreement })
+        Ok(Judgement { against, largest: comparison.largest, disagreement })
     }
 
     /// Finds the elements of `answers` that differ by more than rounding explains.
-    pub fn hear<'a>(
+    pub fn compare<'a>(
         &self,
         trial: &Trial,
         devices: [&'a RawDevice; 2],
         answers: [Answers; 2],
-    ) -> Result<Hearing<'a>> {
-        let (mut open, largest) = disputes(trial, &answers);
+    ) -> Result<Comparison<'a>> {
+        let (mut open, largest) = mismatches(trial, &answers);
         let tf32 = devices.iter().any(|device| device.options().tf32);
         let judged = rules::of(&trial.op);
-        let settle = |open: &mut Vec<Dispute>, guide: Guide<'_>, most: usize| {
+        let settle = |open: &mut Vec<Mismatch>, guide: Guide<'_>, most: usize| {
             let bounds = Bounds::new(trial, guide)?;
             let accepts = |side: usize| judged.accepts(trial, &answers[side]);
             let (wholes, outputs) = ([0, 1].map(accepts), trial.outputs().count());
-            let judged = open.iter().map(|&dispute| {
+            let judged = open.iter().map(|&mismatch| {
                 let allowed = match wholes {
-                    [Some(first), Some(second)] if dispute.answer < outputs => [first, second],
-                    _ => bounds.allow(dispute.answer, dispute.position, dispute.values),
+                    [Some(first), Some(second)] if mismatch.answer < outputs => [first, second],
+                    _ => bounds.allow(mismatch.answer, mismatch.position, mismatch.values),
                 };
-                Dispute { allowed, ..dispute }
+                Mismatch { allowed, ..mismatch }
             });
-            *open = judged.filter(|dispute| dispute.allowed != [true; 2]).take(most).collect();
+            *open = judged.filter(|mismatch| mismatch.allowed != [true; 2]).take(most).collect();
             Ok::<_, Error>(())
         };
         let worst_first =
-            |open: &mut Vec<Dispute>| open.sort_by(|a, b| b.distance.total_cmp(&a.distance));
+            |open: &mut Vec<Mismatch>| open.sort_by(|a, b| b.distance.total_cmp(&a.distance));
 
         let is_custom = matches!(trial.op, Op::Custom(_));
         if !open.is_empty() && judged.is_costly() {
@@ -169,14 +171,14 @@ impl Panel {
             let guide = Guide { device: &self.reference, answers, tf32, is_reference: true };
             settle(&mut open, guide, MOST_WRONG)?;
         }
-        Ok(Hearing { devices, answers, truth, wrong: open, largest, services: self.services })
+        Ok(Comparison { devices, answers, truth, wrong: open, largest, services: self.services })
     }
 }
 
-/// The elements that differ by more than any legal result could be from the right one anyway, and the
-/// largest difference of all.
-fn disputes(trial: &Trial, [first, second]: &[Answers; 2]) -> (Vec<Dispute>, [f64; 2]) {
-    let (mut disputes, mut largest) = (Vec::new(), [0.0; 2]);
+/// The elements that differ by more than any correct result could be from the right one anyway, and
+/// the largest difference of all.
+fn mismatches(trial: &Trial, [first, second]: &[Answers; 2]) -> (Vec<Mismatch>, [f64; 2]) {
+    let (mut mismatches, mut largest) = (Vec::new(), [0.0; 2]);
     for (answer, (first, second)) in first.iter().zip(second).enumerate() {
         let (tolerance, dtype) = (rules::of(&trial.op).last_rounding(answer), first.dtype);
         for position in unequal(first, second) {
@@ -193,9 +195,15 @@ fn disputes(trial: &Trial, [first, second]: &[Answers; 2]) -> (Vec<Dispute>, [f6
                 largest = [distance, (distance / unit).min(f64::INFINITY)];
             }
             if !dtype.is_float() || tolerance.error(a, b, None, dtype).is_none() {
-                disputes.push(Dispute { answer, position, values, distance, allowed: [false; 2] });
+                mismatches.push(Mismatch {
+                    answer,
+                    position,
+                    values,
+                    distance,
+                    allowed: [false; 2],
+                });
             }
         }
     }
-    (disputes, largest)
+    (mismatches, largest)
 }

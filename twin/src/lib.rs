@@ -2,7 +2,7 @@
 //!
 //! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
 //!
-//! A twin is its first device with a [`Witness`]. Tensors live there alone, and its queue, pool and
+//! A twin is its first device with an [`OpHook`]. Tensors live there alone, and its queue, pool and
 //! counters see nothing of the checking. Before an op, its inputs are copied into a `Trial`; after
 //! it, a `Panel` of private devices judges what it wrote.
 
@@ -13,8 +13,8 @@ mod exit;
 mod factor;
 mod fft;
 pub mod host;
+mod interval;
 mod judge;
-mod legal;
 mod nodes;
 mod products;
 #[cfg(feature = "replay")]
@@ -34,7 +34,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use twinsor_core::backend::Backend;
-use twinsor_core::device::{DeviceInfo, Options, Storage, Witness};
+use twinsor_core::device::{DeviceInfo, OpHook, Options, Storage};
 use twinsor_core::op::Op;
 use twinsor_core::{RawDevice, Result, Site, lock};
 
@@ -107,12 +107,12 @@ impl Twin {
             exit::print_at_exit(&info.spec, &summary);
         }
         let twin = Box::new(Self { info, panel, policy, summary });
-        Ok(RawDevice::witnessed(first(&options)?, options, Some(twin)))
+        Ok(RawDevice::hooked(first(&options)?, options, Some(twin)))
     }
 
-    /// The witness of `device`, if it is a twin.
+    /// The op hook of `device`, if it is a twin.
     pub fn of(device: &RawDevice) -> Option<&Self> {
-        (device.witness()? as &dyn Any).downcast_ref()
+        (device.hook()? as &dyn Any).downcast_ref()
     }
 
     /// What it has checked so far.
@@ -142,7 +142,7 @@ impl Twin {
     }
 }
 
-impl Witness for Twin {
+impl OpHook for Twin {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }

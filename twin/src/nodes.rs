@@ -2,17 +2,17 @@
 //!
 //! Each node runs on both devices from the same operands: those that the blamed device computed
 //! itself. So the first node that differs is wrong in its own right, and if none does and the blamed
-//! device arrives at its fused answer again, that answer was legal after all.
+//! device arrives at its fused answer again, that answer was allowed after all.
 
 use std::sync::Arc;
 
-use twinsor_core::expr::{Node, NodeId, Rule};
+use twinsor_core::expr::{Node, NodeId, NodeRule};
 use twinsor_core::op::{Fused, Input, Map, Op, Operand, Reduce};
 use twinsor_core::{Layout, Site};
 
 use crate::disagreement::Disagreement;
 use crate::host::Host;
-use crate::judge::{Hearing, Panel};
+use crate::judge::{Comparison, Panel};
 use crate::products::{bare, chain};
 use crate::trial::{Contents, Trial};
 use crate::words::describe;
@@ -27,20 +27,20 @@ pub enum Traced {
     Whole,
     Node(Disagreement),
     OnlyFused,
-    Legal,
+    Allowed,
 }
 
-/// Looks for the cause of the wrong elements of `hearing`.
+/// Looks for the cause of the wrong elements of `comparison`.
 pub fn trace(
     panel: &Panel,
     trial: &Trial,
-    hearing: &Hearing<'_>,
+    comparison: &Comparison<'_>,
     site: Option<Site>,
 ) -> Result<Traced> {
     let Some(fused) = trial.op.fused() else { return Ok(Traced::Whole) };
     let shape = match &trial.op {
         Op::Reduce(op) => &op.shape[..],
-        _ => &hearing.answers[0][0].shape,
+        _ => &comparison.answers[0][0].shape,
     };
     let computed = fused.expr.nodes.iter().filter(|node| !is_leaf(node)).count();
     let count = computed + usize::from(matches!(trial.op, Op::Reduce(_)));
@@ -49,15 +49,16 @@ pub fn trace(
     }
 
     for side in [0, 1] {
-        let mut wrong = hearing.wrong.iter().filter(|dispute| !dispute.allowed[side]).peekable();
+        let mut wrong =
+            comparison.wrong.iter().filter(|mismatch| !mismatch.allowed[side]).peekable();
         if wrong.peek().is_none() {
             continue;
         }
         let mut steps = Steps { trial: trial.clone(), fused, shape, values: Vec::new() };
         let mut done = 0;
         let mut run = |step: Trial, site: Option<Site>| {
-            let answers = [step.run(hearing.devices[0])?, step.run(hearing.devices[1])?];
-            let mut alone = panel.hear(&step, hearing.devices, answers)?;
+            let answers = [step.run(comparison.devices[0])?, step.run(comparison.devices[1])?];
+            let mut alone = panel.compare(&step, comparison.devices, answers)?;
             done += 1;
             Result::Ok(if alone.wrong.is_empty() {
                 Ok(alone.answers[side].swap_remove(0))
@@ -90,11 +91,11 @@ pub fn trace(
             return Ok(Traced::OnlyFused);
         }
     }
-    Ok(Traced::Legal)
+    Ok(Traced::Allowed)
 }
 
 fn is_leaf(node: &Node) -> bool {
-    matches!(node.rule, Rule::Input(_) | Rule::Scalar(_))
+    matches!(node.rule, NodeRule::Input(_) | NodeRule::Scalar(_))
 }
 
 /// A fused op, with the values of its first nodes stored in buffers after its own.
@@ -128,7 +129,7 @@ impl Steps<'_> {
 
     /// The op that computes `node` and nothing else, unless it is a leaf.
     fn alone(&self, mut node: Node) -> Option<Trial> {
-        if node.rule == Rule::Product {
+        if node.rule == NodeRule::Product {
             return Some(bare(&self.trial, node.dtype));
         } else if is_leaf(&node) {
             return None;
@@ -157,8 +158,10 @@ impl Steps<'_> {
         for &id in ids {
             let Node { rule, dtype } = self.fused.expr.nodes[usize::from(id)];
             match (rule, &self.values[usize::from(id)]) {
-                (Rule::Scalar(scalar), _) => scalars.push(self.fused.scalars[usize::from(scalar)]),
-                (Rule::Input(input), _) => {
+                (NodeRule::Scalar(scalar), _) => {
+                    scalars.push(self.fused.scalars[usize::from(scalar)])
+                }
+                (NodeRule::Input(input), _) => {
                     inputs.push(self.fused.inputs[usize::from(input)].clone())
                 }
                 (_, value) => {
@@ -167,8 +170,8 @@ impl Steps<'_> {
                 }
             }
             let rule = match rule {
-                Rule::Scalar(_) => Rule::Scalar(scalars.len() as u8 - 1),
-                _ => Rule::Input(inputs.len() as u8 - 1),
+                NodeRule::Scalar(_) => NodeRule::Scalar(scalars.len() as u8 - 1),
+                _ => NodeRule::Input(inputs.len() as u8 - 1),
             };
             nodes.push(Node { rule, dtype });
         }

@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::{Binary, Expr, Node, Rule, Unary};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::op::{Access, Fused, Input, Map, Op, Operand};
 use twinsor_core::{Layout, Number, RawDevice};
 
 use crate::bounds::Guide;
 use crate::host::Host;
-use crate::legal::{Legal, real};
+use crate::interval::{Interval, real};
 use crate::sums::Terms;
 use crate::tolerance::Precision;
 use crate::trial::{Trial, access, touched};
@@ -37,7 +37,7 @@ impl<'a> Product<'a> {
         trial: &'a Trial,
         guide: Guide<'a>,
     ) -> Result<Self> {
-        let node = epilogue.expr.nodes.iter().find(|node| node.rule == Rule::Product);
+        let node = epilogue.expr.nodes.iter().find(|node| node.rule == NodeRule::Product);
         let dtype = node.map_or(guide.answers[0].dtype, |node| node.dtype);
         let exact = guide.is_reference && dtype.is_float();
         let bare = bare(trial, if exact { DType::F64 } else { widened(dtype) });
@@ -48,24 +48,29 @@ impl<'a> Product<'a> {
     }
 
     /// What the product's node may be at a row-major position.
-    pub fn legal(&self, position: usize) -> Legal {
+    pub fn interval(&self, position: usize) -> Interval {
         let (sum, dtype) = (self.sums.get(position), self.dtype);
         let Some(sizes) = &self.sizes else {
-            return Legal::of_node(Rule::Cast(0), widened(dtype), &[Legal::only(sum)], dtype);
+            return Interval::of_node(
+                NodeRule::Cast(0),
+                widened(dtype),
+                &[Interval::only(sum)],
+                dtype,
+            );
         };
         let size = real(sizes.get(position));
         if !size.is_finite() {
             return match self.guide.is_reference {
-                false => Legal::NOTHING,
-                true if self.may_differ_in_nan(size) => Legal::anything(dtype),
+                false => Interval::NOTHING,
+                true if self.may_differ_in_nan(size) => Interval::anything(dtype),
                 // Beside an infinite term, the others may overflow to the opposite one.
-                true => Legal { nan: true, ..Legal::only(sum) },
+                true => Interval { nan: true, ..Interval::only(sum) },
             };
         }
         let peak = self.peak(position).max(real(sum).abs());
         let cut = self.guide.tf32_error(dtype);
-        let slack = Terms { count: self.count, size, peak }.slack(dtype) + cut * size;
-        Legal::within([real(sum); 2], slack, dtype)
+        let error_bound = Terms { count: self.count, size, peak }.error_bound(dtype) + cut * size;
+        Interval::within([real(sum); 2], error_bound, dtype)
     }
 
     /// Whether a size that is not finite leaves the sum open: in f64 it may merely have overflowed,
@@ -97,7 +102,7 @@ impl<'a> Product<'a> {
 pub fn bare(trial: &Trial, dtype: DType) -> Trial {
     let mut op = trial.op.clone();
     if let Some(epilogue) = op.fused_mut() {
-        *epilogue = chain(&[Node { rule: Rule::Product, dtype }], Vec::new(), Vec::new());
+        *epilogue = chain(&[Node { rule: NodeRule::Product, dtype }], Vec::new(), Vec::new());
     }
     let result = op.outputs()[0].slot;
     op.relocate(&mut |operand| {
@@ -130,10 +135,10 @@ pub fn of_magnitudes(trial: &Trial, inputs: &[usize], device: &RawDevice) -> Res
         let arithmetic = Precision::of(widened(dtype));
         let floor = Number::new((arithmetic.smallest_normal / arithmetic.epsilon).into(), dtype)?;
         let nodes = [
-            Node { rule: Rule::Input(0), dtype },
-            Node { rule: Rule::Unary(Unary::Abs, 0), dtype },
-            Node { rule: Rule::Scalar(0), dtype: widened(dtype) },
-            Node { rule: Rule::Binary(Binary::Max, [1, 2]), dtype },
+            Node { rule: NodeRule::Input(0), dtype },
+            Node { rule: NodeRule::Unary(Unary::Abs, 0), dtype },
+            Node { rule: NodeRule::Scalar(0), dtype: widened(dtype) },
+            Node { rule: NodeRule::Binary(Binary::Max, [1, 2]), dtype },
         ];
         let layout = Layout::contiguous(&[bytes * 8 / dtype.bits()]);
         let input = Input { slot: Some(0), dtype, layout: layout.clone() };

@@ -4,16 +4,16 @@ use twinsor_core::dtype::widened;
 use twinsor_core::op::{Normalize, Operand, Softmax};
 
 use crate::host::Host;
-use crate::legal::real;
+use crate::interval::real;
 use crate::sums::Terms;
 use crate::tolerance::Precision;
 use crate::trial::Trial;
 
-/// The slack of each element of `expected`.
+/// The error bound of each element of `expected`.
 pub fn softmax(op: &Softmax, expected: &Host) -> Vec<f64> {
     let arithmetic = Precision::of(widened(op.input.dtype));
-    let total = 2.0 * Terms::relative_slack(op.input.layout.shape[1], op.input.dtype);
-    let slack = |position| match real(expected.get(position)) {
+    let total = 2.0 * Terms::relative_error_bound(op.input.layout.shape[1], op.input.dtype);
+    let error_bound = |position| match real(expected.get(position)) {
         y if !y.is_finite() => 0.0,
         y if op.log => total + 4.0 * arithmetic.epsilon * y.abs(),
         // The exponential turns the rounding of `x - max` into a relative error.
@@ -22,10 +22,10 @@ pub fn softmax(op: &Softmax, expected: &Host) -> Vec<f64> {
             (total + 2.0 * exponent * arithmetic.epsilon) * y + arithmetic.smallest_normal
         }
     };
-    (0..op.output.layout.numel()).map(slack).collect()
+    (0..op.output.layout.numel()).map(error_bound).collect()
 }
 
-/// The slack of each element of the result.
+/// The error bound of each element of the result.
 pub fn normalize(op: &Normalize, trial: &Trial) -> Vec<f64> {
     let (dtype, length) = (op.input.dtype, op.input.layout.shape[1]);
     let (arithmetic, count) = (Precision::of(widened(dtype)), length as f64);
@@ -35,23 +35,23 @@ pub fn normalize(op: &Normalize, trial: &Trial) -> Vec<f64> {
     };
     let (weight, bias) = (magnitudes(&op.weight, 1.0), magnitudes(&op.bias, 0.0));
 
-    let mut slack = Vec::with_capacity(op.input.layout.numel());
+    let mut error_bound = Vec::with_capacity(op.input.layout.numel());
     for start in (0..op.input.layout.numel()).step_by(length) {
         let row: Vec<_> = (start..start + length).map(|i| real(trial.get(&op.input, i))).collect();
         if row.iter().any(|x| !x.is_finite()) {
-            slack.extend(row.iter().map(|_| 0.0));
+            error_bound.extend(row.iter().map(|_| 0.0));
             continue;
         }
         let (sum, size) = row.iter().fold((0.0, 0.0), |(sum, size), x| (sum + x, size + x.abs()));
         let terms = Terms { count: length, size, peak: sum.abs() };
         let (mean, drift) =
-            if op.centre { (sum / count, terms.slack(dtype) / count) } else { (0.0, 0.0) };
+            if op.centre { (sum / count, terms.error_bound(dtype) / count) } else { (0.0, 0.0) };
         let size = row.iter().map(|x| (x - mean) * (x - mean)).sum();
         let squares = Terms { count: length, size, peak: size };
         let variance = size / count + real(op.eps.scalar());
         // A mean that is off adds its square to the variance.
-        let relative = (squares.slack(dtype) / count + drift * drift) / variance.abs();
-        slack.extend(row.iter().zip(weight.iter().zip(&bias)).map(|(x, (weight, bias))| {
+        let relative = (squares.error_bound(dtype) / count + drift * drift) / variance.abs();
+        error_bound.extend(row.iter().zip(weight.iter().zip(&bias)).map(|(x, (weight, bias))| {
             if !(weight + bias).is_finite() {
                 // The result is not finite, but which way may hang on the sign of a rounding.
                 return if (x - mean).abs() <= drift { f64::INFINITY } else { 0.0 };
@@ -60,5 +60,5 @@ pub fn normalize(op: &Normalize, trial: &Trial) -> Vec<f64> {
             weight * (drift + y * relative) + 8.0 * arithmetic.epsilon * (weight * y + bias)
         }));
     }
-    slack
+    error_bound
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use twinsor_core::Result;
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{
     Attention, Conv, Custom, Fold, Fused, Gather, Map, Matmul, Normalize, Op, Reduce, Reduction,
     Scan, Scatter, Softmax, Sort,
@@ -23,7 +23,7 @@ pub trait Judged {
     /// What the answer of that number may be off by, whatever the op's inputs are.
     fn last_rounding(&self, answer: usize) -> Tolerance;
 
-    /// How the legal values of the answers to `trial`, which is of this op, are found.
+    /// How the tolerance intervals of the answers to `trial`, which is of this op, are found.
     fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>>;
 
     /// Whether the reference is so slow at the op that the second device guides a first look.
@@ -67,7 +67,7 @@ pub fn of(op: &Op) -> &dyn Judged {
 /// The rounding of the root that makes an answer. The bytes around the outputs have none.
 fn of_root(Fused { expr, .. }: &Fused, answer: usize) -> Tolerance {
     match expr.roots.get(answer).map(|&root| expr.nodes[usize::from(root)].rule) {
-        Some(Rule::Product) => SUM,
+        Some(NodeRule::Product) => SUM,
         Some(rule) => Tolerance::of(rule),
         None => Tolerance::Exact,
     }
@@ -187,7 +187,7 @@ impl Judged for Attention {
     }
 
     fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
-        Ok(Model::Near(vec![attention::slack(self, trial, guide)?]))
+        Ok(Model::Near(vec![attention::error_bound(self, trial, guide)?]))
     }
 
     fn is_costly(&self) -> bool {

@@ -7,7 +7,7 @@ use twinsor_core::op::{Operand, Search, SparseProduct};
 use twinsor_core::{DType, Result};
 
 use crate::bounds::{Guide, Model};
-use crate::legal::real;
+use crate::interval::real;
 use crate::rules::Judged;
 use crate::sums::Terms;
 use crate::tolerance::{Precision, Tolerance};
@@ -25,8 +25,9 @@ impl Judged for SparseProduct {
     fn model<'a>(&'a self, trial: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
         let product = product(self, trial);
         let scalars = self.search.as_ref().map(|search| scalars(self, search, &product, trial));
-        let slack = |values: Vec<Rounded>| values.into_iter().map(Rounded::slack).collect();
-        Ok(Model::Near([product].into_iter().chain(scalars).map(slack).collect()))
+        let error_bound =
+            |values: Vec<Rounded>| values.into_iter().map(Rounded::error_bound).collect();
+        Ok(Model::Near([product].into_iter().chain(scalars).map(error_bound).collect()))
     }
 
     #[cfg(feature = "replay")]
@@ -101,11 +102,11 @@ impl Rounded {
             (all.count, all.size) = (all.count + 1, all.size + value.abs());
         }
         all.peak = if in_turn { all.size } else { 0.0 };
-        Self { error: sum.error + all.slack(dtype), ..sum }
+        Self { error: sum.error + all.error_bound(dtype), ..sum }
     }
 
     /// An error that is NaN comes of infinities, which leave the result open.
-    fn slack(self) -> f64 {
+    fn error_bound(self) -> f64 {
         self.error.min(f64::INFINITY)
     }
 }

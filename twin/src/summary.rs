@@ -37,7 +37,8 @@ pub struct Tally {
     pub disagreements: u64,
     /// The first of those.
     pub first_disagreement: Option<Disagreement>,
-    /// The largest difference between two elements, legal or not. It is infinite if one was NaN.
+    /// The largest difference between two elements, within tolerance or not. It is infinite if one
+    /// was NaN.
     pub largest_error: f64,
     /// The same in units in the last place of the larger element. For integers, a unit is 1.
     pub largest_error_in_ulps: f64,

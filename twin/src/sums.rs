@@ -1,10 +1,10 @@
 //! How far rounding can take a sum or a product of many terms.
 
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::Fold;
 
-use crate::legal::{Legal, real};
+use crate::interval::{Interval, real};
 use crate::tolerance::Precision;
 use twinsor_core::DType;
 
@@ -24,7 +24,7 @@ impl Terms {
     ///
     /// Roundings of either sign grow like a random walk. Those of like terms all lean one way, each by
     /// at most half a unit of the sum so far, which is a quarter of a unit of its peak on average.
-    pub fn slack(self, dtype: DType) -> f64 {
+    pub fn error_bound(self, dtype: DType) -> f64 {
         let (count, arithmetic) = (self.count as f64, Precision::of(widened(dtype)));
         if self.size >= arithmetic.largest {
             return f64::INFINITY;
@@ -34,17 +34,17 @@ impl Terms {
     }
 
     /// The relative error allowed to a sum of `count` terms of one sign.
-    pub fn relative_slack(count: usize, dtype: DType) -> f64 {
-        Self { count, size: 1.0, peak: 1.0 }.slack(dtype)
+    pub fn relative_error_bound(count: usize, dtype: DType) -> f64 {
+        Self { count, size: 1.0, peak: 1.0 }.error_bound(dtype)
     }
 }
 
-/// A fold in progress, of terms that each have a legal range.
+/// A fold in progress, of terms that each have a tolerance interval.
 pub struct Running {
     fold: Fold,
     dtype: DType,
     /// The fold without rounding. Only the infinities and NaNs of a float sum.
-    value: Legal,
+    value: Interval,
     terms: Terms,
     /// The lowest and the highest sum of the finite terms, each with what its rounding has lost.
     sums: [(f64, f64); 2],
@@ -56,10 +56,10 @@ impl Running {
     /// A fold of `dtype` values.
     pub fn new(fold: Fold, dtype: DType) -> Self {
         let (terms, sums) = Default::default();
-        Self { fold, dtype, value: Legal::NOTHING, terms, sums, extremes: [1.0; 2] }
+        Self { fold, dtype, value: Interval::NOTHING, terms, sums, extremes: [1.0; 2] }
     }
 
-    pub fn push(&mut self, mut term: Legal) {
+    pub fn push(&mut self, mut term: Interval) {
         let is_float = self.dtype.is_float();
         if let Some(ends) = term.range.map(|ends| ends.map(real))
             && ends.iter().all(|end| end.is_finite())
@@ -83,8 +83,8 @@ impl Running {
         self.value = match self.terms.count {
             0 => term,
             _ => {
-                let rule = Rule::Binary(self.fold.function(), [0; 2]);
-                Legal::of_node(rule, exact, &[self.value, term], exact)
+                let rule = NodeRule::Binary(self.fold.function(), [0; 2]);
+                Interval::of_node(rule, exact, &[self.value, term], exact)
             }
         };
         self.terms.count += 1;
@@ -92,7 +92,7 @@ impl Running {
 
     /// What the fold so far may be as `dtype`. Unless it may be taken `in_turn`, a sum's error must
     /// grow much more slowly than its length.
-    pub fn legal(&self, dtype: DType, in_turn: bool) -> Legal {
+    pub fn interval(&self, dtype: DType, in_turn: bool) -> Interval {
         let Some([low, high]) = self.value.range.map(|ends| ends.map(real)) else {
             return self.value;
         };
@@ -101,21 +101,21 @@ impl Running {
             Fold::Sum if dtype.is_float() => {
                 let peak = if in_turn { self.terms.peak } else { 0.0 };
                 let ends = [low + self.sums[0].0, high + self.sums[1].0];
-                Legal::within(ends, Terms { peak, ..self.terms }.slack(dtype), dtype)
+                Interval::within(ends, Terms { peak, ..self.terms }.error_bound(dtype), dtype)
             }
             Fold::Prod if dtype.is_float() => {
                 // In some order of the factors, it would overflow or underflow on the way.
                 let [large, small] = self.extremes;
                 if large >= arithmetic.largest || small < arithmetic.smallest_normal {
-                    return Legal::anything(dtype);
+                    return Interval::anything(dtype);
                 }
                 let finite = [low, high].into_iter().filter(|end| end.is_finite());
                 let size = finite.fold(0.0, |size, end| end.abs().max(size));
-                let slack = self.terms.count as f64 * arithmetic.epsilon * size;
-                Legal::within([low, high], slack, dtype)
+                let error_bound = self.terms.count as f64 * arithmetic.epsilon * size;
+                Interval::within([low, high], error_bound, dtype)
             }
-            _ => Legal::of_node(Rule::Cast(0), self.dtype, &[self.value], dtype),
+            _ => Interval::of_node(NodeRule::Cast(0), self.dtype, &[self.value], dtype),
         };
-        Legal { nan: rounded.nan || self.value.nan, ..rounded }
+        Interval { nan: rounded.nan || self.value.nan, ..rounded }
     }
 }

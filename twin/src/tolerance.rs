@@ -2,7 +2,7 @@
 
 use approx::abs_diff_eq;
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::{Binary, Rule, Unary};
+use twinsor_core::expr::{Binary, NodeRule, Unary};
 
 use half::{bf16, f16};
 use twinsor_core::{DType, Scalar};
@@ -25,28 +25,28 @@ pub enum Tolerance {
 
 impl Tolerance {
     /// That of one node of an expression: what OpenCL C allows its own functions.
-    pub fn of(rule: Rule) -> Self {
+    pub fn of(rule: NodeRule) -> Self {
         use {Binary::*, Unary::*};
         Self::Ulps(match rule {
-            Rule::Unary(Rsqrt | Log1p, _) => 2,
-            Rule::Unary(Sqrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10, _) => 3,
-            Rule::Unary(Sin | Cos | Asin | Acos | Sinh | Cosh | Asinh | Acosh, _) => 4,
-            Rule::Unary(Tan | Atan | Tanh | Atanh, _) => 5,
-            Rule::Binary(Div | FloorDiv, _) => 3,
-            Rule::Binary(Atan2, _) => 6,
-            Rule::Unary(Erf, _) | Rule::Binary(Pow, _) => 16,
-            Rule::Unary(Neg | Abs | Not | IsNan | Floor | Ceil | Round | Trunc, _)
-            | Rule::Binary(
+            NodeRule::Unary(Rsqrt | Log1p, _) => 2,
+            NodeRule::Unary(Sqrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10, _) => 3,
+            NodeRule::Unary(Sin | Cos | Asin | Acos | Sinh | Cosh | Asinh | Acosh, _) => 4,
+            NodeRule::Unary(Tan | Atan | Tanh | Atanh, _) => 5,
+            NodeRule::Binary(Div | FloorDiv, _) => 3,
+            NodeRule::Binary(Atan2, _) => 6,
+            NodeRule::Unary(Erf, _) | NodeRule::Binary(Pow, _) => 16,
+            NodeRule::Unary(Neg | Abs | Not | IsNan | Floor | Ceil | Round | Trunc, _)
+            | NodeRule::Binary(
                 Add | Sub | Mul | Rem | Fmod | Max | Min | And | Or | Xor | Shl | Shr,
                 _,
             )
-            | Rule::Binary(Eq | Ne | Lt | Le, _)
-            | Rule::Input(_)
-            | Rule::Scalar(_)
-            | Rule::Product
-            | Rule::Cast(_)
-            | Rule::Select(_)
-            | Rule::Philox(_) => return Self::Exact,
+            | NodeRule::Binary(Eq | Ne | Lt | Le, _)
+            | NodeRule::Input(_)
+            | NodeRule::Scalar(_)
+            | NodeRule::Product
+            | NodeRule::Cast(_)
+            | NodeRule::Select(_)
+            | NodeRule::Philox(_) => return Self::Exact,
         })
     }
 

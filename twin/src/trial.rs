@@ -155,7 +155,7 @@ impl Trial {
         self.buffers[slot].on(device)
     }
 
-    /// Runs the op on `device`, which no witness watches.
+    /// Runs the op on `device`, which no op hook watches.
     pub fn run(&self, device: &RawDevice) -> Result<Answers> {
         ensure!(
             self.op.fits(device.backend().max_operands(), &device.info().dtypes),

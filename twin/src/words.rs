@@ -1,6 +1,6 @@
 //! An op in words.
 
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Op, Use};
 
 use crate::trial::Trial;
@@ -25,13 +25,13 @@ pub fn describe(trial: &Trial) -> String {
     format!("{text} to {}", outputs.join(", "))
 }
 
-fn function(rule: Rule) -> Option<String> {
+fn function(rule: NodeRule) -> Option<String> {
     Some(match rule {
-        Rule::Input(_) | Rule::Scalar(_) | Rule::Product => return None,
-        Rule::Cast(_) => "cast".into(),
-        Rule::Unary(function, _) => format!("{function:?}").to_lowercase(),
-        Rule::Binary(function, _) => format!("{function:?}").to_lowercase(),
-        Rule::Select(_) => "select".into(),
-        Rule::Philox(_) => "philox".into(),
+        NodeRule::Input(_) | NodeRule::Scalar(_) | NodeRule::Product => return None,
+        NodeRule::Cast(_) => "cast".into(),
+        NodeRule::Unary(function, _) => format!("{function:?}").to_lowercase(),
+        NodeRule::Binary(function, _) => format!("{function:?}").to_lowercase(),
+        NodeRule::Select(_) => "select".into(),
+        NodeRule::Philox(_) => "philox".into(),
     })
 }

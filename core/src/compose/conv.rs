@@ -5,8 +5,8 @@ use std::array::from_fn;
 use super::pieces::{Piece, pieces, volume};
 use crate::backend::Call;
 use crate::dtype::widened;
-use crate::expr::{Binary, Rule};
-use crate::op::{Conv, Fold, Slide};
+use crate::expr::{Binary, NodeRule};
+use crate::op::{Conv, ConvGeometry, Fold};
 use crate::{DType, RawTensor, Result, Scalar};
 
 /// With no more filters than this to a group, a window is used too seldom to be worth copying, and
@@ -18,16 +18,17 @@ pub(crate) fn conv(op: &Conv, call: &Call<'_>) -> Result<()> {
     let shape: [usize; 6] = from_fn(|axis| op.output.layout.shape[axis]);
     let [groups, filters, channels, taps @ ..]: [usize; 6] = from_fn(|axis| weight.shape()[axis]);
     let terms = channels * volume(taps);
-    let product = op.epilogue.expr.nodes.iter().find(|node| node.rule == Rule::Product);
+    let product = op.epilogue.expr.nodes.iter().find(|node| node.rule == NodeRule::Product);
     let dtype = product.map_or(op.output.dtype, |node| node.dtype);
 
     // Without fusion the reduction's terms would be stored, which is worse than storing windows.
     let reduces = filters <= FEW_FILTERS && call.device.options().fusion;
-    let copies_windows = !reduces && (terms > channels || op.slides != [Slide::PLAIN; 3]);
+    let copies_windows =
+        !reduces && (terms > channels || op.geometries != [ConvGeometry::PLAIN; 3]);
     let weight =
         if reduces { weight } else { weight.reshape(&[groups, filters, terms])?.realized()? };
     let temporary = |[batch, groups, _, sizes @ ..]: [usize; 6]| {
-        let spans: [usize; 3] = from_fn(|axis| span(op.slides[axis], sizes[axis], taps[axis]));
+        let spans: [usize; 3] = from_fn(|axis| span(op.geometries[axis], sizes[axis], taps[axis]));
         let columns = if copies_windows { terms } else { 0 }.max(filters);
         let largest =
             volume(spans).saturating_mul(channels).max(volume(sizes).saturating_mul(columns));
@@ -35,7 +36,7 @@ pub(crate) fn conv(op: &Conv, call: &Call<'_>) -> Result<()> {
     };
 
     for piece in pieces(shape, &[0, 1, 3, 4, 5], temporary, dtype, call.device) {
-        let windows = windows(&input, &piece, op.slides, taps)?;
+        let windows = windows(&input, &piece, op.geometries, taps)?;
         let weight = weight.view(piece.cut(weight.layout(), [1]));
         let sums = if reduces {
             by_reduction(&windows, &weight)?
@@ -48,8 +49,8 @@ pub(crate) fn conv(op: &Conv, call: &Call<'_>) -> Result<()> {
 }
 
 /// The places that `count` windows of `taps` cover.
-fn span(slide: Slide, count: usize, taps: usize) -> usize {
-    (count - 1) * slide.stride + (taps - 1) * slide.dilation + 1
+fn span(geometry: ConvGeometry, count: usize, taps: usize) -> usize {
+    (count - 1) * geometry.stride + (taps - 1) * geometry.dilation + 1
 }
 
 /// What the outputs of `piece` read, as `[batch, groups, channels, outputs.., taps..]`. It is a view
@@ -57,23 +58,23 @@ fn span(slide: Slide, count: usize, taps: usize) -> usize {
 fn windows(
     input: &RawTensor,
     piece: &Piece<6>,
-    slides: [Slide; 3],
+    geometries: [ConvGeometry; 3],
     taps: [usize; 3],
 ) -> Result<RawTensor> {
     let mut read = piece.cut(input.layout(), 0..2);
     let mut shape = read.shape.clone();
     let mut starts = [0; 3];
-    for (axis, slide) in (3..).zip(slides) {
+    for (axis, geometry) in (3..).zip(geometries) {
         let outputs = &piece.0[axis];
-        shape[axis] = span(slide, outputs.len(), taps[axis - 3]);
-        let origin = (outputs.start * slide.stride) as isize - slide.padding;
+        shape[axis] = span(geometry, outputs.len(), taps[axis - 3]);
+        let origin = (outputs.start * geometry.stride) as isize - geometry.padding;
         let elements_before = |place: isize| {
-            (place.max(0) as usize).div_ceil(slide.input_dilation).min(input.shape()[axis])
+            (place.max(0) as usize).div_ceil(geometry.input_dilation).min(input.shape()[axis])
         };
         let (first, end) =
             (elements_before(origin), elements_before(origin + shape[axis] as isize));
         read = read.narrow(axis, first, end - first);
-        starts[axis - 3] = (first * slide.input_dilation).saturating_add_signed(-origin);
+        starts[axis - 3] = (first * geometry.input_dilation).saturating_add_signed(-origin);
     }
 
     let mut places = input.view(read);
@@ -82,7 +83,7 @@ fn windows(
         RawTensor::full(Scalar::Integer(0), &shape, input.dtype(), input.device())?
             .store_into(&padded)?;
         let inside = (3..6).fold(padded.layout().clone(), |layout, axis| {
-            let step = slides[axis - 3].input_dilation as isize;
+            let step = geometries[axis - 3].input_dilation as isize;
             layout.slice(axis, starts[axis - 3], places.shape()[axis], step)
         });
         if inside.numel() > 0 {
@@ -91,8 +92,8 @@ fn windows(
         places = padded;
     }
     Ok(places.view((3..6).fold(places.layout().clone(), |layout, axis| {
-        let (slide, count) = (slides[axis - 3], piece.0[axis].len());
-        layout.windows(axis, [count, slide.stride], [taps[axis - 3], slide.dilation])
+        let (geometry, count) = (geometries[axis - 3], piece.0[axis].len());
+        layout.windows(axis, [count, geometry.stride], [taps[axis - 3], geometry.dilation])
     })))
 }
 

@@ -1,7 +1,8 @@
 //! A backend with its pool and counters, and the one function that every op passes through:
 //! `RawDevice::enqueue`, beneath [`RawDevice::execute`].
 
-mod faults;
+mod bounds_checks;
+mod hook;
 mod info;
 mod options;
 mod pool;
@@ -10,14 +11,14 @@ mod provenance;
 mod retry;
 mod stats;
 mod storage;
-mod witness;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-pub use self::faults::Failure;
-use self::faults::Ledger;
-pub(crate) use self::faults::{Doubts, WORDS};
+pub use self::bounds_checks::Failure;
+use self::bounds_checks::FaultBuffer;
+pub(crate) use self::bounds_checks::{CheckSet, WORDS};
+pub use self::hook::OpHook;
 pub use self::info::{DeviceInfo, DeviceKind, Platform};
 pub use self::options::{KernelFamily, Options};
 use self::pool::Pool;
@@ -25,7 +26,6 @@ pub use self::profile::Probe;
 use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
 pub use self::storage::Storage;
-pub use self::witness::Witness;
 use crate::backend::{Backend, Call, Outcome};
 use crate::op::{Op, Operand};
 use crate::raw::Busy;
@@ -41,29 +41,29 @@ pub struct RawDevice(Arc<Shared>);
 struct Shared {
     // Buffers are released before the backend that made them.
     pool: Mutex<Pool>,
-    ledger: Mutex<Ledger>,
+    faults: Mutex<FaultBuffer>,
     backend: Box<dyn Backend>,
     options: Options,
     counters: Counters,
     profiler: Profiler,
-    witness: Option<Box<dyn Witness>>,
+    hook: Option<Box<dyn OpHook>>,
 }
 
 impl RawDevice {
     /// A device of its own on `backend`.
     pub fn new(backend: Box<dyn Backend>, options: Options) -> Self {
-        Self::witnessed(backend, options, None)
+        Self::hooked(backend, options, None)
     }
 
-    /// A device of its own on `backend`, whose ops pass through `witness`.
-    pub fn witnessed(
+    /// A device of its own on `backend`, whose ops pass through `hook`.
+    pub fn hooked(
         backend: Box<dyn Backend>,
         options: Options,
-        witness: Option<Box<dyn Witness>>,
+        hook: Option<Box<dyn OpHook>>,
     ) -> Self {
         let pool = Mutex::new(Pool::new(backend.info().largest_buffer, options.memory_limit));
-        let (ledger, counters, profiler) = Default::default();
-        Self(Arc::new(Shared { pool, ledger, backend, options, counters, profiler, witness }))
+        let (faults, counters, profiler) = Default::default();
+        Self(Arc::new(Shared { pool, faults, backend, options, counters, profiler, hook }))
     }
 
     /// The backend. Ops go through [`execute`](Self::execute), never straight to it.
@@ -73,12 +73,12 @@ impl RawDevice {
 
     /// What the device is and has.
     pub fn info(&self) -> &DeviceInfo {
-        self.witness().map_or_else(|| self.backend().info(), Witness::info)
+        self.hook().map_or_else(|| self.backend().info(), OpHook::info)
     }
 
     /// What watches its ops.
-    pub fn witness(&self) -> Option<&dyn Witness> {
-        self.0.witness.as_deref()
+    pub fn hook(&self) -> Option<&dyn OpHook> {
+        self.0.hook.as_deref()
     }
 
     /// The settings that it was made with.
@@ -138,7 +138,7 @@ impl RawDevice {
             self.retrying([storage], || self.backend().write(storage.buffer(), bytes))?;
             self.counters().uploaded(bytes.len());
         }
-        storage.forget_doubts();
+        storage.forget_checks();
         Ok(())
     }
 
@@ -158,7 +158,7 @@ impl RawDevice {
 
     /// Waits for the outcome of every open bounds check.
     pub(crate) fn settle_all(&self) -> Result<()> {
-        self.retrying([], || lock(&self.0.ledger).settle(self.backend()))
+        self.retrying([], || lock(&self.0.faults).settle(self.backend()))
     }
 
     /// Lends `read` the fault buffer, while no round can be settled.
@@ -166,8 +166,8 @@ impl RawDevice {
         &self,
         read: impl FnOnce(Arc<Storage>) -> Result<T>,
     ) -> Result<T> {
-        let mut ledger = lock(&self.0.ledger);
-        read(ledger.storage(self.backend())?)
+        let mut faults = lock(&self.0.faults);
+        read(faults.storage(self.backend())?)
     }
 
     /// Enqueues `op`, whose results then depend on the bounds checks behind what it reads.
@@ -187,9 +187,9 @@ impl RawDevice {
                 self.retrying(storages.iter().map(Arc::as_ref), || self.dispatch(op, &call))
             })
         };
-        match self.witness() {
+        match self.hook() {
             None => enqueue(),
-            Some(witness) => witness.watch(op, storages, self.backend(), &enqueue),
+            Some(hook) => hook.watch(op, storages, self.backend(), &enqueue),
         }
     }
 
@@ -201,12 +201,12 @@ impl RawDevice {
         error: Option<Error>,
         build: impl FnOnce(Operand) -> Op,
     ) -> Result<()> {
-        let mut ledger = lock(&self.0.ledger);
-        let (fault, doubts) = ledger.take_word(self.backend(), storages.len(), error)?;
-        storages.push(ledger.storage(self.backend())?);
+        let mut faults = lock(&self.0.faults);
+        let (fault, checks) = faults.take_word(self.backend(), storages.len(), error)?;
+        storages.push(faults.storage(self.backend())?);
         let op = build(fault);
         for output in op.outputs() {
-            storages[output.slot].doubt(&doubts)?;
+            storages[output.slot].depend_on(&checks)?;
         }
         self.execute(&op, &storages)
     }

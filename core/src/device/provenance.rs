@@ -8,9 +8,9 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::Storage;
-use super::faults::Doubts;
+use super::bounds_checks::CheckSet;
 use crate::dtype::byte_len;
-use crate::expr::Rule;
+use crate::expr::NodeRule;
 use crate::op::{Map, Op, Operand};
 use crate::{Layout, Result, lock};
 
@@ -18,9 +18,9 @@ use crate::{Layout, Result, lock};
 #[derive(Clone, Default)]
 pub(super) struct Provenance {
     /// Behind every element.
-    whole: Doubts,
+    whole: CheckSet,
     /// Behind the elements of each window.
-    windows: Vec<(Layout, Doubts)>,
+    windows: Vec<(Layout, CheckSet)>,
 }
 
 impl Provenance {
@@ -28,74 +28,74 @@ impl Provenance {
         self.whole.is_empty() && self.windows.is_empty()
     }
 
-    /// Adds to `doubts` those behind the elements that are read. `is_read` says whether a window has
+    /// Adds to `checks` those behind the elements that are read. `is_read` says whether a window has
     /// any of them.
-    fn read(&mut self, doubts: &mut Doubts, is_read: &dyn Fn(&Layout) -> bool) -> Result<()> {
+    fn read(&mut self, checks: &mut CheckSet, is_read: &dyn Fn(&Layout) -> bool) -> Result<()> {
         if self.whole.have_passed() {
-            self.whole = Doubts::default();
+            self.whole = CheckSet::default();
         }
-        doubts.absorb(&self.whole)?;
+        checks.absorb(&self.whole)?;
         self.windows.retain(|(_, own)| !own.have_passed());
         for (window, own) in &self.windows {
-            if !doubts.include(own) && is_read(window) {
-                doubts.absorb(own)?;
+            if !checks.include(own) && is_read(window) {
+                checks.absorb(own)?;
             }
         }
         Ok(())
     }
 
-    /// Notes that the elements of `window`, among `len` in all, now depend on `doubts` alone.
-    fn write(&mut self, window: &Layout, len: usize, doubts: Doubts) {
+    /// Notes that the elements of `window`, among `len` in all, now depend on `checks` alone.
+    fn write(&mut self, window: &Layout, len: usize, checks: CheckSet) {
         if window.numel() == len {
-            *self = Self { whole: doubts, windows: Vec::new() };
+            *self = Self { whole: checks, windows: Vec::new() };
             return;
         }
         let whole = std::mem::take(&mut self.whole);
         self.windows.extend((!whole.is_empty()).then(|| (Layout::contiguous(&[len]), whole)));
         let mut remnants = Vec::new();
         self.windows.retain(|(old, own)| {
-            let is_cut = !doubts.include(own) && old.intersects(window);
+            let is_cut = !checks.include(own) && old.intersects(window);
             if is_cut {
                 remnants.extend(old.without(window).into_iter().map(|rest| (rest, own.clone())));
             }
             !is_cut && !own.have_passed()
         });
         self.windows.extend(remnants);
-        self.windows.extend((!doubts.is_empty()).then(|| (window.clone(), doubts)));
+        self.windows.extend((!checks.is_empty()).then(|| (window.clone(), checks)));
     }
 }
 
 impl Storage {
-    /// Adds to `doubts` those behind the elements of `layout`.
+    /// Adds to `checks` those behind the elements of `layout`.
     ///
     /// # Errors
     /// If one is known to have failed.
-    pub(crate) fn add_doubts(&self, layout: &Layout, doubts: &mut Doubts) -> Result<()> {
-        lock(&self.provenance).read(doubts, &|window| window.intersects(layout))
+    pub(crate) fn add_checks(&self, layout: &Layout, checks: &mut CheckSet) -> Result<()> {
+        lock(&self.provenance).read(checks, &|window| window.intersects(layout))
     }
 
-    /// How many windows have doubts of their own.
-    pub(crate) fn doubtful_windows(&self) -> usize {
+    /// How many windows have checks of their own.
+    pub(crate) fn windows_with_checks(&self) -> usize {
         lock(&self.provenance).windows.len()
     }
 
-    /// Has every element depend on `doubts` too.
-    pub(super) fn doubt(&self, doubts: &Doubts) -> Result<()> {
-        lock(&self.provenance).whole.absorb(doubts)
+    /// Has every element depend on `checks` too.
+    pub(super) fn depend_on(&self, checks: &CheckSet) -> Result<()> {
+        lock(&self.provenance).whole.absorb(checks)
     }
 
-    pub(crate) fn forget_doubts(&self) {
+    pub(crate) fn forget_checks(&self) {
         *lock(&self.provenance) = Provenance::default();
     }
 
     /// Notes that the contents are a copy of those of `original`.
-    pub(crate) fn inherit_doubts(&self, original: &Self) {
+    pub(crate) fn inherit_checks(&self, original: &Self) {
         let provenance = lock(&original.provenance).clone();
         *lock(&self.provenance) = provenance;
     }
 }
 
-/// The doubts behind each output of `op`, or none at all if no buffer has any.
+/// The checks behind each output of `op`, or none at all if no buffer has any.
 ///
 /// # Errors
 /// If `op` reads an element that depends on a check that is known to have failed.
@@ -106,54 +106,54 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     if let Op::Map(map) = op {
         return trace_map(map, storages);
     }
-    let (mut doubts, uses) = (Doubts::default(), LazyCell::new(|| op.uses()));
+    let (mut checks, uses) = (CheckSet::default(), LazyCell::new(|| op.uses()));
     for (slot, storage) in storages.iter().enumerate() {
-        lock(&storage.provenance).read(&mut doubts, &|window| {
+        lock(&storage.provenance).read(&mut checks, &|window| {
             uses.iter().any(|used| used.operand.slot == slot && used.reach().intersects(window))
         })?;
     }
-    Ok(Traced::from_elem(doubts, op.outputs().len()))
+    Ok(Traced::from_elem(checks, op.outputs().len()))
 }
 
 /// One for each of an op's outputs.
-pub(super) type Traced = smallvec::SmallVec<[Doubts; 4]>;
+pub(super) type Traced = smallvec::SmallVec<[CheckSet; 4]>;
 
-/// Each output has the doubts of only those inputs that its own root reads: results that share a
+/// Each output has the checks of only those inputs that its own root reads: results that share a
 /// launch need not have anything else in common.
 fn trace_map(map: &Map, storages: &[Arc<Storage>]) -> Result<Traced> {
-    let read = |input: usize, doubts: &mut Doubts| {
+    let read = |input: usize, checks: &mut CheckSet| {
         let input = &map.values.inputs[input];
-        input.slot.map_or(Ok(()), |slot| storages[slot].add_doubts(&input.layout, doubts))
+        input.slot.map_or(Ok(()), |slot| storages[slot].add_checks(&input.layout, checks))
     };
     if map.outputs.len() == 1 {
-        let mut doubts = Doubts::default();
-        (0..map.values.inputs.len()).try_for_each(|input| read(input, &mut doubts))?;
-        return Ok(smallvec::smallvec![doubts]);
+        let mut checks = CheckSet::default();
+        (0..map.values.inputs.len()).try_for_each(|input| read(input, &mut checks))?;
+        return Ok(smallvec::smallvec![checks]);
     }
-    let mut nodes = Vec::<Doubts>::new();
+    let mut nodes = Vec::<CheckSet>::new();
     for node in &map.values.expr.nodes {
-        let (mut rule, mut doubts) = (node.rule, Doubts::default());
-        if let Rule::Input(input) = rule {
-            read(input.into(), &mut doubts)?;
+        let (mut rule, mut checks) = (node.rule, CheckSet::default());
+        if let NodeRule::Input(input) = rule {
+            read(input.into(), &mut checks)?;
         }
-        rule.operands_mut().iter().try_for_each(|&id| doubts.absorb(&nodes[usize::from(id)]))?;
-        nodes.push(doubts);
+        rule.operands_mut().iter().try_for_each(|&id| checks.absorb(&nodes[usize::from(id)]))?;
+        nodes.push(checks);
     }
     Ok(map.values.expr.roots.iter().map(|&root| nodes[usize::from(root)].clone()).collect())
 }
 
-/// Gives the outputs of `op`, which is enqueued, the doubts that [`trace`] found.
+/// Gives the outputs of `op`, which is enqueued, the checks that [`trace`] found.
 pub(super) fn record(op: &Op, storages: &[Arc<Storage>], traced: Traced) {
     if traced.is_empty() {
         return;
     }
-    for (Operand { slot, dtype, layout }, doubts) in op.outputs().into_iter().zip(traced) {
+    for (Operand { slot, dtype, layout }, checks) in op.outputs().into_iter().zip(traced) {
         let (storage, mut provenance) = (&storages[*slot], lock(&storages[*slot].provenance));
         if let Op::Map(_) = op {
-            provenance.write(layout, storage.bytes() / byte_len(*dtype, 1), doubts);
+            provenance.write(layout, storage.bytes() / byte_len(*dtype, 1), checks);
         } else {
             // These include what the output depended on before.
-            provenance.whole = doubts;
+            provenance.whole = checks;
         }
     }
 }

@@ -25,7 +25,7 @@ pub struct Storage {
     lazy_holds: AtomicUsize,
     /// Whether it is the copy that a write to a window had to make, because the original was shared.
     is_contended: AtomicBool,
-    /// A [`Witness`](super::Witness)'s copy of the contents, until they change.
+    /// An [`OpHook`](super::OpHook)'s copy of the contents, until they change.
     pub(super) mirror: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
 

@@ -12,7 +12,7 @@ use super::{Described, Fused, Operand};
 /// and a factor is 1 if the index that it multiplies can only be 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Slide {
+pub struct ConvGeometry {
     /// At least 1.
     pub stride: usize,
     /// At least 1.
@@ -24,7 +24,7 @@ pub struct Slide {
     pub padding: isize,
 }
 
-impl Slide {
+impl ConvGeometry {
     /// One step at a time, without padding.
     pub const PLAIN: Self = Self { stride: 1, dilation: 1, input_dilation: 1, padding: 0 };
 }
@@ -32,9 +32,10 @@ impl Slide {
 /// A grouped cross-correlation, followed by an expression.
 ///
 /// Element `[n, g, f, o..]` is the sum, over the channels `c` and the taps `k..`, of
-/// `weight[g, f, c, k..]` times the place of `input[n, g, c]` that the [`Slide`]s name. There are
-/// always three spatial axes; unused ones come first, have size 1 and are [`Slide::PLAIN`]. With any
-/// strides on both factors, this is also transposed convolution, and both gradients of either.
+/// `weight[g, f, c, k..]` times the place of `input[n, g, c]` that the [`ConvGeometry`] of each
+/// axis names. There are always three spatial axes; unused ones come first, have size 1 and are
+/// [`ConvGeometry::PLAIN`]. With any strides on both factors, this is also transposed convolution,
+/// and both gradients of either.
 ///
 /// The factors' dtypes and the sum are as in a [`Matmul`]. A term whose place holds no input element
 /// may be left out, so a weight that is not finite may or may not make that sum NaN.
@@ -46,14 +47,15 @@ pub struct Conv {
     /// `[groups, filters, channels, depth, height, width]`, where filters count within a group.
     pub weight: Operand,
     /// For depth, height and width.
-    pub slides: [Slide; 3],
+    #[cfg_attr(feature = "serde", serde(rename = "slides"))]
+    pub geometries: [ConvGeometry; 3],
     /// Over the output's shape, with one [`Product`](crate::expr::Rule::Product) node.
     pub epilogue: Fused,
     /// `[batch, groups, filters, depth, height, width]`: the epilogue's root.
     pub output: Operand,
 }
 
-operands!(Conv { input, weight, epilogue, output, slides: _ } => |list| {
+operands!(Conv { input, weight, epilogue, output, geometries: _ } => |list| {
     list.reads([input, weight]).computes(epilogue).fills("result", [output])
 });
 
@@ -84,15 +86,18 @@ impl Described for Conv {
         let [_, _, _, sizes @ ..] = axes::<6>(&self.output)?;
         is(&self.weight, self.weight.dtype, &[[groups, filters, channels], taps].concat())?;
         is(&self.output, self.output.dtype, &[[batch, groups, filters], sizes].concat())?;
-        for (axis, slide) in self.slides.iter().enumerate() {
-            let mut reach = slide.padding.unsigned_abs();
-            let factors = [slide.stride, slide.dilation, slide.input_dilation];
+        for (axis, geometry) in self.geometries.iter().enumerate() {
+            let mut reach = geometry.padding.unsigned_abs();
+            let factors = [geometry.stride, geometry.dilation, geometry.input_dilation];
             for (count, factor) in [sizes[axis], taps[axis], extents[axis]].into_iter().zip(factors)
             {
-                require!(factor == 1 || factor > 1 && count > 1, "a slide has the factor {factor}");
+                require!(
+                    factor == 1 || factor > 1 && count > 1,
+                    "a geometry has the factor {factor}"
+                );
                 reach = reach.saturating_add((count - 1).saturating_mul(factor));
             }
-            require!(reach < i32::MAX as usize, "a slide reaches past 2^31 places");
+            require!(reach < i32::MAX as usize, "a geometry reaches past 2^31 places");
         }
         terms(&self.output, self.terms())?;
         product([&self.input, &self.weight], &self.epilogue, &self.output)

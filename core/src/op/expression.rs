@@ -4,7 +4,7 @@ use super::Fused;
 use super::validate::require;
 use crate::DType;
 use crate::dtype::widened;
-use crate::expr::{Binary, Node, NodeId, Rule, Unary};
+use crate::expr::{Binary, Node, NodeId, NodeRule, Unary};
 
 const MOST_NODES: usize = NodeId::MAX as usize;
 const MOST_SCALARS: usize = 24;
@@ -26,7 +26,7 @@ impl Fused {
                 input.layout.shape[..] == *shape,
                 "input {number} is not of the shape {shape:?}"
             );
-            let is_used = expr.nodes.iter().any(|node| node.rule == Rule::Input(number));
+            let is_used = expr.nodes.iter().any(|node| node.rule == NodeRule::Input(number));
             require!(is_used, "no node reads input {number}");
             let holds_addresses = input.dtype == DType::I64
                 || input.dtype == DType::I32 && input.layout.span().end - 1 <= i32::MAX as usize;
@@ -42,7 +42,7 @@ impl Fused {
             let fits = operands.is_some_and(|operands| is_typed(*node, &operands, self, product));
             require!(fits, "node {id} has operands that are missing or of the wrong dtype");
         }
-        let products = expr.nodes.iter().filter(|node| node.rule == Rule::Product).count();
+        let products = expr.nodes.iter().filter(|node| node.rule == NodeRule::Product).count();
         require!(products == usize::from(product.is_some()), "it has {products} product nodes");
         let roots = expr.roots.iter().map(|&root| Some(expr.nodes.get(usize::from(root))?.dtype));
         let roots = roots.collect::<Option<Vec<_>>>().filter(|roots| roots.len() == count);
@@ -61,24 +61,28 @@ fn is_typed(
     let all_in =
         |dtypes: &[DType], like: DType| dtypes.iter().all(|&own| widened(own) == widened(like));
     match rule {
-        Rule::Input(input) => {
+        NodeRule::Input(input) => {
             fused.inputs.get(usize::from(input)).is_some_and(|it| it.dtype == dtype)
         }
-        Rule::Scalar(scalar) => {
+        NodeRule::Scalar(scalar) => {
             fused.scalars.get(usize::from(scalar)).is_some_and(|it| it.arith().dtype() == dtype)
         }
-        Rule::Product => product.is_some_and(|factor| all_in(&[factor], dtype)),
-        Rule::Cast(_) => true,
-        Rule::Unary(Unary::IsNan, _) => operands[0].is_float() && dtype == DType::Bool,
-        Rule::Unary(Unary::Neg | Unary::Abs, _) => all_in(operands, dtype),
-        Rule::Unary(function, _) => {
+        NodeRule::Product => product.is_some_and(|factor| all_in(&[factor], dtype)),
+        NodeRule::Cast(_) => true,
+        NodeRule::Unary(Unary::IsNan, _) => operands[0].is_float() && dtype == DType::Bool,
+        NodeRule::Unary(Unary::Neg | Unary::Abs, _) => all_in(operands, dtype),
+        NodeRule::Unary(function, _) => {
             all_in(operands, dtype) && dtype.is_float() != (function == Unary::Not)
         }
-        Rule::Binary(Eq | Ne | Lt | Le, _) => all_in(operands, operands[0]) && dtype == DType::Bool,
-        Rule::Binary(Div | Atan2, _) => all_in(operands, dtype) && dtype.is_float(),
-        Rule::Binary(And | Or | Xor | Shl | Shr, _) => all_in(operands, dtype) && !dtype.is_float(),
-        Rule::Binary(..) => all_in(operands, dtype),
-        Rule::Select(_) => widened(operands[0]) == DType::I32 && all_in(&operands[1..], dtype),
-        Rule::Philox(_) => all_in(operands, DType::U32) && dtype == DType::U32,
+        NodeRule::Binary(Eq | Ne | Lt | Le, _) => {
+            all_in(operands, operands[0]) && dtype == DType::Bool
+        }
+        NodeRule::Binary(Div | Atan2, _) => all_in(operands, dtype) && dtype.is_float(),
+        NodeRule::Binary(And | Or | Xor | Shl | Shr, _) => {
+            all_in(operands, dtype) && !dtype.is_float()
+        }
+        NodeRule::Binary(..) => all_in(operands, dtype),
+        NodeRule::Select(_) => widened(operands[0]) == DType::I32 && all_in(&operands[1..], dtype),
+        NodeRule::Philox(_) => all_in(operands, DType::U32) && dtype == DType::U32,
     }
 }

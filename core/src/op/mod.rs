@@ -54,7 +54,7 @@ pub use self::sort::*;
 pub use self::sparse_product::*;
 pub use self::validate::Checked;
 pub use crate::custom::Custom;
-use crate::expr::{Expr, Rule};
+use crate::expr::{Expr, NodeRule};
 use crate::{DType, Layout, Number, Site};
 
 /// The position of a buffer among those that an op is run with.
@@ -118,7 +118,7 @@ impl Input {
 impl Fused {
     /// The arithmetic for so many `elements`, each of which takes `others` beside the expression.
     fn flops(&self, elements: usize, others: usize) -> u64 {
-        let is_function = |rule| matches!(rule, Rule::Unary(..) | Rule::Binary(..));
+        let is_function = |rule| matches!(rule, NodeRule::Unary(..) | NodeRule::Binary(..));
         let nodes = self.expr.nodes.iter().filter(|it| it.dtype.is_float() && is_function(it.rule));
         (elements as u64).saturating_mul((others + nodes.count()) as u64)
     }

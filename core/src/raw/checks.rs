@@ -5,7 +5,7 @@
 
 use super::retention::Busy;
 use super::{Arg, RawTensor, Source};
-use crate::device::{Doubts, Failure, WORDS};
+use crate::device::{CheckSet, Failure, WORDS};
 use crate::expr::Binary;
 use crate::op::Fold;
 use crate::{DType, Layout, RawDevice, Result};
@@ -13,7 +13,7 @@ use crate::{DType, Layout, RawDevice, Result};
 /// Bounds checks whose outcome the host did not know when this was made.
 #[derive(Clone)]
 pub struct OpenChecks {
-    doubts: Doubts,
+    checks: CheckSet,
     device: RawDevice,
 }
 
@@ -23,20 +23,20 @@ impl OpenChecks {
     /// # Errors
     /// If a tensor has failed, or depends on a check that is known to have.
     pub fn behind(tensors: &[&RawTensor]) -> Result<Option<Self>> {
-        let mut doubts = Doubts::default();
-        tensors.iter().try_for_each(|tensor| tensor.add_doubts(&mut doubts))?;
-        let open = tensors.first().filter(|_| !doubts.is_empty());
-        Ok(open.map(|tensor| Self { doubts, device: tensor.device.clone() }))
+        let mut checks = CheckSet::default();
+        tensors.iter().try_for_each(|tensor| tensor.add_checks(&mut checks))?;
+        let open = tensors.first().filter(|_| !checks.is_empty());
+        Ok(open.map(|tensor| Self { checks, device: tensor.device.clone() }))
     }
 
     /// Whether the host knows the outcome by now. All of a device's open checks settle together.
     pub fn is_settled(&self) -> bool {
-        self.doubts.open_words().is_none()
+        self.checks.open_words().is_none()
     }
 
     /// The first check that is known to have failed.
     pub fn failure(&self) -> Option<&Failure> {
-        self.doubts.failure()
+        self.checks.failure()
     }
 
     /// Waits for the device, unless the outcome is known.
@@ -50,7 +50,7 @@ impl OpenChecks {
     /// [`settle`](Self::settle), with a failed check as the error.
     pub fn wait(&self) -> Result<()> {
         self.settle()?;
-        Doubts::default().absorb(&self.doubts)
+        CheckSet::default().absorb(&self.checks)
     }
 
     /// A bool of rank 0 that is true if a check fails. It takes one launch and no wait, and depends
@@ -60,7 +60,7 @@ impl OpenChecks {
         // Nothing else may be computed while the fault buffer is locked.
         let _busy = Busy::enter();
         device.with_fault_buffer(|buffer| {
-            let Some(open) = self.doubts.open_words() else {
+            let Some(open) = self.checks.open_words() else {
                 return RawTensor::full(self.failure().is_some().into(), &[], DType::Bool, device);
             };
             // A word is 0 or 1, so it counts if the lowest bit of the shifted set is 1.
@@ -89,20 +89,20 @@ impl RawTensor {
     /// Computes the value, and declares it right whatever the checks behind it find, because a
     /// [flag](OpenChecks::flag) has guarded it. No other value may share its memory.
     pub fn mark_guarded(&self) -> Result<()> {
-        self.storage().map(|storage| storage.forget_doubts())
+        self.storage().map(|storage| storage.forget_checks())
     }
 
-    pub(super) fn add_doubts(&self, doubts: &mut Doubts) -> Result<()> {
+    pub(super) fn add_checks(&self, checks: &mut CheckSet) -> Result<()> {
         if let Source::Pending(pending) = &self.source
-            && let Some(added) = pending.while_waiting(|formula| {
-                formula.product.iter().try_for_each(|product| product.add_doubts(doubts))?;
+            && let Some(added) = pending.while_waiting(|lazy| {
+                lazy.product.iter().try_for_each(|product| product.add_checks(checks))?;
                 let mut read =
-                    formula.leaves.iter().filter_map(|leaf| Some((leaf.storage.as_ref()?, leaf)));
-                read.try_for_each(|(storage, leaf)| storage.add_doubts(&leaf.layout, doubts))
+                    lazy.leaves.iter().filter_map(|leaf| Some((leaf.storage.as_ref()?, leaf)));
+                read.try_for_each(|(storage, leaf)| storage.add_checks(&leaf.layout, checks))
             })
         {
             return added;
         }
-        self.storage()?.add_doubts(&self.layout, doubts)
+        self.storage()?.add_checks(&self.layout, checks)
     }
 }

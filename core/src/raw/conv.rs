@@ -2,7 +2,7 @@
 
 use super::RawTensor;
 use super::product::Pairing;
-use crate::op::Slide;
+use crate::op::ConvGeometry;
 use crate::{DType, Result, bail, ensure};
 
 impl RawTensor {
@@ -12,7 +12,7 @@ impl RawTensor {
     pub fn conv(
         &self,
         weight: &Self,
-        mut slides: [Slide; 3],
+        mut geometries: [ConvGeometry; 3],
         sizes: [usize; 3],
         dtype: DType,
     ) -> Result<Self> {
@@ -21,12 +21,12 @@ impl RawTensor {
         else {
             bail!(Shape, "needs six axes, not {:?} and {:?}", self.shape(), weight.shape());
         };
-        for (axis, slide) in slides.iter_mut().enumerate() {
-            let mut reach = slide.padding.unsigned_abs();
+        for (axis, geometry) in geometries.iter_mut().enumerate() {
+            let mut reach = geometry.padding.unsigned_abs();
             for (count, factor) in [
-                (sizes[axis], &mut slide.stride),
-                (taps[axis], &mut slide.dilation),
-                (extents[axis], &mut slide.input_dilation),
+                (sizes[axis], &mut geometry.stride),
+                (taps[axis], &mut geometry.dilation),
+                (extents[axis], &mut geometry.input_dilation),
             ] {
                 *factor = if count > 1 { *factor } else { 1 };
                 reach = reach.saturating_add(count.saturating_sub(1).saturating_mul(*factor));
@@ -40,6 +40,6 @@ impl RawTensor {
         }
         let shape = [batch, groups, filters, sizes[0], sizes[1], sizes[2]];
         let factors = [(self, self.shape()), (weight, weight.shape())];
-        Self::product(Pairing::Conv(slides), factors, &shape, dtype)
+        Self::product(Pairing::Conv(geometries), factors, &shape, dtype)
     }
 }

@@ -1,11 +1,11 @@
-//! Elementwise ops: promotion, broadcasting, and one more node on a pending formula.
+//! Elementwise ops: promotion, broadcasting, and one more node on a pending lazy expression.
 
 use smallvec::SmallVec;
 
 use super::RawTensor;
-use super::formula::{Formula, Leaf, Products};
+use super::lazy_expr::{LazyExpr, Leaf, Products};
 use crate::dtype::{byte_len, floating, widened};
-use crate::expr::{Binary, NodeId, Rule, Unary};
+use crate::expr::{Binary, NodeId, NodeRule, Unary};
 use crate::layout::{broadcast_shapes, element_count};
 use crate::{DType, Layout, Number, RawDevice, Result, Scalar, bail, ensure};
 
@@ -63,19 +63,19 @@ impl RawTensor {
     /// A pending tensor whose elements are all `value`.
     pub fn full(value: Scalar, shape: &[usize], dtype: DType, device: &RawDevice) -> Result<Self> {
         device.admit(byte_len(dtype, element_count(shape)?))?;
-        let mut formula = Formula::default();
-        let scalar = formula.scalar(Number::new(value, dtype)?);
-        formula.cast(scalar, dtype);
-        formula.into_tensor(shape, device)
+        let mut lazy = LazyExpr::default();
+        let scalar = lazy.scalar(Number::new(value, dtype)?);
+        lazy.cast(scalar, dtype);
+        lazy.into_tensor(shape, device)
     }
 
     /// A pending tensor of each element's row-major position: i32, or i64 where that is too small.
     pub fn positions(shape: &[usize], device: &RawDevice) -> Result<Self> {
         let wide = element_count(shape)? > i32::MAX as usize;
         let dtype = if wide { DType::I64 } else { DType::I32 };
-        let mut formula = Formula::default();
-        formula.leaf(Leaf { storage: None, dtype, layout: Layout::contiguous(shape) });
-        formula.into_tensor(shape, device)
+        let mut lazy = LazyExpr::default();
+        lazy.leaf(Leaf { storage: None, dtype, layout: Layout::contiguous(shape) });
+        lazy.into_tensor(shape, device)
     }
 
     /// A pending tensor of random u32: Philox4x32-10 with the key `seed`, counting each element's
@@ -97,7 +97,7 @@ impl RawTensor {
             Arg::from(seed as u32),
             Arg::from((seed >> 32) as u32),
         ];
-        apply(words.map(|word| (word, DType::U32)), Rule::Philox, DType::U32)
+        apply(words.map(|word| (word, DType::U32)), NodeRule::Philox, DType::U32)
     }
 
     /// The elements as `dtype`.
@@ -106,7 +106,7 @@ impl RawTensor {
         if dtype == self.dtype {
             return Ok(self.clone());
         }
-        apply([(self.into(), self.dtype)], |[value]| Rule::Cast(value), dtype)
+        apply([(self.into(), self.dtype)], |[value]| NodeRule::Cast(value), dtype)
     }
 
     /// The elements in the dtype that they are computed in, for a composition that rounds once.
@@ -116,9 +116,9 @@ impl RawTensor {
 
     /// A pending copy in row-major order.
     pub fn copy(&self) -> Result<Self> {
-        let mut formula = Formula::default();
-        formula.include(self, Products::Run)?;
-        formula.into_tensor(self.shape(), &self.device)
+        let mut lazy = LazyExpr::default();
+        lazy.include(self, Products::Run)?;
+        lazy.into_tensor(self.shape(), &self.device)
     }
 
     /// `function` of each element. A real-valued function takes bools and integers as f32.
@@ -135,7 +135,7 @@ impl RawTensor {
             (IsNan, _) if !dtype.is_float() => self.with(Binary::Ne, self),
             _ => {
                 let result = if function == IsNan { DType::Bool } else { dtype };
-                apply([(self.into(), dtype)], |[value]| Rule::Unary(function, value), result)
+                apply([(self.into(), dtype)], |[value]| NodeRule::Unary(function, value), result)
             }
         }
     }
@@ -165,7 +165,7 @@ impl RawTensor {
             return tensor.with(if holds { Eq } else { Ne }, tensor);
         }
         let result = if function.is_comparison() { DType::Bool } else { dtype };
-        apply([(lhs, dtype), (rhs, dtype)], |operands| Rule::Binary(function, operands), result)
+        apply([(lhs, dtype), (rhs, dtype)], |operands| NodeRule::Binary(function, operands), result)
     }
 
     /// [`binary`](Self::binary) with this tensor on the left.
@@ -180,7 +180,7 @@ impl RawTensor {
         let dtype = on_true.promote(on_false);
         apply(
             [(self.into(), DType::Bool), (on_true, dtype), (on_false, dtype)],
-            Rule::Select,
+            NodeRule::Select,
             dtype,
         )
     }
@@ -212,7 +212,7 @@ fn check(args: &[Arg<'_>]) -> Result<()> {
 /// A pending tensor of `dtype`: `rule` of `args`, each taken as the dtype beside it.
 fn apply<const N: usize>(
     args: [(Arg<'_>, DType); N],
-    rule: impl Fn([NodeId; N]) -> Rule,
+    rule: impl Fn([NodeId; N]) -> NodeRule,
     dtype: DType,
 ) -> Result<RawTensor> {
     let tensors: SmallVec<[_; 3]> = args.iter().filter_map(|(arg, _)| arg.tensor()).collect();
@@ -224,25 +224,25 @@ fn apply<const N: usize>(
         shape = broadcast_shapes(&shape, tensor.shape())?;
     }
     loop {
-        let (mut formula, mut operands) = (Formula::default(), [0; N]);
+        let (mut lazy, mut operands) = (LazyExpr::default(), [0; N]);
         for (operand, &(arg, taken_as)) in operands.iter_mut().zip(&args) {
             device.require(taken_as)?;
             *operand = match arg {
-                Arg::Scalar(scalar) => formula.scalar(Number::new(scalar, taken_as)?),
+                Arg::Scalar(scalar) => lazy.scalar(Number::new(scalar, taken_as)?),
                 Arg::Tensor(tensor) => {
                     let layout = tensor.layout_broadcast_to(&shape)?;
-                    let value = formula.include_view(tensor, layout, Products::Defer)?;
-                    formula.cast(value, taken_as)
+                    let value = lazy.include_view(tensor, layout, Products::Defer)?;
+                    lazy.cast(value, taken_as)
                 }
             };
         }
-        formula.node(rule(operands), dtype);
-        if formula.fits(1, device) {
-            return formula.into_tensor(&shape, device);
+        lazy.node(rule(operands), dtype);
+        if lazy.fits(1, device) {
+            return lazy.into_tensor(&shape, device);
         }
         // Too much for one kernel: compute the largest operand, and start again from its memory.
-        // The formula goes first, or a product in it would count as shared.
-        drop(formula);
+        // The lazy expression goes first, or a product in it would count as shared.
+        drop(lazy);
         if let Some(largest) = tensors.iter().max_by_key(|tensor| tensor.pending_nodes()) {
             largest.storage()?;
         }

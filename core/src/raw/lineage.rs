@@ -1,8 +1,8 @@
-//! Telling a formula that is being built from one that is carried through a loop.
+//! Telling a lazy expression that is being built from one that is carried through a loop.
 //!
-//! A kernel that reads a pending value computes its formula again, and leaves it pending. If the
-//! value is then built on and read again, as `position = position + 1` is in a decoder, each reader
-//! gets a longer formula and so a new kernel. Such a value has to be stored instead.
+//! A kernel that reads a pending value computes its lazy expression again, and leaves it pending.
+//! If the value is then built on and read again, as `position = position + 1` is in a decoder, each
+//! reader gets a longer lazy expression and so a new kernel. Such a value has to be stored instead.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -12,15 +12,15 @@ use smallvec::SmallVec;
 use super::retention;
 use crate::Site;
 
-/// The history of a formula.
+/// The history of a lazy expression.
 #[derive(Default)]
 pub(super) struct Lineage {
-    /// For each formula that this one grew from and that began on memory alone, the launches of all
-    /// that grew from it.
+    /// For each lazy expression that this one grew from and that began on memory alone, the
+    /// launches of all that grew from it.
     roots: SmallVec<[Arc<AtomicU32>; 2]>,
-    /// The total of those when the formula was complete.
+    /// The total of those when the lazy expression was complete.
     launches: u32,
-    /// How often the formula has grown after a launch.
+    /// How often the lazy expression has grown after a launch.
     regrowths: u8,
     /// The number of the public call that completed it.
     call: u64,
@@ -29,7 +29,7 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
-    /// Notes that the formula takes in that of `parent`.
+    /// Notes that the lazy expression takes in that of `parent`.
     pub fn descend_from(&mut self, parent: &Self) {
         self.regrowths = self.regrowths.max(parent.regrowths_if_extended());
         self.born = self.born.into_iter().chain(parent.born).min();
@@ -40,7 +40,8 @@ impl Lineage {
         }
     }
 
-    /// Notes that the formula is complete, and gives the time at which its oldest part was made.
+    /// Notes that the lazy expression is complete, and gives the time at which its oldest part was
+    /// made.
     pub fn complete(&mut self) -> u64 {
         if self.roots.is_empty() {
             self.roots.push(Arc::default());
@@ -50,14 +51,14 @@ impl Lineage {
         *self.born.insert(self.born.map_or(retention::now(), |born| born.min(retention::now())))
     }
 
-    /// Notes that a kernel computes the formula.
+    /// Notes that a kernel computes the lazy expression.
     pub fn launch(&self) {
         self.roots.iter().for_each(|root| _ = root.fetch_add(1, Relaxed));
     }
 
-    /// Whether the formula, whose nodes come from `sites`, should be stored rather than grow again.
-    /// It should if it has been launched and a line that made it runs once more, or if it has grown
-    /// between launches as often as `patience` allows, which no composed op does.
+    /// Whether the lazy expression, whose nodes come from `sites`, should be stored rather than
+    /// grow again. It should if it has been launched and a line that made it runs once more, or if
+    /// it has grown between launches as often as `patience` allows, which no composed op does.
     pub fn is_carried(&self, sites: &[Option<Site>], patience: impl FnOnce() -> u8) -> bool {
         let regrowths = self.regrowths_if_extended();
         let repeats = || self.call != Site::calls() && sites.contains(&Site::current());

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use super::formula::{Formula, Products};
+use super::lazy_expr::{LazyExpr, Products};
 use super::retention::{self, Busy};
 use super::{RawTensor, Source};
 use crate::device::Storage;
@@ -22,14 +22,14 @@ pub(crate) struct Pending {
 }
 
 enum State {
-    Waiting(Formula),
+    Waiting(LazyExpr),
     Stored(Arc<Storage>),
 }
 
 impl Drop for State {
     fn drop(&mut self) {
-        if let Self::Waiting(formula) = self {
-            formula.storages().for_each(|storage| storage.release_lazily());
+        if let Self::Waiting(lazy) = self {
+            lazy.storages().for_each(|storage| storage.release_lazily());
         }
     }
 }
@@ -48,26 +48,26 @@ impl Pending {
         self.state.try_lock().map_or(true, |state| matches!(*state, State::Waiting(_)))
     }
 
-    /// Looks at the formula, unless the value has been computed.
-    pub(super) fn while_waiting<T>(&self, look: impl FnOnce(&Formula) -> T) -> Option<T> {
+    /// Looks at the lazy expression, unless the value has been computed.
+    pub(super) fn while_waiting<T>(&self, look: impl FnOnce(&LazyExpr) -> T) -> Option<T> {
         match &*lock(&self.state) {
-            State::Waiting(formula) => Some(look(formula)),
+            State::Waiting(lazy) => Some(look(lazy)),
             State::Stored(_) => None,
         }
     }
 
-    /// Whether the value, whose `formula` this is, should be stored before an op builds on it.
-    pub(super) fn is_carried(&self, formula: &Formula) -> bool {
+    /// Whether the value, which `lazy` computes, should be stored before an op builds on it.
+    pub(super) fn is_carried(&self, lazy: &LazyExpr) -> bool {
         // A broadcast may be far larger than all that it reads, and so is worth more kernels.
-        let is_expansion = || self.bytes > retention::allowance(formula.bytes_read()).max(1 << 20);
-        formula.lineage.is_carried(&formula.sites, || if is_expansion() { 8 } else { 3 })
+        let is_expansion = || self.bytes > retention::allowance(lazy.bytes_read()).max(1 << 20);
+        lazy.lineage.is_carried(&lazy.sites, || if is_expansion() { 8 } else { 3 })
     }
 
     /// Stores the value if it alone keeps too much memory alive, and says whether it still waits.
     pub(super) fn stays_pending_unless_wasteful(&self) -> bool {
-        let kept = self.while_waiting(|formula| {
+        let kept = self.while_waiting(|lazy| {
             let (mut bytes, mut device) = (0, None);
-            formula.for_each_read(&mut |storage| {
+            lazy.for_each_read(&mut |storage| {
                 if let (Some(holds), Some(lender)) =
                     (storage.lazy_holds_beside(0), storage.lender())
                 {
@@ -95,25 +95,25 @@ impl Pending {
         let (_busy, mut state) = (Busy::enter(), lock(&self.state));
         let storage = match &*state {
             State::Stored(storage) => return Ok(storage.clone()),
-            State::Waiting(formula) => self.compute(formula, device)?,
+            State::Waiting(lazy) => self.compute(lazy, device)?,
         };
         *state = State::Stored(storage.clone());
         Ok(storage)
     }
 
-    fn compute(&self, formula: &Formula, device: &RawDevice) -> Result<Arc<Storage>> {
-        let root = usize::from(formula.root());
-        let _scope = Site::resume(formula.sites[root]);
-        if let (Some(product), 0) = (&formula.product, root) {
+    fn compute(&self, lazy: &LazyExpr, device: &RawDevice) -> Result<Arc<Storage>> {
+        let root = usize::from(lazy.root());
+        let _scope = Site::resume(lazy.sites[root]);
+        if let (Some(product), 0) = (&lazy.product, root) {
             return product.realize();
         }
-        let output = RawTensor::allocate(&self.shape, formula.nodes[root].dtype, device)?;
-        formula.store(&output)?;
+        let output = RawTensor::allocate(&self.shape, lazy.nodes[root].dtype, device)?;
+        lazy.store(&output)?;
         output.storage()
     }
 }
 
-impl Formula {
+impl LazyExpr {
     /// Shows `look` the memory that the leaves and a product that has yet to run read.
     fn for_each_read(&self, look: &mut dyn FnMut(&Arc<Storage>)) {
         self.product.iter().for_each(|product| product.for_each_read(look));
@@ -126,7 +126,7 @@ impl Formula {
         bytes
     }
 
-    /// Computes the last node into `output`, which is new memory of the formula's shape.
+    /// Computes the last node into `output`, which is new memory of the lazy expression's shape.
     pub(super) fn store(&self, output: &RawTensor) -> Result<()> {
         match &self.product {
             Some(product)
@@ -160,8 +160,8 @@ impl Formula {
         let state = Mutex::new(State::Waiting(self));
         let pending = Arc::new(Pending { shape: Shape::from_slice(shape), bytes, state });
         let mut bytes_read = 0;
-        pending.while_waiting(|formula| {
-            formula.for_each_read(&mut |storage| {
+        pending.while_waiting(|lazy| {
+            lazy.for_each_read(&mut |storage| {
                 storage.add_reader(&pending);
                 bytes_read += storage.bytes();
             });
@@ -183,7 +183,7 @@ impl RawTensor {
     /// The number of nodes that the value still has to compute, if it is waiting.
     pub(super) fn pending_nodes(&self) -> Option<usize> {
         let Source::Pending(pending) = &self.source else { return None };
-        pending.while_waiting(|formula| formula.nodes.len())
+        pending.while_waiting(|lazy| lazy.nodes.len())
     }
 
     /// Enqueues pending values. Neighbours of one shape share a launch, and what they have in
@@ -193,7 +193,7 @@ impl RawTensor {
         for tensor in tensors {
             tensor.status()?;
             let Source::Pending(pending) = &tensor.source else { continue };
-            if pending.while_waiting(|formula| formula.product.is_none()) != Some(true) {
+            if pending.while_waiting(|lazy| lazy.product.is_none()) != Some(true) {
                 tensor.storage()?;
             } else if seen.insert(Arc::as_ptr(pending)) {
                 waiting.push((pending, tensor.view(Layout::contiguous(pending.shape()))));
@@ -214,21 +214,21 @@ impl RawTensor {
         let device = &values[0].1.device;
         let mut count = values.len().min(device.backend().max_operands() / 2);
         loop {
-            let (mut formula, mut roots) = (Formula::default(), Vec::new());
+            let (mut lazy, mut roots) = (LazyExpr::default(), Vec::new());
             for (_, value) in &values[..count] {
-                roots.push(formula.include(value, Products::Run)?);
-                if !formula.fits(count, device) {
+                roots.push(lazy.include(value, Products::Run)?);
+                if !lazy.fits(count, device) {
                     break;
                 }
             }
-            if count > 1 && !formula.fits(count, device) {
+            if count > 1 && !lazy.fits(count, device) {
                 count -= 1;
                 continue;
             }
             let allocate =
                 |(_, value): &(_, Self)| Self::allocate(value.shape(), value.dtype, device);
             let outputs = values[..count].iter().map(allocate).collect::<Result<Vec<_>>>()?;
-            formula.map(&roots, &outputs)?;
+            lazy.map(&roots, &outputs)?;
             for ((pending, _), output) in values.iter().zip(outputs) {
                 *lock(&pending.state) = State::Stored(output.storage()?);
             }

@@ -3,19 +3,19 @@
 use std::sync::{Arc, Mutex};
 
 use super::bindings::Bindings;
-use super::formula::{Formula, Products};
+use super::lazy_expr::{LazyExpr, Products};
 use super::matmul::merge_batches;
 use super::{RawTensor, Source};
 use crate::backend::Call;
-use crate::device::{Doubts, Storage};
+use crate::device::{CheckSet, Storage};
 use crate::dtype::byte_len;
-use crate::expr::Rule;
+use crate::expr::NodeRule;
 use crate::layout::element_count;
-use crate::op::{Conv, Fused, Matmul, Op, Operand, Slide};
+use crate::op::{Conv, ConvGeometry, Fused, Matmul, Op, Operand};
 use crate::{Arith, DType, Layout, Result, Scalar, Shape, Site, lock};
 
-/// A product that runs either with the one formula that holds it as its epilogue, or on its own,
-/// once, for all the formulas that hold it.
+/// A product that runs either with the one lazy expression that holds it as its epilogue, or on its
+/// own, once, for all the lazy expressions that hold it.
 pub(super) struct Product {
     shape: Shape,
     dtype: DType,
@@ -45,7 +45,7 @@ impl Drop for Factors {
 /// Which elements of the factors meet in each sum.
 pub(super) enum Pairing {
     Matmul,
-    Conv([Slide; 3]),
+    Conv([ConvGeometry; 3]),
 }
 
 impl RawTensor {
@@ -71,10 +71,10 @@ impl RawTensor {
         let factors = Factors { pairing, lhs: factor(lhs)?, rhs: factor(rhs)? };
         factors.storages().for_each(|storage| storage.hold_lazily());
         let state = Mutex::new(State::Waiting(factors));
-        let mut formula = bare(dtype);
-        formula.product =
+        let mut lazy = bare(dtype);
+        lazy.product =
             Some(Arc::new(Product { shape: shape.into(), dtype, site: Site::current(), state }));
-        formula.into_tensor(shape, device)
+        lazy.into_tensor(shape, device)
     }
 
     /// Ends a piece of a composition: stores this value in a `window` of the op's output, after the
@@ -88,25 +88,25 @@ impl RawTensor {
         call: &Call<'_>,
     ) -> Result<()> {
         let target = Self::of(output, call).view(window(&output.layout));
-        let mut formula = Formula::default();
-        let value = formula.include(&self.reshape(target.shape())?, Products::Defer)?;
+        let mut lazy = LazyExpr::default();
+        let value = lazy.include(&self.reshape(target.shape())?, Products::Defer)?;
         drop(self);
         if let Some(epilogue) = epilogue {
-            formula.follow(value, epilogue, window, call);
+            lazy.follow(value, epilogue, window, call);
         }
         if target.layout.offset == 0 && target.layout.is_contiguous() {
-            formula.store(&target)
+            lazy.store(&target)
         } else {
-            formula.store_apart(&target)
+            lazy.store_apart(&target)
         }
     }
 }
 
 /// The epilogue that changes nothing.
-fn bare(dtype: DType) -> Formula {
-    let mut formula = Formula::default();
-    formula.node(Rule::Product, dtype);
-    formula
+fn bare(dtype: DType) -> LazyExpr {
+    let mut lazy = LazyExpr::default();
+    lazy.node(NodeRule::Product, dtype);
+    lazy
 }
 
 impl Product {
@@ -125,13 +125,13 @@ impl Product {
         }
     }
 
-    /// Adds to `doubts` those behind the product.
-    pub fn add_doubts(&self, doubts: &mut Doubts) -> Result<()> {
+    /// Adds to `checks` those behind the product.
+    pub fn add_checks(&self, checks: &mut CheckSet) -> Result<()> {
         match &*lock(&self.state) {
             State::Waiting(Factors { lhs, rhs, .. }) => {
-                lhs.add_doubts(doubts).and(rhs.add_doubts(doubts))
+                lhs.add_checks(checks).and(rhs.add_checks(checks))
             }
-            State::Stored(storage) => storage.add_doubts(&Layout::contiguous(&self.shape), doubts),
+            State::Stored(storage) => storage.add_checks(&Layout::contiguous(&self.shape), checks),
         }
     }
 
@@ -151,7 +151,7 @@ impl Product {
     }
 
     /// Stores `epilogue` of the product in `output`, if one kernel can, and says whether it did.
-    pub fn run_with(&self, epilogue: &Formula, output: &RawTensor) -> Result<bool> {
+    pub fn run_with(&self, epilogue: &LazyExpr, output: &RawTensor) -> Result<bool> {
         let State::Waiting(factors) = &*lock(&self.state) else { return Ok(false) };
         let _scope = Site::resume(self.site);
         Ok(epilogue.fits(2, &output.device)
@@ -168,7 +168,7 @@ impl Factors {
     }
 
     /// Runs nothing, and says so, if a leaf of the epilogue cannot be seen in the product's shape.
-    fn run(&self, epilogue: &Formula, output: &RawTensor) -> Result<bool> {
+    fn run(&self, epilogue: &LazyExpr, output: &RawTensor) -> Result<bool> {
         let mut bindings = Bindings::default();
         let (lhs, rhs) = (bindings.operand(&self.lhs)?, bindings.operand(&self.rhs)?);
         let mut epilogue = epilogue.bind(&[epilogue.root()], &mut bindings);
@@ -183,8 +183,8 @@ impl Factors {
                 merge_batches(&mut op);
                 Op::Matmul(op)
             }
-            Pairing::Conv(slides) => {
-                Op::Conv(Conv { input: lhs, weight: rhs, slides, epilogue, output })
+            Pairing::Conv(geometries) => {
+                Op::Conv(Conv { input: lhs, weight: rhs, geometries, epilogue, output })
             }
         };
         device.execute(&op, &bindings.0)?;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::RawTensor;
 use super::bindings::Bindings;
-use super::formula::{Formula, Products};
+use super::lazy_expr::{LazyExpr, Products};
 use crate::dtype::widened;
 use crate::expr::Binary;
 use crate::layout::merge_axes;
@@ -55,9 +55,9 @@ impl RawTensor {
         let mut order: Shape = (0..rank).filter(|axis| !axes.contains(axis)).collect();
         order.extend_from_slice(axes);
         let source = self.view(self.layout.permute(&order));
-        let (mut formula, mut bindings) = (Formula::default(), Bindings::default());
-        let root = formula.include(&source, Products::Run)?;
-        let mut values = formula.bind(&[root], &mut bindings);
+        let (mut lazy, mut bindings) = (LazyExpr::default(), Bindings::default());
+        let root = lazy.include(&source, Products::Run)?;
+        let mut values = lazy.bind(&[root], &mut bindings);
 
         let mut whole = Layout::contiguous(source.shape());
         let mut layouts: SmallVec<[_; 12]> =

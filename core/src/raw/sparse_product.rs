@@ -2,8 +2,8 @@
 
 use super::RawTensor;
 use super::bindings::Bindings;
-use super::formula::{Formula, Products};
-use crate::expr::{Binary, Rule};
+use super::lazy_expr::{LazyExpr, Products};
+use crate::expr::{Binary, NodeRule};
 use crate::op::{Op, Search, SparseProduct};
 use crate::{Result, Scalar};
 
@@ -94,18 +94,17 @@ impl Descent<'_> {
     /// The operands that a backend has to bind for [`advance`](Self::advance).
     pub const OPERANDS: usize = 10;
 
-    /// The next `x`, residual and direction, in one launch. The formula is written out, because
-    /// growing it op by op would take the host longer than the launch takes a GPU.
+    /// The next `x`, residual and direction, in one launch. The lazy expression is written out,
+    /// because growing it op by op would take the host longer than the launch takes a GPU.
     pub fn advance(self) -> Result<[RawTensor; 3]> {
         use Binary::{Add, Mul, Sub};
-        let (shape, dtype, mut formula) = (self.x.shape(), self.x.dtype, Formula::default());
-        let mut read =
-            |tensor: &RawTensor| formula.include(&tensor.broadcast(shape)?, Products::Run);
+        let (shape, dtype, mut lazy) = (self.x.shape(), self.x.dtype, LazyExpr::default());
+        let mut read = |tensor: &RawTensor| lazy.include(&tensor.broadcast(shape)?, Products::Run);
         let (x, residual, direction) = (read(self.x)?, read(self.residual)?, read(self.direction)?);
         let (image, weights) = (read(self.image)?, self.weights.map(&mut read).transpose()?);
         let (length, persistence) = (read(self.length)?, read(self.persistence)?);
 
-        let mut of = |function, a, b| formula.node(Rule::Binary(function, [a, b]), dtype);
+        let mut of = |function, a, b| lazy.node(NodeRule::Binary(function, [a, b]), dtype);
         let (step, change) = (of(Mul, length, direction), of(Mul, length, image));
         let (x, residual) = (of(Add, x, step), of(Sub, residual, change));
         let descent = weights.map_or(residual, |weights| of(Mul, weights, residual));
@@ -114,6 +113,6 @@ impl Descent<'_> {
 
         let new = || RawTensor::allocate(shape, dtype, &self.x.device);
         let vectors = [new()?, new()?, new()?];
-        formula.map(&roots, &vectors).map(|()| vectors)
+        lazy.map(&roots, &vectors).map(|()| vectors)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::formula::{Formula, Products};
+use super::lazy_expr::{LazyExpr, Products};
 use super::{Arg, RawTensor, Source};
 use crate::device::WORDS;
 use crate::{DType, Layout, Result, Shape};
@@ -124,15 +124,15 @@ impl RawTensor {
     fn private_copy(&self, dense: bool) -> Result<Self> {
         let Source::Stored(old) = &self.source else { return self.copy()?.realized() };
         let fills_buffer = self.bytes() == old.bytes() && !self.layout.may_overlap();
-        if dense || !fills_buffer || old.doubtful_windows() == 0 {
+        if dense || !fills_buffer || old.windows_with_checks() == 0 {
             return self.copy()?.realized();
         }
         let copy = Self::allocate(&[self.layout.numel()], self.dtype, &self.device)?;
-        let mut formula = Formula::default();
-        let root = formula.include(&self.view(copy.layout.clone()), Products::Run)?;
-        let (map, bindings) = formula.as_map(&[root], std::slice::from_ref(&copy))?;
+        let mut lazy = LazyExpr::default();
+        let root = lazy.include(&self.view(copy.layout.clone()), Products::Run)?;
+        let (map, bindings) = lazy.as_map(&[root], std::slice::from_ref(&copy))?;
         self.device.enqueue(&map, &bindings.0)?;
-        copy.storage()?.inherit_doubts(old);
+        copy.storage()?.inherit_checks(old);
         Ok(copy.view(self.layout.clone()))
     }
 
@@ -161,16 +161,16 @@ impl RawTensor {
 
     /// Stores the elements in the memory of `target`, which has their shape and dtype.
     pub(crate) fn store_into(&self, target: &Self) -> Result<()> {
-        let mut formula = Formula::default();
-        let root = formula.include(self, Products::Run)?;
-        formula.map(&[root], std::slice::from_ref(target))
+        let mut lazy = LazyExpr::default();
+        let root = lazy.include(self, Products::Run)?;
+        lazy.map(&[root], std::slice::from_ref(target))
     }
 
     /// Learns the outcome of the checks behind the windows that have been written, once there are so
     /// many that going through them would slow each later op.
     fn settle_many_windows(&self) -> Result<()> {
         let storage = self.storage()?;
-        if storage.doubtful_windows() > WORDS {
+        if storage.windows_with_checks() > WORDS {
             self.device.settle_all()?;
         }
         Ok(())

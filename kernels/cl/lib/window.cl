@@ -4,13 +4,13 @@
 // input has zeros between its elements.
 
 // One spatial axis: the sizes of the input, the kernel and the output, the input's stride in memory,
-// and the fields of the core's `Slide`.
-typedef struct { index_t inputs, taps, outputs, memory_stride, stride, dilation, input_dilation, padding; } slide_t;
+// and the fields of the core's `ConvGeometry`.
+typedef struct { index_t inputs, taps, outputs, memory_stride, stride, dilation, input_dilation, padding; } geometry_t;
 
 // The spatial axes stand innermost first.
-typedef struct { slide_t slide[3]; index_t channel_stride; } window_t;
+typedef struct { geometry_t geometry[3]; index_t channel_stride; } window_t;
 
-#define FOR_SLIDES UNROLL for (int axis = 0; axis < 2 + VOLUME; axis++)
+#define FOR_GEOMETRIES UNROLL for (int axis = 0; axis < 2 + VOLUME; axis++)
 
 // A share of a place along each spatial axis, and of the address that goes with it. An output
 // position gives one, a channel and a tap give another, and their sum is what is read.
@@ -19,11 +19,11 @@ typedef struct __attribute__((aligned(16))) { int place[3]; index_t address; } t
 // The place that the first tap reads for the output at `position`.
 INLINE tap_t corner_at(position_t position, window_t window) {
     tap_t corner = {{0, 0, 0}, 0};
-    FOR_SLIDES {
-        const slide_t slide = window.slide[axis];
-        corner.place[axis] = (index_t)(position % slide.outputs) * slide.stride - slide.padding;
-        if (!DILATED) corner.address += corner.place[axis] * slide.memory_stride;
-        position /= slide.outputs;
+    FOR_GEOMETRIES {
+        const geometry_t geometry = window.geometry[axis];
+        corner.place[axis] = (index_t)(position % geometry.outputs) * geometry.stride - geometry.padding;
+        if (!DILATED) corner.address += corner.place[axis] * geometry.memory_stride;
+        position /= geometry.outputs;
     }
     return corner;
 }
@@ -31,11 +31,11 @@ INLINE tap_t corner_at(position_t position, window_t window) {
 // The tap at `depth`, which counts the taps of each channel in turn.
 INLINE tap_t tap_at(position_t depth, window_t window) {
     tap_t tap = {{0, 0, 0}, 0};
-    FOR_SLIDES {
-        const slide_t slide = window.slide[axis];
-        tap.place[axis] = depth % slide.taps * slide.dilation;
-        if (!DILATED) tap.address += tap.place[axis] * slide.memory_stride;
-        depth /= slide.taps;
+    FOR_GEOMETRIES {
+        const geometry_t geometry = window.geometry[axis];
+        tap.place[axis] = depth % geometry.taps * geometry.dilation;
+        if (!DILATED) tap.address += tap.place[axis] * geometry.memory_stride;
+        depth /= geometry.taps;
     }
     tap.address += depth * window.channel_stride;
     return tap;
@@ -45,16 +45,16 @@ INLINE tap_t tap_at(position_t depth, window_t window) {
 INLINE int reads_element(tap_t corner, tap_t tap, window_t window, index_t *address) {
     int present = 1;
     *address = corner.address + tap.address;
-    FOR_SLIDES {
-        const slide_t slide = window.slide[axis];
+    FOR_GEOMETRIES {
+        const geometry_t geometry = window.geometry[axis];
         // A place before the input wraps to one far beyond it.
         const uint place = corner.place[axis] + tap.place[axis];
 #if DILATED
-        const uint element = place / (uint)slide.input_dilation;
-        present &= (element * (uint)slide.input_dilation == place) & (element < (uint)slide.inputs);
-        *address += element * slide.memory_stride;
+        const uint element = place / (uint)geometry.input_dilation;
+        present &= (element * (uint)geometry.input_dilation == place) & (element < (uint)geometry.inputs);
+        *address += element * geometry.memory_stride;
 #else
-        present &= place < (uint)slide.inputs;
+        present &= place < (uint)geometry.inputs;
 #endif
     }
     return present;

@@ -1,4 +1,4 @@
-//! Attention without a matrix of scores, for GPUs.
+//! Flash attention, for GPUs.
 //!
 //! The core's composition is left a CPU, f64, and a few queries against more keys than one work-group
 //! should walk.

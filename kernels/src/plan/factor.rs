@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::smallvec;
 use twinsor_core::dtype::byte_len;
-use twinsor_core::expr::{Binary, Expr, Node, Rule};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Factor, Fused, Input, Map, Matmul, Method, Operand};
 use twinsor_core::{DType, Layout};
 
@@ -70,7 +70,7 @@ impl Plan {
         let [batch, rows, columns] = sizes(work);
         let positions = Layout::contiguous(&[rows]).insert(0, batch, 0);
         let row = Input { slot: None, dtype: DType::I32, layout: positions };
-        let values = single_node(Rule::Input(0), DType::I32, vec![row]);
+        let values = single_node(NodeRule::Input(0), DType::I32, vec![row]);
         self.map(&Map { values, outputs: vec![order.clone()] });
 
         let swaps = self.temporary(&[batch, PANEL], DType::I32);
@@ -171,7 +171,7 @@ impl Plan {
         // rows, so all is turned; and a factorisation keeps its precision, whatever products may do.
         let output = turned(target);
         let old = Input { slot: Some(output.slot), dtype, layout: output.layout.clone() };
-        let rules = [Rule::Input(0), Rule::Product, Rule::Binary(Binary::Sub, [0, 1])];
+        let rules = [NodeRule::Input(0), NodeRule::Product, NodeRule::Binary(Binary::Sub, [0, 1])];
         let expr =
             Expr { nodes: rules.map(|rule| Node { rule, dtype }).into(), roots: smallvec![2] };
         let epilogue = Fused { expr, inputs: vec![old], scalars: Vec::new(), sites: vec![None; 3] };

@@ -1,6 +1,6 @@
 //! Maps.
 
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::layout::merge_axes;
 use twinsor_core::op::{Input, Map, Operand};
 
@@ -33,7 +33,7 @@ impl Plan {
         );
         merge_axes(&mut [&mut input.layout, &mut output.layout], 0..to.layout.rank());
         self.map(&Map {
-            values: single_node(Rule::Input(0), from.dtype, vec![input]),
+            values: single_node(NodeRule::Input(0), from.dtype, vec![input]),
             outputs: vec![output],
         });
     }

@@ -18,7 +18,7 @@ mod sparse_product;
 
 use smallvec::smallvec;
 use twinsor_core::dtype::byte_len;
-use twinsor_core::expr::{Expr, Node, Rule};
+use twinsor_core::expr::{Expr, Node, NodeRule};
 use twinsor_core::op::{Fused, Input, Operand, Slot};
 use twinsor_core::{DType, Layout, Shape};
 
@@ -123,7 +123,7 @@ fn in_runs(shape: &[usize], axis: usize, lanes: usize) -> Shape {
 }
 
 /// The expression whose only node is `rule`.
-fn single_node(rule: Rule, dtype: DType, inputs: Vec<Input>) -> Fused {
+fn single_node(rule: NodeRule, dtype: DType, inputs: Vec<Input>) -> Fused {
     let expr = Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] };
     Fused { expr, inputs, scalars: Vec::new(), sites: vec![None] }
 }

@@ -1,7 +1,7 @@
 //! Reductions, in as many passes as their length takes.
 
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fold, Input, Reduce, Reduction, Slot};
 use twinsor_core::{DType, Layout};
 
@@ -66,7 +66,7 @@ impl Plan {
             let layout = values.layout.transpose(0, 1);
             let shape = layout.shape.clone();
             let values = single_node(
-                Rule::Input(0),
+                NodeRule::Input(0),
                 dtype,
                 vec![Input { slot: Some(values.slot), dtype, layout }],
             );

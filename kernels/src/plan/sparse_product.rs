@@ -1,6 +1,6 @@
 //! Products with a sparse matrix.
 
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fold, Input, Operand, Reduce, Reduction, SparseProduct};
 
 use super::{MOST_STEPS, Plan, single_node};
@@ -54,8 +54,11 @@ impl Plan {
             let Operand { slot, dtype, layout } = shares;
             shares = self.temporary(&[SUMS], dtype);
             let shape = layout.shape.clone();
-            let values =
-                single_node(Rule::Input(0), dtype, vec![Input { slot: Some(slot), dtype, layout }]);
+            let values = single_node(
+                NodeRule::Input(0),
+                dtype,
+                vec![Input { slot: Some(slot), dtype, layout }],
+            );
             let reduction = Reduction::Fold(Fold::Sum);
             self.reduce(&Reduce { reduction, values, shape, output: shares.clone() });
         }

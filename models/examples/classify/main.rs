@@ -86,10 +86,12 @@ fn classify(arguments: &Arguments, device: &Device, out: &mut dyn Write) -> Resu
         save_safetensors(path, [("input", &input), ("logits", &logits)], &BTreeMap::new())?;
     }
     let names = usage.label_names.unwrap_or_else(|| default_names(config.num_classes));
-    let (chances, classes) = logits.softmax(-1)?.topk(SHOWN.min(config.num_classes), -1)?;
-    for (chance, class) in chances.to_vec::<f32>()?.into_iter().zip(classes.to_vec::<i32>()?) {
+    let (probabilities, classes) = logits.softmax(-1)?.topk(SHOWN.min(config.num_classes), -1)?;
+    for (probability, class) in
+        probabilities.to_vec::<f32>()?.into_iter().zip(classes.to_vec::<i32>()?)
+    {
         let name = names.get(class as usize).cloned().unwrap_or_else(|| format!("class {class}"));
-        writeln!(out, "{:5.1}%  {name}", 100.0 * chance)?;
+        writeln!(out, "{:5.1}%  {name}", 100.0 * probability)?;
     }
     Ok(())
 }

@@ -73,8 +73,8 @@ fn draws_follow_the_softmax_of_the_likeliest_tokens() -> Result<()> {
         counts[tokens.iter().position(|&token| token == drawn).unwrap()] += 1.0;
     }
     // Three standard deviations at most.
-    let chances = (best / temperature).softmax(-1)?;
-    assert_close(&(Tensor::new([[counts]], &cpu)? / draws as f64), &chances, 0.09)
+    let probabilities = (best / temperature).softmax(-1)?;
+    assert_close(&(Tensor::new([[counts]], &cpu)? / draws as f64), &probabilities, 0.09)
 }
 
 /// A step takes a gather and a sum, and at its end a norm and a product. A block takes four products,

@@ -3,13 +3,13 @@
 //! A small launch first puts the weights in the order that the product reads them in.
 
 use smallvec::smallvec;
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::layout::merge_axes;
 use twinsor_core::op::Conv;
 use twinsor_core::{Layout, Result};
 
 use super::tiles::{Fetching, Tiles};
-use super::{Formula, LOOP_BUDGET, leaf};
+use super::{Expression, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::Factors;
 use crate::tiling::Tiling;
@@ -21,7 +21,7 @@ const TAP_TURNS: usize = 5;
 /// The fewest parts of the depth that make up for storing the patches.
 const MANY_PARTS: usize = 16;
 
-const SLIDES: [[&str; 6]; 3] = [
+const GEOMETRIES: [[&str; 6]; 3] = [
     ["stride_0", "dilation_0", "padding_0", "spread_0", "places_0", "pitch_0"],
     ["stride_1", "dilation_1", "padding_1", "spread_1", "places_1", "pitch_1"],
     ["stride_2", "dilation_2", "padding_2", "spread_2", "places_2", "pitch_2"],
@@ -48,7 +48,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
     };
     views.push(image);
 
-    let (epilogue, mut tiling) = (Formula::of(&op.epilogue), Tiling::new(&shape));
+    let (epilogue, mut tiling) = (Expression::of(&op.epilogue), Tiling::new(&shape));
     let cost = depth / 4 + epilogue.cost();
     tiling.bind(&views, 0..3, target);
     tiling.limit_work(0..3, cost * shape[3], target);
@@ -73,15 +73,18 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
         ("output_height", sizes[4]),
         ("output_width", sizes[5]),
     ];
-    for ((slide, names), (size, pitch)) in op.slides.iter().zip(SLIDES).zip(input.axes().skip(3)) {
-        let (padding, spread) = (slide.padding as usize, slide.input_dilation);
+    for ((geometry, names), (size, pitch)) in
+        op.geometries.iter().zip(GEOMETRIES).zip(input.axes().skip(3))
+    {
+        let (padding, spread) = (geometry.padding as usize, geometry.input_dilation);
         let places = (size - 1) * spread + 1;
-        let values = [slide.stride, slide.dilation, padding, spread, places, pitch as usize];
+        let values = [geometry.stride, geometry.dilation, padding, spread, places, pitch as usize];
         arguments.extend(names.into_iter().zip(values));
     }
     let (kernel, mut constants) =
         tiles.kernel(Factors::Patches, Fetching::default(), dtype, target);
-    constants.push(("SPREAD", op.slides.iter().any(|slide| slide.input_dilation > 1).into()));
+    constants
+        .push(("SPREAD", op.geometries.iter().any(|geometry| geometry.input_dilation > 1).into()));
 
     let launches = |planner: &mut Planner<'_>| {
         let lhs = views.len();
@@ -130,9 +133,9 @@ impl Planner<'_> {
         let first = Layout { shape: shape[..].into(), strides, offset: 0 };
         let lhs = View { layout: first, ..to.reading("lhs") };
 
-        let copy = leaf(Rule::Input(0), from.dtype);
+        let copy = leaf(NodeRule::Input(0), from.dtype);
         let mut views: Views = smallvec![from, to];
         merge_axes(&mut views.iter_mut().map(|view| &mut view.layout).collect::<Vec<_>>(), 0..6);
-        self.map(Formula::plain(&copy), views).map(|()| lhs)
+        self.map(Expression::plain(&copy), views).map(|()| lhs)
     }
 }

@@ -3,7 +3,7 @@
 use twinsor_core::Result;
 use twinsor_core::op::Map;
 
-use super::{Formula, GROUP};
+use super::{Expression, GROUP};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
 use crate::tiling::Tiling;
@@ -14,25 +14,25 @@ use crate::{Plan, Target};
 pub fn map(op: &Map, target: &Target) -> Result<Plan> {
     let mut views = View::inputs(&op.values);
     views.extend(op.outputs.iter().zip(OUTPUTS).map(|(output, name)| View::written(name, output)));
-    Planner::run(target, |planner| planner.map(Formula::of(&op.values), views))
+    Planner::run(target, |planner| planner.map(Expression::of(&op.values), views))
 }
 
 impl Planner<'_> {
-    pub(super) fn map(&mut self, formula: Formula<'_>, mut views: Views) -> Result<()> {
+    pub(super) fn map(&mut self, expression: Expression<'_>, mut views: Views) -> Result<()> {
         let cover = Cover::arrange(&mut views);
         let mut tiling = Tiling::new(&views[0].layout.shape);
-        let (axes, cost) = (0..tiling.tile.len(), formula.cost() + views.len());
+        let (axes, cost) = (0..tiling.tile.len(), expression.cost() + views.len());
         tiling.bind(&views, axes.clone(), self.target);
         tiling.limit_work(axes, cost, self.target);
         for piece in tiling.pieces() {
             let (across, groups) = cover.tiles(&piece.shape);
             self.launch(Draft {
                 arguments: &[("across", across)],
-                expr: Some(formula.expr),
-                scalars: formula.scalars,
+                expr: Some(expression.expr),
+                scalars: expression.scalars,
                 groups,
                 work: piece.shape.iter().product::<usize>() * cost,
-                ..Draft::new(Kernel::Map, formula.dtype(), &piece.shape, &piece.of(&views))
+                ..Draft::new(Kernel::Map, expression.dtype(), &piece.shape, &piece.of(&views))
             })?;
         }
         Ok(())

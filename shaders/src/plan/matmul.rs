@@ -6,12 +6,12 @@
 
 use smallvec::smallvec;
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::{Binary, Expr, Node, Rule};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Fold, Matmul, Reduction};
 use twinsor_core::{DType, Result};
 
 use super::tiles::{Constants, Fetching, Tiles};
-use super::{Formula, LOOP_BUDGET, leaf};
+use super::{Expression, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::{Factors, Kernel};
 use crate::tiling::{Piece, Tiling};
@@ -36,7 +36,7 @@ pub fn matmul(op: &Matmul, target: &Target) -> Result<Plan> {
     ];
     let mut results = View::inputs(&op.epilogue);
     results.push(View::written(OUTPUTS[0], &op.output));
-    let (epilogue, depth) = (Formula::of(&op.epilogue), op.lhs.layout.shape[rank - 1]);
+    let (epilogue, depth) = (Expression::of(&op.epilogue), op.lhs.layout.shape[rank - 1]);
     Planner::run(target, |planner| {
         if rows.min(columns) <= 4 && depth >= LEAST_DEPTH {
             planner.dot_products(&factors, epilogue, results)
@@ -51,14 +51,14 @@ impl Planner<'_> {
     fn dot_products(
         &mut self,
         factors: &[View; 2],
-        epilogue: Formula<'_>,
+        epilogue: Expression<'_>,
         results: Views,
     ) -> Result<()> {
         let node = |rule, dtype| Node { rule, dtype };
         let nodes = vec![
-            node(Rule::Input(0), factors[0].dtype),
-            node(Rule::Input(1), factors[1].dtype),
-            node(Rule::Binary(Binary::Mul, [0, 1]), widened(factors[0].dtype)),
+            node(NodeRule::Input(0), factors[0].dtype),
+            node(NodeRule::Input(1), factors[1].dtype),
+            node(NodeRule::Binary(Binary::Mul, [0, 1]), widened(factors[0].dtype)),
         ];
         let inputs = factors.iter().zip(INPUTS).map(|(view, name)| view.reading(name)).collect();
         self.sum_then(&Expr { nodes, roots: smallvec![2] }, inputs, epilogue, results)
@@ -69,27 +69,27 @@ impl Planner<'_> {
         &mut self,
         terms: &Expr,
         inputs: Views,
-        epilogue: Formula<'_>,
+        epilogue: Expression<'_>,
         mut results: Views,
     ) -> Result<()> {
-        let (terms, shape) = (Formula::plain(terms), inputs[0].layout.shape.clone());
+        let (terms, shape) = (Expression::plain(terms), inputs[0].layout.shape.clone());
         let (number, mut expr) = (results.len() - 1, epilogue.expr.clone());
         if expr.nodes.len() == 1 {
             return self.reduce(SUM, terms, inputs, &shape, &results[number]);
         }
-        for node in expr.nodes.iter_mut().filter(|node| node.rule == Rule::Product) {
-            node.rule = Rule::Input(number as u8);
+        for node in expr.nodes.iter_mut().filter(|node| node.rule == NodeRule::Product) {
+            node.rule = NodeRule::Input(number as u8);
             let sums = self.scratch("sums", node.dtype, &shape[..shape.len() - 1]);
             self.reduce(SUM, terms, inputs.clone(), &shape, &sums)?;
             results.push(sums.reading(INPUTS[number]));
         }
-        self.map(Formula { expr: &expr, ..epilogue }, results)
+        self.map(Expression { expr: &expr, ..epilogue }, results)
     }
 
     fn product(
         &mut self,
         factors: &[View; 2],
-        epilogue: Formula<'_>,
+        epilogue: Expression<'_>,
         results: Views,
     ) -> Result<()> {
         let (shape, dtype) = (&factors[0].layout.shape, widened(factors[0].dtype));
@@ -126,12 +126,12 @@ impl Planner<'_> {
         }
         let partials = self.scratch(OUTPUTS[0], dtype, &[&[all_parts], &shape[..deep]].concat());
         let first = partials.clone().with_layout(|all| all.select(0, 0));
-        let (bare, stride) = (leaf(Rule::Product, dtype), first.layout.numel());
-        launches(self, Formula::plain(&bare), smallvec![first], stride)?;
+        let (bare, stride) = (leaf(NodeRule::Product, dtype), first.layout.numel());
+        launches(self, Expression::plain(&bare), smallvec![first], stride)?;
         let terms = partials
             .reading(INPUTS[0])
             .with_layout(|all| all.select(0, 0).insert(deep, all_parts, all.strides[0]));
-        self.sum_then(&leaf(Rule::Input(0), dtype), smallvec![terms], epilogue, results)
+        self.sum_then(&leaf(NodeRule::Input(0), dtype), smallvec![terms], epilogue, results)
     }
 
     /// One launch. `views` end with the output and the two factors. The depth is cut into `parts`,
@@ -141,7 +141,7 @@ impl Planner<'_> {
         tiles: Tiles,
         piece: &Piece,
         mut views: Views,
-        epilogue: Formula<'_>,
+        epilogue: Expression<'_>,
         (parts, part_stride): (usize, usize),
     ) -> Result<()> {
         let (deep, lhs) = (piece.shape.len() - 1, views.len() - 2);

@@ -19,7 +19,7 @@ mod sparse_product;
 mod tiles;
 
 use smallvec::smallvec;
-use twinsor_core::expr::{Binary, Expr, Node, Rule};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::{DType, Number};
 
 pub use self::attention::attention;
@@ -42,12 +42,12 @@ const GROUP: usize = Target::GROUP;
 
 /// An expression with its scalars. Its inputs are the views named [`INPUTS`](crate::view::INPUTS).
 #[derive(Clone, Copy)]
-struct Formula<'a> {
+struct Expression<'a> {
     expr: &'a Expr,
     scalars: &'a [Number],
 }
 
-impl<'a> Formula<'a> {
+impl<'a> Expression<'a> {
     fn of(fused: &'a twinsor_core::op::Fused) -> Self {
         Self { expr: &fused.expr, scalars: &fused.scalars }
     }
@@ -69,9 +69,9 @@ impl<'a> Formula<'a> {
     /// The most turns of loops that a quad can take.
     fn turns(self) -> usize {
         let turns = |node: &Node| match node.rule {
-            Rule::Binary(Binary::Fmod | Binary::Rem | Binary::FloorDiv, _) => 200,
-            Rule::Binary(Binary::Pow, _) => 64,
-            Rule::Philox(_) => 11,
+            NodeRule::Binary(Binary::Fmod | Binary::Rem | Binary::FloorDiv, _) => 200,
+            NodeRule::Binary(Binary::Pow, _) => 64,
+            NodeRule::Philox(_) => 11,
             _ => 0,
         };
         4 * (2 + self.expr.nodes.iter().map(turns).sum::<usize>())
@@ -85,7 +85,7 @@ fn is_large(shape: &[usize]) -> bool {
 }
 
 /// The expression that is one leaf.
-fn leaf(rule: Rule, dtype: DType) -> Expr {
+fn leaf(rule: NodeRule, dtype: DType) -> Expr {
     Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] }
 }
 

@@ -4,11 +4,11 @@
 //! then reduced in their turn. Nothing depends on the order in which groups run.
 
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Reduce, Reduction};
 use twinsor_core::{DType, Layout, Result, Shape};
 
-use super::{Formula, GROUP, LOOP_BUDGET, Sharing, is_large, key_dtype, leaf};
+use super::{Expression, GROUP, LOOP_BUDGET, Sharing, is_large, key_dtype, leaf};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
 use crate::tiling::Tiling;
@@ -28,17 +28,17 @@ pub fn reduce(op: &Reduce, target: &Target) -> Result<Plan> {
             .extend(positions.map(|at| View::new("positions", Backing::Positions, DType::I32, at)));
     }
     Planner::run(target, |planner| {
-        planner.reduce(op.reduction, Formula::of(&op.values), inputs, &op.shape, &output)
+        planner.reduce(op.reduction, Expression::of(&op.values), inputs, &op.shape, &output)
     })
 }
 
 impl Planner<'_> {
-    /// Reduces `formula` over the axes of `shape` that follow those of `output`. For argmax and
+    /// Reduces `expression` over the axes of `shape` that follow those of `output`. For argmax and
     /// argmin, one of the inputs is called `positions`.
     pub(super) fn reduce(
         &mut self,
         reduction: Reduction,
-        formula: Formula<'_>,
+        expression: Expression<'_>,
         mut views: Views,
         shape: &[usize],
         output: &View,
@@ -59,16 +59,16 @@ impl Planner<'_> {
         let (rank, reduced) = (whole.layout.rank(), frame.reduced());
 
         let mut tiling = Tiling::new(&whole.layout.shape);
-        let cost = formula.cost() + views.len();
+        let cost = expression.cost() + views.len();
         tiling.bind(&views, 0..rank, self.target);
         tiling.limit_work(0..rank, cost, self.target);
         let (tasks, terms) = frame.tasks_and_terms(&tiling.tile);
-        let most_steps = (LOOP_BUDGET / formula.turns()).clamp(1, MOST_STEPS);
+        let most_steps = (LOOP_BUDGET / expression.turns()).clamp(1, MOST_STEPS);
         let sharing = Sharing::new(tasks, terms, frame.teams(tasks), most_steps, self.target);
         let parts = sharing.parts * tiling.count(reduced.clone());
 
         // What the next pass reads, and the same elements as this pass writes them.
-        let (dtype, partial_shape) = (formula.dtype(), [kept_shape, &[parts]].concat());
+        let (dtype, partial_shape) = (expression.dtype(), [kept_shape, &[parts]].concat());
         let (kernel, fold, partial_dtype) = match reduction {
             Reduction::Fold(fold) => (Kernel::Fold, Some(fold), widened(dtype)),
             Reduction::ArgMax | Reduction::ArgMin => (Kernel::Choose, None, key_dtype(dtype)),
@@ -102,7 +102,7 @@ impl Planner<'_> {
             let (large, columns) = (is_large(&piece.shape), piece.shape[rank - 1]);
             let regular =
                 large && columns % 4 == 0 && (frame.keeps_columns || terms == columns / 4);
-            let ahead = match formula.cost() {
+            let ahead = match expression.cost() {
                 ..=3 if large => 4,
                 ..=6 => 2,
                 _ => 1,
@@ -124,8 +124,8 @@ impl Planner<'_> {
                     ("steps", sharing.steps),
                     ("flip", if reduction == Reduction::ArgMin { usize::MAX } else { 0 }),
                 ],
-                expr: Some(formula.expr),
-                scalars: formula.scalars,
+                expr: Some(expression.expr),
+                scalars: expression.scalars,
                 groups: sharing.groups(tasks),
                 work: piece.shape.iter().product::<usize>() * cost,
                 ..Draft::new(kernel, dtype, &piece.shape, &views)
@@ -136,9 +136,11 @@ impl Planner<'_> {
         }
         let names = [INPUTS[0], "positions"];
         let inputs = partials.iter().zip(names).map(|(view, name)| view.reading(name)).collect();
-        let (next, expr) =
-            (fold.map_or(Reduction::ArgMax, Reduction::Fold), leaf(Rule::Input(0), partial_dtype));
-        self.reduce(next, Formula::plain(&expr), inputs, &partial_shape, output)
+        let (next, expr) = (
+            fold.map_or(Reduction::ArgMax, Reduction::Fold),
+            leaf(NodeRule::Input(0), partial_dtype),
+        );
+        self.reduce(next, Expression::plain(&expr), inputs, &partial_shape, output)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Each fault is caught on either side, and blamed on that side.
 
-use twinsor_core::expr::{Rule, Unary};
+use twinsor_core::expr::{NodeRule, Unary};
 use twinsor_core::op::{Op, Reduction};
 
 use super::*;
@@ -96,7 +96,7 @@ fn one_term_missing_from_a_long_sum() {
 fn wrong_tanh() -> Plan {
     Plan::with(|done| {
         let mut nodes = done.op.fused().into_iter().flat_map(|fused| &fused.expr.nodes);
-        if nodes.any(|node| matches!(node.rule, Rule::Unary(Unary::Tanh, _))) {
+        if nodes.any(|node| matches!(node.rule, NodeRule::Unary(Unary::Tanh, _))) {
             done.change_last(|x: f32| x + 0.125);
         }
     })

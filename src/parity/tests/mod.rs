@@ -9,7 +9,7 @@ mod rounding;
 mod running;
 mod sparse_product;
 
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::Op;
 use twinsor_twin::Policy;
 
@@ -24,7 +24,7 @@ fn values(shape: &[usize], device: &Device) -> Tensor {
     Tensor::from_slice(&values, shape, device).unwrap()
 }
 
-fn last_rule(op: &Op) -> Option<Rule> {
+fn last_rule(op: &Op) -> Option<NodeRule> {
     op.fused().and_then(|fused| fused.expr.nodes.last()).map(|node| node.rule)
 }
 

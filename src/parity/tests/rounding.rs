@@ -17,7 +17,7 @@ fn passes(plan: Plan, program: impl Fn(&Device) -> Result<Tensor>) {
 }
 
 /// A device on which ops that end with a rule that is `chosen` give `value` at their last element.
-fn giving<T: bytemuck::Pod + Send + Sync>(value: T, chosen: fn(Rule) -> bool) -> Plan {
+fn giving<T: bytemuck::Pod + Send + Sync>(value: T, chosen: fn(NodeRule) -> bool) -> Plan {
     Plan::with(move |done| {
         if last_rule(&done.op).is_some_and(chosen) {
             done.change_last(|_| value);
@@ -28,12 +28,12 @@ fn giving<T: bytemuck::Pod + Send + Sync>(value: T, chosen: fn(Rule) -> bool) ->
 #[test]
 fn a_last_bit_may_tip_a_floor_or_a_comparison_but_only_at_the_brink() {
     let floor = |x: f32| move |on: &Device| Ok(Tensor::new([x], on)?.sqrt().floor());
-    let lower = giving(2.0f32, |rule| matches!(rule, Rule::Unary(Unary::Floor, _)));
+    let lower = giving(2.0f32, |rule| matches!(rule, NodeRule::Unary(Unary::Floor, _)));
     passes(lower.clone(), floor(9.0));
     caught(lower, floor(9.001));
 
     let less = |x: f32| move |on: &Device| Ok(Tensor::new([x], on)?.sqrt().lt(3.0));
-    let true_ = giving(1u8, |rule| matches!(rule, Rule::Binary(Binary::Lt, _)));
+    let true_ = giving(1u8, |rule| matches!(rule, NodeRule::Binary(Binary::Lt, _)));
     passes(true_.clone(), less(9.0));
     caught(true_, less(9.001));
 }
@@ -53,7 +53,7 @@ fn a_last_bit_may_tip_a_count_or_a_position() {
 
 #[test]
 fn cancellation_may_leave_nothing_but_rounding() {
-    let is_sub = |rule| matches!(rule, Rule::Binary(Binary::Sub, _));
+    let is_sub = |rule| matches!(rule, NodeRule::Binary(Binary::Sub, _));
     let program = |on: &Device| Ok(Tensor::new([0.0f32], on)?.exp() - 1.0);
     passes(giving(f32::EPSILON, is_sub), program);
     caught(giving(1e-5f32, is_sub), program);

@@ -25,7 +25,7 @@ const ROUNDING: f64 = 1024.0;
 const AIM: f64 = 0.25;
 
 /// A search has found nothing once the first unwanted pair's residual is this share of its distance
-/// from the wanted ones. It is about the chance, at most, of missing a better pair.
+/// from the wanted ones. It is about the probability, at most, of missing a better pair.
 const SEPARATED: f64 = 1e-3;
 
 /// The end of the spectrum that [`lanczos`] looks for.

@@ -39,8 +39,8 @@ options! {
         causal(impl Into<Option<Causal>>): Option<Causal> = None;
         /// What the dot products are multiplied by. The default is `1 / sqrt(depth)`.
         scale(f64): Option<f64> = None;
-        /// The chance that each weight is dropped, and what decides it. The others grow to make up
-        /// for it. Any chance above 0 keeps all the scores in memory at once.
+        /// The probability that each weight is dropped, and what decides it. The others grow to
+        /// make up for it. Any probability above 0 keeps all the scores in memory at once.
         dropout((f64, &'a Generator)): Option<(f64, &'a Generator)> = None;
     }
 }
@@ -117,16 +117,16 @@ impl Tensor {
             scale: options.scale.unwrap_or_else(|| (depth.max(1) as f64).sqrt().recip()),
         };
         let result = match options.dropout {
-            Some((chance, generator)) if chance != 0.0 => {
+            Some((probability, generator)) if probability != 0.0 => {
                 ensure!(
-                    (0.0..=1.0).contains(&chance),
+                    (0.0..=1.0).contains(&probability),
                     Argument,
-                    "the chance {chance} is not in 0..=1"
+                    "the probability {probability} is not in 0..=1"
                 );
                 let weights = query.attention_weights(&key, &scoring)?;
-                let kept =
-                    Self::rand(weights.shape(), DType::F32, self.device(), generator)?.ge(chance);
-                let gain = if chance < 1.0 { 1.0 / (1.0 - chance) } else { 0.0 };
+                let kept = Self::rand(weights.shape(), DType::F32, self.device(), generator)?
+                    .ge(probability);
+                let gain = if probability < 1.0 { 1.0 / (1.0 - probability) } else { 0.0 };
                 kept.if_else(weights * gain, 0).matmul(&value.for_heads(heads)?)?.to_dtype(dtype)
             }
             _ => query.attended(&key, &value, &scoring)?,

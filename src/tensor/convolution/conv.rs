@@ -1,6 +1,6 @@
 //! Convolution and transposed convolution. Both are one op of the core, on different views.
 
-use twinsor_core::op::Slide;
+use twinsor_core::op::ConvGeometry;
 use twinsor_core::{Shape, ensure};
 
 use super::gradient;
@@ -147,7 +147,7 @@ impl Tensor {
         let along = windows.iter().map(|window| {
             let (stride, dilation, padding) =
                 (window.stride, window.dilation, window.before as isize);
-            (Slide { stride, dilation, input_dilation: 1, padding }, window.count)
+            (ConvGeometry { stride, dilation, input_dilation: 1, padding }, window.count)
         });
         self.filtered(&filters, weight.shape(), bias, &along.collect::<Vec<_>>())
     }
@@ -182,7 +182,7 @@ impl Tensor {
             ensure!(count > 0, Shape, "the padding {padding:?} leaves nothing of {whole} elements");
             let padding = reach as isize - padding[axis] as isize;
             let (dilation, input_dilation) = (dilation[axis], stride[axis]);
-            Ok((Slide { stride: 1, dilation, input_dilation, padding }, count))
+            Ok((ConvGeometry { stride: 1, dilation, input_dilation, padding }, count))
         };
         self.filtered(
             &filters,
@@ -206,13 +206,13 @@ impl Tensor {
     }
 
     /// The result from `filters` on six axes, which the user gave in the shape `given`, and from the
-    /// slide and the output size `along` each spatial axis.
+    /// geometry and the output size `along` each spatial axis.
     fn filtered(
         &self,
         filters: &Self,
         given: &[usize],
         bias: Option<&Self>,
-        along: &[(Slide, usize)],
+        along: &[(ConvGeometry, usize)],
     ) -> Result<Self> {
         let (shape, axes) = (self.shape(), along.len());
         let [groups, each, channels] = [0, 1, 2].map(|axis| filters.shape()[axis]);
@@ -229,16 +229,16 @@ impl Tensor {
         let biases = bias.map_or(&[outputs][..], Self::shape).to_vec();
         ensure!(biases == [outputs], Shape, "the bias has the shape {biases:?}, not [{outputs}]");
 
-        let (mut slides, mut counts) = ([Slide::PLAIN; 3], [1; 3]);
-        for (axis, &(slide, count)) in (3 - axes..).zip(along) {
-            (slides[axis], counts[axis]) = (slide, count);
+        let (mut geometries, mut counts) = ([ConvGeometry::PLAIN; 3], [1; 3]);
+        for (axis, &(geometry, count)) in (3 - axes..).zip(along) {
+            (geometries[axis], counts[axis]) = (geometry, count);
         }
         let input = self.reshaped(&six_axes([batch.iter().product(), groups, channels], sizes))?;
         let result_shape = [batch, &[outputs], &counts[3 - axes..]].concat();
         let bias = bias.map(|bias| bias.laid_along(0, axes + 1)).transpose()?;
         let terms = filters.numel() / outputs.max(1);
         Self::checked_contraction([self, filters], terms, bias.as_ref(), &|dtype| {
-            input.correlated_by_phase(filters, slides, counts, dtype)?.reshaped(&result_shape)
+            input.correlated_by_phase(filters, geometries, counts, dtype)?.reshaped(&result_shape)
         })
     }
 
@@ -247,12 +247,12 @@ impl Tensor {
     pub(crate) fn correlated(
         &self,
         weight: &Self,
-        slides: [Slide; 3],
+        geometries: [ConvGeometry; 3],
         counts: [usize; 3],
         dtype: DType,
     ) -> Result<Self> {
-        let sums = Self::from_raw(self.raw().conv(weight.raw(), slides, counts, dtype)?);
-        Ok(sums.recorded([self, weight], |_| gradient::conv(self, weight, slides)))
+        let sums = Self::from_raw(self.raw().conv(weight.raw(), geometries, counts, dtype)?);
+        Ok(sums.recorded([self, weight], |_| gradient::conv(self, weight, geometries)))
     }
 }
 

@@ -1,13 +1,13 @@
 //! The gradients of a convolution, which are convolutions too, and so run on the same kernels.
 
-use twinsor_core::op::Slide;
+use twinsor_core::op::ConvGeometry;
 
 use crate::Tensor;
 use crate::autograd::{Edge, Edges};
 
 /// The core's [`Conv`](twinsor_core::op::Conv) ties the places of an input, a tap and an output by one
 /// equation. Solved for the input or for the tap, that is a `Conv` again.
-pub fn conv(x: &Tensor, weight: &Tensor, slides: [Slide; 3]) -> Edges<2> {
+pub fn conv(x: &Tensor, weight: &Tensor, geometries: [ConvGeometry; 3]) -> Edges<2> {
     let dtype = x.dtype().promote(weight.dtype());
     let spatial = |tensor: &Tensor| std::array::from_fn(|axis| tensor.shape()[3 + axis]);
     let (sizes, taps): ([usize; 3], [usize; 3]) = (spatial(x), spatial(weight));
@@ -15,21 +15,25 @@ pub fn conv(x: &Tensor, weight: &Tensor, slides: [Slide; 3]) -> Edges<2> {
     [
         Edge::to(x, move |dy| {
             let undone = std::array::from_fn(|axis| {
-                let Slide { stride, dilation, input_dilation, padding } = slides[axis];
+                let ConvGeometry { stride, dilation, input_dilation, padding } = geometries[axis];
                 let padding = ((taps[axis] - 1) * dilation) as isize - padding;
-                Slide { stride: input_dilation, dilation, input_dilation: stride, padding }
+                ConvGeometry { stride: input_dilation, dilation, input_dilation: stride, padding }
             });
             let filters = filters.transpose(1, 2)?.flip([3, 4, 5])?;
             dy.to_dtype(dtype).correlated_by_phase(&filters, undone, sizes, dtype)
         }),
         Edge::to(weight, move |dy| {
-            let swapped = slides.map(|slide| Slide {
-                stride: slide.dilation,
-                dilation: slide.stride,
-                ..slide
+            let swapped = geometries.map(|geometry| ConvGeometry {
+                stride: geometry.dilation,
+                dilation: geometry.stride,
+                ..geometry
             });
             let filters = dy.to_dtype(dtype).movedim(0, 2)?;
-            if slides[0] != Slide::PLAIN || sizes[0] > 1 || filters.shape()[3] > 1 || taps[0] > 1 {
+            if geometries[0] != ConvGeometry::PLAIN
+                || sizes[0] > 1
+                || filters.shape()[3] > 1
+                || taps[0] > 1
+            {
                 return images
                     .transpose(0, 2)?
                     .correlated(&filters, swapped, taps, dtype)?

@@ -92,7 +92,7 @@ impl Generator {
     /// Integers that are uniform in `0..count`: u32 if that holds them, else i64, wrapped.
     ///
     /// A word is kept only if it lies among the first whole multiple of `count` words. The others
-    /// are drawn again, until the chance that one is left is under 2⁻⁶⁴.
+    /// are drawn again, until the probability that one is left is under 2⁻⁶⁴.
     pub(crate) fn below(&self, count: u64, shape: &[usize], device: &Device) -> Result<Tensor> {
         let wide = count > 1 << 32;
         let (lowest, span) = if wide { (i64::MIN.into(), 1i128 << 64) } else { (0, 1 << 32) };

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 use twinsor_core::Layout;
 use twinsor_core::dtype::{byte_len, widened};
-use twinsor_core::op::{Conv, Fused, Operand, Slide};
+use twinsor_core::op::{Conv, ConvGeometry, Fused, Operand};
 
 use super::panels::panel_widths;
 use super::tiles::{is_rolled, loading};
@@ -35,7 +35,8 @@ impl Plan {
         };
         let shape = [images, groups, filters, spatial.iter().product()];
         let depth = op.weight.layout.shape[2..].iter().product();
-        let pointwise = depth == op.input.layout.shape[2] && op.slides == [Slide::PLAIN; 3];
+        let pointwise =
+            depth == op.input.layout.shape[2] && op.geometries == [ConvGeometry::PLAIN; 3];
         if filters <= 2 || pointwise && (images == 1 || shape[3] >= 512 || self.traits.is_cpu()) {
             return;
         }
@@ -143,19 +144,22 @@ fn window(launch: &mut Builder, op: &Conv) {
     let (input, output) = (&op.input.layout, &op.output.layout);
     let mut fields = SmallVec::<[isize; 25]>::new();
     let mut reach = input.span().end;
-    for (axis, slide) in (3..6).zip(op.slides).rev() {
+    for (axis, geometry) in (3..6).zip(op.geometries).rev() {
         let sizes = [input.shape[axis], op.weight.layout.shape[axis], output.shape[axis]];
         fields.extend(sizes.map(|size| size as isize));
         fields.push(input.strides[axis]);
-        fields.extend([slide.stride, slide.dilation, slide.input_dilation].map(|n| n as isize));
-        fields.push(slide.padding);
-        let places =
-            sizes[2] * slide.stride + sizes[1] * slide.dilation + slide.padding.unsigned_abs();
+        fields.extend(
+            [geometry.stride, geometry.dilation, geometry.input_dilation].map(|n| n as isize),
+        );
+        fields.push(geometry.padding);
+        let places = sizes[2] * geometry.stride
+            + sizes[1] * geometry.dilation
+            + geometry.padding.unsigned_abs();
         reach = reach.saturating_add(places.saturating_mul(input.strides[axis].unsigned_abs()));
     }
     fields.push(input.strides[2]);
     let flat = [input, &op.weight.layout, output].iter().all(|layout| layout.shape[3] == 1);
-    launch.define("VOLUME", !flat || op.slides[0] != Slide::PLAIN);
-    launch.define("DILATED", op.slides.iter().any(|slide| slide.input_dilation > 1));
+    launch.define("VOLUME", !flat || op.geometries[0] != ConvGeometry::PLAIN);
+    launch.define("DILATED", op.geometries.iter().any(|geometry| geometry.input_dilation > 1));
     launch.reaches(reach).indices(&fields);
 }

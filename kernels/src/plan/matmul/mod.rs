@@ -8,7 +8,7 @@ mod panels;
 mod tiles;
 
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fused, Matmul, Operand};
 use twinsor_core::{DType, Layout, Shape};
 
@@ -82,7 +82,7 @@ impl Plan {
         shape[part_axis + 2] = columns.next_multiple_of(lanes);
         let padded = self.temporary(&shape, sum);
         let partial = viewed(&padded, padded.layout.narrow(part_axis + 2, 0, columns));
-        launch(self, &single_node(Rule::Product, sum, Vec::new()), &partial);
+        launch(self, &single_node(NodeRule::Product, sum, Vec::new()), &partial);
 
         let grid = in_runs(&output.layout.shape, part_axis + 2, lanes);
         let runs = grid.iter().product();

@@ -41,7 +41,7 @@ fn fetch_slab_SIDE(item: u32, tile: vec3<u32>, depths: vec2<u32>) -> array<vec4<
     return fetched;
 }
 
-fn stow_SIDE(fetched: array<vec4<u32>, 2>, item: u32, stage: u32) {
+fn store_tile_SIDE(fetched: array<vec4<u32>, 2>, item: u32, stage: u32) {
     for (var fetch = 0u; fetch < 2u; fetch++) { // unrolled
         let share = share_SIDE(item, fetch);
         let slot = slot_SIDE(stage, share.x, share.y);

@@ -29,8 +29,8 @@ fn run(group: u32, item: u32) {
     var next_right = fetch_slab_rhs(&right_reader, item, right_tile, range);
     var stage = 0u;
     for (var done = range.x + SLAB; done < range.y + SLAB; done += SLAB) {
-        stow_lhs(next_left, item, stage);
-        stow_rhs(next_right, item, stage);
+        store_tile_lhs(next_left, item, stage);
+        store_tile_rhs(next_right, item, stage);
         workgroupBarrier();
         next_left = fetch_slab_lhs(&left_reader, item, left_tile, vec2(done, range.y));
         next_right = fetch_slab_rhs(&right_reader, item, right_tile, vec2(done, range.y));

@@ -52,7 +52,7 @@ fn fetch_slab_SIDE(
     return fetched;
 }
 
-fn stow_SIDE(fetched: Fetched_SIDE, item: u32, stage: u32) {
+fn store_tile_SIDE(fetched: Fetched_SIDE, item: u32, stage: u32) {
     for (var fetch = 0u; fetch < FETCHES_SIDE; fetch++) { // unrolled
         let share = share_SIDE(item, fetch);
         let slot = (stage * SLAB + share.x) * PITCH_SIDE + share.y / 4u;

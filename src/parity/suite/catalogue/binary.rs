@@ -1,7 +1,7 @@
 //! Functions of two or three elements.
 
 use twinsor_core::expr::Binary::{Atan2, Div, FloorDiv, Pow};
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 
 use super::prelude::*;
 
@@ -23,7 +23,7 @@ pub fn function(
 const COMPARED: &[DType] = &[F32, F16, F64, I32, U32, I64];
 
 pub fn records() -> Vec<Record> {
-    let of = |function| Tolerance::of(Rule::Binary(function, [0, 1]));
+    let of = |function| Tolerance::of(NodeRule::Binary(function, [0, 1]));
     let floats = || [real([3]).of(F32), real([3]).of(F32)];
     let no_floats = |function: fn(Tensor, Tensor) -> Tensor| {
         let [x, y] = floats();

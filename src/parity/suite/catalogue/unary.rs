@@ -1,6 +1,6 @@
 //! Functions of one element. The tolerances are those that OpenCL C sets for its own functions.
 
-use twinsor_core::expr::Rule;
+use twinsor_core::expr::NodeRule;
 use twinsor_core::expr::Unary::*;
 
 use super::prelude::*;
@@ -17,7 +17,7 @@ pub fn function(
 }
 
 pub fn records() -> Vec<Record> {
-    let of = |function| Tolerance::of(Rule::Unary(function, 0));
+    let of = |function| Tolerance::of(NodeRule::Unary(function, 0));
     vec![
         function("neg", NUMBERS, Exact, |x| -x)
             .and([sample!(x = mask([3]) => -x).refused("bool has no negative")]),

@@ -4,25 +4,25 @@
 //! This is interval arithmetic on the reference's own functions. A node is computed at the ends of
 //! its operands' ranges and at the points between where a function may turn, and the result is
 //! widened by the function's tolerance. So a last bit that tips a comparison makes both outcomes
-//! legal at that element, and at no other.
+//! allowed at that element, and at no other.
 
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 use twinsor_core::dtype::widened;
 use twinsor_core::eval::compute;
-use twinsor_core::expr::{Binary, Rule, Unary};
+use twinsor_core::expr::{Binary, NodeRule, Unary};
 use twinsor_core::op::Fused;
 
 use crate::tolerance::{Precision, Tolerance};
 use crate::trial::Trial;
 use twinsor_core::{DType, Scalar};
 
-const CAST: Rule = Rule::Cast(0);
+const CAST: NodeRule = NodeRule::Cast(0);
 
 /// A range of numbers, NaN, or both. Bools are the integers 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Legal {
+pub struct Interval {
     pub range: Option<[Scalar; 2]>,
     pub nan: bool,
 }
@@ -49,7 +49,7 @@ fn strict_order(a: &Scalar, b: &Scalar) -> Ordering {
     order(*a, *b).then_with(|| real(*a).total_cmp(&real(*b)))
 }
 
-impl Legal {
+impl Interval {
     pub const NOTHING: Self = Self { range: None, nan: false };
 
     pub fn only(value: Scalar) -> Self {
@@ -66,14 +66,14 @@ impl Legal {
         Self { range: Some(range), nan: dtype.is_float() }
     }
 
-    /// The floats of `dtype` that round from `low - slack` to `high + slack`, or from a flushed
-    /// denormal. A slack that is not finite allows anything.
-    pub fn within([low, high]: [f64; 2], slack: f64, dtype: DType) -> Self {
-        if !slack.is_finite() {
+    /// The floats of `dtype` that round from `low - error_bound` to `high + error_bound`, or from a
+    /// flushed denormal. An error bound that is not finite allows anything.
+    pub fn within([low, high]: [f64; 2], error_bound: f64, dtype: DType) -> Self {
+        if !error_bound.is_finite() {
             return Self::anything(dtype);
         }
         let end = |end: f64| Self::only(compute(CAST, DType::F64, &[end.into()], dtype));
-        end(low - slack).or(end(high + slack)).flushed(dtype)
+        end(low - error_bound).or(end(high + error_bound)).flushed(dtype)
     }
 
     /// The smallest set that holds both.
@@ -90,11 +90,11 @@ impl Legal {
     /// With the zero that a device may put for a value that is denormal in the arithmetic.
     pub fn flushed(self, dtype: DType) -> Self {
         let smallest = Precision::of(widened(dtype)).smallest_normal;
-        self.range.into_iter().flatten().fold(self, |legal, end| match end {
+        self.range.into_iter().flatten().fold(self, |interval, end| match end {
             Scalar::Float(end) if end != 0.0 && end.abs() < smallest => {
-                legal.or(Self::only(0f64.copysign(end).into()))
+                interval.or(Self::only(0f64.copysign(end).into()))
             }
-            _ => legal,
+            _ => interval,
         })
     }
 
@@ -111,7 +111,7 @@ impl Legal {
         self.range.is_some_and(|[low, high]| order(low, high).is_ne())
     }
 
-    /// Its ends, those of `marks` that lie between, and NaN if that is legal.
+    /// Its ends, those of `marks` that lie between, and NaN if that is allowed.
     fn points(&self, marks: &[Scalar]) -> SmallVec<[Scalar; 4]> {
         let mut points = SmallVec::new();
         if let Some([low, high]) = self.range {
@@ -129,8 +129,8 @@ impl Legal {
     }
 
     /// What `rule` may give as `dtype`, from `operands` of which the first has the dtype `from`.
-    pub fn of_node(rule: Rule, from: DType, operands: &[Self], dtype: DType) -> Self {
-        if let (Rule::Select(_), [condition, on_true, on_false]) = (rule, operands) {
+    pub fn of_node(rule: NodeRule, from: DType, operands: &[Self], dtype: DType) -> Self {
+        if let (NodeRule::Select(_), [condition, on_true, on_false]) = (rule, operands) {
             let taken = [(1, on_true), (0, on_false)].into_iter();
             let taken = taken.filter(|&(truth, _)| condition.contains(Scalar::Integer(truth)));
             let taken = taken.map(|(_, &branch)| Self::of_node(CAST, dtype, &[branch], dtype));
@@ -141,54 +141,55 @@ impl Legal {
             return Self::anything(dtype);
         }
         let (Tolerance::Ulps(count), true) = (Tolerance::of(rule), dtype.is_float()) else {
-            let mut legal = Self::at_points(rule, from, operands, dtype).flushed(dtype);
+            let mut interval = Self::at_points(rule, from, operands, dtype).flushed(dtype);
             // Which zero is the larger one is not laid down.
-            if matches!(rule, Rule::Binary(Binary::Max | Binary::Min, _))
+            if matches!(rule, NodeRule::Binary(Binary::Max | Binary::Min, _))
                 && dtype.is_float()
                 && operands.iter().all(|operand| operand.contains(0.0.into()))
             {
-                legal = legal.or(Self::only(0.0.into())).or(Self::only((-0.0).into()));
+                interval = interval.or(Self::only(0.0.into())).or(Self::only((-0.0).into()));
             }
-            return legal;
+            return interval;
         };
         let exact = Self::at_points(rule, from, operands, DType::F64);
         let Some(ends) = exact.range else { return exact };
         // A wave may crest between two points, by this much at most.
         let crest = match (rule, operands[0].range) {
-            (Rule::Unary(Unary::Sin | Unary::Cos, _), Some([low, high])) if is_wide => {
+            (NodeRule::Unary(Unary::Sin | Unary::Cos, _), Some([low, high])) if is_wide => {
                 ((real(high) - real(low)).powi(2) / 8.0).min(2.0)
             }
             _ => 0.0,
         };
         let computed = Precision::of(widened(dtype));
-        ends.map(real).into_iter().fold(Self { range: None, ..exact }, |legal, end| {
+        ends.map(real).into_iter().fold(Self { range: None, ..exact }, |interval, end| {
             let unit = if end.is_finite() && end != 0.0 { computed.unit(end) } else { 0.0 };
-            legal.or(Self::within([end; 2], (f64::from(count) + 0.5) * unit + crest, dtype))
+            interval.or(Self::within([end; 2], (f64::from(count) + 0.5) * unit + crest, dtype))
         })
     }
 
     /// The hull of `rule` at every combination of its operands' telling points.
-    fn at_points(rule: Rule, from: DType, operands: &[Self], dtype: DType) -> Self {
+    fn at_points(rule: NodeRule, from: DType, operands: &[Self], dtype: DType) -> Self {
         let mut marks = SmallVec::<[Scalar; 8]>::new();
         if from.is_float() {
             marks.extend([-1.0, -0.0, 0.0, 1.0].map(Scalar::Float));
         } else {
             marks.push(Scalar::Integer(0));
         }
-        if matches!(rule, Rule::Binary(Binary::Eq | Binary::Ne, _)) {
+        if matches!(rule, NodeRule::Binary(Binary::Eq | Binary::Ne, _)) {
             marks.extend(operands.iter().filter_map(|operand| operand.range).flatten());
         }
-        let points: SmallVec<[_; 2]> = operands.iter().map(|legal| legal.points(&marks)).collect();
-        let mut legal = Self::NOTHING;
+        let points: SmallVec<[_; 2]> =
+            operands.iter().map(|interval| interval.points(&marks)).collect();
+        let mut interval = Self::NOTHING;
         for mut combination in 0..points.iter().map(|points| points.len()).product() {
             let mut values = [Scalar::Integer(0); 6];
             for (value, points) in values.iter_mut().zip(&points) {
                 (*value, combination) =
                     (points[combination % points.len()], combination / points.len());
             }
-            legal = legal.or(Self::only(compute(rule, from, &values, dtype)));
+            interval = interval.or(Self::only(compute(rule, from, &values, dtype)));
         }
-        legal
+        interval
     }
 
     /// What each node of `fused` may be at a row-major position, where its product may be `product`.
@@ -196,7 +197,7 @@ impl Legal {
         let mut nodes = Vec::<Self>::with_capacity(fused.expr.nodes.len());
         for node in &fused.expr.nodes {
             nodes.push(match node.rule {
-                Rule::Input(input) => {
+                NodeRule::Input(input) => {
                     let input = &fused.inputs[usize::from(input)];
                     Self::only(match input.stored() {
                         Some(operand) => trial.get(&operand, position),
@@ -204,10 +205,10 @@ impl Legal {
                     })
                     .flushed(node.dtype)
                 }
-                Rule::Scalar(scalar) => {
+                NodeRule::Scalar(scalar) => {
                     Self::only(fused.scalars[usize::from(scalar)].scalar()).flushed(node.dtype)
                 }
-                Rule::Product => product,
+                NodeRule::Product => product,
                 mut rule => {
                     let ids = rule.operands_mut();
                     let operands: SmallVec<[_; 3]> =
@@ -222,20 +223,22 @@ impl Legal {
 
 /// Whether `rule` may leave, between the telling points of `operands`, the hull of what it gives at
 /// them.
-fn jumps(rule: Rule, from: DType, operands: &[Legal]) -> bool {
+fn jumps(rule: NodeRule, from: DType, operands: &[Interval]) -> bool {
     use Binary::*;
     let ends = |index: usize| operands[index].range.map_or([0.0; 2], |ends| ends.map(real));
     match rule {
-        Rule::Unary(Unary::Tan, _) => {
+        NodeRule::Unary(Unary::Tan, _) => {
             let [low, high] = ends(0);
             high - low > 3.0 || low.tan() > high.tan()
         }
-        Rule::Binary(Rem | Fmod, ids) => {
-            let quotient = Rule::Binary(FloorDiv, ids);
-            !from.is_float() || Legal::at_points(quotient, from, operands, DType::F64).is_wide()
+        NodeRule::Binary(Rem | Fmod, ids) => {
+            let quotient = NodeRule::Binary(FloorDiv, ids);
+            !from.is_float() || Interval::at_points(quotient, from, operands, DType::F64).is_wide()
         }
-        Rule::Binary(Pow, _) => ends(0)[0] < 0.0 && operands[1].is_wide(),
-        Rule::Binary(And | Or | Xor | Shl | Shr, _) | Rule::Philox(_) => from != DType::Bool,
+        NodeRule::Binary(Pow, _) => ends(0)[0] < 0.0 && operands[1].is_wide(),
+        NodeRule::Binary(And | Or | Xor | Shl | Shr, _) | NodeRule::Philox(_) => {
+            from != DType::Bool
+        }
         _ => false,
     }
 }

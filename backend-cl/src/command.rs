@@ -1,7 +1,7 @@
 //! A launch as the driver takes it.
 //!
-//! A parcel is made on one thread and may end on another. It holds its arguments inline, because
-//! memory that changes threads makes the allocator take a lock on both.
+//! A launch command is made on one thread and may end on another. It holds its arguments inline,
+//! because memory that changes threads makes the allocator take a lock on both.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::queue::Grid;
 
 /// A launch with all that it needs, which it keeps alive.
 #[derive(Clone)]
-pub struct Parcel {
+pub struct LaunchCommand {
     pub name: &'static str,
     pub program: Arc<Program>,
     /// The work-items, by their global numbers.
@@ -37,7 +37,7 @@ enum Passed {
     Bytes(usize),
 }
 
-impl Parcel {
+impl LaunchCommand {
     /// `launch` of `program`, with the `buffer` that is in each slot.
     pub fn new(
         launch: &Launch,

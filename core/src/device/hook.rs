@@ -9,7 +9,7 @@ use crate::op::Op;
 use crate::{Result, lock};
 
 /// Stands between [`execute`](super::RawDevice::execute) and the backend.
-pub trait Witness: Any + Send + Sync {
+pub trait OpHook: Any + Send + Sync {
     /// What the device says of itself, in place of what its backend says.
     fn info(&self) -> &DeviceInfo;
 
@@ -41,7 +41,7 @@ impl Storage {
         Ok(mirror)
     }
 
-    /// Notes that the contents change. A witness does so for the ops that it watches; anything else
+    /// Notes that the contents change. An op hook does so for the ops that it watches; anything else
     /// that writes to a tensor's memory has to.
     pub fn forget_mirror(&self) {
         *lock(&self.mirror) = None;

@@ -2,7 +2,7 @@
 //!
 //! A kernel that meets an index out of range sets a word in the device's fault buffer. Each such
 //! op takes the next word of the current [`Round`], and every buffer carries the set of words that
-//! its contents depend on: its [`Doubts`]. When a doubtful buffer is read, or the words run out,
+//! its contents depend on: its [`CheckSet`]. When such a buffer is read, or the words run out,
 //! one small transfer settles the whole round. So a bad index fails exactly the results that
 //! depend on it, and tracking that costs each op a bitwise or.
 //!
@@ -44,9 +44,9 @@ impl Failure {
 
 /// The checks that some elements depend on: a set of words of one round.
 #[derive(Clone, Default)]
-pub(crate) struct Doubts(Option<(Arc<Round>, u128)>);
+pub(crate) struct CheckSet(Option<(Arc<Round>, u128)>);
 
-impl Doubts {
+impl CheckSet {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -99,14 +99,14 @@ impl Doubts {
 /// The fault buffer and the round in progress. It stays locked from taking a word until the op
 /// that sets it is enqueued, so that no round is settled too early.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct FaultBuffer {
     words: Option<Arc<Storage>>,
     round: Arc<Round>,
     /// What to report for each word taken so far.
     errors: Vec<Error>,
 }
 
-impl Ledger {
+impl FaultBuffer {
     /// The fault buffer.
     pub fn storage(&mut self, backend: &dyn Backend) -> Result<Arc<Storage>> {
         if let Some(words) = &self.words {
@@ -124,18 +124,18 @@ impl Ledger {
         backend: &dyn Backend,
         slot: Slot,
         error: Option<Error>,
-    ) -> Result<(Operand, Doubts)> {
-        let (mut layout, mut doubts) = (Layout::contiguous(&[]), Doubts::default());
+    ) -> Result<(Operand, CheckSet)> {
+        let (mut layout, mut checks) = (Layout::contiguous(&[]), CheckSet::default());
         layout.offset = WORDS;
         if let Some(error) = error {
             if self.errors.len() == WORDS {
                 self.settle(backend)?;
             }
             layout.offset = self.errors.len();
-            doubts = Doubts(Some((self.round.clone(), 1 << layout.offset)));
+            checks = CheckSet(Some((self.round.clone(), 1 << layout.offset)));
             self.errors.push(error);
         }
-        Ok((Operand { slot, dtype: DType::U32, layout }, doubts))
+        Ok((Operand { slot, dtype: DType::U32, layout }, checks))
     }
 
     /// Waits for the round's ops, records which of them failed, and begins the next round.

@@ -1,9 +1,9 @@
 //! An expression together with the memory that it reads: what fusion works on.
 //!
-//! A formula is flat. It copies the nodes of its pending operands instead of pointing at them, so
-//! nothing here recurses, however long a chain of ops grows, and equal nodes are shared as they are
-//! added. Scalars are told apart by where they came from and never by value, or a program's
-//! kernels would depend on its numbers.
+//! A lazy expression is flat. It copies the nodes of its pending operands instead of pointing at
+//! them, so nothing here recurses, however long a chain of ops grows, and equal nodes are shared as
+//! they are added. Scalars are told apart by where they came from and never by value, or a
+//! program's kernels would depend on its numbers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,17 +16,17 @@ use super::product::Product;
 use super::{RawTensor, Source};
 use crate::backend::Call;
 use crate::device::Storage;
-use crate::expr::{Expr, Node, NodeId, Rule};
+use crate::expr::{Expr, Node, NodeId, NodeRule};
 use crate::layout::merge_axes;
 use crate::op::{Fused, Input, Map, Op};
 use crate::{DType, Layout, Number, RawDevice, Result, Site};
 
-/// Three full formulas still have node numbers that fit a [`NodeId`].
+/// Three full lazy expressions still have node numbers that fit a [`NodeId`].
 const MAX_NODES: usize = 64;
 /// Scalars are kernel arguments, of which an OpenCL device need take only 1,024 bytes.
 const MAX_SCALARS: usize = 24;
 
-/// What a formula reads at each element: memory, or with none the element's own address.
+/// What a lazy expression reads at each element: memory, or with none the element's own address.
 #[derive(Clone)]
 pub(super) struct Leaf {
     pub storage: Option<Arc<Storage>>,
@@ -42,33 +42,34 @@ impl PartialEq for Leaf {
     }
 }
 
-/// Whether a formula may go on from a product that has not run yet.
+/// Whether a lazy expression may go on from a product that has not run yet.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Products {
     Defer,
     Run,
 }
 
-/// Nodes over leaves that all have one shape. A pending value is its formula's last node.
+/// Nodes over leaves that all have one shape. A pending value is its lazy expression's last node.
 #[derive(Default)]
-pub(super) struct Formula {
+pub(super) struct LazyExpr {
     pub nodes: Vec<Node>,
     pub sites: Vec<Option<Site>>,
     pub leaves: Vec<Leaf>,
     scalars: Vec<(u64, Number)>,
-    /// What the `Product` node stands for. Its elements are the formula's, in row-major order.
+    /// What the `Product` node stands for. Its elements are the lazy expression's, in row-major
+    /// order.
     pub product: Option<Arc<Product>>,
     pub lineage: Lineage,
 }
 
-impl Formula {
+impl LazyExpr {
     /// The last node.
     pub fn root(&self) -> NodeId {
         (self.nodes.len() - 1) as NodeId
     }
 
-    /// Whether one kernel can compute this formula and bind `others` operands beside its leaves.
-    /// A product counts as the leaf that it becomes if it is stored.
+    /// Whether one kernel can compute this lazy expression and bind `others` operands beside its
+    /// leaves. A product counts as the leaf that it becomes if it is stored.
     pub fn fits(&self, others: usize, device: &RawDevice) -> bool {
         let operands = self.leaves.len() + usize::from(self.product.is_some()) + others;
         self.nodes.len() <= MAX_NODES
@@ -81,19 +82,19 @@ impl Formula {
         self.leaves.iter().filter_map(|leaf| leaf.storage.as_ref())
     }
 
-    pub fn node(&mut self, rule: Rule, dtype: DType) -> NodeId {
+    pub fn node(&mut self, rule: NodeRule, dtype: DType) -> NodeId {
         self.node_from(Node { rule, dtype }, Site::current())
     }
 
     pub fn cast(&mut self, node: NodeId, dtype: DType) -> NodeId {
         let same = self.nodes[usize::from(node)].dtype == dtype;
-        if same { node } else { self.node(Rule::Cast(node), dtype) }
+        if same { node } else { self.node(NodeRule::Cast(node), dtype) }
     }
 
     pub fn leaf(&mut self, leaf: Leaf) -> NodeId {
         let dtype = leaf.dtype;
         let input = intern(&mut self.leaves, leaf, Leaf::eq);
-        self.node(Rule::Input(input), dtype)
+        self.node(NodeRule::Input(input), dtype)
     }
 
     pub fn scalar(&mut self, number: Number) -> NodeId {
@@ -101,8 +102,8 @@ impl Formula {
         self.scalar_from(ORIGINS.fetch_add(1, Ordering::Relaxed), number)
     }
 
-    /// Adds the value of `tensor`, which has the formula's shape: its own formula if it is pending
-    /// and that pays, else a read of its memory.
+    /// Adds the value of `tensor`, which has the lazy expression's shape: its own lazy expression
+    /// if it is pending and that pays, else a read of its memory.
     pub fn include(&mut self, tensor: &RawTensor, products: Products) -> Result<NodeId> {
         self.include_view(tensor, tensor.layout.clone(), products)
     }
@@ -131,7 +132,7 @@ impl Formula {
         Ok(self.leaf(Leaf { storage: Some(tensor.storage()?), dtype: tensor.dtype, layout }))
     }
 
-    /// Adds the nodes of `other`, a formula over `shape`, as seen through `view`.
+    /// Adds the nodes of `other`, a lazy expression over `shape`, as seen through `view`.
     pub fn inline(
         &mut self,
         other: &Self,
@@ -173,16 +174,16 @@ impl Formula {
         let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
         for (&(mut node), &site) in other.nodes.iter().zip(&other.sites) {
             ids.push(match node.rule {
-                Rule::Input(input) => {
+                NodeRule::Input(input) => {
                     let Leaf { storage, dtype, layout } = &other.leaves[usize::from(input)];
                     let layout = moved.get(usize::from(input)).unwrap_or(layout).clone();
                     self.leaf(Leaf { storage: storage.clone(), dtype: *dtype, layout })
                 }
-                Rule::Scalar(scalar) => {
+                NodeRule::Scalar(scalar) => {
                     let (origin, number) = other.scalars[usize::from(scalar)];
                     self.scalar_from(origin, number)
                 }
-                Rule::Product if stored_product.is_some() => {
+                NodeRule::Product if stored_product.is_some() => {
                     let storage = stored_product.clone();
                     self.leaf(Leaf { storage, dtype: node.dtype, layout: view.clone() })
                 }
@@ -208,13 +209,13 @@ impl Formula {
         let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
         for (&(mut node), &site) in epilogue.expr.nodes.iter().zip(&epilogue.sites) {
             ids.push(match node.rule {
-                Rule::Input(input) => {
+                NodeRule::Input(input) => {
                     let Input { slot, dtype, layout } = &epilogue.inputs[usize::from(input)];
                     let storage = slot.map(|slot| call.storages[slot].clone());
                     self.leaf(Leaf { storage, dtype: *dtype, layout: window(layout) })
                 }
-                Rule::Scalar(scalar) => self.scalar(epilogue.scalars[usize::from(scalar)]),
-                Rule::Product => self.cast(product, node.dtype),
+                NodeRule::Scalar(scalar) => self.scalar(epilogue.scalars[usize::from(scalar)]),
+                NodeRule::Product => self.cast(product, node.dtype),
                 _ => {
                     node.rule.operands_mut().iter_mut().for_each(|id| *id = ids[usize::from(*id)]);
                     self.node_from(node, site)
@@ -223,7 +224,7 @@ impl Formula {
         }
     }
 
-    /// The formula as the op that is about to run carries it.
+    /// The lazy expression as the op that is about to run carries it.
     pub fn bind(&self, roots: &[NodeId], bindings: &mut Bindings) -> Fused {
         self.lineage.launch();
         let input = |leaf: &Leaf| Input {
@@ -239,7 +240,7 @@ impl Formula {
         }
     }
 
-    /// Stores each of `roots` in its output. The formula has no product.
+    /// Stores each of `roots` in its output. The lazy expression has no product.
     pub fn map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<()> {
         let Some(first) = outputs.first().filter(|first| !first.is_empty()) else { return Ok(()) };
         let (map, bindings) = self.as_map(roots, outputs)?;
@@ -270,7 +271,7 @@ impl Formula {
 
     fn scalar_from(&mut self, origin: u64, number: Number) -> NodeId {
         let scalar = intern(&mut self.scalars, (origin, number), |a, b| a.0 == b.0);
-        self.node(Rule::Scalar(scalar), number.arith().dtype())
+        self.node(NodeRule::Scalar(scalar), number.arith().dtype())
     }
 }
 
