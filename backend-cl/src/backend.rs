@@ -1,4 +1,4 @@
-//! The op traits: each op is planned, its kernels are built if they are new, and it is enqueued.
+//! The op traits: each op is prepared by the [`Planner`], and then enqueued.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -18,14 +18,15 @@ use twinsor_core::op::{
     Attention, Conv, Custom, Factor, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter,
     Softmax, Sort, SparseProduct,
 };
-use twinsor_core::{Error, Result, bail, ensure, gate, lock};
-use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, VendorPath, VendorPaths, Work};
+use twinsor_core::{Error, Result, gate, lock};
+use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Work};
 
 use crate::command::LaunchCommand;
 use crate::context::Context;
 use crate::handle::{Handle, Status, or_lost};
+use crate::planner::{Planner, Prepared};
 use crate::program::Program;
-use crate::queue::{Grid, Queue, WEIGHT_PER_MARK};
+use crate::queue::{Grid, Queue};
 use crate::staging::Staging;
 use crate::submitter::Submitter;
 
@@ -44,42 +45,16 @@ pub struct ClBackend {
     pub(crate) foreign: Mutex<Vec<Weak<Storage>>>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) context: Arc<Context>,
-    traits: Traits,
-    /// The most [`Work`] in one launch.
-    pub(crate) launch_work: u64,
-    /// Whether it exists to try a vendor's path, which every op must then take.
-    on_trial: bool,
-}
-
-/// A plan, with the program of each launch.
-struct Prepared {
-    planned: Plan,
-    programs: Vec<Arc<Program>>,
-    /// The [`weight`](ClBackend::weight) of each.
-    weight: usize,
+    pub(crate) planner: Planner,
 }
 
 impl ClBackend {
-    pub(crate) fn new(context: Arc<Context>, options: &Options) -> Result<Self> {
-        Ok(Self::on(Queue::new(&context)?, context, options))
-    }
-
-    pub(crate) fn on(queue: Arc<Queue>, context: Arc<Context>, options: &Options) -> Self {
+    pub(crate) fn new(queue: Arc<Queue>, planner: Planner, options: &Options) -> Self {
+        let context = planner.context.clone();
         let staged = !context.info.unified_memory || options.kernels == KernelFamily::Gpu;
         let staging = staged.then(|| Staging::new(context.clone(), queue.clone()));
-        let (traits, (timed, foreign)) = (context.traits(options), Default::default());
-        let launch_work = context.launch_work(&traits);
-        Self {
-            submitter: Submitter::new(&queue),
-            staging,
-            timed,
-            foreign,
-            queue,
-            traits,
-            launch_work,
-            on_trial: false,
-            context,
-        }
+        let (submitter, (timed, foreign)) = (Submitter::new(&queue), Default::default());
+        Self { submitter, staging, timed, foreign, queue, context, planner }
     }
 
     /// With the submission thread, if that has a core to itself or is to be tested. The queue is
@@ -110,28 +85,15 @@ impl ClBackend {
         })
     }
 
-    /// What a launch of `work` counts for in [`Queue::pace`].
-    pub(crate) fn weight(&self, work: u64) -> usize {
-        let share = work.min(self.launch_work) / self.launch_work.div_ceil(WEIGHT_PER_MARK as u64);
-        1 + share as usize
-    }
-
-    /// A queue that takes `path` untried, even for ops too small to gain by it.
-    pub(crate) fn on_trial(context: Arc<Context>, path: VendorPath) -> Result<Self> {
-        let ordinary = Self::new(context, &Options::default())?;
-        let vendor_paths = VendorPaths::default().with(path, true);
-        let traits = Traits { vendor_paths, tf32: true, compute_units: 1, ..ordinary.traits };
-        Ok(Self { traits, on_trial: true, ..ordinary })
-    }
-
     /// Enqueues what `plan` makes of `op`, which is declined if that is nothing.
     ///
     /// An op that updates a tensor in place is one launch, so any other may fail after its first.
     fn run<T: Work>(&self, plan: fn(&mut Plan, &T), op: &T, call: &Call<'_>) -> Result<Outcome> {
         // Passing the gate again costs next to nothing while this is held.
         let mut inside = Some(gate::enter()?);
-        let Prepared { planned, programs, weight } =
-            self.in_driver(|| self.prepare(&|planned| plan(planned, op), op.work(), call))?;
+        let Prepared { planned, programs, weight } = self.in_driver(|| {
+            self.planner.prepare(&|planned| plan(planned, op), op.work(), call.counters())
+        })?;
         if programs.is_empty() {
             return Ok(Outcome::Declined);
         }
@@ -150,50 +112,6 @@ impl ClBackend {
             }
             Ok(Outcome::Enqueued)
         })
-    }
-
-    /// Plans an op of so much `work`, until its kernels build and fit their own limits. Each further
-    /// round has one vendor's path fewer or smaller groups, so there are few.
-    fn prepare(&self, plan: &dyn Fn(&mut Plan), work: u64, call: &Call<'_>) -> Result<Prepared> {
-        let mut traits = self.traits;
-        loop {
-            let mut planned = Plan::new(traits);
-            plan(&mut planned);
-            if self.on_trial && planned.vendor_path.is_none() {
-                bail!(Driver, "the device's limits rule the path out");
-            }
-            // Launches seldom share an op's work evenly, which the limit leaves room for.
-            let work = work / planned.launches.len().max(1) as u64;
-            if work > self.launch_work {
-                let pieces = usize::try_from(work.div_ceil(self.launch_work)).unwrap_or(usize::MAX);
-                planned.launches.iter_mut().for_each(|launch| launch.cut(pieces));
-            }
-            let (launches, weight) = (&planned.launches, self.weight(work));
-
-            if let Some(path) = planned.vendor_path.filter(|_| !self.on_trial) {
-                match self.context.vendor_programs(path, launches, call.counters())? {
-                    Some(programs) => return Ok(Prepared { planned, programs, weight }),
-                    None => traits.vendor_paths = traits.vendor_paths.with(path, false),
-                }
-                continue;
-            }
-            let build = |launch: &Launch| self.context.program(&launch.kernel, call.counters());
-            let programs = launches.iter().map(build).collect::<Result<Vec<_>>>()?;
-            let mut steps = launches.iter().zip(&programs);
-            let Some((launch, program)) = steps.find(|(launch, program)| !program.fits(launch))
-            else {
-                return Ok(Prepared { planned, programs, weight });
-            };
-            let (name, group) = (launch.kernel.name(), launch.kernel.group());
-            ensure!(
-                group <= traits.max_group,
-                Unsupported,
-                "`{name}` needs groups of {group} work-items, and {} runs it with {}",
-                self.context.info.name,
-                program.max_group
-            );
-            traits.max_group = group / 2;
-        }
     }
 
     fn enqueue(&self, launch: &Launch, mut command: LaunchCommand, call: &Call<'_>) -> Result<()> {
@@ -229,7 +147,7 @@ impl ClBackend {
         Ok(())
     }
 
-    /// Enqueues a kernel, built in or the user's, of that [`weight`](Self::weight). It fails only if
+    /// Enqueues a kernel, built in or the user's, of that [`weight`](Planner::weight). It fails only if
     /// the kernel will not run.
     ///
     /// # Safety

@@ -15,7 +15,9 @@ use twinsor_kernels::{Kernel, Launch, Processor, Traits, VendorPath, VendorPaths
 use crate::custom::UserPrograms;
 use crate::handle::{Handle, Status};
 use crate::program::Program;
-use crate::vendor;
+
+/// Finds out whether a vendor's path is right on the device of a context.
+pub type Trial = fn(&Context, VendorPath) -> bool;
 
 pub struct Context {
     pub device: Device,
@@ -114,15 +116,16 @@ impl Context {
         self.programs.get(kernel, || self.build(kernel, counters))
     }
 
-    /// The programs of `launches`, which take `path`. There are none if the path fails its trial, or
+    /// The programs of `launches`, which take `path`. There are none if the path fails its `trial`, or
     /// if one of them does not build or fit: the trial covers only one variant.
     pub fn vendor_programs(
         &self,
         path: VendorPath,
+        trial: Trial,
         launches: &[Launch],
         counters: &Counters,
     ) -> Result<Option<Vec<Arc<Program>>>> {
-        if !*lock(&self.verdicts).entry(path).or_insert_with(|| vendor::passes(self, path)) {
+        if !*lock(&self.verdicts).entry(path).or_insert_with(|| trial(self, path)) {
             return Ok(None);
         }
         let usable = |launch: &Launch| {

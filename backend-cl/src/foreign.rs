@@ -14,7 +14,9 @@ use crate::backend::ClBackend;
 use crate::context::Context;
 use crate::discovery::Installed;
 use crate::handle::{Handle, Status};
+use crate::planner::Planner;
 use crate::queue::Queue;
+use crate::vendor;
 
 /// What the kernels assume of the start of a buffer. It holds for all that a driver allocates.
 const ALIGNMENT: usize = 128;
@@ -52,7 +54,8 @@ impl ClBackend {
             )
         };
         let context = Arc::new(Context::on(context, device, info));
-        Ok(Self::on(Queue::on(handle, &context)?, context, options))
+        let queue = Queue::on(handle, &context)?;
+        Ok(Self::new(queue, Planner::new(context, options, vendor::passes), options))
     }
 
     /// Its `cl_context`, `cl_device_id` and `cl_command_queue`.

@@ -4,8 +4,9 @@
 //! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
 //!
 //! Each physical device has one [`context`] with its compiled [`program`]s, until the process ends or
-//! the device is lost. Each Twinsor device on it has its own in-order [`queue`], and on a GPU a
-//! [`submitter`]. A device on a user's queue has a context of its own: see [`foreign`].
+//! the device is lost. Each Twinsor device on it is a [`backend`] with its own [`planner`] and in-order
+//! [`queue`], and on a GPU a [`submitter`]. The trials of a [`vendor`]'s paths stand on all of those. A
+//! device on a user's queue has a context of its own: see [`foreign`].
 
 #![expect(unsafe_code, reason = "the driver's API is C")]
 #![allow(rustdoc::private_intra_doc_links)]
@@ -18,6 +19,7 @@ mod custom;
 mod discovery;
 mod foreign;
 mod handle;
+mod planner;
 mod program;
 mod queue;
 mod staging;
@@ -31,6 +33,7 @@ use twinsor_core::{Result, error, gate};
 
 pub use crate::backend::ClBackend;
 use crate::discovery::Installed;
+use crate::planner::Planner;
 
 /// Finds and opens OpenCL devices.
 pub struct OpenCl;
@@ -45,7 +48,7 @@ impl OpenCl {
         launch_work: u64,
     ) -> Result<Box<dyn Backend>> {
         let mut backend = open(number, options)?;
-        backend.launch_work = launch_work.max(1);
+        backend.planner.launch_work = launch_work.max(1);
         Ok(Box::new(backend))
     }
 }
@@ -80,5 +83,6 @@ fn open(number: usize, options: &Options) -> Result<ClBackend> {
     let device = Installed::get()?.devices.get(number);
     let device = device.ok_or_else(|| error!(Device, "there is no OpenCL device {number}"))?;
     let (queue, context) = device.open()?;
-    Ok(ClBackend::on(queue, context, options).with_submission_thread(options))
+    let planner = Planner::new(context, options, vendor::passes);
+    Ok(ClBackend::new(queue, planner, options).with_submission_thread(options))
 }

@@ -18,6 +18,8 @@ use twinsor_kernels::VendorPath;
 use crate::backend::ClBackend;
 use crate::cache;
 use crate::context::Context;
+use crate::planner::Planner;
+use crate::queue::Queue;
 
 /// Whether `path` gives the portable kernels' answers on this device.
 pub fn passes(context: &Context, path: VendorPath) -> bool {
@@ -42,7 +44,8 @@ pub fn passes(context: &Context, path: VendorPath) -> bool {
 
 fn trial(users: &Context, path: VendorPath) -> Result<bool> {
     let context = Arc::new(Context::new(users.device, users.info.clone())?);
-    let run = |backend: ClBackend| {
+    let run = |planner: Planner| {
+        let backend = ClBackend::new(Queue::new(&context)?, planner, &Options::default());
         let device = RawDevice::new(Box::new(backend), Options::default());
         match path {
             VendorPath::HopperTf32 => answers(&device, path, |value| value),
@@ -50,8 +53,8 @@ fn trial(users: &Context, path: VendorPath) -> Result<bool> {
         }
     };
     let portable = Options { kernels: KernelFamily::Portable, ..Options::default() };
-    let expected = run(ClBackend::new(context.clone(), &portable)?)?;
-    let found = run(ClBackend::on_trial(context, path)?)?;
+    let expected = run(Planner::new(context.clone(), &portable, |_, _| false))?;
+    let found = run(Planner::on_trial(context.clone(), path))?;
     // Products of eighths are exact. Attention rounds its weights, and its results are at most 1.
     let tolerance = if path == VendorPath::Attention { 4e-3 } else { 0.0 };
     Ok(expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= tolerance))

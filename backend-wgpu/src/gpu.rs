@@ -6,8 +6,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use twinsor_core::custom::Program;
 use twinsor_core::memo::{BUILT_IN_KERNELS, USER_KERNELS};
+use twinsor_core::op::custom::Program;
 use twinsor_core::{Memo, Result, bail, error};
 use twinsor_shaders::{Dialect, Shader, Target};
 use wgpu::{DeviceType, ErrorFilter, Features, PollType, SubmissionIndex};

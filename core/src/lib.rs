@@ -2,17 +2,19 @@
 //!
 //! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
 //!
-//! Modules stand in the order that an op travels:
+//! Each layer of modules stands only on those before it:
 //!
-//! 1. [`raw`]: tensors as layouts over stored or pending values. Fusion happens here.
-//! 2. [`op`], [`expr`] and [`custom`]: what runs, as plain data.
-//! 3. [`device`]: the one function that every op passes through, and the memory behind it.
-//! 4. [`backend`]: the traits that carry an op out. Where a backend declines an optional op,
-//!    `compose` builds it from required ones. Backends call their drivers through the [`gate`].
+//! 1. [`error`] with its [`Site`], the [`gate`] through which backends call their drivers, and [`memo`].
+//! 2. [`dtype`], [`Scalar`] and [`layout`].
+//! 3. [`expr`], the nodes of an expression, and [`eval`], their arithmetic on the host.
+//! 4. [`op`]: what runs, as plain data, with one description for each kind.
+//! 5. The runtime, whose modules call each other. [`raw`] has tensors as layouts over stored or pending
+//!    values, and fusion. [`device`] has the one function that every op passes through, and the memory
+//!    behind it. [`backend`] has the traits that carry an op out. Where a backend declines an optional op,
+//!    `compose` builds it from raw tensors again.
 
 pub mod backend;
 mod compose;
-pub mod custom;
 pub mod device;
 pub mod dtype;
 mod element;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use twinsor_core::custom::{Argument, Custom};
 use twinsor_core::ensure;
+use twinsor_core::op::custom::{Argument, Custom};
 use twinsor_core::raw::Passed;
 
 use crate::{ForeignBuffer, Result, Tensor};

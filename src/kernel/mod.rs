@@ -8,7 +8,7 @@ mod grid;
 
 use std::sync::Arc;
 
-use twinsor_core::custom::{Constant, Custom, Program};
+use twinsor_core::op::custom::{Constant, Custom, Program};
 use twinsor_core::{Site, ensure};
 
 pub use self::argument::KernelArg;

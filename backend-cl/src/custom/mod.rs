@@ -11,9 +11,9 @@ use std::time::Instant;
 use opencl3::kernel as cl;
 use opencl3::program::{CL_PROGRAM_KERNEL_NAMES, get_program_info};
 use twinsor_core::backend::Call;
-use twinsor_core::custom::{self, Argument, Custom, number_of};
 use twinsor_core::device::{Counters, DeviceInfo};
 use twinsor_core::memo::USER_KERNELS;
+use twinsor_core::op::custom::{self, Argument, Custom, number_of};
 use twinsor_core::{DType, Memo, Result, bail, ensure, gate, lock};
 
 use self::source::{Scan, may_include};
@@ -304,7 +304,14 @@ impl ClBackend {
         let grid = Grid { first: None, items: &items, group: group.as_deref() };
         // SAFETY: whoever called the public, unsafe `launch` answers for the kernel.
         unsafe {
-            self.launch(name, &built.program, set_arguments, grid, self.weight(op.flops), call)
+            self.launch(
+                name,
+                &built.program,
+                set_arguments,
+                grid,
+                self.planner.weight(op.flops),
+                call,
+            )
         }
     }
 }

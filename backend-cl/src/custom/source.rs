@@ -9,7 +9,7 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
-use twinsor_core::custom::{Constant, Program};
+use twinsor_core::op::custom::{Constant, Program};
 
 use crate::cache;
 

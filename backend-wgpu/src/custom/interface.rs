@@ -1,6 +1,6 @@
 //! What the entry point of a user's shader takes, as naga reads it.
 
-use twinsor_core::custom::{Argument, Program, number_of};
+use twinsor_core::op::custom::{Argument, Program, number_of};
 use twinsor_core::{DType, Result, bail, ensure, error};
 use wgpu::naga::back::pipeline_constants::process_overrides;
 use wgpu::naga::valid::{Capabilities, GlobalUse, ValidationFlags, Validator};

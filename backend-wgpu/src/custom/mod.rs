@@ -9,9 +9,9 @@ mod overrides;
 use std::sync::atomic::AtomicBool;
 
 use twinsor_core::backend::Call;
-use twinsor_core::custom::{Argument, Custom, Program};
 use twinsor_core::device::Counters;
 use twinsor_core::dtype::byte_len;
+use twinsor_core::op::custom::{Argument, Custom, Program};
 use twinsor_core::{Result, bail, ensure};
 use wgpu::{BindGroup, BufferUsages};
 

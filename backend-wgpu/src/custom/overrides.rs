@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use twinsor_core::custom::{Constant, Program};
+use twinsor_core::op::custom::{Constant, Program};
 use twinsor_core::{Result, ensure};
 use wgpu::naga::{self, Expression, Handle, Module, Override, Scalar, ScalarKind};
 

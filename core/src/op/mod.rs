@@ -21,7 +21,7 @@ mod describe;
 
 mod attention;
 mod conv;
-mod custom;
+pub mod custom;
 mod expression;
 mod factor;
 mod fft;
@@ -40,6 +40,7 @@ use smallvec::SmallVec;
 
 pub use self::attention::*;
 pub use self::conv::*;
+pub use self::custom::Custom;
 pub use self::describe::{Access, Described, HasOperands, Operands, Use};
 pub use self::factor::*;
 pub use self::fft::*;
@@ -53,7 +54,6 @@ pub use self::softmax::*;
 pub use self::sort::*;
 pub use self::sparse_product::*;
 pub use self::validate::Checked;
-pub use crate::custom::Custom;
 use crate::expr::{Expr, NodeRule};
 use crate::{DType, Layout, Number, Site};
 

@@ -2,7 +2,7 @@
 
 use super::bindings::Bindings;
 use super::{Foreign, RawTensor};
-use crate::custom::{Argument, Custom};
+use crate::op::custom::{Argument, Custom};
 use crate::op::{Op, Operand};
 use crate::{Layout, Result, bail, ensure};
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use twinsor_core::custom::{Argument, Custom};
 use twinsor_core::op::Operand;
+use twinsor_core::op::custom::{Argument, Custom};
 
 use super::*;
 use crate::parity::Tally;

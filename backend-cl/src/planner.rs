@@ -1,0 +1,100 @@
+//! From an op to launches that are ready to enqueue. This builds programs, and touches no queue.
+
+use std::sync::Arc;
+
+use twinsor_core::device::{Counters, Options};
+use twinsor_core::{Result, bail, ensure};
+use twinsor_kernels::{Launch, Plan, Traits, VendorPath, VendorPaths};
+
+use crate::context::{Context, Trial};
+use crate::program::Program;
+use crate::queue::WEIGHT_PER_MARK;
+
+/// Plans the ops of one Twinsor device.
+pub struct Planner {
+    pub context: Arc<Context>,
+    traits: Traits,
+    /// The most [`Work`](twinsor_kernels::Work) in one launch.
+    pub launch_work: u64,
+    /// What a vendor's path must pass. A planner that serves a trial has none, and every op of its own
+    /// must take the path.
+    trial: Option<Trial>,
+}
+
+/// A plan, with the program of each launch.
+pub struct Prepared {
+    pub planned: Plan,
+    pub programs: Vec<Arc<Program>>,
+    /// The [`weight`](Planner::weight) of each.
+    pub weight: usize,
+}
+
+impl Planner {
+    pub fn new(context: Arc<Context>, options: &Options, trial: Trial) -> Self {
+        let traits = context.traits(options);
+        Self { launch_work: context.launch_work(&traits), context, traits, trial: Some(trial) }
+    }
+
+    /// One that takes `path` untried, even for ops too small to gain by it.
+    pub fn on_trial(context: Arc<Context>, path: VendorPath) -> Self {
+        let ordinary = context.traits(&Options::default());
+        let vendor_paths = VendorPaths::default().with(path, true);
+        let traits = Traits { vendor_paths, tf32: true, compute_units: 1, ..ordinary };
+        Self { launch_work: context.launch_work(&ordinary), context, traits, trial: None }
+    }
+
+    /// What a launch of `work` counts for in [`Queue::pace`](crate::queue::Queue::pace).
+    pub fn weight(&self, work: u64) -> usize {
+        let share = work.min(self.launch_work) / self.launch_work.div_ceil(WEIGHT_PER_MARK as u64);
+        1 + share as usize
+    }
+
+    /// Plans an op of so much `work`, until its kernels build and fit their own limits. Each further
+    /// round has one vendor's path fewer or smaller groups, so there are few.
+    pub fn prepare(
+        &self,
+        plan: &dyn Fn(&mut Plan),
+        work: u64,
+        counters: &Counters,
+    ) -> Result<Prepared> {
+        let mut traits = self.traits;
+        loop {
+            let mut planned = Plan::new(traits);
+            plan(&mut planned);
+            if self.trial.is_none() && planned.vendor_path.is_none() {
+                bail!(Driver, "the device's limits rule the path out");
+            }
+            // Launches seldom share an op's work evenly, which the limit leaves room for.
+            let work = work / planned.launches.len().max(1) as u64;
+            if work > self.launch_work {
+                let pieces = usize::try_from(work.div_ceil(self.launch_work)).unwrap_or(usize::MAX);
+                planned.launches.iter_mut().for_each(|launch| launch.cut(pieces));
+            }
+            let (launches, weight) = (&planned.launches, self.weight(work));
+
+            if let Some((path, trial)) = planned.vendor_path.zip(self.trial) {
+                match self.context.vendor_programs(path, trial, launches, counters)? {
+                    Some(programs) => return Ok(Prepared { planned, programs, weight }),
+                    None => traits.vendor_paths = traits.vendor_paths.with(path, false),
+                }
+                continue;
+            }
+            let build = |launch: &Launch| self.context.program(&launch.kernel, counters);
+            let programs = launches.iter().map(build).collect::<Result<Vec<_>>>()?;
+            let mut steps = launches.iter().zip(&programs);
+            let Some((launch, program)) = steps.find(|(launch, program)| !program.fits(launch))
+            else {
+                return Ok(Prepared { planned, programs, weight });
+            };
+            let (name, group) = (launch.kernel.name(), launch.kernel.group());
+            ensure!(
+                group <= traits.max_group,
+                Unsupported,
+                "`{name}` needs groups of {group} work-items, and {} runs it with {}",
+                self.context.info.name,
+                program.max_group
+            );
+            traits.max_group = group / 2;
+        }
+    }
+}
