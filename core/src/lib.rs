@@ -4,7 +4,7 @@
 //!
 //! Each layer of modules stands only on those before it:
 //!
-//! 1. [`error`] with its [`Site`], the [`gate`] through which backends call their drivers, and [`memo`].
+//! 1. [`mod@error`] with its [`Site`], the [`gate`] through which backends call their drivers, and [`memo`].
 //! 2. [`dtype`], [`Scalar`] and [`layout`].
 //! 3. [`expr`], the nodes of an expression, and [`eval`], their arithmetic on the host.
 //! 4. [`op`]: what runs, as plain data, with one description for each kind.

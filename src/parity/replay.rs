@@ -25,7 +25,7 @@ impl Replay {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let _call = Site::enter("Replay::open");
         let (file, host) = (TensorFile::open(&path)?, (SERVICES.reference)());
-        Recording::read(path.as_ref(), file.metadata(), &|name, dtype| {
+        Recording::read(path.as_ref(), file.metadata(), |name, dtype| {
             let exists = file.entry(name).is_ok_and(|entry| entry.dtype() == Some(dtype));
             exists.then(|| file.load(name, Device::from_raw(&host))?.raw().to_bytes())
         })

@@ -149,7 +149,7 @@ impl Recording {
     pub fn read(
         path: &Path,
         metadata: &BTreeMap<String, String>,
-        load: &dyn Fn(&str, DType) -> Option<Result<Vec<u8>>>,
+        load: impl Fn(&str, DType) -> Option<Result<Vec<u8>>>,
     ) -> Result<Self> {
         let path = path.display();
         let Some(text) = metadata.get(KEY) else {

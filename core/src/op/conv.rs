@@ -37,7 +37,7 @@ impl ConvGeometry {
 /// [`ConvGeometry::PLAIN`]. With any strides on both factors, this is also transposed convolution,
 /// and both gradients of either.
 ///
-/// The factors' dtypes and the sum are as in a [`Matmul`]. A term whose place holds no input element
+/// The factors' dtypes and the sum are as in a [`Matmul`](super::Matmul). A term whose place holds no input element
 /// may be left out, so a weight that is not finite may or may not make that sum NaN.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -49,7 +49,7 @@ pub struct Conv {
     /// For depth, height and width.
     #[cfg_attr(feature = "serde", serde(rename = "slides"))]
     pub geometries: [ConvGeometry; 3],
-    /// Over the output's shape, with one [`Product`](crate::expr::Rule::Product) node.
+    /// Over the output's shape, with one [`Product`](crate::expr::NodeRule::Product) node.
     pub epilogue: Fused,
     /// `[batch, groups, filters, depth, height, width]`: the epilogue's root.
     pub output: Operand,

@@ -14,7 +14,7 @@ pub struct Matmul {
     pub lhs: Operand,
     /// `[batch.., depth, columns]`.
     pub rhs: Operand,
-    /// Over `[batch.., rows, columns]`, with one [`Product`](crate::expr::Rule::Product) node.
+    /// Over `[batch.., rows, columns]`, with one [`Product`](crate::expr::NodeRule::Product) node.
     pub epilogue: Fused,
     /// The epilogue's root.
     pub output: Operand,
