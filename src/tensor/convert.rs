@@ -18,6 +18,10 @@ impl Tensor {
     #[doc(alias = "cast", alias = "astype")]
     #[track_caller]
     pub fn to_dtype(&self, dtype: DType) -> Self {
+        // Composed ops ask for the dtype that they have at nearly every step.
+        if dtype == self.dtype() && self.node().is_none() {
+            return self.clone();
+        }
         self.elementwise("to_dtype", || Ok(self.passed_on(self.raw.cast(dtype)?)))
     }
 

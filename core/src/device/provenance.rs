@@ -5,6 +5,7 @@
 //! mends it.
 
 use std::cell::LazyCell;
+use std::iter;
 use std::sync::Arc;
 
 use super::Storage;
@@ -95,13 +96,23 @@ impl Storage {
     }
 }
 
-/// The checks behind each output of `op`, or none at all if no buffer has any.
+/// The checks behind the outputs of an op.
+pub(super) enum Traced {
+    /// None of the op's buffers has any.
+    Clear,
+    /// All outputs have these.
+    Shared(CheckSet),
+    /// Each output of a map has its own.
+    Each(Vec<CheckSet>),
+}
+
+/// The checks that the outputs of `op` will have.
 ///
 /// # Errors
 /// If `op` reads an element that depends on a check that is known to have failed.
 pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     if storages.iter().all(|storage| lock(&storage.provenance).is_clear()) {
-        return Ok(Traced::new());
+        return Ok(Traced::Clear);
     }
     if let Op::Map(map) = op {
         return trace_map(map, storages);
@@ -112,11 +123,8 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
             uses.iter().any(|used| used.operand.slot == slot && used.reach().intersects(window))
         })?;
     }
-    Ok(Traced::from_elem(checks, op.outputs().len()))
+    Ok(Traced::Shared(checks))
 }
-
-/// One for each of an op's outputs.
-pub(super) type Traced = smallvec::SmallVec<[CheckSet; 4]>;
 
 /// Each output has the checks of only those inputs that its own root reads: results that share a
 /// launch need not have anything else in common.
@@ -128,7 +136,7 @@ fn trace_map(map: &Map, storages: &[Arc<Storage>]) -> Result<Traced> {
     if map.outputs.len() == 1 {
         let mut checks = CheckSet::default();
         (0..map.values.inputs.len()).try_for_each(|input| read(input, &mut checks))?;
-        return Ok(smallvec::smallvec![checks]);
+        return Ok(Traced::Shared(checks));
     }
     let mut nodes = Vec::<CheckSet>::new();
     for node in &map.values.expr.nodes {
@@ -139,15 +147,13 @@ fn trace_map(map: &Map, storages: &[Arc<Storage>]) -> Result<Traced> {
         rule.operands_mut().iter().try_for_each(|&id| checks.absorb(&nodes[usize::from(id)]))?;
         nodes.push(checks);
     }
-    Ok(map.values.expr.roots.iter().map(|&root| nodes[usize::from(root)].clone()).collect())
+    let roots = map.values.expr.roots.iter();
+    Ok(Traced::Each(roots.map(|&root| nodes[usize::from(root)].clone()).collect()))
 }
 
 /// Gives the outputs of `op`, which is enqueued, the checks that [`trace`] found.
 pub(super) fn record(op: &Op, storages: &[Arc<Storage>], traced: Traced) {
-    if traced.is_empty() {
-        return;
-    }
-    for (Operand { slot, dtype, layout }, checks) in op.outputs().into_iter().zip(traced) {
+    let give = |(Operand { slot, dtype, layout }, checks): (&Operand, CheckSet)| {
         let (storage, mut provenance) = (&storages[*slot], lock(&storages[*slot].provenance));
         if let Op::Map(_) = op {
             provenance.write(layout, storage.bytes() / byte_len(*dtype, 1), checks);
@@ -155,5 +161,10 @@ pub(super) fn record(op: &Op, storages: &[Arc<Storage>], traced: Traced) {
             // These include what the output depended on before.
             provenance.whole = checks;
         }
+    };
+    match traced {
+        Traced::Clear => {}
+        Traced::Shared(checks) => op.outputs().into_iter().zip(iter::repeat(checks)).for_each(give),
+        Traced::Each(checks) => op.outputs().into_iter().zip(checks).for_each(give),
     }
 }

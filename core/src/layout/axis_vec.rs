@@ -82,6 +82,7 @@ impl<T: Copy + Default> AxisVec<T> {
     }
 
     /// Adds an axis before `axis`.
+    #[inline]
     pub fn insert(&mut self, axis: usize, mut item: T) {
         self[axis..].iter_mut().for_each(|later| item = std::mem::replace(later, item));
         self.push(item);

@@ -45,15 +45,15 @@ macro_rules! operands {
         #[allow(clippy::into_iter_on_ref, reason = "it serves both kinds of reference")]
         impl $crate::op::HasOperands for $op {
             fn operands(&self) -> $crate::op::Operands<&$crate::op::Operand, &$crate::op::Fused> {
-                let ($list, $op $fields) = ($crate::op::Operands::new(), self);
-                $listed
+                let $op $fields = self;
+                $crate::op::Operands::new(|$list| $listed)
             }
 
             fn operands_mut(
                 &mut self,
             ) -> $crate::op::Operands<&mut $crate::op::Operand, &mut $crate::op::Fused> {
-                let ($list, $op $fields) = ($crate::op::Operands::new(), self);
-                $listed
+                let $op $fields = self;
+                $crate::op::Operands::new(|$list| $listed)
             }
         }
     };
@@ -106,56 +106,69 @@ pub struct Operands<O, F> {
 }
 
 impl<O, F> Operands<O, F> {
-    pub(super) fn new() -> Self {
-        Self { uses: SmallVec::new(), fused: None }
+    /// What `list` adds. It is built in place, because every launch asks for one.
+    pub(super) fn new(list: impl FnOnce(&mut Self) -> &mut Self) -> Self {
+        let mut operands = Self { uses: SmallVec::new(), fused: None };
+        list(&mut operands);
+        operands
     }
 
-    pub(super) fn reads(self, operands: impl IntoIterator<Item = O>) -> Self {
+    pub(super) fn reads(&mut self, operands: impl IntoIterator<Item = O>) -> &mut Self {
         self.with("input", Access::Read, operands)
     }
 
-    pub(super) fn fills(self, role: &'static str, operands: impl IntoIterator<Item = O>) -> Self {
+    pub(super) fn fills(
+        &mut self,
+        role: &'static str,
+        operands: impl IntoIterator<Item = O>,
+    ) -> &mut Self {
         self.with(role, Access::Fill, operands)
     }
 
-    pub(super) fn updates(self, role: &'static str, operands: impl IntoIterator<Item = O>) -> Self {
+    pub(super) fn updates(
+        &mut self,
+        role: &'static str,
+        operands: impl IntoIterator<Item = O>,
+    ) -> &mut Self {
         self.with(role, Access::Update, operands)
     }
 
     /// The elements that indices pick along an axis of this extent and step.
     pub(super) fn indexes(
-        mut self,
+        &mut self,
         role: &'static str,
         access: Access,
         operand: O,
         axis: (usize, isize),
-    ) -> Self {
+    ) -> &mut Self {
         let is_result = access != Access::Read;
         self.uses.push(Use { role, access, is_result, operand, indexed: Some(axis) });
         self
     }
 
     /// The word that an index out of range sets.
-    pub(super) fn flags(mut self, operand: O) -> Self {
+    pub(super) fn flags(&mut self, operand: O) -> &mut Self {
         let (role, access) = ("flag for an index out of range", Access::Update);
         self.uses.push(Use { role, access, is_result: false, operand, indexed: None });
         self
     }
 
     /// The expression, whose inputs are operands too.
-    pub(super) fn computes(self, fused: F) -> Self {
-        Self { fused: Some(fused), ..self }
+    pub(super) fn computes(&mut self, fused: F) -> &mut Self {
+        self.fused = Some(fused);
+        self
     }
 
     fn with(
-        mut self,
+        &mut self,
         role: &'static str,
         access: Access,
         operands: impl IntoIterator<Item = O>,
-    ) -> Self {
+    ) -> &mut Self {
         let is_result = access != Access::Read;
-        let used = |operand| Use { role, access, is_result, operand, indexed: None };
-        self.uses.extend(operands.into_iter().map(used));
+        for operand in operands {
+            self.uses.push(Use { role, access, is_result, operand, indexed: None });
+        }
         self
     }
 }

@@ -185,8 +185,8 @@ impl Op {
 
     /// The operands that the op writes its results to.
     pub fn outputs(&self) -> SmallVec<[&Operand; 4]> {
-        let uses = self.description().operands().uses.into_iter();
-        uses.filter(|used| used.is_result).map(|used| used.operand).collect()
+        let operands = self.description().operands();
+        operands.uses.iter().filter(|used| used.is_result).map(|used| used.operand).collect()
     }
 
     /// All the memory that the op touches: what it reads, and then what it writes, results first.
@@ -200,7 +200,7 @@ impl Op {
             indexed,
         };
         let inputs = fused.into_iter().flat_map(|fused| &fused.inputs).filter_map(Input::stored);
-        let inputs = Operands::<_, ()>::new().reads(inputs).uses;
+        let inputs = Operands::<_, ()>::new(|list| list.reads(inputs)).uses;
         let mut uses: Vec<_> = uses.into_iter().map(owned).chain(inputs).collect();
         uses.sort_by_key(|used| used.access != Access::Read);
         uses

@@ -171,7 +171,7 @@ impl LazyExpr {
             return Some(self.root());
         }
 
-        let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
+        let (mut ids, known) = (SmallVec::<[NodeId; MAX_NODES]>::new(), self.nodes.len());
         for (&(mut node), &site) in other.nodes.iter().zip(&other.sites) {
             ids.push(match node.rule {
                 NodeRule::Input(input) => {
@@ -188,10 +188,13 @@ impl LazyExpr {
                     self.leaf(Leaf { storage, dtype: node.dtype, layout: view.clone() })
                 }
                 _ => {
+                    let mut is_new = false;
                     for operand in node.rule.operands_mut() {
                         *operand = ids[usize::from(*operand)];
+                        is_new |= usize::from(*operand) >= known;
                     }
-                    self.node_from(node, site)
+                    // A node on a new operand is new too, which spares most of the searching.
+                    if is_new { self.push(node, site) } else { self.node_from(node, site) }
                 }
             });
         }
@@ -248,6 +251,7 @@ impl LazyExpr {
     }
 
     /// The op that [`map`](Self::map) runs, for `outputs` that have elements.
+    #[inline]
     pub fn as_map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<(Op, Bindings)> {
         let (mut bindings, rank) = (Bindings::default(), outputs[0].layout.rank());
         let values = self.bind(roots, &mut bindings);
@@ -262,11 +266,14 @@ impl LazyExpr {
     }
 
     fn node_from(&mut self, node: Node, site: Option<Site>) -> NodeId {
-        let id = intern(&mut self.nodes, node, Node::eq);
-        if self.sites.len() < self.nodes.len() {
-            self.sites.push(site);
-        }
-        id
+        let known = self.nodes.iter().position(|known| *known == node);
+        known.map_or_else(|| self.push(node, site), |id| id as NodeId)
+    }
+
+    fn push(&mut self, node: Node, site: Option<Site>) -> NodeId {
+        self.nodes.push(node);
+        self.sites.push(site);
+        self.root()
     }
 
     fn scalar_from(&mut self, origin: u64, number: Number) -> NodeId {
