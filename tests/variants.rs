@@ -7,6 +7,9 @@ mod common;
 #[cfg(feature = "opencl")]
 #[path = "common/events.rs"]
 mod events;
+#[cfg(feature = "opencl")]
+#[path = "common/process.rs"]
+mod process;
 
 use twinsor::{
     AttentionOptions, Causal, ConvOptions, ConvTransposeOptions, DType, Device, DeviceKind, Result,
@@ -174,6 +177,11 @@ fn attention_over_many_blocks() -> Result<()> {
 #[cfg(feature = "opencl")]
 #[ignore = "needs an NVIDIA card of compute capability 9.0"]
 fn tensor_cores_are_used() -> Result<()> {
+    // Other tests would compile the same kernels first.
+    if process::role().is_none() {
+        process::run(&mut process::again("alone"));
+        return Ok(());
+    }
     let events = events::Events::default();
     tracing::subscriber::set_global_default(events.clone()).unwrap();
     let device = &Device::builder("opencl:nvidia").tf32(true).build()?;
