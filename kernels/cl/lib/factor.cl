@@ -56,9 +56,9 @@ INLINE void SIDE(stash)(const SIDE(loader_t) *loader, __local slab_t *slab) {
     FOR_PIECES {
         const int line = FIRST_LINE + MORE_LINES(piece), k = FIRST_DEPTH + MORE_DEPTH(piece);
 #if WIDTH > 1 && !SLAB_IS_TURNED(ALONG_DEPTH)
-        quad_t four;
-        FOR_WIDTH four.part[i] = TO_SLAB(FACTOR, loader->fetched[piece][i]);
-        ((__local quad_t *)(slab + SLAB_AT(LINES, ALONG_DEPTH, line, k)))->whole = four.whole;
+        quad_t vec;
+        FOR_WIDTH vec.part[i] = TO_SLAB(FACTOR, loader->fetched[piece][i]);
+        ((__local quad_t *)(slab + SLAB_AT(LINES, ALONG_DEPTH, line, k)))->whole = vec.whole;
 #else
         FOR_WIDTH slab[SLAB_AT(LINES, ALONG_DEPTH, line, k + i)] = TO_SLAB(FACTOR, loader->fetched[piece][i]);
 #endif

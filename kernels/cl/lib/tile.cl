@@ -37,11 +37,11 @@ typedef struct {
 
 INLINE void read_fragment(fragment_t *fragment, __local const VECTOR(SUM) *left,
                           __local const VECTOR(SUM) *right, int k) {
-    UNROLL for (int four = 0; four < ITEM_ROWS / 4; four++) {
-        fragment->left[four].whole = left[k * PITCH(TILE_ROWS) / 4 + four * ITEMS_DOWN + ITEM_DOWN];
+    UNROLL for (int vec = 0; vec < ITEM_ROWS / 4; vec++) {
+        fragment->left[vec].whole = left[k * PITCH(TILE_ROWS) / 4 + vec * ITEMS_DOWN + ITEM_DOWN];
     }
-    UNROLL for (int four = 0; four < ITEM_COLUMNS / 4; four++) {
-        fragment->right[four].whole = right[k * PITCH(TILE_COLUMNS) / 4 + four * ITEMS_ACROSS + ITEM_ACROSS];
+    UNROLL for (int vec = 0; vec < ITEM_COLUMNS / 4; vec++) {
+        fragment->right[vec].whole = right[k * PITCH(TILE_COLUMNS) / 4 + vec * ITEMS_ACROSS + ITEM_ACROSS];
     }
 }
 
@@ -89,9 +89,9 @@ INLINE void accumulate(sum_t tile[ITEM_ROWS][ITEM_COLUMNS], const fragment_t *fr
 #define FOR_TILE_RUNS(statements) \
     UNROLL_UNLESS_ROLLED for (int finished = 0; finished < ITEM_ROWS; finished++) { \
         const int tile_row = ROW_IN_TILE(finished); \
-        UNROLL for (int four = 0; four < ITEM_COLUMNS / 4; four++) { \
-            const int tile_column = COLUMN_IN_TILE(four * 4); \
-            const sum_t *sums = &tile[0][four * 4]; \
+        UNROLL for (int vec = 0; vec < ITEM_COLUMNS / 4; vec++) { \
+            const int tile_column = COLUMN_IN_TILE(vec * 4); \
+            const sum_t *sums = &tile[0][vec * 4]; \
             statements \
         } \
         FOR_ROWS FOR_COLUMNS if (row > 0) tile[row - 1][column] = tile[row][column]; \
