@@ -151,7 +151,7 @@ fn new_sizes_and_offsets_compile_nothing() {
             (Tensor::eye(n, n + 1, DType::F32, device)?.triu(n / 5)?).realize()?;
             Tensor::randint(0..n as i64, [n], DType::I32, device, &Generator::new(n as u64))?
                 .realize()?;
-            Ok(device.stats().compiles + device.stats().cache_hits)
+            Ok(device.stats().compiles)
         };
         let programs: [Result<u64>; 3] = [21, 27, 45].map(run);
         let [first, second, third] = programs;

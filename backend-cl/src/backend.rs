@@ -15,8 +15,8 @@ use twinsor_core::backend::{
 use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter,
-    Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows,
+    Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{Error, Result, gate, lock};
 use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Work};
@@ -293,6 +293,11 @@ impl Elementwise for ClBackend {
 
 impl Reductions for ClBackend {
     planned!(required reduce(Reduce) scan(Scan) sort(Sort));
+    planned!(optional map_reduce(MapReduce));
+
+    fn takes_whole_rows(&self, rows: Rows) -> bool {
+        self.planner.traits.takes_whole_rows(rows)
+    }
 }
 
 impl Indexing for ClBackend {

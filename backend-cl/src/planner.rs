@@ -13,7 +13,7 @@ use crate::queue::WEIGHT_PER_MARK;
 /// Plans the ops of one Twinsor device.
 pub struct Planner {
     pub context: Arc<Context>,
-    traits: Traits,
+    pub traits: Traits,
     /// The most [`Work`](twinsor_kernels::Work) in one launch.
     pub launch_work: u64,
     /// What a vendor's path must pass. A planner that serves a trial has none, and every op of its own

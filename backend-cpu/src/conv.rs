@@ -7,7 +7,7 @@ use twinsor_core::backend::Call;
 use twinsor_core::eval::Value;
 use twinsor_core::op::{Conv, ConvGeometry};
 
-use crate::elementwise::evaluate_root;
+use crate::elementwise::store_roots;
 use crate::{matmul, memory, parallel};
 
 /// The outputs of one filter that are computed together.
@@ -34,9 +34,7 @@ pub fn conv(op: &Conv, call: &Call<'_>) -> Result<()> {
             let planes = image * filters..(image + 1) * filters;
             let positions: Vec<_> =
                 planes.map(|plane| plane * outputs + start..plane * outputs + end).collect();
-            let values = evaluate_root(&op.epilogue, call, &positions, &sums)?;
-            let addresses = memory::addresses(&op.output.layout, positions);
-            memory::store_at(call.buffer(op.output.slot), op.output.dtype, &addresses, &values)
+            store_roots(&op.epilogue, op.outputs(), call, &positions, &sums)
         })
     })
 }

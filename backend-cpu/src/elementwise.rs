@@ -6,35 +6,51 @@ use twinsor_core::Result;
 use twinsor_core::backend::Call;
 use twinsor_core::eval::{self, Value};
 use twinsor_core::expr::{NodeId, NodeRule};
-use twinsor_core::op::{Fused, Map};
+use twinsor_core::op::{Fused, Map, Operand};
 
 use crate::{memory, parallel};
 
+/// What an expression needs beside its inputs.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    /// The value of its product at each position.
+    pub product: &'a [Value],
+    /// The elements in each row that a fold combines. The positions are whole rows.
+    pub row_length: usize,
+}
+
 pub fn map(op: &Map, call: &Call<'_>) -> Result<()> {
     parallel::for_each(op.outputs[0].layout.numel(), 1, &|block| {
-        let nodes = evaluate(&op.values, call, std::slice::from_ref(&block), &[])?;
-        op.outputs.iter().zip(&op.values.expr.roots).try_for_each(|(output, &root)| {
-            memory::store(call, output, block.start, &nodes[usize::from(root)])
-        })
+        store_roots(&op.values, op.outputs.iter(), call, &[block], &[])
     })
 }
 
-/// The values of the one root of `fused` at `positions`, where its product has the values given.
-pub fn evaluate_root(
+/// Stores each root of `fused` at `positions` of its output. Its product has the values given.
+pub fn store_roots<'a>(
     fused: &Fused,
+    outputs: impl Iterator<Item = &'a Operand>,
     call: &Call<'_>,
     positions: &[Range<usize>],
     product: &[Value],
-) -> Result<Vec<Value>> {
-    Ok(evaluate(fused, call, positions, product)?.swap_remove(fused.expr.roots[0].into()))
+) -> Result<()> {
+    let nodes = evaluate(fused, call, positions, Context { product, ..Context::default() })?;
+    outputs.zip(&fused.expr.roots).try_for_each(|(output, &root)| {
+        let addresses = memory::addresses(&output.layout, positions.iter().cloned());
+        memory::store_at(
+            call.buffer(output.slot),
+            output.dtype,
+            &addresses,
+            &nodes[usize::from(root)],
+        )
+    })
 }
 
-/// The values of every node.
-fn evaluate(
+/// The values of every node at `positions`.
+pub fn evaluate(
     fused: &Fused,
     call: &Call<'_>,
     positions: &[Range<usize>],
-    product: &[Value],
+    context: Context<'_>,
 ) -> Result<Vec<Vec<Value>>> {
     let count = positions.iter().map(Range::len).sum();
     let mut nodes: Vec<Vec<Value>> = Vec::with_capacity(fused.expr.nodes.len());
@@ -50,7 +66,7 @@ fn evaluate(
                 }
             }
             NodeRule::Scalar(scalar) => vec![fused.scalars[usize::from(scalar)].into(); count],
-            NodeRule::Product => product.to_vec(),
+            NodeRule::Product => context.product.to_vec(),
             NodeRule::Cast(x) => {
                 of(x).iter().map(|v| v.convert(fused.expr.dtype(x), node.dtype)).collect()
             }
@@ -66,6 +82,16 @@ fn evaluate(
             }
             NodeRule::Philox(words) => {
                 (0..count).map(|i| eval::random_word(words.map(|id| of(id)[i]))).collect()
+            }
+            NodeRule::Fold(fold, terms) => {
+                let combine = eval::binary(fold.function(), fused.expr.dtype(terms));
+                // Block by block, which keeps even an f64 sum accurate.
+                let of_block = |block: &[Value]| block.iter().copied().reduce(&combine);
+                let of_row = |row: &[Value]| {
+                    row.chunks(parallel::BLOCK).filter_map(of_block).reduce(&combine)
+                };
+                let results = of(terms).chunks(context.row_length).filter_map(of_row);
+                results.flat_map(|result| std::iter::repeat_n(result, context.row_length)).collect()
             }
         };
         values.iter_mut().for_each(|value| *value = value.narrow(node.dtype));

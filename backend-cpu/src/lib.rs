@@ -24,8 +24,8 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind};
 use twinsor_core::op::{
-    Attention, Conv, Factor, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax,
-    Sort, SparseProduct,
+    Attention, Conv, Factor, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows, Scan,
+    Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{DType, Result};
 
@@ -87,6 +87,17 @@ impl Reductions for Cpu {
 
     fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()> {
         launch(lanes::sort, op, call)
+    }
+
+    fn map_reduce(&self, op: &MapReduce, call: &Call<'_>) -> Result<Outcome> {
+        if op.length() > reduce::LONGEST_ROW {
+            return Ok(Outcome::Declined);
+        }
+        launch(reduce::map_reduce, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn takes_whole_rows(&self, rows: Rows) -> bool {
+        rows.length <= reduce::LONGEST_ROW
     }
 }
 

@@ -7,7 +7,7 @@ use twinsor_core::eval::Value;
 use twinsor_core::op::{Matmul, Operand};
 use twinsor_core::{DType, Result};
 
-use crate::elementwise::evaluate_root;
+use crate::elementwise::store_roots;
 use crate::{memory, parallel};
 
 const TILE_ROWS: usize = 128;
@@ -41,9 +41,7 @@ pub fn matmul(op: &Matmul, call: &Call<'_>) -> Result<()> {
 
             let positions: Vec<_> =
                 tile_rows.map(|row| row * columns + left..row * columns + left + width).collect();
-            let values = evaluate_root(&op.epilogue, call, &positions, &product)?;
-            let addresses = memory::addresses(&op.output.layout, positions);
-            memory::store_at(call.buffer(op.output.slot), op.output.dtype, &addresses, &values)
+            store_roots(&op.epilogue, op.outputs(), call, &positions, &product)
         })
     })
 }

@@ -31,8 +31,8 @@ use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::gate::{self, Gated};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter, Softmax,
-    Sort, SparseProduct,
+    Attention, Conv, Custom, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows, Scan,
+    Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{Error, Result, ensure};
 pub use twinsor_shaders::Target;
@@ -228,6 +228,14 @@ impl Reductions for Device {
 
     fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()> {
         self.run(plan::sort(op, &self.target)?, call)
+    }
+
+    fn map_reduce(&self, op: &MapReduce, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::map_reduce(op, &self.target)?, call)
+    }
+
+    fn takes_whole_rows(&self, rows: Rows) -> bool {
+        plan::takes_whole_rows(rows, &self.target)
     }
 }
 

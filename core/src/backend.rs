@@ -14,8 +14,8 @@ use std::sync::Arc;
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, Matmul, Normalize, Reduce, Scan, Scatter,
-    Slot, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows,
+    Scan, Scatter, Slot, Softmax, Sort, SparseProduct,
 };
 use crate::{Result, error};
 
@@ -95,6 +95,17 @@ pub trait Reductions {
     fn scan(&self, op: &Scan, call: &Call<'_>) -> Result<()>;
     /// Enqueues a [`Sort`].
     fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()>;
+
+    /// Enqueues a [`MapReduce`]. This one is optional, as the ops of [`Layers`] are.
+    fn map_reduce(&self, _op: &MapReduce, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Whether several passes over such `rows` are best made in one launch, which cannot split a
+    /// row among work-groups. If not, the core makes each [`MapReduce`] of them a single pass.
+    fn takes_whole_rows(&self, _rows: Rows) -> bool {
+        false
+    }
 }
 
 /// Ops whose addresses come from data.

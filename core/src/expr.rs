@@ -20,7 +20,7 @@ pub type NodeId = u8;
 pub struct Expr {
     /// Each node stands after its operands.
     pub nodes: Vec<Node>,
-    /// The nodes whose values are the results. Only a map has more than one.
+    /// The nodes whose values are the results.
     #[cfg_attr(feature = "serde", serde(with = "as_list"))]
     pub roots: SmallVec<[NodeId; 4]>,
 }
@@ -47,6 +47,14 @@ impl Expr {
     /// The dtype of a node.
     pub fn dtype(&self, node: NodeId) -> DType {
         self.nodes[usize::from(node)].dtype
+    }
+
+    /// Each [`NodeRule::Fold`] node, with how it combines and the node of its terms.
+    pub fn folds(&self) -> impl Iterator<Item = (NodeId, Fold, NodeId)> {
+        self.nodes.iter().enumerate().filter_map(|(id, node)| {
+            let NodeRule::Fold(fold, terms) = node.rule else { return None };
+            Some((id as NodeId, fold, terms))
+        })
     }
 }
 
@@ -82,18 +90,41 @@ pub enum NodeRule {
     Select([NodeId; 3]),
     /// The first output word of Philox4x32-10, from four counter words and two key words, all u32.
     Philox([NodeId; 6]),
+    /// The node's values along the element's row of a [`MapReduce`](crate::op::MapReduce), combined
+    /// in their arithmetic type or better. A float sum's error grows much more slowly than its length.
+    Fold(Fold, NodeId),
 }
 
 impl NodeRule {
     /// The nodes that this one is computed from.
-    pub fn operands_mut(&mut self) -> &mut [NodeId] {
+    pub fn operands(&self) -> &[NodeId] {
         match self {
-            Self::Input(_) | Self::Scalar(_) | Self::Product => &mut [],
-            Self::Cast(operand) | Self::Unary(_, operand) => std::slice::from_mut(operand),
+            Self::Input(_) | Self::Scalar(_) | Self::Product => &[],
+            Self::Cast(operand) | Self::Unary(_, operand) | Self::Fold(_, operand) => {
+                std::slice::from_ref(operand)
+            }
             Self::Binary(_, operands) => operands,
             Self::Select(operands) => operands,
             Self::Philox(operands) => operands,
         }
+    }
+
+    /// The same, to be changed.
+    pub fn operands_mut(&mut self) -> &mut [NodeId] {
+        match self {
+            Self::Input(_) | Self::Scalar(_) | Self::Product => &mut [],
+            Self::Cast(operand) | Self::Unary(_, operand) | Self::Fold(_, operand) => {
+                std::slice::from_mut(operand)
+            }
+            Self::Binary(_, operands) => operands,
+            Self::Select(operands) => operands,
+            Self::Philox(operands) => operands,
+        }
+    }
+
+    /// Whether this is a function of one value or of two, which a profile counts as one operation.
+    pub fn is_function(self) -> bool {
+        matches!(self, Self::Unary(..) | Self::Binary(..))
     }
 
     /// Whether computing this costs much more than loading a value does.
@@ -103,7 +134,8 @@ impl NodeRule {
             Self::Unary(function, _) => function.is_real() && function != Unary::Sqrt,
             Self::Binary(function, _) => matches!(function, Pow | Atan2 | FloorDiv | Rem | Fmod),
             Self::Philox(_) => true,
-            _ => false,
+            Self::Input(_) | Self::Scalar(_) | Self::Product => false,
+            Self::Cast(_) | Self::Select(_) | Self::Fold(..) => false,
         }
     }
 }
@@ -213,5 +245,32 @@ impl Binary {
     /// Whether the function gives a bool whatever it takes.
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
+    }
+}
+
+/// An associative way to combine two values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
+pub enum Fold {
+    /// Integers wrap.
+    Sum,
+    /// Integers wrap.
+    Prod,
+    /// NaN if either is.
+    Max,
+    /// NaN if either is.
+    Min,
+}
+
+impl Fold {
+    /// The function that combines two values.
+    pub fn function(self) -> Binary {
+        match self {
+            Self::Sum => Binary::Add,
+            Self::Prod => Binary::Mul,
+            Self::Max => Binary::Max,
+            Self::Min => Binary::Min,
+        }
     }
 }

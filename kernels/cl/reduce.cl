@@ -23,12 +23,6 @@
 #define MEMORY_RUN(d, lanes, memory, address, stride, count) LOAD_DENSE(d, lanes, memory, address)
 #endif
 
-INLINE index_t stride_along(layout_t layout, int wanted) {
-    index_t stride = 0;
-    FOR_AXES if (axis == wanted) stride = layout.stride[axis];
-    return stride;
-}
-
 // EXTEND takes in a value that stands after all those so far, and MERGE one that stands anywhere.
 // A position stays 0 until some value beats the identity: if none does, the first one wins.
 #if LOCATES

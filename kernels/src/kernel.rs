@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 use twinsor_core::expr::{Expr, NodeRule};
+use twinsor_core::op::Passes;
 use twinsor_core::{Arith, DType};
 
 use crate::packing::{self, Parameter};
@@ -74,10 +75,24 @@ impl fmt::Display for Define {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Expression {
     pub expr: Expr,
-    /// For each input, whether it is a position and not memory.
-    pub positions: SmallVec<[bool; 12]>,
+    pub loads: SmallVec<[Load; 12]>,
     /// Whether each root has an output.
     pub stored: bool,
+    /// When the nodes are computed, if some of them are folds.
+    pub passes: Option<Passes>,
+}
+
+/// What a kernel knows about the vectors of an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Load {
+    /// They are their own addresses.
+    Position,
+    /// They are in memory, with any stride.
+    Any,
+    /// Each is whole, dense and aligned.
+    Dense,
+    /// Each is one element in every lane.
+    Repeated,
 }
 
 impl Kernel {

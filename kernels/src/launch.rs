@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use twinsor_core::op::{Fused, Operand, Slot};
+use twinsor_core::op::{Fused, Operand, Passes, Slot};
 use twinsor_core::{Layout, Number};
 
 use crate::Traits;
-use crate::kernel::{Define, Expression, Kernel};
+use crate::kernel::{Define, Expression, Kernel, Load};
 use crate::packing::{Packed, Parameter};
 
 /// Sizes and addresses below this leave a 32-bit index room for the overhang of runs and tiles.
@@ -209,8 +209,13 @@ impl Builder {
     pub fn fused(&mut self, fused: &Fused, outputs: &[Operand]) -> &mut Self {
         self.kernel.expression = Some(Expression {
             expr: fused.expr.clone(),
-            positions: fused.inputs.iter().map(|input| input.slot.is_none()).collect(),
+            loads: fused
+                .inputs
+                .iter()
+                .map(|it| it.slot.map_or(Load::Position, |_| Load::Any))
+                .collect(),
             stored: !outputs.is_empty(),
+            passes: None,
         });
         for input in &fused.inputs {
             if let Some(slot) = input.slot {
@@ -223,6 +228,15 @@ impl Builder {
             self.operand(output);
         }
         self
+    }
+
+    /// Says when the expression's nodes are computed, and by `load` how the inputs in memory lie.
+    pub fn in_passes(&mut self, passes: Passes, load: impl Fn(usize) -> Load) {
+        if let Some(expression) = &mut self.kernel.expression {
+            let in_memory = expression.loads.iter_mut().enumerate().filter(|it| *it.1 == Load::Any);
+            in_memory.for_each(|(number, known)| *known = load(number));
+            expression.passes = Some(passes);
+        }
     }
 
     /// The launch over at least `items` work-items.

@@ -5,8 +5,8 @@
 
 use twinsor_core::DType;
 use twinsor_core::op::{
-    Attention, Conv, Described, Factor, Fft, Fused, Gather, Map, Matmul, Normalize, Operand,
-    Reduce, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Described, Factor, Fft, Fused, Gather, Map, MapReduce, Matmul, Normalize,
+    Operand, Reduce, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 
 /// Moving an element to or from memory takes as long as this many multiply-adds.
@@ -60,6 +60,10 @@ macro_rules! estimates {
 estimates! {
     Map: |op| over(&op.outputs[0], element(&op.values, &op.outputs[0]));
     Reduce: |op| total(op.shape.iter().product(), element(&op.values, &op.output));
+    MapReduce: |op| {
+        let each = element(&op.values, &op.outputs[0]) * op.values.expr.folds().count();
+        total(op.shape.iter().product(), each)
+    };
     Scan, Softmax, Normalize: |op| over(&op.output, 4 * MOVE);
     Sort: |op| over(&op.input, 4 * MOVE * op.input.layout.shape[1].max(2).ilog2() as usize);
     // An element in an odd place costs a whole line of the cache.

@@ -74,6 +74,7 @@ fn matmul(traits: Traits, dtype: DType, [rows, depth, columns]: [usize; 3]) -> P
         rhs: operand(1, dtype, &[1, depth, columns]),
         epilogue: single(NodeRule::Product, dtype, None),
         output: operand(2, dtype, &[1, rows, columns]),
+        extra_outputs: Vec::new(),
     };
     planned(traits, Plan::matmul, op)
 }
@@ -85,6 +86,7 @@ fn conv(traits: Traits, dtype: DType, size: usize) -> Plan {
         geometries: [ConvGeometry::PLAIN; 3],
         epilogue: single(NodeRule::Product, dtype, None),
         output: operand(2, dtype, &[8, 1, 128, 1, size, size]),
+        extra_outputs: Vec::new(),
     };
     planned(traits, Plan::conv, op)
 }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use twinsor_core::dtype::byte_len;
 use twinsor_core::expr::Expr;
-use twinsor_core::op::{Fold, Slot};
+use twinsor_core::op::{Fold, Operand, Passes, Slot};
 use twinsor_core::{Arith, DType, Layout, Number, Result, ensure};
 
 use crate::shader::{Kernel, Name, Port, Route, Runs};
@@ -55,6 +55,15 @@ pub enum Place {
     Scratch(usize),
 }
 
+/// In an op that a planner makes for itself, the slots from this one on are scratch buffers.
+const FIRST_SCRATCH: Slot = 64;
+
+impl From<Slot> for Place {
+    fn from(slot: Slot) -> Self {
+        slot.checked_sub(FIRST_SCRATCH).map_or(Self::Slot(slot), Self::Scratch)
+    }
+}
+
 /// A launch as a planner describes it.
 pub(crate) struct Draft<'a> {
     pub kernel: Kernel,
@@ -72,6 +81,7 @@ pub(crate) struct Draft<'a> {
     /// Each is taken modulo 2³².
     pub arguments: &'a [(&'static str, usize)],
     pub expr: Option<&'a Expr>,
+    pub passes: Option<&'a Passes>,
     pub scalars: &'a [Number],
     pub groups: usize,
     pub work: usize,
@@ -90,6 +100,7 @@ impl<'a> Draft<'a> {
             constants: &[],
             arguments: &[],
             expr: None,
+            passes: None,
             scalars: &[],
             groups: 0,
             work: shape.iter().product::<usize>().saturating_mul(views.len()),
@@ -109,11 +120,16 @@ impl<'a> Planner<'a> {
         steps(&mut planner).map(|()| planner.plan)
     }
 
-    /// New memory in row-major order, to be written under `name`.
-    pub fn scratch(&mut self, name: &'static str, dtype: DType, shape: &[usize]) -> View {
-        let backing = Backing::Written(Place::Scratch(self.plan.scratch.len()));
+    /// New memory in row-major order.
+    pub fn temporary(&mut self, dtype: DType, shape: &[usize]) -> Operand {
+        let slot = FIRST_SCRATCH + self.plan.scratch.len();
         self.plan.scratch.push(byte_len(dtype, shape.iter().product()));
-        View::new(name, backing, dtype, Layout::contiguous(shape))
+        Operand { slot, dtype, layout: Layout::contiguous(shape) }
+    }
+
+    /// The same, to be written under `name`.
+    pub fn scratch(&mut self, name: &'static str, dtype: DType, shape: &[usize]) -> View {
+        View::written(name, &self.temporary(dtype, shape))
     }
 
     /// Adds a launch. The words of its arguments stand in the order of [`Shader::argument_names`].
@@ -142,6 +158,7 @@ impl<'a> Planner<'a> {
                 arguments: draft.arguments.iter().map(|argument| Name(argument.0)).collect(),
                 ports: SmallVec::new(),
                 expr: draft.expr.cloned(),
+                passes: draft.passes.cloned(),
                 scalars: draft.scalars.iter().map(|scalar| scalar.arith()).collect(),
             },
             bindings: SmallVec::new(),

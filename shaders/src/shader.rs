@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 use twinsor_core::expr::Expr;
-use twinsor_core::op::Fold;
+use twinsor_core::op::{Fold, Passes};
 use twinsor_core::{Arith, DType};
 
 use crate::Dialect;
@@ -22,6 +22,8 @@ pub struct Shader {
     pub(crate) arguments: SmallVec<[Name; 6]>,
     pub(crate) ports: SmallVec<[Port; 6]>,
     pub(crate) expr: Option<Expr>,
+    /// When the nodes are computed, if some of them are folds.
+    pub(crate) passes: Option<Passes>,
     pub(crate) scalars: SmallVec<[Arith; 8]>,
 }
 
@@ -31,6 +33,7 @@ pub(crate) enum Kernel {
     Map,
     Fold,
     Choose,
+    MapReduce,
     Scan,
     SortBlocks,
     SortMerge,

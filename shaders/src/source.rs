@@ -1,6 +1,8 @@
 //! The source that follows from a [`Shader`]: its files, and the declarations that they need.
 
 use twinsor_core::Arith;
+use twinsor_core::expr::Expr;
+use twinsor_core::op::Passes;
 
 use crate::link::{Module, wgsl};
 use crate::print;
@@ -12,10 +14,12 @@ impl Kernel {
             Factors::Matrices => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/matrices")],
             Factors::Patches => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/patches")],
         };
+        let reduction = |partial| vec![wgsl!("kernels/reduce"), wgsl!("kernels/teams"), partial];
         match self {
             Self::Map => vec![wgsl!("kernels/map")],
-            Self::Fold => vec![wgsl!("kernels/reduce"), wgsl!("kernels/fold")],
-            Self::Choose => vec![wgsl!("kernels/reduce"), wgsl!("kernels/choose")],
+            Self::Fold => reduction(wgsl!("kernels/fold")),
+            Self::Choose => reduction(wgsl!("kernels/choose")),
+            Self::MapReduce => vec![wgsl!("kernels/map_reduce"), wgsl!("kernels/teams")],
             Self::Scan => vec![wgsl!("kernels/scan")],
             Self::SortBlocks => vec![wgsl!("kernels/sort_blocks")],
             Self::SortMerge => vec![wgsl!("kernels/sort_merge")],
@@ -44,6 +48,19 @@ impl Kernel {
     }
 }
 
+/// Adds an expression with folds, a function for each of its passes, and one for each kind of fold.
+fn add_passes(expr: &Expr, passes: &Passes, module: &mut Module) {
+    module.add(&print::passes::expression(expr, passes), &[]);
+    for pass in 0..passes.folding() {
+        module.add(wgsl!("kernels/fold_pass"), &[("STAGE", &pass.to_string())]);
+    }
+    for (id, fold, _) in expr.folds() {
+        let (function, value) = (print::binary_name(fold.function()), Arith::of(expr.dtype(id)));
+        let words = [("FOLD", function), ("VALUE", value.dtype().name())];
+        module.add(wgsl!("kernels/team_fold"), &words);
+    }
+}
+
 impl Shader {
     /// The WGSL, whose entry point is `main`.
     pub fn source(&self) -> String {
@@ -52,8 +69,12 @@ impl Shader {
         for port in &self.ports {
             self.add_access(port, &mut module);
         }
-        if let Some(expr) = &self.expr {
-            module.add(&print::expression(expr, self.value, &self.ports), &[]);
+        match (&self.expr, &self.passes) {
+            (Some(expr), Some(passes)) => add_passes(expr, passes, &mut module),
+            (Some(expr), None) => {
+                module.add(&print::expression(expr, self.value, &self.ports), &[])
+            }
+            (None, _) => {}
         }
         let fold = self.fold.map_or("", |fold| print::binary_name(fold.function()));
         let key = if self.value.dtype().bits() == 64 { "i64" } else { "i32" };

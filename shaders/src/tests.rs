@@ -105,6 +105,7 @@ fn matmul(dtype: DType, [batch, rows, depth, columns]: [usize; 4]) -> Matmul {
         rhs: dense(1, dtype, &[batch, depth, columns]),
         epilogue: fused(&dense(2, sum, &shape), &rules),
         output: dense(3, sum, &shape),
+        extra_outputs: Vec::new(),
     }
 }
 
@@ -198,6 +199,7 @@ fn every_product_is_valid() {
                 geometries: [ConvGeometry::PLAIN; 3],
                 epilogue: fused(&dense(2, sum, &shape), &[(NodeRule::Product, sum)]),
                 output: dense(3, sum, &shape),
+                extra_outputs: Vec::new(),
             };
             check(dtype, |target| vec![plan::conv(&op, target).map(Option::unwrap)]);
         }

@@ -55,7 +55,7 @@ impl View {
     }
 
     pub fn read(name: &'static str, operand: &Operand) -> Self {
-        let backing = Backing::Read(Place::Slot(operand.slot));
+        let backing = Backing::Read(operand.slot.into());
         Self::new(name, backing, operand.dtype, operand.layout.clone())
     }
 
@@ -66,10 +66,17 @@ impl View {
     /// The inputs of an expression.
     pub fn inputs(fused: &Fused) -> Views {
         let view = |(input, name): (&twinsor_core::op::Input, _)| {
-            let backing = input.slot.map(Place::Slot).map_or(Backing::Positions, Backing::Read);
+            let backing = input.slot.map(Place::from).map_or(Backing::Positions, Backing::Read);
             Self::new(name, backing, input.dtype, input.layout.clone())
         };
         fused.inputs.iter().zip(INPUTS).map(view).collect()
+    }
+
+    /// The inputs of an expression, and then the `outputs` of its roots.
+    pub fn around<'a>(fused: &Fused, outputs: impl IntoIterator<Item = &'a Operand>) -> Views {
+        let outputs =
+            outputs.into_iter().zip(OUTPUTS).map(|(output, name)| Self::written(name, output));
+        Self::inputs(fused).into_iter().chain(outputs).collect()
     }
 
     /// An optional operand of this one's shape that is not there.

@@ -35,10 +35,11 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
     let mut complete = vec![(root.clone(), gradient)];
     let mut ready = BTreeMap::new();
     loop {
+        // A pending gradient would hold on to the activations that it is made from.
+        let kept = complete.iter().filter(|(node, _)| node.keeps_gradient());
+        Tensor::realize_all(&Vec::from_iter(kept.map(|(_, gradient)| gradient)))?;
         for (node, gradient) in complete.drain(..) {
             if node.keeps_gradient() {
-                // A pending gradient would hold on to the activations that it is made from.
-                gradient.realize()?;
                 gradients.0.insert(node.key(), gradient.clone());
             }
             if !node.is_leaf() {

@@ -76,7 +76,7 @@ fn a_shared_product_runs_once() {
         let (x, alone) = factor(device)?;
         let product = x.matmul(&x)?;
         let (more, twice) = (&product + 1, &product * 2);
-        assert_eq!(launches(device, || more.realize())?, alone + 1);
+        assert_eq!(launches(device, || more.realize())?, alone);
         assert_eq!(launches(device, || twice.realize())?, 1);
         assert_eq!(launches(device, || product.realize())?, 0);
         assert_eq!(integers(&product)?, [2, 3, 6, 11]);
@@ -100,9 +100,9 @@ fn a_product_is_right_beside_another_and_beside_its_own_transpose() {
 fn a_reduction_takes_its_prologue() {
     on_each_device(|device| {
         let x = counting(&[2, 3], device)?;
-        let alone = launches(device, || x.sum(1))?;
+        let alone = launches(device, || x.sum(1)?.realize())?;
         let squares = &x * &x + 1;
-        assert_eq!(launches(device, || squares.sum(1))?, alone);
+        assert_eq!(launches(device, || squares.sum(1)?.realize())?, alone);
         assert_eq!(integers(&squares.sum(1)?)?, [8, 53]);
         Ok(())
     });

@@ -9,7 +9,7 @@ use crate::common::{on_each_device, targets};
 use crate::{counting, integers, launches, wavy};
 
 fn kernels(device: &Device) -> u64 {
-    device.stats().compiles + device.stats().cache_hits
+    device.stats().compiles
 }
 
 fn cpu() -> Device {
@@ -60,8 +60,7 @@ fn a_loop_that_reads_nothing_and_a_value_that_is_read_twice_still_fuse() -> Resu
         let unit = &centred * centred.square().mean(Keep(1))?.rsqrt();
         (&unit - unit.amax(Keep(1))?).realize()
     };
-    // Three reductions, the root that is broadcast, and the result.
-    assert_eq!(launches(&device, standardised)?, 5);
+    assert_eq!(launches(&device, standardised)?, 1);
     Ok(())
 }
 

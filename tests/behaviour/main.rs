@@ -16,6 +16,7 @@ mod numbers;
 mod order;
 mod overflow;
 mod printing;
+mod reductions;
 mod resampling;
 mod threads;
 mod transposed;

@@ -1,5 +1,6 @@
 //! Seeded random programs of views, elementwise ops, writes and reductions, on every device with
 //! fusion on and off. Each must give exactly what a naive model gives, and so what the others do.
+//! `rows` has programs of float reductions.
 //!
 //! Nearly every program is new kernels for a driver to compile, so few run on those by default.
 //! `TWINSOR_TEST_PROGRAMS` sets how many, and `PROPTEST_RNG_SEED` picks others.
@@ -9,6 +10,7 @@ mod common;
 
 mod model;
 mod program;
+mod rows;
 
 use std::env;
 
@@ -30,7 +32,12 @@ fn on_every_device() {
     check(targets(), 8);
 }
 
-fn check(targets: &[Target], usual_count: u32) {
+/// Has `test` pass for `usual_count` seeded `cases`, or fails with what it says of the smallest one.
+fn run_cases<S: Strategy>(
+    usual_count: u32,
+    cases: S,
+    test: impl Fn(S::Value) -> Result<(), String>,
+) {
     let count = env::var("TWINSOR_TEST_PROGRAMS").map_or(usual_count, |text| text.parse().unwrap());
     let mut config = ProptestConfig::with_cases(count);
     config.failure_persistence = None;
@@ -38,6 +45,14 @@ fn check(targets: &[Target], usual_count: u32) {
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
     }
+    let outcome =
+        TestRunner::new(config).run(&cases, |case| test(case).map_err(TestCaseError::fail));
+    if let Err(TestError::Fail(reason, _) | TestError::Abort(reason)) = outcome {
+        panic!("{reason}");
+    }
+}
+
+fn check(targets: &[Target], usual_count: u32) {
     let mut devices = Vec::new();
     for (target, fusion) in targets.iter().flat_map(|target| [(target, true), (target, false)]) {
         let device = target.builder().fusion(fusion).build().unwrap();
@@ -45,16 +60,12 @@ fn check(targets: &[Target], usual_count: u32) {
     }
 
     let programs = ([1..7usize, 1..20usize], vec(any::<Choices>(), 0..40));
-    let outcome = TestRunner::new(config).run(&programs, |(sizes, steps)| {
+    run_cases(usual_count, programs, |(sizes, steps)| {
         let program = Program::new(sizes, &steps);
         devices.iter().try_for_each(|(name, device)| {
-            let failure = |error| TestCaseError::fail(format!("on {name}: {error}\n{program}"));
-            agrees(&program, device).map_err(failure)
+            agrees(&program, device).map_err(|error| format!("on {name}: {error}\n{program}"))
         })
     });
-    if let Err(TestError::Fail(reason, _) | TestError::Abort(reason)) = outcome {
-        panic!("{reason}");
-    }
     for (name, device) in devices {
         assert_eq!(device.stats().bytes_in_use, 0, "on {name}");
     }

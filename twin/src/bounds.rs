@@ -12,6 +12,7 @@ use twinsor_core::op::{Fused, Map, Reduce, Reduction, Scan, Sort};
 
 use crate::host::Host;
 use crate::interval::{Interval, order, real};
+use crate::map_reduce::RowIntervals;
 use crate::products::Product;
 use crate::rules;
 use crate::sums::Running;
@@ -50,6 +51,7 @@ pub enum Model<'a> {
     Near(Vec<Vec<f64>>),
     Map(&'a Map),
     Reduce(&'a Reduce),
+    MapReduce(RowIntervals<'a>),
     /// With the tolerance intervals, once they are needed.
     Scan(&'a Scan, OnceCell<Vec<Interval>>),
     Sort(&'a Sort),
@@ -80,6 +82,9 @@ impl<'a> Bounds<'a> {
             Model::Product(product) => root(product.epilogue, product.interval(position)),
             Model::Map(op) if answer < op.outputs.len() => root(&op.values, Interval::NOTHING),
             Model::Reduce(op) => return reduced(op, trial, position, values),
+            Model::MapReduce(rows) => {
+                rows.interval(answer, position).unwrap_or(Interval::only(expected))
+            }
             Model::Scan(op, interval) => interval.get_or_init(|| scanned(op, trial))[position],
             Model::Sort(op) if self.ties_by_flushing(op, position) => Interval::anything(dtype),
             Model::Near(error_bound) if dtype.is_float() && answer < error_bound.len() => {

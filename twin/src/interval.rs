@@ -11,9 +11,10 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 use twinsor_core::dtype::widened;
 use twinsor_core::eval::compute;
-use twinsor_core::expr::{Binary, NodeRule, Unary};
-use twinsor_core::op::Fused;
+use twinsor_core::expr::{Binary, Node, NodeId, NodeRule, Unary};
+use twinsor_core::op::{Fused, Input};
 
+use crate::host::element;
 use crate::tolerance::{Precision, Tolerance};
 use crate::trial::Trial;
 use twinsor_core::{DType, Scalar};
@@ -194,30 +195,39 @@ impl Interval {
 
     /// What each node of `fused` may be at a row-major position, where its product may be `product`.
     pub fn of_nodes(fused: &Fused, trial: &Trial, position: usize, product: Self) -> Vec<Self> {
-        let mut nodes = Vec::<Self>::with_capacity(fused.expr.nodes.len());
-        for node in &fused.expr.nodes {
-            nodes.push(match node.rule {
-                NodeRule::Input(input) => {
-                    let input = &fused.inputs[usize::from(input)];
-                    Self::only(match input.stored() {
-                        Some(operand) => trial.get(&operand, position),
-                        None => input.layout.address(position).into(),
-                    })
-                    .flushed(node.dtype)
-                }
-                NodeRule::Scalar(scalar) => {
-                    Self::only(fused.scalars[usize::from(scalar)].scalar()).flushed(node.dtype)
-                }
-                NodeRule::Product => product,
-                mut rule => {
-                    let ids = rule.operands_mut();
-                    let operands: SmallVec<[_; 3]> =
-                        ids.iter().map(|&id| nodes[usize::from(id)]).collect();
-                    Self::of_node(node.rule, fused.expr.dtype(ids[0]), &operands, node.dtype)
-                }
-            });
+        let mut nodes = vec![product; fused.expr.nodes.len()];
+        for id in 0..nodes.len() {
+            Self::update(&mut nodes, id as NodeId, fused, trial, position);
         }
         nodes
+    }
+
+    /// Finds what the node `id` of `fused` may be at a row-major position, from the earlier `nodes`. A
+    /// product or a fold stays as it is.
+    pub fn update(nodes: &mut [Self], id: NodeId, fused: &Fused, trial: &Trial, position: usize) {
+        let Node { rule, dtype } = fused.expr.nodes[usize::from(id)];
+        nodes[usize::from(id)] = match rule {
+            NodeRule::Input(input) => {
+                let Input { slot, dtype, layout } = &fused.inputs[usize::from(input)];
+                let address = layout.address(position);
+                let stored = |slot: usize| element(&trial.buffers[slot].bytes, *dtype, address);
+                Self::only(slot.map_or(address.into(), stored)).flushed(*dtype)
+            }
+            NodeRule::Scalar(scalar) => {
+                Self::only(fused.scalars[usize::from(scalar)].scalar()).flushed(dtype)
+            }
+            NodeRule::Product | NodeRule::Fold(..) => return,
+            NodeRule::Cast(_)
+            | NodeRule::Unary(..)
+            | NodeRule::Binary(..)
+            | NodeRule::Select(_)
+            | NodeRule::Philox(_) => {
+                let ids = rule.operands();
+                let operands: SmallVec<[_; 3]> =
+                    ids.iter().map(|&id| nodes[usize::from(id)]).collect();
+                Self::of_node(rule, fused.expr.dtype(ids[0]), &operands, dtype)
+            }
+        };
     }
 }
 

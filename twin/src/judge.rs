@@ -7,7 +7,7 @@
 //! 3. Both lie within those of the reference. A device that does not is blamed.
 //! 4. If the op is fused, it is run node by node to find the one at fault.
 
-use twinsor_core::op::{Map, Op};
+use twinsor_core::op::{Map, MapReduce, Op};
 use twinsor_core::{RawDevice, Site};
 
 use crate::bounds::{Bounds, Guide};
@@ -101,9 +101,12 @@ impl Panel {
             Err(error) => return Err(error),
         };
         let comparison = self.compare(trial, [&self.first, other], [first, second])?;
-        // Results that share a map were each asked for by a call of their own.
+        // Results that share a launch were each asked for by a call of their own.
         let site = match (&trial.op, comparison.wrong.first()) {
-            (Op::Map(Map { values, .. }), Some(worst)) => {
+            (
+                Op::Map(Map { values, .. }) | Op::MapReduce(MapReduce { values, .. }),
+                Some(worst),
+            ) => {
                 let root = values.expr.roots.get(worst.answer);
                 root.and_then(|&root| values.sites[usize::from(root)]).or(site)
             }

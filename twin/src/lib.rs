@@ -15,6 +15,7 @@ mod fft;
 pub mod host;
 mod interval;
 mod judge;
+mod map_reduce;
 mod nodes;
 mod products;
 #[cfg(feature = "replay")]

@@ -6,9 +6,10 @@
 
 use std::sync::Arc;
 
+use twinsor_core::dtype::byte_len;
 use twinsor_core::expr::{Node, NodeId, NodeRule};
-use twinsor_core::op::{Fused, Input, Map, Op, Operand, Reduce};
-use twinsor_core::{Layout, Site};
+use twinsor_core::op::{Fused, Input, Map, MapReduce, Op, Operand, Reduce, Reduction};
+use twinsor_core::{DType, Layout, Scalar, Site};
 
 use crate::disagreement::Disagreement;
 use crate::host::Host;
@@ -39,7 +40,7 @@ pub fn trace(
 ) -> Result<Traced> {
     let Some(fused) = trial.op.fused() else { return Ok(Traced::Whole) };
     let shape = match &trial.op {
-        Op::Reduce(op) => &op.shape[..],
+        Op::Reduce(Reduce { shape, .. }) | Op::MapReduce(MapReduce { shape, .. }) => &shape[..],
         _ => &comparison.answers[0][0].shape,
     };
     let computed = fused.expr.nodes.iter().filter(|node| !is_leaf(node)).count();
@@ -77,14 +78,17 @@ pub fn trace(
             };
             steps.keep(value);
         }
-        let roots: Vec<_> = match &trial.op {
+        let reduced = match &trial.op {
             Op::Reduce(op) => match run(steps.reduction(op), site)? {
-                Ok(value) => vec![Some(value)],
+                Ok(value) => Some(value),
                 Err(disagreement) => return Ok(Traced::Node(disagreement)),
             },
-            _ => fused.expr.roots.iter().map(|&root| steps.value(root)).collect(),
+            _ => None,
         };
-        let again = |answer: usize, position| Some(roots.get(answer)?.as_ref()?.get(position));
+        let again = |answer: usize, position: usize| match &reduced {
+            Some(value) => Some(value.get(position)),
+            None => steps.root(answer, &comparison.answers[side][answer], position),
+        };
         // As text, a NaN equals another.
         let text = |value: Option<_>| format!("{value:?}");
         if !wrong.all(|at| text(again(at.answer, at.position)) == text(Some(at.values[side]))) {
@@ -108,23 +112,23 @@ struct Steps<'a> {
 }
 
 impl Steps<'_> {
+    /// Keeps the value of the next node. That of a fold has only the kept axes.
     fn keep(&mut self, value: Option<Host>) {
-        let stored = value.map(|Host { dtype, bytes, .. }| {
+        let stored = value.map(|Host { dtype, shape, bytes }| {
             self.trial.buffers.push(Arc::new(Contents::new(bytes)));
-            Operand { slot: self.trial.buffers.len() - 1, dtype, layout: self.dense() }
+            let mut layout = Layout::repeated(self.shape);
+            layout.strides[..shape.len()].copy_from_slice(&Layout::contiguous(&shape).strides);
+            Operand { slot: self.trial.buffers.len() - 1, dtype, layout }
         });
         self.values.push(stored);
     }
 
-    fn value(&self, id: NodeId) -> Option<Host> {
-        self.values[usize::from(id)].as_ref().map(|value| {
-            let bytes = self.trial.buffers[value.slot].bytes.clone();
-            Host { dtype: value.dtype, shape: self.shape.into(), bytes }
-        })
-    }
-
-    fn dense(&self) -> Layout {
-        Layout::contiguous(self.shape)
+    /// What the steps gave for a `position` of `answer`, which has that number. It may have one
+    /// element for each row.
+    fn root(&self, number: usize, answer: &Host, position: usize) -> Option<Scalar> {
+        let value = self.values[usize::from(*self.fused.expr.roots.get(number)?)].as_ref()?;
+        let row_length: usize = self.shape[answer.shape.len()..].iter().product();
+        Some(self.trial.get(value, position * row_length))
     }
 
     /// The op that computes `node` and nothing else, unless it is a leaf.
@@ -133,17 +137,33 @@ impl Steps<'_> {
             return Some(bare(&self.trial, node.dtype));
         } else if is_leaf(&node) {
             return None;
+        } else if let (NodeRule::Fold(fold, terms), Op::MapReduce(op)) = (node.rule, &self.trial.op)
+        {
+            let (values, shape) = (self.leaves(&[terms]), op.shape.clone());
+            return Some(self.with_output(node.dtype, &op.shape[..op.kept], |output| {
+                Op::Reduce(Reduce { reduction: Reduction::Fold(fold), values, shape, output })
+            }));
         }
         let ids = node.rule.operands_mut();
         let mut values = self.leaves(ids);
         (0..).zip(ids).for_each(|(leaf, id)| *id = leaf);
         values.expr.nodes.push(node);
         let values = chain(&values.expr.nodes, values.inputs, values.scalars);
+        Some(self.with_output(node.dtype, self.shape, |output| {
+            Op::Map(Map { values, outputs: vec![output] })
+        }))
+    }
 
-        let mut buffers = self.trial.buffers.clone();
-        let output = Operand { slot: buffers.len(), dtype: node.dtype, layout: self.dense() };
-        buffers.push(Arc::new(Contents::blank(self.dense().numel() * node.dtype.bits() / 8)));
-        Some(Trial::new(Op::Map(Map { values, outputs: vec![output] }), buffers))
+    /// The op that `build` makes around a new output.
+    fn with_output(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        build: impl FnOnce(Operand) -> Op,
+    ) -> Trial {
+        let (mut buffers, layout) = (self.trial.buffers.clone(), Layout::contiguous(shape));
+        buffers.push(Arc::new(Contents::blank(byte_len(dtype, layout.numel()))));
+        Trial::new(build(Operand { slot: buffers.len() - 1, dtype, layout }), buffers)
     }
 
     /// `op` on the stored values of its prologue.
@@ -164,10 +184,7 @@ impl Steps<'_> {
                 (NodeRule::Input(input), _) => {
                     inputs.push(self.fused.inputs[usize::from(input)].clone())
                 }
-                (_, value) => {
-                    let slot = value.as_ref().map(|value| value.slot);
-                    inputs.push(Input { slot, dtype, layout: self.dense() });
-                }
+                (_, value) => inputs.extend(value.clone().map(Input::from)),
             }
             let rule = match rule {
                 NodeRule::Scalar(_) => NodeRule::Scalar(scalars.len() as u8 - 1),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
-use twinsor_core::op::{Access, Fused, Input, Map, Op, Operand};
+use twinsor_core::op::{Access, Conv, Fused, Input, Map, Matmul, Op, Operand};
 use twinsor_core::{Layout, Number, RawDevice};
 
 use crate::bounds::Guide;
@@ -103,6 +103,10 @@ pub fn bare(trial: &Trial, dtype: DType) -> Trial {
     let mut op = trial.op.clone();
     if let Some(epilogue) = op.fused_mut() {
         *epilogue = chain(&[Node { rule: NodeRule::Product, dtype }], Vec::new(), Vec::new());
+    }
+    if let Op::Matmul(Matmul { extra_outputs, .. }) | Op::Conv(Conv { extra_outputs, .. }) = &mut op
+    {
+        extra_outputs.clear();
     }
     let result = op.outputs()[0].slot;
     op.relocate(&mut |operand| {

@@ -5,11 +5,12 @@ use std::cell::OnceCell;
 use twinsor_core::Result;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{
-    Attention, Conv, Custom, Fold, Fused, Gather, Map, Matmul, Normalize, Op, Reduce, Reduction,
-    Scan, Scatter, Softmax, Sort,
+    Attention, Conv, Custom, Fold, Fused, Gather, Map, MapReduce, Matmul, Normalize, Op, Reduce,
+    Reduction, Scan, Scatter, Softmax, Sort,
 };
 
 use crate::bounds::{Guide, Model, own_kernel};
+use crate::map_reduce::RowIntervals;
 use crate::products::Product;
 use crate::tolerance::Tolerance;
 use crate::trial::{Answers, Trial};
@@ -53,6 +54,7 @@ pub fn of(op: &Op) -> &dyn Judged {
         Op::Gather(op) => op,
         Op::Scatter(op) => op,
         Op::Matmul(op) => op,
+        Op::MapReduce(op) => op,
         Op::Softmax(op) => op,
         Op::Normalize(op) => op,
         Op::Conv(op) => op,
@@ -90,6 +92,17 @@ impl Judged for Reduce {
 
     fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
         Ok(Model::Reduce(self))
+    }
+}
+
+impl Judged for MapReduce {
+    fn last_rounding(&self, answer: usize) -> Tolerance {
+        let sums = self.values.expr.folds().any(|(_, fold, _)| fold == Fold::Sum);
+        if sums && answer < self.outputs.len() { SUM } else { of_root(&self.values, answer) }
+    }
+
+    fn model<'a>(&'a self, trial: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::MapReduce(RowIntervals::new(self, trial)))
     }
 }
 

@@ -24,7 +24,8 @@ pub enum Tolerance {
 }
 
 impl Tolerance {
-    /// That of one node of an expression: what OpenCL C allows its own functions.
+    /// That of one node of an expression: what OpenCL C allows its own functions. The error of a
+    /// product or a fold is bounded by its terms instead.
     pub fn of(rule: NodeRule) -> Self {
         use {Binary::*, Unary::*};
         Self::Ulps(match rule {
@@ -46,6 +47,7 @@ impl Tolerance {
             | NodeRule::Product
             | NodeRule::Cast(_)
             | NodeRule::Select(_)
+            | NodeRule::Fold(..)
             | NodeRule::Philox(_) => return Self::Exact,
         })
     }

@@ -33,5 +33,6 @@ fn function(rule: NodeRule) -> Option<String> {
         NodeRule::Binary(function, _) => format!("{function:?}").to_lowercase(),
         NodeRule::Select(_) => "select".into(),
         NodeRule::Philox(_) => "philox".into(),
+        NodeRule::Fold(fold, _) => format!("{fold:?} reduction").to_lowercase(),
     })
 }

@@ -55,7 +55,7 @@ pub(crate) fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
             let blind = scores.fold(Fold::Max, &[4], arith)?.with(Eq, HIDDEN)?;
             mixed = blind.select(0.into(), (&mixed).into())?;
         }
-        mixed.finish(None, &op.output, &per_query, call)?;
+        mixed.finish(None, [&op.output], &per_query, call)?;
     }
     Ok(())
 }

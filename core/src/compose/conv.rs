@@ -43,7 +43,7 @@ pub(crate) fn conv(op: &Conv, call: &Call<'_>) -> Result<()> {
         } else {
             by_matmul(&windows, &weight, dtype)?
         };
-        sums.finish(Some(&op.epilogue), &op.output, &|layout| piece.cut(layout, 0..6), call)?;
+        sums.finish(Some(&op.epilogue), op.outputs(), &|layout| piece.cut(layout, 0..6), call)?;
     }
     Ok(())
 }

@@ -62,6 +62,11 @@ impl CheckSet {
         round.get()?.iter().find(|failure| words >> failure.word & 1 == 1)
     }
 
+    /// The error of the first check that is known to have failed.
+    pub fn status(&self) -> Result<()> {
+        self.failure().map_or(Ok(()), |failure| Err(failure.report()))
+    }
+
     /// Whether every check is known to have passed.
     pub fn have_passed(&self) -> bool {
         self.open_words().is_none() && self.failure().is_none()
@@ -85,12 +90,12 @@ impl CheckSet {
     pub fn absorb(&mut self, other: &Self) -> Result<()> {
         let Some((round, words)) = &other.0 else { return Ok(()) };
         if round.get().is_some() {
-            return other.failure().map_or(Ok(()), |failure| Err(failure.report()));
+            return other.status();
         }
         match &mut self.0 {
             Some((own_round, own)) if Arc::ptr_eq(own_round, round) => *own |= words,
             // `other` is open, so ours is of an earlier round, which has been settled meanwhile.
-            _ => Self::default().absorb(&std::mem::replace(self, other.clone()))?,
+            _ => std::mem::replace(self, other.clone()).status()?,
         }
         Ok(())
     }

@@ -222,6 +222,9 @@ impl RawDevice {
             Op::Scatter(op) => backend.scatter(op, call),
             Op::Matmul(op) => backend.matmul(op, call),
             Op::Custom(op) => backend.custom(op, call),
+            Op::MapReduce(op) => {
+                or_else(backend.map_reduce(op, call), || compose::map_reduce(op, call))
+            }
             Op::Softmax(op) => or_else(backend.softmax(op, call), || compose::softmax(op, call)),
             Op::Normalize(op) => {
                 or_else(backend.normalize(op, call), || compose::normalize(op, call))

@@ -12,7 +12,7 @@ use super::Storage;
 use super::bounds_checks::CheckSet;
 use crate::dtype::byte_len;
 use crate::expr::NodeRule;
-use crate::op::{Map, Op, Operand};
+use crate::op::{Fused, Op, Operand};
 use crate::{Layout, Result, lock};
 
 /// The checks behind a buffer's contents.
@@ -102,7 +102,7 @@ pub(super) enum Traced {
     Clear,
     /// All outputs have these.
     Shared(CheckSet),
-    /// Each output of a map has its own.
+    /// Each output has its own.
     Each(Vec<CheckSet>),
 }
 
@@ -114,8 +114,8 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     if storages.iter().all(|storage| lock(&storage.provenance).is_clear()) {
         return Ok(Traced::Clear);
     }
-    if let Op::Map(map) = op {
-        return trace_map(map, storages);
+    if let Some(values) = op.fused().filter(|_| writes_windows(op)) {
+        return trace_roots(values, storages);
     }
     let (mut checks, uses) = (CheckSet::default(), LazyCell::new(|| op.uses()));
     for (slot, storage) in storages.iter().enumerate() {
@@ -126,28 +126,33 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     Ok(Traced::Shared(checks))
 }
 
+/// Whether each output of `op` is a root of its expression, and replaces a window of its buffer.
+fn writes_windows(op: &Op) -> bool {
+    matches!(op, Op::Map(_) | Op::MapReduce(_))
+}
+
 /// Each output has the checks of only those inputs that its own root reads: results that share a
 /// launch need not have anything else in common.
-fn trace_map(map: &Map, storages: &[Arc<Storage>]) -> Result<Traced> {
+fn trace_roots(values: &Fused, storages: &[Arc<Storage>]) -> Result<Traced> {
     let read = |input: usize, checks: &mut CheckSet| {
-        let input = &map.values.inputs[input];
+        let input = &values.inputs[input];
         input.slot.map_or(Ok(()), |slot| storages[slot].add_checks(&input.layout, checks))
     };
-    if map.outputs.len() == 1 {
+    if values.expr.roots.len() == 1 {
         let mut checks = CheckSet::default();
-        (0..map.values.inputs.len()).try_for_each(|input| read(input, &mut checks))?;
+        (0..values.inputs.len()).try_for_each(|input| read(input, &mut checks))?;
         return Ok(Traced::Shared(checks));
     }
     let mut nodes = Vec::<CheckSet>::new();
-    for node in &map.values.expr.nodes {
-        let (mut rule, mut checks) = (node.rule, CheckSet::default());
-        if let NodeRule::Input(input) = rule {
+    for node in &values.expr.nodes {
+        let mut checks = CheckSet::default();
+        if let NodeRule::Input(input) = node.rule {
             read(input.into(), &mut checks)?;
         }
-        rule.operands_mut().iter().try_for_each(|&id| checks.absorb(&nodes[usize::from(id)]))?;
+        node.rule.operands().iter().try_for_each(|&id| checks.absorb(&nodes[usize::from(id)]))?;
         nodes.push(checks);
     }
-    let roots = map.values.expr.roots.iter();
+    let roots = values.expr.roots.iter();
     Ok(Traced::Each(roots.map(|&root| nodes[usize::from(root)].clone()).collect()))
 }
 
@@ -155,7 +160,7 @@ fn trace_map(map: &Map, storages: &[Arc<Storage>]) -> Result<Traced> {
 pub(super) fn record(op: &Op, storages: &[Arc<Storage>], traced: Traced) {
     let give = |(Operand { slot, dtype, layout }, checks): (&Operand, CheckSet)| {
         let (storage, mut provenance) = (&storages[*slot], lock(&storages[*slot].provenance));
-        if let Op::Map(_) = op {
+        if writes_windows(op) {
             provenance.write(layout, storage.bytes() / byte_len(*dtype, 1), checks);
         } else {
             // These include what the output depended on before.

@@ -12,7 +12,7 @@ use crate::expr::NodeRule;
 use crate::{DType, Scalar};
 
 /// What `rule` gives as `dtype`, from `operands` of which the first has the dtype `from`. A rule that
-/// computes nothing passes on its first operand. Bools are the integers 0 and 1.
+/// computes nothing from one element passes on its first operand. Bools are the integers 0 and 1.
 #[inline]
 pub fn compute(rule: NodeRule, from: DType, operands: &[Scalar], dtype: DType) -> Scalar {
     let of = |index: usize| match operands[index] {
@@ -21,7 +21,7 @@ pub fn compute(rule: NodeRule, from: DType, operands: &[Scalar], dtype: DType) -
         truth => Value::from(truth == Scalar::Bool(true)),
     };
     let value = match rule {
-        NodeRule::Input(_) | NodeRule::Scalar(_) | NodeRule::Product => of(0),
+        NodeRule::Input(_) | NodeRule::Scalar(_) | NodeRule::Product | NodeRule::Fold(..) => of(0),
         NodeRule::Cast(_) => of(0).convert(from, dtype),
         NodeRule::Unary(function, _) => unary(function, from)(of(0)),
         NodeRule::Binary(function, _) => binary(function, from)(of(0), of(1)),

@@ -44,6 +44,11 @@ impl Layout {
         Self { shape: Shape::from_slice(shape), strides, offset: 0 }
     }
 
+    /// Address 0 for every element.
+    pub fn repeated(shape: &[usize]) -> Self {
+        Self { shape: shape.into(), strides: Strides::filled(0, shape.len()), offset: 0 }
+    }
+
     /// The number of axes.
     pub fn rank(&self) -> usize {
         self.shape.len()

@@ -37,8 +37,8 @@ impl ConvGeometry {
 /// [`ConvGeometry::PLAIN`]. With any strides on both factors, this is also transposed convolution,
 /// and both gradients of either.
 ///
-/// The factors' dtypes and the sum are as in a [`Matmul`](super::Matmul). A term whose place holds no input element
-/// may be left out, so a weight that is not finite may or may not make that sum NaN.
+/// The operands' dtypes and the sum are as in a [`Matmul`](super::Matmul). A term whose place holds
+/// no input element may be left out, so a weight that is not finite may or may not make that sum NaN.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Conv {
@@ -51,15 +51,23 @@ pub struct Conv {
     pub geometries: [ConvGeometry; 3],
     /// Over the output's shape, with one [`Product`](crate::expr::NodeRule::Product) node.
     pub epilogue: Fused,
-    /// `[batch, groups, filters, depth, height, width]`: the epilogue's root.
+    /// `[batch, groups, filters, depth, height, width]`: the epilogue's first root.
     pub output: Operand,
+    /// Its other roots, each in the layout of `output`.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub extra_outputs: Vec<Operand>,
 }
 
-operands!(Conv { input, weight, epilogue, output, geometries: _ } => |list| {
-    list.reads([input, weight]).computes(epilogue).fills("result", [output])
+operands!(Conv { input, weight, epilogue, output, extra_outputs, geometries: _ } => |list| {
+    list.reads([input, weight]).computes(epilogue).fills("result", [output]).fills("result", extra_outputs)
 });
 
 impl Conv {
+    /// One for each root of the epilogue.
+    pub fn outputs(&self) -> impl Iterator<Item = &Operand> + Clone {
+        std::iter::once(&self.output).chain(&self.extra_outputs)
+    }
+
     /// The terms in each sum: the channels of a group, times the taps.
     pub fn terms(&self) -> usize {
         self.weight.layout.shape[2..].iter().product()
@@ -100,6 +108,6 @@ impl Described for Conv {
             require!(reach < i32::MAX as usize, "a geometry reaches past 2^31 places");
         }
         terms(&self.output, self.terms())?;
-        product([&self.input, &self.weight], &self.epilogue, &self.output)
+        product([&self.input, &self.weight], &self.epilogue, &self.output, &self.extra_outputs)
     }
 }

@@ -18,6 +18,18 @@ impl Fused {
         product: Option<DType>,
         count: usize,
     ) -> Result<Vec<DType>, String> {
+        let roots = self.validate_with_folds(shape, product, count)?;
+        require!(self.expr.folds().next().is_none(), "it has a fold, but no rows");
+        Ok(roots)
+    }
+
+    /// [`validate`](Self::validate) for an expression that may have folds.
+    pub(super) fn validate_with_folds(
+        &self,
+        shape: &[usize],
+        product: Option<DType>,
+        count: usize,
+    ) -> Result<Vec<DType>, String> {
         let Self { expr, inputs, scalars, .. } = self;
         require!(expr.nodes.len() <= MOST_NODES, "it has more than {MOST_NODES} nodes");
         require!(scalars.len() <= MOST_SCALARS, "it has more than {MOST_SCALARS} scalars");
@@ -36,9 +48,8 @@ impl Fused {
             );
         }
         for (id, node) in expr.nodes.iter().enumerate() {
-            let mut rule = node.rule;
             let earlier = |&operand: &u8| Some(expr.nodes[..id].get(usize::from(operand))?.dtype);
-            let operands: Option<Vec<_>> = rule.operands_mut().iter().map(earlier).collect();
+            let operands: Option<Vec<_>> = node.rule.operands().iter().map(earlier).collect();
             let fits = operands.is_some_and(|operands| is_typed(*node, &operands, self, product));
             require!(fits, "node {id} has operands that are missing or of the wrong dtype");
         }
@@ -81,7 +92,7 @@ fn is_typed(
         NodeRule::Binary(And | Or | Xor | Shl | Shr, _) => {
             all_in(operands, dtype) && !dtype.is_float()
         }
-        NodeRule::Binary(..) => all_in(operands, dtype),
+        NodeRule::Binary(..) | NodeRule::Fold(..) => all_in(operands, dtype),
         NodeRule::Select(_) => widened(operands[0]) == DType::I32 && all_in(&operands[1..], dtype),
         NodeRule::Philox(_) => all_in(operands, DType::U32) && dtype == DType::U32,
     }

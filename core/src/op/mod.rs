@@ -6,8 +6,8 @@
 //! - No operand is empty, and every dtype is one that the device lists.
 //! - Every address lies inside its buffer. Different slots are different buffers.
 //! - An output overlaps neither itself nor anything that the op reads, except where [`Map`] says so.
-//! - An output is contiguous from address 0, except those of [`Map`] and [`Scatter`], whose buffers
-//!   must keep their other elements, and that of [`Attention`], which has two axes in either order.
+//! - An output is contiguous from address 0, except those of [`Map`], [`MapReduce`] and [`Scatter`],
+//!   whose buffers must keep their other elements, and that of [`Attention`], which has two axes in either order.
 //! - Where an op's rank is not fixed, neighbouring axes are already merged if all operands allow it.
 //!
 //! In return it gives the same bits every time that it runs the same op on the same data, unless
@@ -27,8 +27,10 @@ mod factor;
 mod fft;
 mod indexing;
 mod map;
+mod map_reduce;
 mod matmul;
 mod normalize;
+mod passes;
 mod reduce;
 mod scan;
 mod softmax;
@@ -46,15 +48,17 @@ pub use self::factor::*;
 pub use self::fft::*;
 pub use self::indexing::*;
 pub use self::map::*;
+pub use self::map_reduce::*;
 pub use self::matmul::*;
 pub use self::normalize::*;
+pub use self::passes::Passes;
 pub use self::reduce::*;
 pub use self::scan::*;
 pub use self::softmax::*;
 pub use self::sort::*;
 pub use self::sparse_product::*;
 pub use self::validate::Checked;
-use crate::expr::{Expr, NodeRule};
+use crate::expr::{Expr, NodeId, NodeRule};
 use crate::{DType, Layout, Number, Site};
 
 /// The position of a buffer among those that an op is run with.
@@ -86,7 +90,7 @@ pub struct Input {
 }
 
 /// An expression with its arguments.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Fused {
     /// What is computed.
@@ -108,6 +112,12 @@ impl Operand {
     }
 }
 
+impl From<Operand> for Input {
+    fn from(Operand { slot, dtype, layout }: Operand) -> Self {
+        Self { slot: Some(slot), dtype, layout }
+    }
+}
+
 impl Input {
     /// The memory that is read, unless the input is a position.
     pub fn stored(&self) -> Option<Operand> {
@@ -118,9 +128,40 @@ impl Input {
 impl Fused {
     /// The arithmetic for so many `elements`, each of which takes `others` beside the expression.
     fn flops(&self, elements: usize, others: usize) -> u64 {
-        let is_function = |rule| matches!(rule, NodeRule::Unary(..) | NodeRule::Binary(..));
-        let nodes = self.expr.nodes.iter().filter(|it| it.dtype.is_float() && is_function(it.rule));
+        let nodes =
+            self.expr.nodes.iter().filter(|it| it.dtype.is_float() && it.rule.is_function());
         (elements as u64).saturating_mul((others + nodes.count()) as u64)
+    }
+
+    /// The same results without the nodes, inputs and scalars that no root depends on.
+    #[must_use]
+    pub fn pruned(&self) -> Self {
+        let mut is_used = vec![false; self.expr.nodes.len()];
+        self.expr.roots.iter().for_each(|&root| is_used[usize::from(root)] = true);
+        for (id, node) in self.expr.nodes.iter().enumerate().rev() {
+            let is_needed = is_used[id];
+            node.rule.operands().iter().for_each(|&id| is_used[usize::from(id)] |= is_needed);
+        }
+        let (mut pruned, mut ids) = (Self::default(), vec![0; is_used.len()]);
+        for (id, mut node) in self.expr.nodes.iter().copied().enumerate().filter(|it| is_used[it.0])
+        {
+            match &mut node.rule {
+                NodeRule::Input(input) => {
+                    pruned.inputs.push(self.inputs[usize::from(*input)].clone());
+                    *input = pruned.inputs.len() as u8 - 1;
+                }
+                NodeRule::Scalar(scalar) => {
+                    pruned.scalars.push(self.scalars[usize::from(*scalar)]);
+                    *scalar = pruned.scalars.len() as u8 - 1;
+                }
+                rule => rule.operands_mut().iter_mut().for_each(|id| *id = ids[usize::from(*id)]),
+            }
+            ids[id] = pruned.expr.nodes.len() as NodeId;
+            pruned.expr.nodes.push(node);
+            pruned.sites.push(self.sites[id]);
+        }
+        pruned.expr.roots = self.expr.roots.iter().map(|&root| ids[usize::from(root)]).collect();
+        pruned
     }
 }
 
@@ -160,6 +201,7 @@ ops! {
     Gather,
     Scatter,
     Matmul,
+    MapReduce,
     Softmax,
     Normalize,
     Conv,
@@ -223,7 +265,11 @@ impl Op {
         let (uses, fused) = (self.uses(), self.fused().into_iter());
         let positions =
             fused.clone().flat_map(|fused| &fused.inputs).filter(|it| it.slot.is_none());
-        (uses.len() + positions.count() <= max_operands || matches!(self, Self::Custom(_)))
+        let splits =
+            matches!(self, Self::MapReduce(op) if op.outputs.iter().all(|it| op.is_per_row(it)));
+        let scratch = fused.clone().filter(|_| splits).flat_map(|fused| fused.expr.folds());
+        (uses.len() + positions.count() + scratch.count() <= max_operands
+            || matches!(self, Self::Custom(_)))
             && uses.iter().all(|used| dtypes.contains(&used.operand.dtype))
             && fused.flat_map(|fused| &fused.expr.nodes).all(|node| dtypes.contains(&node.dtype))
     }

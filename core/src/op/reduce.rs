@@ -2,44 +2,15 @@
 
 use super::validate::{Checked, is, layout, positions, require, same_arithmetic, volume};
 use super::{Described, Fused, Operand};
-use crate::expr::Binary;
+pub use crate::expr::Fold;
 use crate::{DType, Layout};
-
-/// An associative way to combine two values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
-pub enum Fold {
-    /// Integers wrap.
-    Sum,
-    /// Integers wrap.
-    Prod,
-    /// NaN if either is.
-    Max,
-    /// NaN if either is.
-    Min,
-}
-
-impl Fold {
-    /// The function that combines two values.
-    pub fn function(self) -> Binary {
-        match self {
-            Self::Sum => Binary::Add,
-            Self::Prod => Binary::Mul,
-            Self::Max => Binary::Max,
-            Self::Min => Binary::Min,
-        }
-    }
-}
 
 /// What a [`Reduce`] finds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Reduction {
-    /// The values combined in their arithmetic type or better, then brought into the output's
-    /// dtype, which has the same arithmetic type. A float sum's error grows much more slowly than
-    /// its length.
+    /// As a [`Fold` node](crate::expr::NodeRule::Fold) of the output's dtype.
     Fold(Fold),
     /// The row-major position of the first NaN, else of the first largest value, as i32.
     ArgMax,
@@ -89,8 +60,7 @@ impl Described for Reduce {
             (1..shape.len()).contains(&kept),
             "a reduction keeps at least one axis, and reduces at least one"
         );
-        let strides = shape.iter().map(|_| 0).collect();
-        layout(&Layout { shape: shape.clone(), strides, offset: 0 }, None)?;
+        layout(&Layout::repeated(shape), None)?;
         let root = values.validate(shape, None, 1)?[0];
         if let Reduction::Fold(_) = reduction {
             same_arithmetic(root, output.dtype)?;

@@ -138,9 +138,19 @@ pub fn positions(length: usize) -> Checked {
     Ok(())
 }
 
-/// Checks the operands of a product, and the `epilogue` that makes its `output`.
-pub fn product([a, b]: [&Operand; 2], epilogue: &Fused, output: &Operand) -> Checked {
+/// Checks the operands of a product, and the `epilogue` that makes its `first` output and the `others`.
+pub fn product(
+    [a, b]: [&Operand; 2],
+    epilogue: &Fused,
+    first: &Operand,
+    others: &[Operand],
+) -> Checked {
     same_arithmetic(a.dtype, b.dtype)?;
-    let shape = &output.layout.shape;
-    is(output, epilogue.validate(shape, Some(a.dtype), 1)?[0], shape)
+    let shape = &first.layout.shape;
+    let roots = epilogue.validate(shape, Some(a.dtype), 1 + others.len())?;
+    [first]
+        .into_iter()
+        .chain(others)
+        .zip(roots)
+        .try_for_each(|(output, root)| is(output, root, shape))
 }

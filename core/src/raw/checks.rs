@@ -50,7 +50,7 @@ impl OpenChecks {
     /// [`settle`](Self::settle), with a failed check as the error.
     pub fn wait(&self) -> Result<()> {
         self.settle()?;
-        CheckSet::default().absorb(&self.checks)
+        self.checks.status()
     }
 
     /// A bool of rank 0 that is true if a check fails. It takes one launch and no wait, and depends
@@ -74,7 +74,7 @@ impl OpenChecks {
                 bits = bits.with(Binary::Or, &shifted)?;
             }
             let failed = words.with(Binary::And, &bits)?.with(Binary::Ne, 0)?;
-            failed.fold(Fold::Max, &[0], DType::Bool)?.reshape(&[])
+            failed.fold(Fold::Max, &[0], DType::Bool)?.realized()?.reshape(&[])
         })
     }
 }
@@ -93,16 +93,10 @@ impl RawTensor {
     }
 
     pub(super) fn add_checks(&self, checks: &mut CheckSet) -> Result<()> {
-        if let Source::Pending(pending) = &self.source
-            && let Some(added) = pending.while_waiting(|lazy| {
-                lazy.product.iter().try_for_each(|product| product.add_checks(checks))?;
-                let mut read =
-                    lazy.leaves.iter().filter_map(|leaf| Some((leaf.storage.as_ref()?, leaf)));
-                read.try_for_each(|(storage, leaf)| storage.add_checks(&leaf.layout, checks))
-            })
-        {
-            return added;
+        match &self.source {
+            Source::Pending(pending) => pending.add_checks(&self.layout, checks),
+            Source::Stored(storage) => storage.add_checks(&self.layout, checks),
+            Source::Failed(error) => Err(error.clone()),
         }
-        self.storage()?.add_checks(&self.layout, checks)
     }
 }

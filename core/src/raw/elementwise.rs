@@ -3,10 +3,13 @@
 use smallvec::SmallVec;
 
 use super::RawTensor;
-use super::lazy_expr::{LazyExpr, Leaf, Products};
+use super::lazy_expr::{LazyExpr, Products};
+use super::leaf::{Leaf, Origin};
+use crate::backend::Call;
 use crate::dtype::{byte_len, floating, widened};
-use crate::expr::{Binary, NodeId, NodeRule, Unary};
+use crate::expr::{Binary, Node, NodeRule, Unary};
 use crate::layout::{broadcast_shapes, element_count};
+use crate::op::Input;
 use crate::{DType, Layout, Number, RawDevice, Result, Scalar, bail, ensure};
 
 /// An operand of an elementwise op.
@@ -74,7 +77,7 @@ impl RawTensor {
         let wide = element_count(shape)? > i32::MAX as usize;
         let dtype = if wide { DType::I64 } else { DType::I32 };
         let mut lazy = LazyExpr::default();
-        lazy.leaf(Leaf { storage: None, dtype, layout: Layout::contiguous(shape) });
+        lazy.leaf(Leaf { origin: Origin::Position, dtype, layout: Layout::contiguous(shape) });
         lazy.into_tensor(shape, device)
     }
 
@@ -97,7 +100,7 @@ impl RawTensor {
             Arg::from(seed as u32),
             Arg::from((seed >> 32) as u32),
         ];
-        apply(words.map(|word| (word, DType::U32)), NodeRule::Philox, DType::U32)
+        apply(&words.map(|word| (word, DType::U32)), NodeRule::Philox([0; 6]), DType::U32)
     }
 
     /// The elements as `dtype`.
@@ -106,7 +109,7 @@ impl RawTensor {
         if dtype == self.dtype {
             return Ok(self.clone());
         }
-        apply([(self.into(), self.dtype)], |[value]| NodeRule::Cast(value), dtype)
+        apply(&[(self.into(), self.dtype)], NodeRule::Cast(0), dtype)
     }
 
     /// The elements in the dtype that they are computed in, for a composition that rounds once.
@@ -135,7 +138,7 @@ impl RawTensor {
             (IsNan, _) if !dtype.is_float() => self.with(Binary::Ne, self),
             _ => {
                 let result = if function == IsNan { DType::Bool } else { dtype };
-                apply([(self.into(), dtype)], |[value]| NodeRule::Unary(function, value), result)
+                apply(&[(self.into(), dtype)], NodeRule::Unary(function, 0), result)
             }
         }
     }
@@ -165,7 +168,7 @@ impl RawTensor {
             return tensor.with(if holds { Eq } else { Ne }, tensor);
         }
         let result = if function.is_comparison() { DType::Bool } else { dtype };
-        apply([(lhs, dtype), (rhs, dtype)], |operands| NodeRule::Binary(function, operands), result)
+        apply(&[(lhs, dtype), (rhs, dtype)], NodeRule::Binary(function, [0; 2]), result)
     }
 
     /// [`binary`](Self::binary) with this tensor on the left.
@@ -179,10 +182,25 @@ impl RawTensor {
         ensure!(self.dtype == DType::Bool, DType, "the condition must be bool, not {}", self.dtype);
         let dtype = on_true.promote(on_false);
         apply(
-            [(self.into(), DType::Bool), (on_true, dtype), (on_false, dtype)],
-            NodeRule::Select,
+            &[(self.into(), DType::Bool), (on_true, dtype), (on_false, dtype)],
+            NodeRule::Select([0; 3]),
             dtype,
         )
+    }
+
+    /// An input of a running op's expression, as a tensor that a composition can work with.
+    pub(crate) fn of_input(input: &Input, call: &Call<'_>) -> Result<Self> {
+        let mut lazy = LazyExpr::default();
+        lazy.input(input, input.layout.clone(), call);
+        lazy.into_tensor(&input.layout.shape, call.device)
+    }
+
+    /// A function among the nodes of that expression, from its `operands`.
+    pub(crate) fn of_node<'a>(
+        node: Node,
+        operands: impl Iterator<Item = &'a Self>,
+    ) -> Result<Self> {
+        apply(&Vec::from_iter(operands.map(|it| (it.into(), it.dtype))), node.rule, node.dtype)
     }
 }
 
@@ -209,12 +227,8 @@ fn check(args: &[Arg<'_>]) -> Result<()> {
     tensors().next().map_or(Ok(()), |first| tensors().try_for_each(|other| first.accepts(other)))
 }
 
-/// A pending tensor of `dtype`: `rule` of `args`, each taken as the dtype beside it.
-fn apply<const N: usize>(
-    args: [(Arg<'_>, DType); N],
-    rule: impl Fn([NodeId; N]) -> NodeRule,
-    dtype: DType,
-) -> Result<RawTensor> {
+/// A pending tensor of `dtype`: `rule` with `args` as its operands, each taken as the dtype beside it.
+fn apply(args: &[(Arg<'_>, DType)], mut rule: NodeRule, dtype: DType) -> Result<RawTensor> {
     let tensors: SmallVec<[_; 3]> = args.iter().filter_map(|(arg, _)| arg.tensor()).collect();
     let Some(first @ RawTensor { device, .. }) = tensors.first() else {
         bail!(Argument, "at least one operand must be a tensor");
@@ -224,8 +238,8 @@ fn apply<const N: usize>(
         shape = broadcast_shapes(&shape, tensor.shape())?;
     }
     loop {
-        let (mut lazy, mut operands) = (LazyExpr::default(), [0; N]);
-        for (operand, &(arg, taken_as)) in operands.iter_mut().zip(&args) {
+        let mut lazy = LazyExpr::default();
+        for (operand, &(arg, taken_as)) in rule.operands_mut().iter_mut().zip(args) {
             device.require(taken_as)?;
             *operand = match arg {
                 Arg::Scalar(scalar) => lazy.scalar(Number::new(scalar, taken_as)?),
@@ -236,7 +250,7 @@ fn apply<const N: usize>(
                 }
             };
         }
-        lazy.node(rule(operands), dtype);
+        lazy.node(rule, dtype);
         if lazy.fits(1, device) {
             return lazy.into_tensor(&shape, device);
         }

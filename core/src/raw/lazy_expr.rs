@@ -2,8 +2,8 @@
 //!
 //! A lazy expression is flat. It copies the nodes of its pending operands instead of pointing at
 //! them, so nothing here recurses, however long a chain of ops grows, and equal nodes are shared as
-//! they are added. Scalars are told apart by where they came from and never by value, or a
-//! program's kernels would depend on its numbers.
+//! they are added. Only a reduction, whose terms have another shape, is pointed at. Scalars are told
+//! apart by where they came from and never by value, or a program's kernels would depend on its numbers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use super::bindings::Bindings;
+use super::leaf::{Leaf, Origin};
 use super::lineage::Lineage;
 use super::product::Product;
-use super::{RawTensor, Source};
+use super::{Pending, RawTensor, Source, scheduler};
 use crate::backend::Call;
 use crate::device::Storage;
 use crate::expr::{Expr, Node, NodeId, NodeRule};
@@ -25,22 +26,6 @@ use crate::{DType, Layout, Number, RawDevice, Result, Site};
 const MAX_NODES: usize = 64;
 /// Scalars are kernel arguments, of which an OpenCL device need take only 1,024 bytes.
 const MAX_SCALARS: usize = 24;
-
-/// What a lazy expression reads at each element: memory, or with none the element's own address.
-#[derive(Clone)]
-pub(super) struct Leaf {
-    pub storage: Option<Arc<Storage>>,
-    pub dtype: DType,
-    pub layout: Layout,
-}
-
-impl PartialEq for Leaf {
-    fn eq(&self, other: &Self) -> bool {
-        self.storage.as_ref().map(Arc::as_ptr) == other.storage.as_ref().map(Arc::as_ptr)
-            && self.dtype == other.dtype
-            && self.layout == other.layout
-    }
-}
 
 /// Whether a lazy expression may go on from a product that has not run yet.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +64,12 @@ impl LazyExpr {
 
     /// The memory that the leaves read, once for each.
     pub fn storages(&self) -> impl Iterator<Item = &Arc<Storage>> {
-        self.leaves.iter().filter_map(|leaf| leaf.storage.as_ref())
+        self.leaves.iter().filter_map(Leaf::storage)
+    }
+
+    /// The deferred values that the leaves read and that have yet to be computed, once for each leaf.
+    pub fn awaited(&self) -> impl Iterator<Item = &Arc<Pending>> {
+        self.leaves.iter().filter_map(Leaf::awaited)
     }
 
     pub fn node(&mut self, rule: NodeRule, dtype: DType) -> NodeId {
@@ -115,21 +105,27 @@ impl LazyExpr {
         layout: Layout,
         products: Products,
     ) -> Result<NodeId> {
-        if let Source::Pending(pending) = &tensor.source
-            && let Some(root) = pending
-                .while_waiting(|other| {
-                    let is_carried = products == Products::Defer && pending.is_carried(other);
-                    if is_carried {
-                        None
-                    } else {
-                        self.inline(other, pending.shape(), &layout, products)
-                    }
-                })
-                .flatten()
-        {
-            return Ok(root);
+        let dtype = tensor.dtype;
+        if let Source::Pending(pending) = &tensor.source {
+            if products == Products::Run {
+                pending.run_shared_product()?;
+            }
+            let included = pending.while_waiting(|other| {
+                let is_repeated = layout.numel() > pending.numel();
+                if pending.is_reduction() || is_repeated && other.awaited().next().is_some() {
+                    let (origin, layout) = (Origin::Deferred(pending.clone()), layout.clone());
+                    pending.may_be_deferred().then(|| self.leaf(Leaf { origin, dtype, layout }))
+                } else if products == Products::Defer && pending.is_carried(other) {
+                    None
+                } else {
+                    self.inline(other, pending.shape(), &layout, products)
+                }
+            });
+            if let Some(root) = included.flatten() {
+                return Ok(root);
+            }
         }
-        Ok(self.leaf(Leaf { storage: Some(tensor.storage()?), dtype: tensor.dtype, layout }))
+        Ok(self.leaf(Leaf { origin: Origin::Stored(tensor.storage()?), dtype, layout }))
     }
 
     /// Adds the nodes of `other`, a lazy expression over `shape`, as seen through `view`.
@@ -158,34 +154,47 @@ impl LazyExpr {
             self.product = Some(product.clone());
         }
 
-        self.lineage.descend_from(&other.lineage);
-
         // The op that called will add a few nodes of its own.
         self.nodes.reserve(other.nodes.len() + 4);
         self.sites.reserve(other.nodes.len() + 4);
-        if self.nodes.is_empty() && is_unchanged && stored_product.is_none() {
-            self.nodes.extend_from_slice(&other.nodes);
-            self.sites.extend_from_slice(&other.sites);
-            self.leaves.extend_from_slice(&other.leaves);
-            self.scalars.extend_from_slice(&other.scalars);
+        let is_outdated = stored_product.is_some()
+            || other
+                .leaves
+                .iter()
+                .any(|leaf| leaf.deferred().is_some() && leaf.awaited().is_none());
+        if self.nodes.is_empty() && is_unchanged && !is_outdated {
+            self.copy(other);
             return Some(self.root());
         }
 
+        let input = |lazy: &mut Self, number: usize| {
+            let leaf = &other.leaves[number];
+            lazy.leaf(leaf.viewed(moved.get(number).unwrap_or(&leaf.layout).clone()))
+        };
+        let product = stored_product.map(|storage| (Origin::Stored(storage), view));
+        Some(self.splice(other, input, product))
+    }
+
+    /// Adds the nodes of `other`, and gives its last one. `input` adds the node that stands for the
+    /// leaf of a number. A `stored_product` is read from there, under that layout.
+    pub fn splice(
+        &mut self,
+        other: &Self,
+        mut input: impl FnMut(&mut Self, usize) -> NodeId,
+        stored_product: Option<(Origin, &Layout)>,
+    ) -> NodeId {
+        self.lineage.descend_from(&other.lineage);
         let (mut ids, known) = (SmallVec::<[NodeId; MAX_NODES]>::new(), self.nodes.len());
         for (&(mut node), &site) in other.nodes.iter().zip(&other.sites) {
-            ids.push(match node.rule {
-                NodeRule::Input(input) => {
-                    let Leaf { storage, dtype, layout } = &other.leaves[usize::from(input)];
-                    let layout = moved.get(usize::from(input)).unwrap_or(layout).clone();
-                    self.leaf(Leaf { storage: storage.clone(), dtype: *dtype, layout })
-                }
-                NodeRule::Scalar(scalar) => {
+            ids.push(match (node.rule, &stored_product) {
+                (NodeRule::Input(number), _) => input(self, number.into()),
+                (NodeRule::Scalar(scalar), _) => {
                     let (origin, number) = other.scalars[usize::from(scalar)];
                     self.scalar_from(origin, number)
                 }
-                NodeRule::Product if stored_product.is_some() => {
-                    let storage = stored_product.clone();
-                    self.leaf(Leaf { storage, dtype: node.dtype, layout: view.clone() })
+                (NodeRule::Product, Some((origin, layout))) => {
+                    let (origin, layout) = (origin.clone(), Layout::clone(layout));
+                    self.leaf(Leaf { origin, dtype: node.dtype, layout })
                 }
                 _ => {
                     let mut is_new = false;
@@ -198,24 +207,45 @@ impl LazyExpr {
                 }
             });
         }
-        ids.last().copied()
+        ids[ids.len() - 1]
     }
 
-    /// Adds a `window` of the epilogue of a running op, with `product` standing for its product.
+    /// The same nodes over `shape`, with the product read from `storage`.
+    pub fn reading_product_from(&self, storage: Arc<Storage>, shape: &[usize]) -> Self {
+        let mut rest = Self::default();
+        rest.copy(self);
+        for node in rest.nodes.iter_mut().filter(|node| node.rule == NodeRule::Product) {
+            let (origin, layout) = (Origin::Stored(storage.clone()), Layout::contiguous(shape));
+            node.rule = NodeRule::Input(rest.leaves.len() as u8);
+            rest.leaves.push(Leaf { origin, dtype: node.dtype, layout });
+        }
+        rest
+    }
+
+    /// Takes over all of `other` but its product. This one is empty.
+    fn copy(&mut self, other: &Self) {
+        self.lineage.descend_from(&other.lineage);
+        self.nodes.extend_from_slice(&other.nodes);
+        self.sites.extend_from_slice(&other.sites);
+        self.leaves.extend_from_slice(&other.leaves);
+        self.scalars.extend_from_slice(&other.scalars);
+    }
+
+    /// Adds a `window` of the epilogue of a running op, with `product` standing for its product, and
+    /// gives the epilogue's roots.
     pub fn follow(
         &mut self,
         product: NodeId,
         epilogue: &Fused,
         window: &dyn Fn(&Layout) -> Layout,
         call: &Call<'_>,
-    ) {
+    ) -> SmallVec<[NodeId; 4]> {
         let mut ids = SmallVec::<[NodeId; MAX_NODES]>::new();
         for (&(mut node), &site) in epilogue.expr.nodes.iter().zip(&epilogue.sites) {
             ids.push(match node.rule {
                 NodeRule::Input(input) => {
-                    let Input { slot, dtype, layout } = &epilogue.inputs[usize::from(input)];
-                    let storage = slot.map(|slot| call.storages[slot].clone());
-                    self.leaf(Leaf { storage, dtype: *dtype, layout: window(layout) })
+                    let input = &epilogue.inputs[usize::from(input)];
+                    self.input(input, window(&input.layout), call)
                 }
                 NodeRule::Scalar(scalar) => self.scalar(epilogue.scalars[usize::from(scalar)]),
                 NodeRule::Product => self.cast(product, node.dtype),
@@ -225,22 +255,43 @@ impl LazyExpr {
                 }
             });
         }
+        epilogue.expr.roots.iter().map(|&root| ids[usize::from(root)]).collect()
     }
 
-    /// The lazy expression as the op that is about to run carries it.
-    pub fn bind(&self, roots: &[NodeId], bindings: &mut Bindings) -> Fused {
+    /// Adds an input of a running op, under `layout`.
+    pub fn input(&mut self, input: &Input, layout: Layout, call: &Call<'_>) -> NodeId {
+        let stored = |slot: usize| Origin::Stored(call.storages[slot].clone());
+        let origin = input.slot.map_or(Origin::Position, stored);
+        self.leaf(Leaf { origin, dtype: input.dtype, layout })
+    }
+
+    /// The lazy expression as the op that is about to run on `device` carries it. The deferred values
+    /// that it reads are stored for that.
+    pub fn bind(
+        &self,
+        roots: &[NodeId],
+        bindings: &mut Bindings,
+        device: &RawDevice,
+    ) -> Result<Fused> {
+        if self.awaited().next().is_some() {
+            scheduler::run_reductions(&Vec::from_iter(self.awaited()), device)?;
+        }
         self.lineage.launch();
-        let input = |leaf: &Leaf| Input {
-            slot: leaf.storage.as_ref().map(|storage| bindings.slot(storage)),
-            dtype: leaf.dtype,
-            layout: leaf.layout.clone(),
-        };
-        Fused {
+        let mut inputs = Vec::with_capacity(self.leaves.len());
+        for Leaf { origin, dtype, layout } in &self.leaves {
+            let slot = match origin {
+                Origin::Position => None,
+                Origin::Stored(storage) => Some(bindings.slot(storage)),
+                Origin::Deferred(value) => Some(bindings.slot(&value.realize(device)?)),
+            };
+            inputs.push(Input { slot, dtype: *dtype, layout: layout.clone() });
+        }
+        Ok(Fused {
             expr: Expr { nodes: self.nodes.clone(), roots: SmallVec::from_slice(roots) },
-            inputs: self.leaves.iter().map(input).collect(),
+            inputs,
             scalars: self.scalars.iter().map(|&(_, number)| number).collect(),
             sites: self.sites.clone(),
-        }
+        })
     }
 
     /// Stores each of `roots` in its output. The lazy expression has no product.
@@ -254,7 +305,7 @@ impl LazyExpr {
     #[inline]
     pub fn as_map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<(Op, Bindings)> {
         let (mut bindings, rank) = (Bindings::default(), outputs[0].layout.rank());
-        let values = self.bind(roots, &mut bindings);
+        let values = self.bind(roots, &mut bindings, &outputs[0].device)?;
         let outputs =
             outputs.iter().map(|output| bindings.operand(output)).collect::<Result<_>>()?;
         let mut map = Map { values, outputs };

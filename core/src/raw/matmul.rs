@@ -41,6 +41,7 @@ pub(super) fn merge_batches(op: &mut Matmul) {
     let mut layouts: SmallVec<[_; 12]> =
         [&mut rhs, &mut op.lhs.layout, &mut op.output.layout].into_iter().collect();
     layouts.extend(op.epilogue.inputs.iter_mut().map(|input| &mut input.layout));
+    layouts.extend(op.extra_outputs.iter_mut().map(|output| &mut output.layout));
 
     let mut leading = merge_axes(&mut layouts, 0..row_axis + 1);
     if layouts[0].strides[leading - 1] != 0 {

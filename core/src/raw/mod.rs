@@ -16,12 +16,15 @@ mod foreign;
 mod indexing;
 mod lanes;
 mod lazy_expr;
+mod leaf;
 mod lineage;
 mod matmul;
 mod pending;
 mod product;
 mod reduce;
 mod retention;
+mod row_kernel;
+mod scheduler;
 pub mod sparse_product;
 mod write;
 

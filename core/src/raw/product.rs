@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use smallvec::{SmallVec, smallvec};
+
 use super::bindings::Bindings;
 use super::lazy_expr::{LazyExpr, Products};
 use super::matmul::merge_batches;
@@ -9,13 +11,13 @@ use super::{RawTensor, Source};
 use crate::backend::Call;
 use crate::device::{CheckSet, Storage};
 use crate::dtype::byte_len;
-use crate::expr::NodeRule;
+use crate::expr::{NodeId, NodeRule};
 use crate::layout::element_count;
 use crate::op::{Conv, ConvGeometry, Fused, Matmul, Op, Operand};
 use crate::{Arith, DType, Layout, Result, Scalar, Shape, Site, lock};
 
-/// A product that runs either with the one lazy expression that holds it as its epilogue, or on its
-/// own, once, for all the lazy expressions that hold it.
+/// A product that takes the first lazy expression to need it as its epilogue. If others hold it too, the
+/// same launch stores its plain result for them.
 pub(super) struct Product {
     shape: Shape,
     dtype: DType,
@@ -77,28 +79,46 @@ impl RawTensor {
         lazy.into_tensor(shape, device)
     }
 
-    /// Ends a piece of a composition: stores this value in a `window` of the op's output, after the
-    /// op's `epilogue` if it has one. Where a product may write to that window, one that the value
-    /// starts from takes all that follows it into its own kernel.
-    pub(crate) fn finish(
+    /// Ends a piece of a composition: stores this value in a `window` of the op's output, or if the op
+    /// has an `epilogue`, each root of that in a window of its own output. Where a product may write
+    /// to those windows, one that the value starts from takes all that follows it into its own kernel.
+    pub(crate) fn finish<'a>(
         self,
         epilogue: Option<&Fused>,
-        output: &Operand,
+        outputs: impl IntoIterator<Item = &'a Operand>,
         window: &dyn Fn(&Layout) -> Layout,
         call: &Call<'_>,
     ) -> Result<()> {
-        let target = Self::of(output, call).view(window(&output.layout));
+        let target = |output: &Operand| Self::of(output, call).view(window(&output.layout));
+        let targets: SmallVec<[_; 2]> = outputs.into_iter().map(target).collect();
         let mut lazy = LazyExpr::default();
-        let value = lazy.include(&self.reshape(target.shape())?, Products::Defer)?;
+        let value = lazy.include(&self.reshape(targets[0].shape())?, Products::Defer)?;
         drop(self);
-        if let Some(epilogue) = epilogue {
-            lazy.follow(value, epilogue, window, call);
-        }
-        if target.layout.offset == 0 && target.layout.is_contiguous() {
-            lazy.store(&target)
+        let roots = match epilogue {
+            Some(epilogue) => lazy.follow(value, epilogue, window, call),
+            None => smallvec![value],
+        };
+        if targets[0].is_dense() {
+            lazy.store(&roots, &targets)
         } else {
-            lazy.store_apart(&target)
+            lazy.store_apart(&roots, &targets)
         }
+    }
+}
+
+impl LazyExpr {
+    /// Computes `roots` into `outputs`, which are new memory of the lazy expression's shape.
+    pub(super) fn store(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<()> {
+        match &self.product {
+            Some(product) if product.run_with(self, roots, outputs)? => Ok(()),
+            _ => self.store_apart(roots, outputs),
+        }
+    }
+
+    /// Runs the product, if there is one, on its own, and then the rest as a map into any windows.
+    fn store_apart(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<()> {
+        let Some(product) = &self.product else { return self.map(roots, outputs) };
+        self.reading_product_from(product.realize()?, outputs[0].shape()).map(roots, outputs)
     }
 }
 
@@ -110,7 +130,17 @@ fn bare(dtype: DType) -> LazyExpr {
 }
 
 impl Product {
-    /// The product, if it has run on its own.
+    /// Whether more than one lazy expression holds it.
+    pub fn is_shared(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1
+    }
+
+    /// What its plain result takes.
+    pub fn bytes(&self) -> usize {
+        byte_len(self.dtype, self.shape.iter().product())
+    }
+
+    /// The plain result, if that has been stored.
     pub fn result(&self) -> Option<Arc<Storage>> {
         match &*lock(&self.state) {
             State::Waiting(_) => None,
@@ -144,18 +174,37 @@ impl Product {
         };
         let _scope = Site::resume(self.site);
         let output = RawTensor::allocate(&self.shape, self.dtype, &factors.lhs.device)?;
-        factors.run(&bare(self.dtype), &output)?;
+        factors.run(&bare(self.dtype), &[0], std::slice::from_ref(&output))?;
         let storage = output.storage()?;
         *state = State::Stored(storage.clone());
         Ok(storage)
     }
 
-    /// Stores `epilogue` of the product in `output`, if one kernel can, and says whether it did.
-    pub fn run_with(&self, epilogue: &LazyExpr, output: &RawTensor) -> Result<bool> {
-        let State::Waiting(factors) = &*lock(&self.state) else { return Ok(false) };
+    /// Stores `roots` of `epilogue` in `outputs`, if one kernel can, and says whether it did.
+    fn run_with(
+        self: &Arc<Self>,
+        epilogue: &LazyExpr,
+        roots: &[NodeId],
+        outputs: &[RawTensor],
+    ) -> Result<bool> {
+        let (mut state, device) = (lock(&self.state), &outputs[0].device);
+        let State::Waiting(factors) = &*state else { return Ok(false) };
+        let plain = epilogue.nodes.iter().position(|node| node.rule == NodeRule::Product);
+        let plain = plain.filter(|_| self.is_shared()).map(|node| node as NodeId);
+        // The product's own place among the operands goes to one of its two.
+        if !epilogue.fits(1 + roots.len() + usize::from(plain.is_some()), device) {
+            return Ok(false);
+        }
         let _scope = Site::resume(self.site);
-        Ok(epilogue.fits(2, &output.device)
-            && factors.run(epilogue, &output.reshape(&self.shape)?)?)
+        let roots: SmallVec<[_; 4]> = roots.iter().copied().chain(plain).collect();
+        let extra = plain.map(|_| RawTensor::allocate(&self.shape, self.dtype, device));
+        let outputs = outputs.iter().map(|output| output.reshape(&self.shape)).chain(extra);
+        let outputs = outputs.collect::<Result<SmallVec<[_; 2]>>>()?;
+        let has_run = factors.run(epilogue, &roots, &outputs)?;
+        if has_run && plain.is_some() {
+            *state = State::Stored(outputs[outputs.len() - 1].storage()?);
+        }
+        Ok(has_run)
     }
 }
 
@@ -168,24 +217,31 @@ impl Factors {
     }
 
     /// Runs nothing, and says so, if a leaf of the epilogue cannot be seen in the product's shape.
-    fn run(&self, epilogue: &LazyExpr, output: &RawTensor) -> Result<bool> {
-        let mut bindings = Bindings::default();
+    fn run(&self, epilogue: &LazyExpr, roots: &[NodeId], outputs: &[RawTensor]) -> Result<bool> {
+        let (mut bindings, device) = (Bindings::default(), &outputs[0].device);
         let (lhs, rhs) = (bindings.operand(&self.lhs)?, bindings.operand(&self.rhs)?);
-        let mut epilogue = epilogue.bind(&[epilogue.root()], &mut bindings);
+        let mut epilogue = epilogue.bind(roots, &mut bindings, device)?;
         for input in &mut epilogue.inputs {
-            let Some(layout) = input.layout.reshape(output.shape()) else { return Ok(false) };
+            let Some(layout) = input.layout.reshape(outputs[0].shape()) else { return Ok(false) };
             input.layout = layout;
         }
-        let (device, output) = (&output.device, bindings.operand(output)?);
+        let output = bindings.operand(&outputs[0])?;
+        let extra_outputs =
+            outputs[1..].iter().map(|output| bindings.operand(output)).collect::<Result<_>>()?;
         let op = match self.pairing {
             Pairing::Matmul => {
-                let mut op = Matmul { lhs, rhs, epilogue, output };
+                let mut op = Matmul { lhs, rhs, epilogue, output, extra_outputs };
                 merge_batches(&mut op);
                 Op::Matmul(op)
             }
-            Pairing::Conv(geometries) => {
-                Op::Conv(Conv { input: lhs, weight: rhs, geometries, epilogue, output })
-            }
+            Pairing::Conv(geometries) => Op::Conv(Conv {
+                input: lhs,
+                weight: rhs,
+                geometries,
+                epilogue,
+                output,
+                extra_outputs,
+            }),
         };
         device.execute(&op, &bindings.0)?;
         Ok(true)

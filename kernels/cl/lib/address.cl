@@ -39,3 +39,9 @@ INLINE index_t address_of(place_t place, layout_t layout) {
     FOR_AXES address += place.along[axis] * layout.stride[axis];
     return address;
 }
+
+INLINE index_t stride_along(layout_t layout, int wanted) {
+    index_t stride = 0;
+    FOR_AXES if (axis == wanted) stride = layout.stride[axis];
+    return stride;
+}

@@ -16,6 +16,17 @@
 #define OUTPUT_PARAMETER(n, d) , __global STORED(d) *output_##n, const layout_t output_layout_##n
 #define FUSED_PARAMETERS INPUTS(INPUT_PARAMETER) SCALARS(SCALAR_PARAMETER) OUTPUTS(OUTPUT_PARAMETER)
 
+#define INPUT_FIELD(n, d, from) __global const STORED(d) *input_##n; layout_t input_layout_##n;
+#define SCALAR_FIELD(n, d) VALUE(d) scalar_##n;
+#define OUTPUT_FIELD(n, d) __global STORED(d) *output_##n; layout_t output_layout_##n;
+typedef struct { char never_empty; INPUTS(INPUT_FIELD) SCALARS(SCALAR_FIELD) OUTPUTS(OUTPUT_FIELD) } operands_t;
+#define INPUT_OPERAND(n, d, from) , JOIN(from, _OPERAND)(n), input_layout_##n
+#define MEMORY_OPERAND(n) input_##n
+#define POSITION_OPERAND(n) 0
+#define SCALAR_OPERAND(n, d) , scalar_##n
+#define OUTPUT_OPERAND(n, d) , output_##n, output_layout_##n
+#define FUSED_OPERANDS {0 INPUTS(INPUT_OPERAND) SCALARS(SCALAR_OPERAND) OUTPUTS(OUTPUT_OPERAND)}
+
 #define INPUT(n, d) UNPACK(d, in_##n[lane])
 
 // Declares and fills `in_N` with the `count` elements from `place` on, RUN_STRIDE(layout) apart.

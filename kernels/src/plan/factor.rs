@@ -176,7 +176,8 @@ impl Plan {
             Expr { nodes: rules.map(|rule| Node { rule, dtype }).into(), roots: smallvec![2] };
         let epilogue = Fused { expr, inputs: vec![old], scalars: Vec::new(), sites: vec![None; 3] };
         self.traits.tf32 = false;
-        self.matmul(&Matmul { lhs: turned(right), rhs: turned(left), epilogue, output });
+        let (lhs, rhs) = (turned(right), turned(left));
+        self.matmul(&Matmul { lhs, rhs, epilogue, output, extra_outputs: Vec::new() });
     }
 
     /// Adds launches of a kernel that works through the columns of each `panel`, in steps of so many

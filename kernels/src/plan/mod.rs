@@ -9,6 +9,7 @@ mod factor;
 mod fft;
 mod indexing;
 mod map;
+mod map_reduce;
 mod matmul;
 mod reduce;
 mod rows;

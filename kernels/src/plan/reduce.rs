@@ -2,11 +2,14 @@
 
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::NodeRule;
-use twinsor_core::op::{Fold, Input, Reduce, Reduction, Slot};
+use twinsor_core::op::{Fold, Fused, Input, Reduce, Reduction, Slot};
 use twinsor_core::{DType, Layout};
 
 use super::{Plan, in_runs, moves_as_vectors, single_node};
 use crate::kernel::Define;
+
+/// A reduction of so many terms is worth a kernel that knows how its operands lie.
+pub(super) const LARGE: usize = 1 << 17;
 
 impl Plan {
     /// Adds a reduction.
@@ -23,7 +26,7 @@ impl Plan {
         };
         let dtype = widened(op.values.expr.dtype(op.values.expr.roots[0]));
         let (rank, kept) = (op.shape.len(), op.output.layout.rank());
-        let across = runs_lie_across(op, self.traits.lanes());
+        let across = vectors_lie_across(&op.values, &op.shape, kept, self.traits.lanes());
         let run_axis = if across { kept - 1 } else { rank - 1 };
         let lanes =
             if across { self.traits.lanes_across(op.shape[run_axis]) } else { self.traits.lanes() };
@@ -33,9 +36,8 @@ impl Plan {
         let (team, span) = self.share(jobs, steps, across, group, 2);
         let (parts, outputs) = (usize::div_ceil(steps, span), op.output.layout.numel());
 
-        // A kernel of its own is worth building only for a large reduction.
         let dense = rank - kept == 1
-            && jobs * steps * lanes >= 1 << 17
+            && jobs * steps * lanes >= LARGE
             && op
                 .values
                 .inputs
@@ -76,16 +78,22 @@ impl Plan {
     }
 }
 
-/// Whether runs should lie along the innermost kept axis instead of the innermost reduced one.
-fn runs_lie_across(op: &Reduce, lanes: usize) -> bool {
-    // The share of a run's lanes that hold elements, less for each input that is strided along it.
+/// Whether vectors should lie along the innermost of the `kept` axes of `shape`, instead of the
+/// innermost reduced one.
+pub(super) fn vectors_lie_across(
+    values: &Fused,
+    shape: &[usize],
+    kept: usize,
+    lanes: usize,
+) -> bool {
+    // The share of a vector's lanes that hold elements, less for each input that is strided along it.
     let merit = |axis: usize| {
-        let read = op.values.inputs.iter().filter(|input| input.slot.is_some());
+        let read = values.inputs.iter().filter(|input| input.slot.is_some());
         let strided = read.filter(|input| input.layout.strides[axis].abs() > 1).count();
-        let filled = op.shape[axis] as f32 / op.shape[axis].next_multiple_of(lanes) as f32;
+        let filled = shape[axis] as f32 / shape[axis].next_multiple_of(lanes) as f32;
         filled / (1 + 2 * strided) as f32
     };
-    merit(op.output.layout.rank() - 1) > merit(op.shape.len() - 1)
+    merit(kept - 1) > merit(shape.len() - 1)
 }
 
 impl From<Fold> for Define {

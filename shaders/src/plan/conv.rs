@@ -109,10 +109,9 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
     Planner::run(target, launches).map(Some)
 }
 
-/// The epilogue's inputs and output as `[groups, batch, filters, positions]`, if strides allow it.
+/// The epilogue's inputs and outputs as `[groups, batch, filters, positions]`, if strides allow it.
 fn results(op: &Conv) -> Option<Views> {
-    let mut views = View::inputs(&op.epilogue);
-    views.push(View::written(OUTPUTS[0], &op.output));
+    let mut views = View::around(&op.epilogue, op.outputs());
     for View { layout, .. } in &mut views {
         *layout = layout.transpose(0, 1);
         if merge_axes(&mut [layout], 3..6) > 1 {

@@ -7,13 +7,12 @@ use super::{Expression, GROUP};
 use crate::launch::{Draft, Planner};
 use crate::shader::Kernel;
 use crate::tiling::Tiling;
-use crate::view::{Backing, OUTPUTS, View, Views, closest_axis, insert_axis, move_axis};
+use crate::view::{Backing, View, Views, closest_axis, insert_axis, move_axis};
 use crate::{Plan, Target};
 
 /// Plans a [`Map`]: one launch, unless a tensor is too large to bind.
 pub fn map(op: &Map, target: &Target) -> Result<Plan> {
-    let mut views = View::inputs(&op.values);
-    views.extend(op.outputs.iter().zip(OUTPUTS).map(|(output, name)| View::written(name, output)));
+    let views = View::around(&op.values, &op.outputs);
     Planner::run(target, |planner| planner.map(Expression::of(&op.values), views))
 }
 

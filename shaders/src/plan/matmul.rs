@@ -34,8 +34,7 @@ pub fn matmul(op: &Matmul, target: &Target) -> Result<Plan> {
         View::read("rhs", &op.rhs)
             .with_layout(|rhs| rhs.transpose(rank - 2, rank - 1).insert(rank - 2, rows, 0)),
     ];
-    let mut results = View::inputs(&op.epilogue);
-    results.push(View::written(OUTPUTS[0], &op.output));
+    let results = View::around(&op.epilogue, op.outputs());
     let (epilogue, depth) = (Expression::of(&op.epilogue), op.lhs.layout.shape[rank - 1]);
     Planner::run(target, |planner| {
         if rows.min(columns) <= 4 && depth >= LEAST_DEPTH {
@@ -46,7 +45,7 @@ pub fn matmul(op: &Matmul, target: &Target) -> Result<Plan> {
     })
 }
 
-/// In these functions, `results` are the inputs of the epilogue and then its output.
+/// In these functions, `results` are the inputs of the epilogue and then its outputs.
 impl Planner<'_> {
     fn dot_products(
         &mut self,
@@ -73,8 +72,8 @@ impl Planner<'_> {
         mut results: Views,
     ) -> Result<()> {
         let (terms, shape) = (Expression::plain(terms), inputs[0].layout.shape.clone());
-        let (number, mut expr) = (results.len() - 1, epilogue.expr.clone());
-        if expr.nodes.len() == 1 {
+        let (number, mut expr) = (results.len() - epilogue.expr.roots.len(), epilogue.expr.clone());
+        if expr.nodes.len() == 1 && expr.roots.len() == 1 {
             return self.reduce(SUM, terms, inputs, &shape, &results[number]);
         }
         for node in expr.nodes.iter_mut().filter(|node| node.rule == NodeRule::Product) {

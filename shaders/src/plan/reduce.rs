@@ -16,7 +16,7 @@ use crate::view::{Backing, INPUTS, View, Views, closest_axis, insert_axis, move_
 use crate::{Plan, Target};
 
 /// The most terms that are summed one after another, which bounds the error of a float sum.
-const MOST_STEPS: usize = 128;
+pub(super) const MOST_STEPS: usize = 128;
 
 /// Plans a [`Reduce`].
 pub fn reduce(op: &Reduce, target: &Target) -> Result<Plan> {
@@ -147,17 +147,17 @@ impl Planner<'_> {
 /// The axes of a reduction as the kernel takes them. The columns are the axis that the input lies
 /// along in memory, whether that is kept or reduced; the other kept axes are the outer ones, and
 /// the other reduced axes the rows.
-struct Frame {
+pub(super) struct Frame {
     columns: usize,
-    keeps_columns: bool,
-    outer_axes: usize,
-    row_axes: usize,
+    pub keeps_columns: bool,
+    pub outer_axes: usize,
+    pub row_axes: usize,
     /// Where an axis of size 1 has to stand in for outer axes or rows that there are none of.
     filler: Option<usize>,
 }
 
 impl Frame {
-    fn new(shape: &[usize], kept: usize, closest: Option<usize>) -> Self {
+    pub fn new(shape: &[usize], kept: usize, closest: Option<usize>) -> Self {
         let columns = closest.unwrap_or(shape.len() - 1);
         let keeps_columns = columns < kept;
         let outer = kept - usize::from(keeps_columns);
@@ -166,7 +166,7 @@ impl Frame {
         Self { columns, keeps_columns, outer_axes: outer.max(1), row_axes: rows.max(1), filler }
     }
 
-    fn arrange(&self, views: &mut [View]) {
+    pub fn arrange(&self, views: &mut [View]) {
         if let Some(rank) = views.first().map(|view| view.layout.rank()) {
             move_axis(views, self.columns, rank - 1);
         }
@@ -175,11 +175,11 @@ impl Frame {
         }
     }
 
-    fn reduced(&self) -> std::ops::Range<usize> {
+    pub fn reduced(&self) -> std::ops::Range<usize> {
         self.outer_axes..self.outer_axes + self.row_axes + usize::from(!self.keeps_columns)
     }
 
-    fn tasks_and_terms(&self, shape: &[usize]) -> (usize, usize) {
+    pub fn tasks_and_terms(&self, shape: &[usize]) -> (usize, usize) {
         let mut quads = Shape::from_slice(shape);
         quads[shape.len() - 1] = shape[shape.len() - 1].div_ceil(4);
         let terms: usize = quads[self.reduced()].iter().product();
@@ -187,7 +187,7 @@ impl Frame {
     }
 
     /// The smallest and the largest team whose neighbouring invocations read neighbouring memory.
-    fn teams(&self, tasks: usize) -> [usize; 2] {
+    pub fn teams(&self, tasks: usize) -> [usize; 2] {
         if self.keeps_columns { [1, GROUP / tasks.min(16).next_power_of_two()] } else { [8, GROUP] }
     }
 }

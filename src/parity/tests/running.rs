@@ -59,7 +59,7 @@ fn what_the_second_cannot_run_is_counted() {
     let second = Plan { lacks: Some(DType::F64), max_operands: Some(6), ..Plan::default() };
     let twin = twin([Plan::default(), second], Policy::default());
     let x = || values(&[9], &twin);
-    let _ = x().to_dtype(DType::F64).exp().to_dtype(DType::F32).sum(0).unwrap();
+    x().to_dtype(DType::F64).exp().to_dtype(DType::F32).sum(0).unwrap().realize().unwrap();
     (x() + x() + x() + x() + x() + x()).realize().unwrap();
     (x() * x() * x() * x() * x()).realize().unwrap();
     let counts: Vec<_> = tallies(&twin).iter().map(|it| (it.op, it.against_reference)).collect();

@@ -4,7 +4,8 @@ use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 use twinsor_core::raw::Indices;
 
-use crate::{Reduction, Result, Tensor};
+use super::gradient::{self, Softmax};
+use crate::{DType, Keep, Reduction, Result, Tensor};
 
 options! {
     /// The settings of [`Tensor::cross_entropy`] and [`Tensor::nll_loss`].
@@ -19,6 +20,21 @@ options! {
         /// weights of the targets that count.
         reduction(Reduction): Reduction = Reduction::Mean;
     }
+}
+
+/// What a loss takes its input for.
+#[derive(Clone, Copy, PartialEq)]
+enum Scores {
+    Logits,
+    LogProbabilities,
+}
+
+/// The input of a loss, with the classes along `axis`, and the dtype that the loss is computed in.
+struct Prediction<'a> {
+    input: &'a Tensor,
+    scores: Scores,
+    axis: usize,
+    dtype: DType,
 }
 
 /// # Losses over classes
@@ -42,7 +58,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn cross_entropy(&self, target: &Self, options: CrossEntropyOptions<'_>) -> Result<Self> {
-        self.class_loss("cross_entropy", target, options, |x, classes| x.log_softmax(classes))
+        self.class_loss("cross_entropy", target, options, Scores::Logits)
     }
 
     /// The negative log-likelihood of `target` under these log-probabilities.
@@ -55,7 +71,7 @@ impl Tensor {
     )]
     #[track_caller]
     pub fn nll_loss(&self, target: &Self, options: CrossEntropyOptions<'_>) -> Result<Self> {
-        self.class_loss("nll_loss", target, options, |x, _| Ok(x.clone()))
+        self.class_loss("nll_loss", target, options, Scores::LogProbabilities)
     }
 
     #[track_caller]
@@ -64,7 +80,7 @@ impl Tensor {
         op: &'static str,
         target: &Self,
         options: CrossEntropyOptions<'_>,
-        log_probabilities: fn(&Self, usize) -> Result<Self>,
+        scores: Scores,
     ) -> Result<Self> {
         let _call = self.enter_with(op, options.weight.into_iter().chain([target]))?;
         ensure!(self.rank() > 0, Shape, "the input has no axis for the classes");
@@ -84,31 +100,56 @@ impl Tensor {
         }
 
         let dtype = floating(self.dtype().promote(target.dtype()));
-        let logs = log_probabilities(&self.to_dtype(widened(dtype)), axis)?;
+        let prediction = Prediction { input: self, scores, axis, dtype: widened(dtype) };
         let weight =
             options.weight.map(|weight| weight.laid_along(axis, self.rank())).transpose()?;
         let loss = if target.dtype().is_float() {
             self.check_target(target)?;
+            let logs = prediction.log_probabilities()?;
             let mut target = target.to_dtype(logs.dtype());
             if smoothing > 0.0 {
                 target = target * (1.0 - smoothing) + smoothing / classes as f64;
             }
             options.reduction.apply(-(logs * target).weighted(weight.as_ref())?.sum(axis)?)?
         } else {
-            logs.loss_at_indices(axis, target, weight.as_ref(), options)?
+            prediction.loss_at_indices(target, weight.as_ref(), options)?
         };
         loss.to_dtype(dtype).checked()
     }
+}
 
-    /// The loss of these log-probabilities, with `weight` laid along the classes, which are `axis`.
+impl Prediction<'_> {
+    fn log_probabilities(&self) -> Result<Tensor> {
+        let scores = self.input.to_dtype(self.dtype);
+        if self.scores == Scores::Logits { scores.log_softmax(self.axis) } else { Ok(scores) }
+    }
+
+    /// The log-probability of the class that `index` names, which has size 1 along the classes. Those
+    /// of the other classes are never stored.
+    fn log_probability_at(&self, index: &Tensor) -> Result<Tensor> {
+        let Self { input, axis, dtype, .. } = *self;
+        let pick = |from: &Tensor| from.gathered(axis, index, Indices::Checked);
+        if self.scores == Scores::LogProbabilities || input.numel() == 0 {
+            return Ok(pick(input)?.to_dtype(dtype));
+        }
+        let picked = pick(&input.detach())?.to_dtype(dtype);
+        let logits = input.detach().to_dtype(dtype);
+        let largest = logits.amax(Keep(axis))?;
+        let total = (&logits - &largest).exp().sum(Keep(axis))?;
+        let result = (&picked - &largest - total.log()).checked()?;
+        let softmax = Softmax { logits, axis, largest, total };
+        Ok(result.recorded([input], |_| gradient::log_softmax_at(input, softmax, index, picked)))
+    }
+
+    /// The loss, with `weight` laid along the classes.
     fn loss_at_indices(
         &self,
-        axis: usize,
-        target: &Self,
-        weight: Option<&Self>,
+        target: &Tensor,
+        weight: Option<&Tensor>,
         options: CrossEntropyOptions<'_>,
-    ) -> Result<Self> {
-        let (shape, given, kind) = (self.shape(), target.shape(), target.dtype());
+    ) -> Result<Tensor> {
+        let (axis, shape, given, kind) =
+            (self.axis, self.input.shape(), target.shape(), target.dtype());
         ensure!(kind.is_integer(), DType, "the target must be of integers or floats, not {kind}");
         let samples = [&shape[..axis], &shape[axis + 1..]].concat();
         ensure!(
@@ -119,22 +160,23 @@ impl Tensor {
 
         let counts = target.ne(options.ignore_index);
         let index = counts.if_else(target, 0).unsqueeze(axis)?;
-        let pick = |from: &Self| {
+        let pick = |from: &Tensor| {
             from.broadcast_to(shape)?.gathered(axis, &index, Indices::Checked)?.squeeze(axis)
         };
         let own_weight = weight.map(pick).transpose()?;
 
-        let mut likelihood = pick(self)?.weighted(own_weight.as_ref())?;
+        let own = self.log_probability_at(&index)?.squeeze(axis)?;
+        let mut likelihood = own.weighted(own_weight.as_ref())?;
         let smoothing = options.label_smoothing;
         if smoothing > 0.0 {
-            let spread = self.clone().weighted(weight)?.mean(axis)?;
+            let spread = self.log_probabilities()?.weighted(weight)?.mean(axis)?;
             likelihood = likelihood * (1.0 - smoothing) + spread * smoothing;
         }
         let losses = counts.if_else(-likelihood, 0);
         if options.reduction != Reduction::Mean {
             return options.reduction.apply(losses);
         }
-        let total = counts.to_dtype(self.dtype()).weighted(own_weight.as_ref())?.sum(..)?;
+        let total = counts.to_dtype(self.dtype).weighted(own_weight.as_ref())?.sum(..)?;
         // If no sample counts, the mean is NaN but its gradient is 0.
         let none = total.eq(0);
         Ok(none.if_else(f64::NAN, losses.sum(..)? / none.if_else(1, &total)))

@@ -1,6 +1,7 @@
 //! Losses.
 
 mod classes;
+mod gradient;
 mod pointwise;
 
 pub use self::classes::CrossEntropyOptions;

@@ -4,6 +4,7 @@ use twinsor_core::dtype::widened;
 use twinsor_core::ensure;
 
 use super::gradient;
+use crate::tensor::reduction::moments::Moments;
 use crate::tensor::spatial::window::Sliding;
 use crate::{Axes, Keep, Padding, Result, Tensor, no_grad};
 
@@ -250,12 +251,13 @@ impl Tensor {
     /// Each channel's mean, and its variance without correction.
     fn batch_stats(&self) -> Result<RunningStats> {
         let (batch, _, rest) = self.channels()?;
-        self.check_spread(batch * rest.iter().product::<usize>())?;
-        let others: Vec<_> = (0..self.rank()).filter(|&axis| axis != 1).collect();
-        let x = self.to_dtype(widened(self.dtype()));
-        let mean = x.mean(&others[..])?;
-        let deviation = &x - x.by_channel(&mean)?;
-        Ok(RunningStats { var: (&deviation * &deviation).mean(others)?, mean })
+        let plane: usize = rest.iter().product();
+        self.check_spread(batch * plane)?;
+        let channels = self.shape()[1];
+        let planes = self.to_dtype(widened(self.dtype())).reshaped(&[batch, channels, plane])?;
+        let Moments { mean, squares } = planes.moments(&[0, 2])?;
+        let var = (squares / (batch * plane)).reshaped(&[channels])?;
+        Ok(RunningStats { mean: mean.reshaped(&[channels])?, var })
     }
 
     fn standardized(

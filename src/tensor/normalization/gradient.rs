@@ -25,22 +25,22 @@ pub fn layer_norm(
 ) -> EdgeList {
     let (rows, factor) = (x.detach(), weight.map(Tensor::detach));
     Edge::jointly([Some(x), weight, bias], move |dy| {
-        dy.realize()?;
         let axes: Vec<_> = (first..rows.rank()).collect();
         let mean = |terms: &Tensor| terms.mean(Keep(&axes[..]));
         let centred = |x: Tensor| -> Result<Tensor> { Ok(if centre { &x - mean(&x)? } else { x }) };
 
         let (dy, deviation) = (wide(dy), centred(wide(&rows))?);
         let gain = (mean(&deviation.square())? + eps).rsqrt();
-        let unit = deviation * &gain;
         let weighted = factor.map_or_else(|| dy.clone(), |weight| &dy * weight);
-        let along = mean(&(&weighted * &unit))?;
+        // With the gain outside, this sum shares a pass over the row with the variance.
+        let along = mean(&(&weighted * &deviation))? * &gain;
+        let unit = deviation * &gain;
         Ok([(centred(weighted)? - &unit * along) * gain, &dy * unit, dy])
     })
 }
 
 /// Batch norm by the `stats` of `x` itself. Both sums that the input's gradient needs are those of
-/// the weight and the bias, so it reads the batch three times where the composition would six.
+/// the weight and the bias, so it reads the batch twice where the composition would six.
 pub fn batch_norm(
     x: &Tensor,
     [weight, bias]: [Option<&Tensor>; 2],

@@ -3,6 +3,7 @@
 pub(super) mod gradient;
 mod histogram;
 mod integers;
+pub(super) mod moments;
 pub(super) mod overflow;
 mod reduce;
 mod scan;

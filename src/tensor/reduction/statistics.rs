@@ -183,8 +183,7 @@ impl Tensor {
                 true => x.integer_difference(&origin) / unit,
                 false => x.to_dtype(widened(dtype)) - origin,
             };
-            let centred = &offsets - offsets.mean(Keep(axes))?;
-            let squares = (&centred * &centred).sum(Keep(axes))?;
+            let squares = offsets.moments(axes)?.squares;
             Ok(finish(squares / (count as f64 - correction).max(0.0), unit).to_dtype(dtype))
         })
     }

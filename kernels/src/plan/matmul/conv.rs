@@ -6,11 +6,11 @@
 use smallvec::SmallVec;
 use twinsor_core::Layout;
 use twinsor_core::dtype::{byte_len, widened};
-use twinsor_core::op::{Conv, ConvGeometry, Fused, Operand};
+use twinsor_core::op::{Conv, ConvGeometry, Operand};
 
 use super::panels::panel_widths;
-use super::tiles::{is_rolled, loading};
-use super::{Sizes, factor};
+use super::tiles::loading;
+use super::{Epilogue, Sizes, factor};
 use crate::launch::Builder;
 use crate::plan::{Plan, viewed};
 
@@ -18,11 +18,10 @@ use crate::plan::{Plan, viewed};
 /// they are multiplied.
 const PATCH_BYTES: usize = 8 << 20;
 
-/// A convolution whose epilogue and output are over `[images, groups, filters, positions]`.
+/// A convolution whose epilogue is over `[images, groups, filters, positions]`.
 struct Flattened<'a> {
     op: &'a Conv,
-    epilogue: Fused,
-    output: Operand,
+    epilogue: Epilogue,
     /// The channels times the taps.
     depth: usize,
 }
@@ -40,17 +39,10 @@ impl Plan {
         if filters <= 2 || pointwise && (images == 1 || shape[3] >= 512 || self.traits.is_cpu()) {
             return;
         }
-        let mut epilogue = op.epilogue.clone();
-        for input in &mut epilogue.inputs {
-            let Some(layout) = input.layout.reshape(&shape) else { return };
-            input.layout = layout;
-        }
-        let conv = Flattened {
-            op,
-            epilogue,
-            output: viewed(&op.output, Layout::contiguous(&shape)),
-            depth,
+        let Some(epilogue) = Epilogue::new(&op.epilogue, op.outputs()).reshaped(&shape) else {
+            return;
         };
+        let conv = Flattened { op, epilogue, depth };
         if self.traits.is_cpu() { self.conv_panels(&conv) } else { self.conv_tiles(&conv) }
     }
 
@@ -68,7 +60,7 @@ impl Plan {
 
     fn conv_tiles(&mut self, conv: &Flattened<'_>) {
         let Flattened { op, depth, .. } = *conv;
-        let &[images, groups, rows, positions] = &conv.output.layout.shape[..] else { return };
+        let &[images, groups, rows, positions] = &conv.epilogue.shape()[..] else { return };
         let (pitch, sum) = (positions.next_multiple_of(4), widened(op.input.dtype));
         let sizes = Sizes { batches: groups, rows, columns: images * pitch, depth };
         // The table of taps takes 32 bytes of local memory for each work-item.
@@ -79,7 +71,7 @@ impl Plan {
         let (along_depth, width) = loading(&weight.layout, 2, 1);
 
         let parts = depth.div_ceil(span);
-        self.in_parts(&conv.epilogue, &conv.output, sum, parts, |plan, epilogue, output| {
+        self.in_parts(conv.epilogue.clone(), sum, parts, |plan, epilogue| {
             let grid = [
                 groups,
                 parts,
@@ -88,7 +80,7 @@ impl Plan {
             ];
             let group = tiling.group();
             plan.launch("conv_tiles", group, grid.iter().product::<usize>() * group, |launch| {
-                tiling.define(launch, is_rolled(epilogue, span));
+                tiling.define(launch, epilogue.is_rolled(span));
                 launch.define("LHS", weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
                 launch.define("LHS_ALONG_DEPTH", along_depth).define("LHS_WIDTH", width);
                 launch.shape(&grid).counts([rows, sizes.columns, positions, pitch, depth, span]);
@@ -97,14 +89,14 @@ impl Plan {
                 let planes = (0..3)
                     .fold(op.input.layout.permute(&[0, 1]), |planes, _| planes.insert(2, 1, 0));
                 launch.buffer(op.input.slot).layout(&planes);
-                launch.fused(epilogue, std::slice::from_ref(output));
+                epilogue.pass_to(launch);
             });
         });
     }
 
     fn conv_panels(&mut self, conv: &Flattened<'_>) {
         let Flattened { op, depth, .. } = *conv;
-        let &[images, groups, _, positions] = &conv.output.layout.shape[..] else { return };
+        let &[images, groups, _, positions] = &conv.epilogue.shape()[..] else { return };
         let sum = widened(op.input.dtype);
         let [height, width] = panel_widths(&self.traits, sum);
         let panels = positions.div_ceil(width);
@@ -127,14 +119,11 @@ impl Plan {
                 let planes = these(&op.input.layout).permute(&[0, 1]).insert(2, 1, 0);
                 launch.buffer(op.input.slot).layout(&planes).buffer(scratch.slot);
             });
-            let mut epilogue = conv.epilogue.clone();
-            epilogue.inputs.iter_mut().for_each(|input| input.layout = these(&input.layout));
-            let output = viewed(&conv.output, these(&conv.output.layout));
             let factors = [
                 viewed(&weight, weight.layout.select(0, 0).insert(0, grid[0], 0)),
                 viewed(&scratch, Layout::contiguous(&grid)),
             ];
-            self.multiply_panels(factors, depth, &epilogue, &output);
+            self.multiply_panels(factors, depth, conv.epilogue.clone().viewed(these));
         }
     }
 }

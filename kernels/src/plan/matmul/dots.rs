@@ -3,7 +3,7 @@
 use twinsor_core::Layout;
 use twinsor_core::op::{Matmul, Operand};
 
-use super::{Sizes, factors, in_blocks, sum_dtype};
+use super::{Epilogue, Sizes, factors, in_blocks, sum_dtype};
 use crate::plan::{Plan, moves_as_vectors, viewed};
 
 impl Plan {
@@ -36,22 +36,16 @@ impl Plan {
             // grown, `sum_parts` would be compiled in the middle of a text.
             span = span.min(depth.div_ceil(2));
         }
-        self.in_parts(
-            &op.epilogue,
-            &op.output,
-            sum,
-            depth.div_ceil(span),
-            |plan, epilogue, output| {
-                let grid = in_blocks(output, 1, width);
-                let jobs = grid.iter().product();
-                plan.launch("matmul_dots", group, team.items(jobs), |launch| {
-                    launch.define("LANES", lanes).define("ACROSS", across).define("DENSE", dense);
-                    launch.shape(&grid).counts([columns, depth, span, jobs]).team(team);
-                    factors(launch, op, span);
-                    launch.fused(epilogue, std::slice::from_ref(output));
-                });
-            },
-        );
+        self.in_parts(Epilogue::of(op), sum, depth.div_ceil(span), |plan, epilogue| {
+            let grid = in_blocks(epilogue, 1, width);
+            let jobs = grid.iter().product();
+            plan.launch("matmul_dots", group, team.items(jobs), |launch| {
+                launch.define("LANES", lanes).define("ACROSS", across).define("DENSE", dense);
+                launch.shape(&grid).counts([columns, depth, span, jobs]).team(team);
+                factors(launch, op, span);
+                epilogue.pass_to(launch);
+            });
+        });
     }
 }
 
@@ -61,5 +55,7 @@ fn transposed(op: &Matmul) -> Matmul {
     let turned = |operand: &Operand| viewed(operand, turn(&operand.layout));
     let mut epilogue = op.epilogue.clone();
     epilogue.inputs.iter_mut().for_each(|input| input.layout = turn(&input.layout));
-    Matmul { lhs: turned(&op.rhs), rhs: turned(&op.lhs), epilogue, output: turned(&op.output) }
+    let (output, extra_outputs) =
+        (turned(&op.output), op.extra_outputs.iter().map(turned).collect());
+    Matmul { lhs: turned(&op.rhs), rhs: turned(&op.lhs), epilogue, output, extra_outputs }
 }

@@ -3,8 +3,8 @@
 use twinsor_core::DType;
 use twinsor_core::op::{Matmul, Operand};
 
-use super::tiles::{is_rolled, loading};
-use super::{LONGEST_SUM, Sizes, factors, in_blocks};
+use super::tiles::loading;
+use super::{Epilogue, LONGEST_SUM, Sizes, factors, in_blocks};
 use crate::VendorPath;
 use crate::plan::{Plan, moves_as_vectors, viewed};
 
@@ -36,30 +36,19 @@ impl Plan {
         let op = &Matmul { lhs, rhs, ..op.clone() };
 
         let span = depth.div_ceil(depth.div_ceil(LONGEST_SUM)).next_multiple_of(64);
-        self.in_parts(
-            &op.epilogue,
-            &op.output,
-            DType::F32,
-            depth.div_ceil(span),
-            |plan, epilogue, output| {
-                let grid = in_blocks(output, TILE[0], TILE[1]);
-                plan.launch(
-                    "matmul_hopper",
-                    GROUP,
-                    grid.iter().product::<usize>() * GROUP,
-                    |launch| {
-                        launch.define("TF32", tf32).define("BRAIN", dtype == DType::BF16);
-                        launch
-                            .define("LHS_ALONG_DEPTH", lhs_along_depth)
-                            .define("RHS_ALONG_DEPTH", rhs_along_depth);
-                        launch.define("LANES", 4).define("ROLLED", is_rolled(epilogue, span));
+        self.in_parts(Epilogue::of(op), DType::F32, depth.div_ceil(span), |plan, epilogue| {
+            let grid = in_blocks(epilogue, TILE[0], TILE[1]);
+            plan.launch("matmul_hopper", GROUP, grid.iter().product::<usize>() * GROUP, |launch| {
+                launch.define("TF32", tf32).define("BRAIN", dtype == DType::BF16);
+                launch
+                    .define("LHS_ALONG_DEPTH", lhs_along_depth)
+                    .define("RHS_ALONG_DEPTH", rhs_along_depth);
+                launch.define("LANES", 4).define("ROLLED", epilogue.is_rolled(span));
 
-                        factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
-                        launch.fused(epilogue, std::slice::from_ref(output));
-                    },
-                );
-            },
-        );
+                factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
+                epilogue.pass_to(launch);
+            });
+        });
         true
     }
 

@@ -3,17 +3,18 @@
 
 mod conv;
 mod dots;
+mod epilogue;
 mod hopper;
 mod panels;
 mod tiles;
 
 use twinsor_core::dtype::widened;
-use twinsor_core::expr::NodeRule;
-use twinsor_core::op::{Fused, Matmul, Operand};
-use twinsor_core::{DType, Layout, Shape};
+use twinsor_core::op::{Matmul, Operand};
+use twinsor_core::{DType, Shape};
 
+use self::epilogue::Epilogue;
 pub(super) use self::tiles::{Tiling, loading};
-use super::{Plan, in_runs, single_node, viewed};
+use super::{Plan, in_runs, viewed};
 use crate::launch::Builder;
 
 /// The most terms that one work-item adds up in a row.
@@ -57,39 +58,35 @@ impl Plan {
     }
 
     /// Adds what `launch` does for a product whose depth is split into `parts`, and whatever it then
-    /// takes to finish it. `launch` is given the epilogue and output to use, which have an axis for
-    /// the parts before their rows.
+    /// takes to finish it. `launch` is given the epilogue to use, which has an axis for the parts
+    /// before its rows.
     fn in_parts(
         &mut self,
-        epilogue: &Fused,
-        output: &Operand,
+        epilogue: Epilogue,
         sum: DType,
         parts: usize,
-        launch: impl FnOnce(&mut Self, &Fused, &Operand),
+        launch: impl FnOnce(&mut Self, &Epilogue),
     ) {
-        let part_axis = output.layout.rank() - 2;
-        let with_parts = |layout: &Layout| layout.insert(part_axis, 1, 0);
-        let mut epilogue = epilogue.clone();
-        epilogue.inputs.iter_mut().for_each(|input| input.layout = with_parts(&input.layout));
-        let output = viewed(output, with_parts(&output.layout));
+        let part_axis = epilogue.shape().len() - 2;
+        let epilogue = epilogue.viewed(|layout| layout.insert(part_axis, 1, 0));
         if parts == 1 {
-            return launch(self, &epilogue, &output);
+            return launch(self, &epilogue);
         }
 
-        let mut shape = output.layout.shape.clone();
+        let mut shape = epilogue.shape().clone();
         shape[part_axis] = parts;
         let (lanes, columns) = (self.traits.lanes(), shape[part_axis + 2]);
         shape[part_axis + 2] = columns.next_multiple_of(lanes);
         let padded = self.temporary(&shape, sum);
         let partial = viewed(&padded, padded.layout.narrow(part_axis + 2, 0, columns));
-        launch(self, &single_node(NodeRule::Product, sum, Vec::new()), &partial);
+        launch(self, &Epilogue::bare(partial.clone()));
 
-        let grid = in_runs(&output.layout.shape, part_axis + 2, lanes);
+        let grid = in_runs(epilogue.shape(), part_axis + 2, lanes);
         let runs = grid.iter().product();
         self.launch("sum_parts", self.traits.group(0).min(64), runs, |launch| {
             launch.define("LANES", lanes).define("SUM", sum);
             launch.shape(&grid).counts([columns, runs]).int(parts).operand(&partial);
-            launch.fused(&epilogue, &[output]);
+            epilogue.pass_to(launch);
         });
     }
 }
@@ -99,10 +96,10 @@ fn sum_dtype(op: &Matmul) -> DType {
     widened(op.lhs.dtype)
 }
 
-/// The shape of `output`, counting blocks of `rows` by `columns`.
-fn in_blocks(output: &Operand, rows: usize, columns: usize) -> Shape {
-    let rank = output.layout.rank();
-    in_runs(&in_runs(&output.layout.shape, rank - 2, rows), rank - 1, columns)
+/// The shape of the results, counting blocks of `rows` by `columns`.
+fn in_blocks(epilogue: &Epilogue, rows: usize, columns: usize) -> Shape {
+    let rank = epilogue.shape().len();
+    in_runs(&in_runs(epilogue.shape(), rank - 2, rows), rank - 1, columns)
 }
 
 /// Adds the `FACTOR_PARAMETERS`, for parts of `span` each.

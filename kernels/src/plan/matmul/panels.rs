@@ -1,10 +1,10 @@
 //! Products from packed panels, for CPUs.
 
 use twinsor_core::dtype::{byte_len, widened};
-use twinsor_core::op::{Fused, Matmul, Operand};
+use twinsor_core::op::{Matmul, Operand};
 use twinsor_core::{DType, Layout};
 
-use super::{LONGEST_SUM, Sizes, in_blocks, sum_dtype};
+use super::{Epilogue, LONGEST_SUM, Sizes, in_blocks, sum_dtype};
 use crate::plan::{Plan, in_runs, viewed};
 use crate::{Processor, Traits};
 
@@ -33,7 +33,7 @@ impl Plan {
             return false;
         }
         let panels = [self.pack(&op.lhs, height), self.pack(&rhs, width)];
-        self.multiply_panels(panels, sizes.depth, &op.epilogue, &op.output);
+        self.multiply_panels(panels, sizes.depth, Epilogue::of(op));
         true
     }
 
@@ -61,26 +61,25 @@ impl Plan {
         &mut self,
         [lhs, rhs]: [Operand; 2],
         depth: usize,
-        epilogue: &Fused,
-        output: &Operand,
+        epilogue: Epilogue,
     ) {
-        let (sum, row_axis) = (lhs.dtype, output.layout.rank() - 2);
+        let (sum, row_axis) = (lhs.dtype, epilogue.shape().len() - 2);
         let [height, width] = panel_widths(&self.traits, sum);
-        let (rows, columns) = (output.layout.shape[row_axis], output.layout.shape[row_axis + 1]);
+        let (rows, columns) = (epilogue.shape()[row_axis], epilogue.shape()[row_axis + 1]);
         let span = depth.div_ceil(depth.div_ceil(LONGEST_SUM));
         // A stack of left panels should stay in the second-level cache while the right ones pass.
         let stack = ((256 << 10) / byte_len(sum, height * span)).clamp(1, 32);
         let lhs = viewed(&lhs, lhs.layout.insert(row_axis + 1, 1, 0).insert(row_axis, 1, 0));
         let rhs = viewed(&rhs, rhs.layout.insert(row_axis, 1, 0).insert(row_axis, 1, 0));
 
-        self.in_parts(epilogue, output, sum, depth.div_ceil(span), |plan, epilogue, output| {
-            let grid = in_blocks(output, height * stack, width);
+        self.in_parts(epilogue, sum, depth.div_ceil(span), |plan, epilogue| {
+            let grid = in_blocks(epilogue, height * stack, width);
             plan.launch("matmul_panels", 1, grid.iter().product(), |launch| {
                 launch.define("TILE_ROWS", height).define("LANES", width);
                 launch.define("VECTOR_LANES", width / 2).define("SUM", sum);
                 launch.shape(&grid).counts([rows, columns, depth, span]).int(stack);
                 launch.operand(&lhs).operand(&rhs);
-                launch.fused(epilogue, std::slice::from_ref(output));
+                epilogue.pass_to(launch);
             });
         });
     }

@@ -1,10 +1,10 @@
 //! Tiled products, for GPUs.
 
 use twinsor_core::dtype::widened;
-use twinsor_core::op::{Fused, Matmul};
+use twinsor_core::op::Matmul;
 use twinsor_core::{DType, Layout};
 
-use super::{LONGEST_SUM, Sizes, factors, in_blocks, sum_dtype};
+use super::{Epilogue, LONGEST_SUM, Sizes, factors, in_blocks, sum_dtype};
 use crate::launch::Builder;
 use crate::plan::{Plan, moves_as_vectors};
 use crate::{Traits, VendorPath};
@@ -101,12 +101,6 @@ impl Tiling {
     }
 }
 
-/// Whether an epilogue should be a loop over a work-item's rows, which builds much faster. Only a bare
-/// one after a shallow product is quick enough for the loop to show.
-pub(super) fn is_rolled(epilogue: &Fused, depth: usize) -> bool {
-    epilogue.expr.nodes.len() > 1 || depth > 256
-}
-
 /// How `lib/factor.cl` should load a factor: whether along the depth, and how many elements at once.
 pub(in crate::plan) fn loading(
     layout: &Layout,
@@ -161,28 +155,17 @@ impl Plan {
         let left = loading(&op.lhs.layout, row_axis + 1, row_axis);
         let right = loading(&op.rhs.layout, row_axis, row_axis + 1);
 
-        self.in_parts(
-            &op.epilogue,
-            &op.output,
-            sum,
-            depth.div_ceil(span),
-            |plan, epilogue, output| {
-                let (grid, group) =
-                    (in_blocks(output, tiling.tile[0], tiling.tile[1]), tiling.group());
-                plan.launch(
-                    "matmul_tiles",
-                    group,
-                    grid.iter().product::<usize>() * group,
-                    |launch| {
-                        tiling.define(launch, is_rolled(epilogue, span));
-                        launch.define("LHS_ALONG_DEPTH", left.0).define("LHS_WIDTH", left.1);
-                        launch.define("RHS_ALONG_DEPTH", right.0).define("RHS_WIDTH", right.1);
-                        factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
-                        launch.fused(epilogue, std::slice::from_ref(output));
-                    },
-                );
-            },
-        );
+        self.in_parts(Epilogue::of(op), sum, depth.div_ceil(span), |plan, epilogue| {
+            let (grid, group) =
+                (in_blocks(epilogue, tiling.tile[0], tiling.tile[1]), tiling.group());
+            plan.launch("matmul_tiles", group, grid.iter().product::<usize>() * group, |launch| {
+                tiling.define(launch, epilogue.is_rolled(span));
+                launch.define("LHS_ALONG_DEPTH", left.0).define("LHS_WIDTH", left.1);
+                launch.define("RHS_ALONG_DEPTH", right.0).define("RHS_WIDTH", right.1);
+                factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
+                epilogue.pass_to(launch);
+            });
+        });
         true
     }
 }

@@ -1,12 +1,14 @@
 //! Prints a fused expression as the macros that `lib/fused.cl` asks for.
 
+mod passes;
+
 use std::fmt::{self, Write};
 
 use twinsor_core::DType;
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, NodeId, NodeRule, Unary};
 
-use crate::kernel::Expression;
+use crate::kernel::{Expression, Load};
 
 /// What the `.cl` files call a dtype. `bool` is a keyword there.
 pub(crate) fn token(dtype: DType) -> &'static str {
@@ -14,7 +16,7 @@ pub(crate) fn token(dtype: DType) -> &'static str {
 }
 
 pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
-    let Expression { expr, positions, stored } = expression;
+    let Expression { expr, loads, stored, passes } = expression;
     // The dtypes of the inputs or of the scalars, in the order of their numbers.
     let numbered = |rule: fn(u8) -> NodeRule| {
         let dtype = move |number| expr.nodes.iter().find(|node| node.rule == rule(number));
@@ -22,7 +24,7 @@ pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
     };
     write!(out, "#define INPUTS(X)")?;
     for (number, dtype) in numbered(NodeRule::Input) {
-        let from = if positions[number] { "POSITION" } else { "MEMORY" };
+        let from = if loads[number] == Load::Position { "POSITION" } else { "MEMORY" };
         write!(out, " X({number}, {dtype}, {from})")?;
     }
     write!(out, "\n#define SCALARS(X)")?;
@@ -32,6 +34,9 @@ pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
     write!(out, "\n#define OUTPUTS(X)")?;
     for (number, &root) in expr.roots.iter().enumerate().filter(|_| *stored) {
         write!(out, " X({number}, {})", token(expr.dtype(root)))?;
+    }
+    if let Some(passes) = passes {
+        return passes::print(expr, loads, passes, out);
     }
     write!(out, "\n#define EXPRESSION")?;
     for (id, node) in expr.nodes.iter().enumerate() {
@@ -53,6 +58,7 @@ fn value(expr: &Expr, node: &Node) -> String {
         NodeRule::Input(number) => return format!("INPUT({number}, {dtype})"),
         NodeRule::Scalar(number) => return format!("scalar_{number}"),
         NodeRule::Product => "PRODUCT".into(),
+        NodeRule::Fold(..) => "folded".into(),
         NodeRule::Cast(x) if node.dtype == DType::Bool => format!("v{x} != 0"),
         NodeRule::Cast(x) if expr.dtype(x).is_float() && !node.dtype.is_float() => {
             format!("saturate_{dtype}(v{x})")

@@ -2,6 +2,8 @@
 //!
 //! A node is a call of the library function named after it and its type, such as `tanh_f32`.
 
+pub(crate) mod passes;
+
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::{Arith, DType};
 
@@ -34,7 +36,11 @@ pub(crate) fn expression(expr: &Expr, value: Arith, ports: &[Port]) -> String {
         turns += &format!("        inputs.{name} = inputs.{name}.yzwx;\n");
     }
     for (id, node) in expr.nodes.iter().enumerate() {
-        nodes += &format!("        let v{id} = {};\n", node_value(expr, node));
+        let given = match node.rule {
+            NodeRule::Input(input) => &format!("inputs.input_{input}.x"),
+            _ => "inputs.product.x",
+        };
+        nodes += &format!("        let v{id} = {};\n", node_value(expr, node, given));
     }
     for (number, &root) in expr.roots.iter().enumerate() {
         let field = format!("results.root_{number}");
@@ -67,12 +73,17 @@ fn store_results(at: vec3<u32>, count: u32, results: Results) {{
     )
 }
 
-fn node_value(expr: &Expr, node: &Node) -> String {
+/// What `node` computes. `given` is the lane of an input or a product, or what this invocation has
+/// gathered for a fold.
+fn node_value(expr: &Expr, node: &Node, given: &str) -> String {
     let arith = |id| Arith::of(expr.dtype(id)).dtype();
     let value = match node.rule {
-        NodeRule::Input(input) => return format!("inputs.input_{input}.x"),
+        NodeRule::Input(_) => return given.into(),
         NodeRule::Scalar(scalar) => return narrowed(format!("scalar_{scalar}()"), node.dtype),
-        NodeRule::Product => "inputs.product.x".into(),
+        NodeRule::Product => given.into(),
+        NodeRule::Fold(fold, terms) => {
+            format!("team_{}_{}({given}, share)", binary_name(fold.function()), arith(terms))
+        }
         NodeRule::Cast(x) => cast(&format!("v{x}"), arith(x), node.dtype),
         NodeRule::Unary(Unary::IsNan, x) => return format!("i32(is_nan_{}(v{x}))", arith(x)),
         NodeRule::Unary(function, x) => format!("{function:?}_{}(v{x})", arith(x)).to_lowercase(),
