@@ -192,7 +192,7 @@ fn tensor_cores_are_used() -> Result<()> {
             // A trial's kernels come first, and a kernel that stood in for the vendor's would come last.
             let seen = events.take();
             let is_main = |text: &&String| {
-                text.contains("message=compiled") && !text.contains("kernel=\"sum_parts\"")
+                text.contains("message=compiled") && !text.contains("kernel=\"split_k_sum\"")
             };
             let last = seen.iter().rfind(is_main).expect("it is a new kernel");
             let others: Vec<_> = seen.iter().filter(|text| !text.contains("source=")).collect();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use twinsor_core::Result;
 use twinsor_core::op::Slot;
-use twinsor_kernels::{Argument, Launch};
+use twinsor_kernels::Launch;
 
 use crate::handle::{Handle, Status};
 use crate::program::{self, Program};
@@ -26,15 +26,8 @@ pub struct LaunchCommand {
     pub group: usize,
     /// For [`Queue::pace`](crate::queue::Queue::pace).
     pub weight: usize,
-    arguments: SmallVec<[Passed; 10]>,
-    values: SmallVec<[u8; 384]>,
-}
-
-#[derive(Clone)]
-enum Passed {
-    Buffer(Handle),
-    /// The next so many bytes of the values.
-    Bytes(usize),
+    args: SmallVec<[u8; 512]>,
+    buffers: SmallVec<[Handle; 10]>,
 }
 
 impl LaunchCommand {
@@ -45,19 +38,11 @@ impl LaunchCommand {
         weight: usize,
         buffer: impl Fn(Slot) -> Result<Handle>,
     ) -> Result<Self> {
-        let (mut arguments, mut values) = (SmallVec::new(), SmallVec::new());
-        for argument in launch.arguments() {
-            arguments.push(match argument {
-                Argument::Buffer(slot) => Passed::Buffer(buffer(slot)?),
-                Argument::Bytes(bytes) => {
-                    values.extend_from_slice(bytes);
-                    Passed::Bytes(bytes.len())
-                }
-            });
-        }
+        let buffers = launch.buffers.iter().map(|&slot| buffer(slot)).collect::<Result<_>>()?;
+        let args = SmallVec::from_slice(&launch.args);
         let (name, group) = (launch.kernel.name(), launch.kernel.group());
         let items = 0..launch.groups * group;
-        Ok(Self { name, program, items, group, weight, arguments, values })
+        Ok(Self { name, program, items, group, weight, args, buffers })
     }
 
     /// Calls `launch` with the grid of its work-items.
@@ -68,25 +53,17 @@ impl LaunchCommand {
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Handle> {
-        self.arguments.iter().filter_map(|argument| match argument {
-            Passed::Buffer(buffer) => Some(buffer),
-            Passed::Bytes(_) => None,
-        })
+        self.buffers.iter()
     }
 
     /// Gives `kernel`, which is the program's and is locked, the launch's arguments.
     pub fn set_arguments(&self, kernel: &Handle) -> Result<()> {
-        let mut values = &self.values[..];
-        (0..).zip(&self.arguments).try_for_each(|(position, argument)| {
-            let status = match argument {
-                Passed::Buffer(buffer) => program::set_buffer(kernel, position, buffer),
-                Passed::Bytes(count) => {
-                    let bytes;
-                    (bytes, values) = values.split_at(*count);
-                    program::set_value(kernel, position, bytes)
-                }
-            };
-            status.or_failed_to(format_args!("set argument {position} of `{}`", self.name))
+        let name = self.name;
+        program::set_value(kernel, 0, &self.args)
+            .or_failed_to(format_args!("set argument 0 of `{name}`"))?;
+        (1..).zip(&self.buffers).try_for_each(|(position, buffer)| {
+            program::set_buffer(kernel, position, buffer)
+                .or_failed_to(format_args!("set argument {position} of `{name}`"))
         })
     }
 }

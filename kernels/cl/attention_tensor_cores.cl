@@ -1,25 +1,28 @@
-// Attention in f16 or bf16 on NVIDIA's tensor cores. See lib/attention.cl.
+// Flash attention in f16 or bf16 on NVIDIA's tensor cores. See lib/attention.cl.
 //
-// Each warp takes BLOCKS times 16 queries, which stay in its registers, as do the scores: the sums of
-// one product lie just as the left operands of the next do. Keys and values pass through local memory,
+// Each warp takes STRIPS times 16 queries, which stay in its registers, as do the scores: the accumulators
+// of one product lie just as the left fragments of the next do. Keys and values pass through local memory,
 // 64 at a time, each arriving while the other is used.
 //
-// From the prelude: HEAD, which is no less than the depth and the width; BLOCKS; and what
+// From the prelude: HEAD, which is no less than either dimension of a head; STRIPS; and what
 // lib/attention.cl and lib/nvidia/ptx.cl need. Every row is dense, aligned and a multiple of 16 bytes.
 
-#include "lib/address.cl"
 #include "lib/attention.cl"
 #include "lib/nvidia/ptx.cl"
 
 #define KEYS 64
 #define PITCH (HEAD + 8)
-#define FOR_BLOCKS UNROLL for (int block = 0; block < BLOCKS; block++)
-#define FOR_HALVES UNROLL for (int lower = 0; lower < 2; lower++)
-// Each element of one of a work-item's rows, among `columns`, is at ELEMENT and in the column COLUMN.
-#define FOR_ROW(columns) UNROLL for (int i = 0; i < (columns) / 4; i++)
-#define ELEMENT (i / 2 * 4 + lower * 2 + i % 2)
-#define COLUMN (i / 2 * 8 + WARP_COLUMN + i % 2)
-#define QUERY (first_query + (WARP * BLOCKS + block) * 16 + lower * 8 + WARP_ROW)
+
+// A work-item has two rows of each strip: the upper and the `lower`. Of each row it has every fourth pair
+// of columns, and these functions find its element number `i`.
+#define FOR_ROWS(strip, lower) UNROLL_FOR(strip, STRIPS) UNROLL_FOR(lower, 2)
+
+INLINE int register_of(int lower, int i) { return i / 2 * 4 + lower * 2 + i % 2; }
+INLINE int column_of(int i) { return i / 2 * 8 + WARP_COLUMN + i % 2; }
+
+INLINE index_t query_of(block_t block, int strip, int lower) {
+    return block.first_query + (WARP * STRIPS + strip) * 16 + lower * 8 + WARP_ROW;
+}
 
 // Starts copying KEYS rows, of which `rows` exist, each `length` long.
 INLINE void start_rows(__local ushort *target, __global const ushort *source, index_t pitch,
@@ -29,7 +32,7 @@ INLINE void start_rows(__local ushort *target, __global const ushort *source, in
         const int row = first_row + more, present = (row < rows) & (along < length);
         start_copy(LOCAL_ADDRESS(target + row * PITCH + along), source + (row * pitch + along), present ? 16 : 0);
     }
-    COMMIT_COPIES();
+    commit_copies();
 }
 
 // Within two ulp of f32, which is far below what rounding the weights to 16 bits costs.
@@ -38,83 +41,114 @@ INLINE float quick_exp(float x) {
     return x;
 }
 
-KERNEL attention_tensor_cores(ATTENTION_PARAMETERS) {
+// The online softmax of a strip's two rows.
+typedef struct { float largest[2], total[2], weighted[HEAD / 2]; } state_t;
+
+// Takes in the scores of one row, and replaces them by their weights.
+INLINE void update_softmax(state_t *state, int lower, float scores[KEYS / 2]) {
+    float largest = state->largest[lower];
+    UNROLL_FOR(i, KEYS / 4) largest = fmax(largest, scores[register_of(lower, i)]);
+    largest = fmax(largest, shuffle_xor(largest, 1));
+    largest = fmax(largest, shuffle_xor(largest, 2));
+    const float shift = shift_for(largest), rescale = quick_exp(state->largest[lower] - shift);
+    state->largest[lower] = largest;
+    state->total[lower] *= rescale;
+    UNROLL_FOR(i, HEAD / 4) state->weighted[register_of(lower, i)] *= rescale;
+    UNROLL_FOR(i, KEYS / 4) {
+        float *score = &scores[register_of(lower, i)];
+        state->total[lower] += *score = quick_exp(*score - shift);
+    }
+}
+
+INLINE void add_dot_products(float dots[STRIPS][KEYS / 2], uint queries[STRIPS][HEAD / 4], __local const ushort *key_rows) {
+    UNROLL for (int k = 0; k < HEAD; k += 16) UNROLL for (int n = 0; n < KEYS; n += 16) {
+        uint right[4];
+        load_fragments(right, key_rows + n * PITCH + k, PITCH, 1, 0);
+        UNROLL_FOR(strip, STRIPS) {
+            mma(dots[strip] + n / 2, queries[strip] + k / 4, right);
+            mma(dots[strip] + n / 2 + 4, queries[strip] + k / 4, right + 2);
+        }
+    }
+}
+
+INLINE void add_weighted_values(state_t states[STRIPS], float weights[STRIPS][KEYS / 2], __local const ushort *value_rows) {
+    UNROLL for (int k = 0; k < KEYS; k += 16) {
+        uint left[STRIPS][4], right[4];
+        UNROLL_FOR(strip, STRIPS) UNROLL_FOR(i, 4) {
+            left[strip][i] = pack_pair(weights[strip][k / 2 + 2 * i], weights[strip][k / 2 + 2 * i + 1]);
+        }
+        UNROLL for (int n = 0; n < HEAD; n += 16) {
+            load_fragments(right, value_rows + k * PITCH + n, PITCH, 0, 0);
+            UNROLL_FOR(strip, STRIPS) {
+                mma(states[strip].weighted + n / 2, left[strip], right);
+                mma(states[strip].weighted + n / 2 + 4, left[strip], right + 2);
+            }
+        }
+    }
+}
+
+KERNEL attention_tensor_cores(const args_t args, __global const element_t *restrict query,
+                              __global const element_t *restrict key, __global const element_t *restrict value,
+                              __global element_t *restrict output, __global const mask_t *restrict mask) {
     __local ushort key_rows[KEYS * PITCH] __attribute__((aligned(16)));
     __local ushort value_rows[KEYS * PITCH] __attribute__((aligned(16)));
-    BEGIN_ATTENTION(GROUP / 2 * BLOCKS, HEAD)
-    start_rows(key_rows, key, key_layout.stride[1], keys, depth);
+    const block_t block = block_of_group(&args, GROUP / 2 * STRIPS, HEAD);
+    query += address_of(block.head, args.query);
+    key += address_of(block.head, args.key);
+    value += address_of(block.head, args.value);
+    mask += address_of(block.head, args.mask);
+    const index_t key_pitch = args.key.stride[1], value_pitch = args.value.stride[1];
+    start_rows(key_rows, key, key_pitch, args.keys, args.head_dim);
 
-    uint asked[BLOCKS][HEAD / 4];
-    float largest[BLOCKS][2], total[BLOCKS][2] = {{0}}, weighted[BLOCKS][HEAD / 2] = {{0}};
-    FOR_BLOCKS FOR_HALVES {
-        largest[block][lower] = -INFINITY;
-        FOR_ROW(HEAD) if (i % 2 == 0) {
-            __global const uint *pair = (__global const uint *)(query + QUERY * query_layout.stride[1] + COLUMN);
-            asked[block][ELEMENT / 2] = QUERY < queries && COLUMN < depth ? *pair : 0;
+    uint queries[STRIPS][HEAD / 4];
+    state_t states[STRIPS];
+    FOR_ROWS(strip, lower) {
+        const index_t row = query_of(block, strip, lower);
+        states[strip].largest[lower] = -INFINITY;
+        states[strip].total[lower] = 0;
+        UNROLL_FOR(i, HEAD / 4) states[strip].weighted[register_of(lower, i)] = 0;
+        UNROLL for (int i = 0; i < HEAD / 4; i += 2) {
+            __global const uint *pair = (__global const uint *)(query + row * args.query.stride[1] + column_of(i));
+            queries[strip][register_of(lower, i) / 2] = row < args.queries && column_of(i) < args.head_dim ? *pair : 0;
         }
     }
 
-    for (index_t first_key = 0; first_key < keys_end; first_key += KEYS) {
+    for (index_t first_key = 0; first_key < block.keys_end; first_key += KEYS) {
         AWAIT_COPIES(0);
         SYNC();
-        start_rows(value_rows, value + first_key * value_layout.stride[1], value_layout.stride[1],
-                   keys - first_key, width);
-        float scores[BLOCKS][KEYS / 2] = {{0}};
-        uint right[4];
-        UNROLL for (int k = 0; k < HEAD; k += 16) UNROLL for (int n = 0; n < KEYS; n += 16) {
-            load_operands(right, key_rows + n * PITCH + k, PITCH, 1, 0);
-            FOR_BLOCKS {
-                multiply_blocks(scores[block] + n / 2, asked[block] + k / 4, right);
-                multiply_blocks(scores[block] + n / 2 + 4, asked[block] + k / 4, right + 2);
-            }
-        }
+        start_rows(value_rows, value + first_key * value_pitch, value_pitch, args.keys - first_key, args.value_dim);
+        float scores[STRIPS][KEYS / 2] = {{0}};
+        add_dot_products(scores, queries, key_rows);
         AWAIT_COPIES(0);
         SYNC();
         const index_t next_key = first_key + KEYS;
-        start_rows(key_rows, key + next_key * key_layout.stride[1], key_layout.stride[1],
-                   next_key < keys_end ? keys - next_key : 0, depth);
+        start_rows(key_rows, key + next_key * key_pitch, key_pitch,
+                   next_key < block.keys_end ? args.keys - next_key : 0, args.head_dim);
 
-#define SCORE scores[block][ELEMENT]
-        FOR_BLOCKS FOR_HALVES FOR_ROW(KEYS) SCORE = WITH_MASK(SCORE * scale, QUERY, first_key + COLUMN);
-        if (SOME_HIDDEN(next_key)) {
-            FOR_BLOCKS FOR_HALVES FOR_ROW(KEYS) if (IS_HIDDEN(QUERY, first_key + COLUMN)) SCORE = -INFINITY;
+        FOR_ROWS(strip, lower) UNROLL_FOR(i, KEYS / 4) {
+            float *score = &scores[strip][register_of(lower, i)];
+            *score = score_of(*score, &args, mask, query_of(block, strip, lower), first_key + column_of(i));
         }
-        FOR_BLOCKS FOR_HALVES {
-            float now_largest = largest[block][lower];
-            FOR_ROW(KEYS) now_largest = fmax(now_largest, SCORE);
-            now_largest = fmax(now_largest, from_lane(now_largest, 1));
-            now_largest = fmax(now_largest, from_lane(now_largest, 2));
-            const float shift = SHIFT(now_largest), rescale = quick_exp(largest[block][lower] - shift);
-            largest[block][lower] = now_largest;
-            total[block][lower] *= rescale;
-            FOR_ROW(HEAD) weighted[block][ELEMENT] *= rescale;
-            FOR_ROW(KEYS) total[block][lower] += SCORE = quick_exp(SCORE - shift);
-        }
-
-        UNROLL for (int k = 0; k < KEYS; k += 16) {
-            uint weights[BLOCKS][4];
-            FOR_BLOCKS UNROLL for (int i = 0; i < 4; i++) {
-                weights[block][i] = pack_pair(scores[block][k / 2 + 2 * i], scores[block][k / 2 + 2 * i + 1]);
-            }
-            UNROLL for (int n = 0; n < HEAD; n += 16) {
-                load_operands(right, value_rows + k * PITCH + n, PITCH, 0, 0);
-                FOR_BLOCKS {
-                    multiply_blocks(weighted[block] + n / 2, weights[block], right);
-                    multiply_blocks(weighted[block] + n / 2 + 4, weights[block], right + 2);
-                }
+        if (is_hidden(&args, block.first_query, next_key - 1)) FOR_ROWS(strip, lower) UNROLL_FOR(i, KEYS / 4) {
+            if (is_hidden(&args, query_of(block, strip, lower), first_key + column_of(i))) {
+                scores[strip][register_of(lower, i)] = -INFINITY;
             }
         }
+        FOR_ROWS(strip, lower) update_softmax(&states[strip], lower, scores[strip]);
+        add_weighted_values(states, scores, value_rows);
     }
     AWAIT_COPIES(0);
 
-    FOR_BLOCKS FOR_HALVES {
-        float sum = total[block][lower];
-        sum += from_lane(sum, 1);
-        sum += from_lane(sum, 2);
-        const float inverse = INVERSE(sum);
-        FOR_ROW(HEAD) if (i % 2 == 0 && QUERY < queries && COLUMN < width) {
-            *(__global uint *)(output + output_start + QUERY * output_layout.stride[1] + COLUMN) =
-                pack_pair(weighted[block][ELEMENT] * inverse, weighted[block][ELEMENT + 1] * inverse);
+    output += address_of(block.head, args.output);
+    FOR_ROWS(strip, lower) {
+        const index_t row = query_of(block, strip, lower);
+        float total = states[strip].total[lower];
+        total += shuffle_xor(total, 1);
+        total += shuffle_xor(total, 2);
+        const float inverse = inverse_of(total);
+        UNROLL for (int i = 0; i < HEAD / 4; i += 2) if (row < args.queries && column_of(i) < args.value_dim) {
+            const float *pair = &states[strip].weighted[register_of(lower, i)];
+            *(__global uint *)(output + row * args.output.stride[1] + column_of(i)) = pack_pair(pair[0] * inverse, pair[1] * inverse);
         }
     }
 }

@@ -1,123 +1,146 @@
-// Attention for GPUs, as two tiled products for each block of keys. See lib/attention.cl.
+// Flash attention for any GPU, as two tiled products for each block of keys. See lib/attention.cl.
 //
-// A work-group takes TILE_ROWS queries and TILE_COLUMNS of the output's width, and as many keys at a
-// time. The weights pass through local memory to become the second product's left factor.
+// A work-group takes TILE_ROWS queries and TILE_COLUMNS of the output's columns, and as many keys at a
+// time. The weights pass through local memory to become the second product's left operand.
 //
-// From the prelude: for each of QUERY, KEY and VALUE, the _ALONG_DEPTH and _WIDTH of lib/factor.cl; and
-// what lib/attention.cl and lib/tile.cl need.
-
-#include "lib/run.cl"
+// From the prelude: for each of QUERY, KEY and VALUE, the _K_MAJOR and _WIDTH of its loader; and what
+// lib/attention.cl and lib/gemm/tile.cl need.
 
 typedef float sum_t;
-#define MULTIPLY_ADD multiply_add_f32
 
-#include "lib/tile.cl"
+#include "lib/gemm/tile.cl"
 #include "lib/attention.cl"
 
 #define SIDE(name) left_##name
-#define FACTOR DTYPE
+#define OPERAND DTYPE
 #define LINES TILE_ROWS
-#define ALONG_DEPTH QUERY_ALONG_DEPTH
+#define K_MAJOR QUERY_K_MAJOR
 #define WIDTH QUERY_WIDTH
-#include "lib/factor.cl"
+#include "lib/gemm/loader.cl"
 
 #define SIDE(name) right_##name
-#define FACTOR DTYPE
+#define OPERAND DTYPE
 #define LINES TILE_COLUMNS
-#define ALONG_DEPTH KEY_ALONG_DEPTH
+#define K_MAJOR KEY_K_MAJOR
 #define WIDTH KEY_WIDTH
-#include "lib/factor.cl"
+#include "lib/gemm/loader.cl"
 
 #define SIDE(name) values_##name
-#define FACTOR DTYPE
+#define OPERAND DTYPE
 #define LINES TILE_COLUMNS
-#define ALONG_DEPTH VALUE_ALONG_DEPTH
+#define K_MAJOR VALUE_K_MAJOR
 #define WIDTH VALUE_WIDTH
-#include "lib/factor.cl"
+#include "lib/gemm/loader.cl"
 
-// Replaces each of `values`, one for each of the item's rows, by its fold over the items of that row.
-// The largest of several scores may pass over a NaN, since the NaN spoils its row by itself.
-#define FOLD_ROWS(values, combine) { \
-    FOR_ROWS partial[ITEM_ACROSS][ROW_IN_TILE(row)] = values[row]; \
-    SYNC(); \
-    FOR_ROWS values[row] = partial[0][ROW_IN_TILE(row)]; \
-    UNROLL for (int other = 1; other < ITEMS_ACROSS; other++) { \
-        FOR_ROWS values[row] = combine(values[row], partial[other][ROW_IN_TILE(row)]); \
-    } \
+#include "lib/gemm/main_loop.cl"
+
+// Replaces each of `values`, one for each of the item's rows, by its maximum or its sum over the items of
+// that row. The largest of several scores may pass over a NaN, since the NaN spoils its row by itself.
+INLINE void fold_rows(float values[ITEM_ROWS], const int takes_maximum, __local float shared[][PITCH(TILE_ROWS)]) {
+    UNROLL_FOR(row, ITEM_ROWS) shared[item_across()][row_in_tile(row)] = values[row];
+    SYNC();
+    UNROLL_FOR(row, ITEM_ROWS) values[row] = shared[0][row_in_tile(row)];
+    UNROLL for (int item = 1; item < ITEMS_ACROSS; item++) UNROLL_FOR(row, ITEM_ROWS) {
+        const float other = shared[item][row_in_tile(row)];
+        values[row] = takes_maximum ? fmax(values[row], other) : values[row] + other;
+    }
 }
 
-KERNEL attention_tiles(ATTENTION_PARAMETERS) {
-    __local slabs_t buffers[2];
-    __local float4 weights[TILE_COLUMNS][PITCH(TILE_ROWS) / 4];
-    __local float partial[ITEMS_ACROSS][PITCH(TILE_ROWS)] __attribute__((aligned(16)));
-    BEGIN_ATTENTION(TILE_ROWS, TILE_COLUMNS)
+// The online softmax of an item's rows. Each total is this item's share.
+typedef struct { float largest[ITEM_ROWS], total[ITEM_ROWS]; tile_t weighted; } state_t;
 
-    float largest[ITEM_ROWS], total[ITEM_ROWS], weighted[ITEM_ROWS][ITEM_COLUMNS];
-    FOR_ROWS {
-        largest[row] = -INFINITY;
-        total[row] = 0;
-        FOR_COLUMNS weighted[row][column] = 0;
+// Takes in `scores`, and replaces them by their weights.
+INLINE void update_softmax(state_t *state, tile_t *scores, __local float shared[][PITCH(TILE_ROWS)]) {
+    float largest[ITEM_ROWS];
+    UNROLL_FOR(row, ITEM_ROWS) {
+        largest[row] = state->largest[row];
+        UNROLL_FOR(column, ITEM_COLUMNS) largest[row] = fmax(largest[row], scores->sums[row][column]);
     }
-    for (index_t first_key = 0; first_key < keys_end; first_key += TILE_COLUMNS) {
+    fold_rows(largest, true, shared);
+    UNROLL_FOR(row, ITEM_ROWS) {
+        const float shift = shift_for(largest[row]), rescale = exp(state->largest[row] - shift);
+        state->largest[row] = largest[row];
+        state->total[row] *= rescale;
+        UNROLL_FOR(column, ITEM_COLUMNS) {
+            state->weighted.sums[row][column] *= rescale;
+            scores->sums[row][column] = exp(scores->sums[row][column] - shift);
+            state->total[row] += scores->sums[row][column];
+        }
+    }
+}
+
+// Adds the product of `weights` and the values, whose first K tile has been fetched.
+INLINE void add_weighted_values(tile_t *weighted, const tile_t *weights, values_loader_t *values,
+                                __local float4 shared[][PITCH(TILE_ROWS) / 4], __local k_tiles_t buffers[2]) {
+    UNROLL_FOR(column, ITEM_COLUMNS) UNROLL for (int row = 0; row < ITEM_ROWS; row += 4) {
+        shared[column_in_tile(column)][row_in_tile(row) / 4] = (float4)(
+            weights->sums[row][column], weights->sums[row + 1][column], weights->sums[row + 2][column], weights->sums[row + 3][column]);
+    }
+#pragma unroll 1
+    for (int done = 0, buffer = 0; done < TILE_COLUMNS; done += TILE_K, buffer ^= 1) {
+        values_stash(values, (__local float *)buffers[buffer].right);
+        SYNC();
+        values_fetch(values);
+        UNROLL_FOR(k, TILE_K) {
+            fragment_t fragment;
+            read_fragment(&fragment, shared[done], buffers[buffer].right, k);
+            add_outer_product(weighted, &fragment);
+        }
+    }
+}
+
+KERNEL attention_tiles(const args_t args, __global const element_t *restrict query,
+                       __global const element_t *restrict key, __global const element_t *restrict value,
+                       __global element_t *restrict output, __global const mask_t *restrict mask) {
+    __local k_tiles_t buffers[2];
+    __local float4 shared_weights[TILE_COLUMNS][PITCH(TILE_ROWS) / 4];
+    __local float shared_rows[ITEMS_ACROSS][PITCH(TILE_ROWS)] __attribute__((aligned(16)));
+    const block_t block = block_of_group(&args, TILE_ROWS, TILE_COLUMNS);
+    query += address_of(block.head, args.query);
+    key += address_of(block.head, args.key);
+    value += address_of(block.head, args.value);
+    mask += address_of(block.head, args.mask);
+
+    state_t state;
+    UNROLL_FOR(row, ITEM_ROWS) {
+        state.largest[row] = -INFINITY;
+        state.total[row] = 0;
+        UNROLL_FOR(column, ITEM_COLUMNS) state.weighted.sums[row][column] = 0;
+    }
+    for (index_t first_key = 0; first_key < block.keys_end; first_key += TILE_COLUMNS) {
         left_loader_t left;
         right_loader_t right;
         values_loader_t values;
-        left_begin(&left, query + first_query * query_layout.stride[1], query_layout.stride[1],
-                   query_layout.stride[0], queries - first_query, depth);
-        right_begin(&right, key + first_key * key_layout.stride[1], key_layout.stride[1], key_layout.stride[0],
-                    keys - first_key, depth);
-        values_begin(&values, value + first_key * value_layout.stride[1] + first_column * value_layout.stride[0],
-                     value_layout.stride[0], value_layout.stride[1], width - first_column,
-                     LESSER(keys - first_key, TILE_COLUMNS));
-        MULTIPLY_SLABS(buffers, depth)
+        left_begin(&left, query + block.first_query * args.query.stride[1], args.query.stride[1],
+                   args.query.stride[0], args.queries - block.first_query, args.head_dim);
+        right_begin(&right, key + first_key * args.key.stride[1], args.key.stride[1], args.key.stride[0],
+                    args.keys - first_key, args.head_dim);
+        values_begin(&values, value + first_key * args.value.stride[1] + block.first_column * args.value.stride[0],
+                     args.value.stride[0], args.value.stride[1], args.value_dim - block.first_column,
+                     LESSER(args.keys - first_key, TILE_COLUMNS));
+        tile_t scores;
+        multiply_tile(&scores, &left, &right, args.head_dim, buffers);
         values_fetch(&values);
 
-#define QUERY (first_query + ROW_IN_TILE(row))
-#define KEY (first_key + COLUMN_IN_TILE(column))
-        FOR_ROWS FOR_COLUMNS tile[row][column] = WITH_MASK(tile[row][column] * scale, QUERY, KEY);
-        if (SOME_HIDDEN(first_key + TILE_COLUMNS)) {
-            FOR_ROWS FOR_COLUMNS if (IS_HIDDEN(QUERY, KEY)) tile[row][column] = -INFINITY;
+        FOR_TILE(row, column) {
+            scores.sums[row][column] = score_of(scores.sums[row][column], &args, mask,
+                                                block.first_query + row_in_tile(row), first_key + column_in_tile(column));
         }
-        float now_largest[ITEM_ROWS];
-        FOR_ROWS {
-            now_largest[row] = largest[row];
-            FOR_COLUMNS now_largest[row] = fmax(now_largest[row], tile[row][column]);
-        }
-        FOLD_ROWS(now_largest, fmax)
-        FOR_ROWS {
-            const float shift = SHIFT(now_largest[row]), rescale = exp(largest[row] - shift);
-            largest[row] = now_largest[row];
-            total[row] *= rescale;
-            FOR_COLUMNS {
-                weighted[row][column] *= rescale;
-                tile[row][column] = exp(tile[row][column] - shift);
-                total[row] += tile[row][column];
+        if (is_hidden(&args, block.first_query, first_key + TILE_COLUMNS - 1)) FOR_TILE(row, column) {
+            if (is_hidden(&args, block.first_query + row_in_tile(row), first_key + column_in_tile(column))) {
+                scores.sums[row][column] = -INFINITY;
             }
         }
-        FOR_COLUMNS UNROLL for (int row = 0; row < ITEM_ROWS; row += 4) {
-            weights[COLUMN_IN_TILE(column)][ROW_IN_TILE(row) / 4] =
-                (float4)(tile[row][column], tile[row + 1][column], tile[row + 2][column], tile[row + 3][column]);
-        }
-
-#pragma unroll 1
-        for (int done = 0, buffer = 0; done < TILE_COLUMNS; done += DEPTH, buffer ^= 1) {
-            values_stash(&values, (__local float *)buffers[buffer].right);
-            SYNC();
-            values_fetch(&values);
-            UNROLL for (int k = 0; k < DEPTH; k++) {
-                read_fragment(&fragments[0], weights[done], buffers[buffer].right, k);
-                accumulate(weighted, &fragments[0]);
-            }
-        }
+        update_softmax(&state, &scores, shared_rows);
+        add_weighted_values(&state.weighted, &scores, &values, shared_weights, buffers);
     }
 
-    FOLD_ROWS(total, add_f32)
-    FOR_ROWS UNROLL for (int column = 0; column < ITEM_COLUMNS; column += LANES) {
-        const index_t first = first_column + COLUMN_IN_TILE(column);
-        const int count = LESSER(width - first, LANES);
-        STORED(DTYPE) results[LANES];
-        FOR_LANES results[lane] = PACK(DTYPE, weighted[row][column + lane] * INVERSE(total[row]));
-        const index_t line = output_start + QUERY * output_layout.stride[1];
-        if (QUERY < queries) STORE_RUN(DTYPE, results, output, line + first, 1, count)
+    fold_rows(state.total, false, shared_rows);
+    UNROLL_FOR(row, ITEM_ROWS) UNROLL for (int column = 0; column < ITEM_COLUMNS; column += LANES) {
+        const index_t own = block.first_query + row_in_tile(row), first = block.first_column + column_in_tile(column);
+        const index_t address = address_of(block.head, args.output) + own * args.output.stride[1] + first;
+        element_t results[LANES];
+        FOR_LANES(lane) results[lane] = PACK(DTYPE, state.weighted.sums[row][column + lane] * inverse_of(state.total[row]));
+        if (own < args.queries) TYPED(store_strided, DTYPE)(results, output, address, 1, LESSER(args.value_dim - first, LANES));
     }
 }

@@ -7,21 +7,24 @@
 
 #include "lib/dense.cl"
 
-KERNEL cholesky_block(const int size, MATRICES(blocks)) {
+typedef struct { int size; layout_t blocks; } args_t;
+
+KERNEL cholesky_block(const args_t args, __global real_t *blocks) {
+    const int size = args.size;
     __local square_t square;
-    const matrix_t block = DENSE_COLUMNS(blocks, get_group_id(0));
+    const matrix_t block = column_major_in(blocks, args.blocks, get_group_id(0));
     load_square(square, block, size);
     SYNC_ALL();
 
     for (int step = 0; step < size; step++) {
-        FOR_ITEMS(row, step, size) {
+        FOR_SHARED(row, step, size) {
             real_t pivot = square[step][step], value = square[row][step];
             _Pragma("unroll 4") for (int k = 0; k < step; k++) {
-                pivot = LESS_PRODUCT(pivot, square[step][k], square[step][k]);
-                value = LESS_PRODUCT(value, square[row][k], square[step][k]);
+                pivot = less_product(pivot, square[step][k], square[step][k]);
+                value = less_product(value, square[row][k], square[step][k]);
             }
             const real_t root = sqrt(pivot), share = value / root;
-            AT(block, row, step) = row == step ? root : share;
+            *at(block, row, step) = row == step ? root : share;
             if (row > step) square[row][step] = share;
         }
         SYNC();

@@ -11,45 +11,41 @@
 
 // The points of a member. Whole butterflies of an odd radix come to more.
 #define SHARE 16
-#define HELD 21
-#define FOR_BUTTERFLIES \
-    UNROLL for (int turn = 0; turn < (SHARE + radix - 1) / radix; turn++) \
-        if (seat.member + turn * seat.team < count)
-// With one more, for the last point of a real lane's spectrum.
-#define FOR_SHARE UNROLL for (int turn = 0; turn <= SHARE; turn++)
-
-// Gaps after each 16 points, and an odd pitch, keep strided accesses on different banks.
+#define IN_REGISTERS 21
+// With gaps after each 16 points, and an odd pitch, strided accesses fall on different banks.
 #define TILE (GROUP * (SHARE + 3))
-#define SKEWED(point) ((point) + ((point) >> 4))
-#define AT(point) seat.points[SKEWED(point)]
 
-// With a SIZE, the passes unroll and their offsets are constants. The two terms of a point's number
-// then have no bit in common, so each can be skewed alone.
+// With a SIZE, loops unroll and their offsets are constants.
 #if SIZE
-#define FOR_PASSES UNROLL for (int pass = 0; pass < (SIZE > 256 ? 3 : SIZE > 16 ? 2 : 1); pass++)
 #define UNROLL_IF_SIZED UNROLL
-#define PAST(first, offset) seat.points[SKEWED(first) + SKEWED(offset)]
 #else
-#define FOR_PASSES while (rest > 1)
 #define UNROLL_IF_SIZED
-#define PAST(first, offset) AT((first) + (offset))
 #endif
 
+// A work-item's part in a job.
 typedef struct {
-    int team, member;
+    int team_size, member;
     position_t job;
-    __local wave_t *points;
-} seat_t;
+    __local point_t *points;
+} role_t;
 
-INLINE seat_t take_seat(__local wave_t *tile, uint team, bool across) {
-    const uint jobs = GROUP / team, job = across ? ITEM & (jobs - 1) : ITEM / team;
-    const seat_t seat = {
-        team,
-        (across ? ITEM * team / GROUP : ITEM) & (team - 1),
+INLINE role_t role_in(__local point_t *tile, uint team_size, bool across) {
+    const uint jobs = GROUP / team_size, job = across ? ITEM & (jobs - 1) : ITEM / team_size;
+    const role_t role = {
+        team_size,
+        (across ? ITEM * team_size / GROUP : ITEM) & (team_size - 1),
         (position_t)get_group_id(0) * jobs + job,
-        tile + job * ((team * (SHARE + 1) + 1) | 1),
+        tile + job * ((team_size * (SHARE + 1) + 1) | 1),
     };
-    return seat;
+    return role;
+}
+
+INLINE int padded(int point) { return point + (point >> 4); }
+
+// The point number `first + offset`. With a SIZE, the two terms have no bit in common, so each can be
+// padded alone.
+INLINE __local point_t *point_at(role_t role, int first, int offset) {
+    return role.points + (SIZE ? padded(first) + padded(offset) : padded(first + offset));
 }
 
 // `number % span`. Both are small, so a product with the reciprocal finds the quotient.
@@ -57,87 +53,98 @@ INLINE int phase_in(int number, int span) {
     return SIZE ? number & (span - 1) : number - (int)((number + 0.5f) * (1.0f / span)) * span;
 }
 
-// The first half of a pass, with `count` butterflies.
-INLINE void combine(const int radix, wave_t *held, seat_t seat, int count, int span) {
-    FOR_BUTTERFLIES {
-        const int number = seat.member + turn * seat.team;
-        wave_t *z = held + turn * radix;
-        FOR_POINTS z[point] = PAST(number, point * count);
+// The first half of a pass: this member's share of `count` butterflies, into its registers.
+INLINE void combine(const int radix, point_t *registers, role_t role, int count, int span) {
+    UNROLL_FOR(turn, (SHARE + radix - 1) / radix) if (role.member + turn * role.team_size < count) {
+        const int number = role.member + turn * role.team_size;
+        point_t *z = registers + turn * radix;
+        UNROLL_FOR(point, radix) z[point] = *point_at(role, number, point * count);
         if (span > 1) {
             complex_t powers[LARGEST_RADIX];
             powers_of_root(radix, powers, phase_in(number, span), span * radix);
-            FOR_POINTS if (point > 0) z[point] = turned(z[point], powers[point]);
+            UNROLL_FOR(point, radix) if (point > 0) z[point] = twiddled(z[point], powers[point]);
         }
         butterfly(radix, z);
     }
 }
 
-INLINE void spread(const int radix, const wave_t *held, seat_t seat, int count, int span) {
-    FOR_BUTTERFLIES {
-        const int number = seat.member + turn * seat.team, phase = phase_in(number, span);
-        FOR_POINTS PAST((number - phase) * radix + phase, point * span) = held[turn * radix + point];
-    }
-}
-
-INLINE void mirror_all(seat_t seat, int size, bool before) {
-    const complex_t first = root(seat.member, 2 * size);
-    UNROLL_IF_SIZED for (int turn = 0; turn <= SHARE / 2; turn++) {
-        const int offset = turn * seat.team, k = seat.member + offset;
-        if (2 * k <= size) {
-            const complex_t w = SIZE ? times(first, root(offset, 2 * size)) : root(k, 2 * size);
-            mirror(&PAST(seat.member, offset), &AT(size - k), k, w, before);
+// The second half, which puts the results back.
+INLINE void spread(const int radix, const point_t *registers, role_t role, int count, int span) {
+    UNROLL_FOR(turn, (SHARE + radix - 1) / radix) if (role.member + turn * role.team_size < count) {
+        const int number = role.member + turn * role.team_size, phase = phase_in(number, span);
+        UNROLL_FOR(point, radix) {
+            *point_at(role, (number - phase) * radix + phase, point * span) = registers[turn * radix + point];
         }
     }
 }
 
-KERNEL fft_tiles(STAGE_PARAMETERS, const int team_size, const int loads_across, const int stores_across) {
-    __local wave_t tile[TILE];
-    const int size = SIZE ? SIZE : stage.size, team = SIZE ? SIZE / SHARE : team_size;
-    wave_t held[HELD];
-
-    seat_t seat = take_seat(tile, team, loads_across);
-    route_t real = source(seat.job, stage, real_from), imag = source(seat.job, stage, imaginary_from);
-    FOR_SHARE {
-        const int point = seat.member + turn * seat.team;
-        held[turn] = (wave_t)(FETCH(real_input, real, point), FETCH(imaginary_input, imag, point));
+INLINE void mirror_all(role_t role, int size, bool before) {
+    const complex_t first = root(role.member, 2 * size);
+    UNROLL_IF_SIZED for (int turn = 0; turn <= SHARE / 2; turn++) {
+        const int offset = turn * role.team_size, k = role.member + offset;
+        if (2 * k <= size) {
+            const complex_t w = SIZE ? times(first, root(offset, 2 * size)) : root(k, 2 * size);
+            mirror(point_at(role, role.member, offset), point_at(role, size - k, 0), k, w, before);
+        }
     }
-    FOR_SHARE {
-        const int point = seat.member + turn * seat.team;
-        if (point <= size) PAST(seat.member, turn * team) = (wave_t)(held[turn].lo, held[turn].hi * input_sign);
+}
+
+KERNEL fft_tiles(const args_t args, __global const real_t *restrict real_input,
+                 __global const real_t *restrict imaginary_input, __global real_t *real_output,
+                 __global real_t *imaginary_output) {
+    const stage_t stage = args.stage;
+    __local point_t tile[TILE];
+    const int size = SIZE ? SIZE : stage.size, team_size = SIZE ? SIZE / SHARE : args.team_size;
+    point_t registers[IN_REGISTERS];
+
+    // There is one turn more, for the last point of a real signal's spectrum.
+    role_t role = role_in(tile, team_size, args.loads_across);
+    route_t real = source(role.job, stage, args.real_input), imag = source(role.job, stage, args.imaginary_input);
+    UNROLL_FOR(turn, SHARE + 1) {
+        const int point = role.member + turn * team_size;
+        registers[turn] = (point_t)(fetch(real_input, real, point), fetch(imaginary_input, imag, point));
+    }
+    UNROLL_FOR(turn, SHARE + 1) if (role.member + turn * team_size <= size) {
+        *point_at(role, role.member, turn * team_size) = (point_t)(registers[turn].lo, registers[turn].hi * args.input_sign);
     }
     if (stage.span > 1) {
-        const int phase = phase_of(job_at(seat.job, stage), stage);
-        for (int point = seat.member; point < size; point += seat.team) {
-            AT(point) = turned(AT(point), root(phase * point, stage.span * size));
+        const int phase = phase_of(job_at(role.job, stage), stage);
+        for (int point = role.member; point < size; point += team_size) {
+            __local point_t *z = point_at(role, point, 0);
+            *z = twiddled(*z, root(phase * point, stage.span * size));
         }
     }
     SYNC();
 
-    seat = take_seat(tile, team, false);
-    if (stage.mirror_before) mirror_all(seat, size, true);
+    role = role_in(tile, team_size, false);
+    if (stage.mirror_before) mirror_all(role, size, true);
     int span = 1, rest = size;
-    FOR_PASSES {
+#if SIZE
+    UNROLL_FOR(pass, SIZE > 256 ? 3 : SIZE > 16 ? 2 : 1) {
+#else
+    while (rest > 1) {
+#endif
         const int chosen = radix_for(rest);
-        SWITCH_RADIX(chosen, rest /= radix)
+        WITH_CONSTANT(radix, chosen, rest /= radix)
         SYNC();
-        SWITCH_RADIX(chosen, combine(radix, held, seat, rest * span, span))
+        WITH_CONSTANT(radix, chosen, combine(radix, registers, role, rest * span, span))
         SYNC();
-        SWITCH_RADIX(chosen, spread(radix, held, seat, rest * span, span))
+        WITH_CONSTANT(radix, chosen, spread(radix, registers, role, rest * span, span))
         span *= chosen;
     }
     SYNC();
-    if (stage.mirror_after) mirror_all(seat, size, false);
+    if (stage.mirror_after) mirror_all(role, size, false);
     SYNC();
 
-    seat = take_seat(tile, team, stores_across);
-    real = destination(seat.job, stage, real_to);
-    imag = destination(seat.job, stage, imaginary_to);
-    FOR_SHARE {
-        const int point = seat.member + turn * seat.team;
+    role = role_in(tile, team_size, args.stores_across);
+    real = destination(role.job, stage, args.real_output);
+    imag = destination(role.job, stage, args.imaginary_output);
+    UNROLL_FOR(turn, SHARE + 1) {
+        const int point = role.member + turn * team_size;
         if (point <= size) {
-            const wave_t z = PAST(seat.member, turn * team);
-            PUT(real_output, real, point, z.lo * real_scale);
-            PUT(imaginary_output, imag, point, z.hi * imaginary_scale);
+            const point_t z = *point_at(role, role.member, turn * team_size);
+            put(real_output, real, point, z.lo * args.real_scale);
+            put(imaginary_output, imag, point, z.hi * args.imaginary_scale);
         }
     }
 }

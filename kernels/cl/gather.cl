@@ -2,20 +2,29 @@
 
 #include "lib/indexed.cl"
 
-KERNEL gather(INDEXED_PARAMETERS, __global STORED(ELEMENT) *restrict output, const layout_t output_layout) {
-    FOR_INDEXED_RUNS(
-        STORED(ELEMENT) elements[LANES];
-        if (index_layout.stride[0] == 0 && IN_RANGE(0)) {
-            // One index for the whole run, as in a row of an embedding table.
-            LOAD_RUN(ELEMENT, elements, base, PICKED(0), base_layout.stride[0], count)
+typedef struct { grid_t grid; indexed_t source; layout_t output; } args_t;
+
+KERNEL gather(const args_t args, __global const element_t *base, __global const stored_index_t *restrict index,
+              __global uint *faults, __global element_t *restrict output) {
+    const indexed_t source = args.source;
+    FOR_GRID(number, args.grid, get_global_id(0)) {
+        const vector_t vector = grid_vector(args.grid, number);
+        stored_index_t indices[LANES];
+        element_t elements[LANES];
+        TYPED(load, INDEX)(indices, index, source.index, vector);
+        if (source.index.stride[0] == 0 && in_range(source, indices[0])) {
+            // One index for the whole vector, as in a row of an embedding table.
+            const index_t first = picked_address(source, vector, 0, indices[0]);
+            TYPED(load_strided, ELEMENT)(elements, base, first, source.base.stride[0], vector.count);
         } else {
             int faulty = 0;
-            FOR_EACH(count) {
-                elements[lane] = IN_RANGE(lane) ? base[PICKED(lane)] : 0;
-                faulty |= !IN_RANGE(lane);
+            FOR_FIRST_LANES(lane, vector.count) {
+                const int is_valid = in_range(source, indices[lane]);
+                elements[lane] = is_valid ? base[picked_address(source, vector, lane, indices[lane])] : 0;
+                faulty |= !is_valid;
             }
-            if (faulty) REPORT_FAULT();
+            if (faulty) report_fault(source, faults);
         }
-        STORE_RUN(ELEMENT, elements, output, address_of(place, output_layout), output_layout.stride[0], count)
-    )
+        TYPED(store, ELEMENT)(elements, output, args.output, vector);
+    }
 }

@@ -3,88 +3,86 @@
 // A work-group takes one panel, whose columns are dense. All of it finds a column's reflection, and
 // then teams of TEAM apply that, each to a later column.
 //
-// From the prelude: TEAM, and what lib/dense.cl needs.
+// From the prelude: TEAM, and what lib/panel.cl needs.
 
-#include "lib/dense.cl"
-#include "lib/team.cl"
+#include "lib/panel.cl"
+#include "lib/team_max_and_sum.cl"
 
 #define smallest_normal_f32 FLT_MIN
 #define smallest_normal_f64 DBL_MIN
 
-// Makes `value` the `fold` of the values of all the members of a team of `size` neighbours.
-#define SHARE(value, size, fold) { \
-    const team_t team = {size, 1}; \
-    shared[ITEM] = value; \
-    MERGE_TEAM(team, shared[ITEM] = fold(shared[ITEM], shared[partner])) \
-    SYNC_ALL(); \
-    value = shared[ITEM - member_of(team)]; \
-    SYNC(); \
-}
-
 // This member's share of the dot product of two columns, below row `step`.
-INLINE real_t dot_below(const matrix_t panel, const index_t rows, const int step, const int a, const int b,
-                        const int member, const int members) {
-    real_t sums[LANES], total = 0;
-    FOR_LANES sums[lane] = 0;
-    FOR_RUNS(step + 1) {
-        real_t left[LANES], right[LANES];
-        LOAD_LANES(left, panel, a);
-        LOAD_LANES(right, panel, b);
-        FOR_LANES sums[lane] += INSIDE ? left[lane] * right[lane] : 0;
+INLINE real_t dot_below(matrix_t panel, index_t height, int step, int a, int b, int member, int members) {
+    real_t sums[ITEM_ROWS], total = 0;
+    UNROLL_FOR(i, ITEM_ROWS) sums[i] = 0;
+    FOR_ROWS(rows, step + 1, height, member, members) {
+        real_t left[ITEM_ROWS], right[ITEM_ROWS];
+        load_column(left, panel, rows, a);
+        load_column(right, panel, rows, b);
+        UNROLL_FOR(i, ITEM_ROWS) sums[i] += is_inside(rows, i) ? left[i] * right[i] : 0;
     }
-    FOR_LANES total += sums[lane];
+    UNROLL_FOR(i, ITEM_ROWS) total += sums[i];
     return total;
 }
 
-INLINE real_t largest_below(const matrix_t panel, const index_t rows, const int step, real_t largest) {
-    const int member = ITEM, members = GROUP;
-    FOR_RUNS(step + 1) {
-        real_t values[LANES];
-        LOAD_LANES(values, panel, step);
-        FOR_LANES largest = OF(max, DTYPE)(largest, fabs(values[lane]));
+INLINE real_t largest_below(matrix_t panel, index_t height, int step, real_t largest) {
+    FOR_ROWS(rows, step + 1, height, ITEM, GROUP) {
+        real_t values[ITEM_ROWS];
+        load_column(values, panel, rows, step);
+        UNROLL_FOR(i, ITEM_ROWS) largest = OF(max, DTYPE)(largest, fabs(values[i]));
     }
     return largest;
 }
 
-KERNEL householder_panel(const index_t rows, const int width, const int first, const int last,
-                         MATRICES(panels), __global real_t *scales) {
-    __local real_t shared[GROUP];
-    const matrix_t panel = DENSE_COLUMNS(panels, get_group_id(0));
+// Turns column `step` into its reflector, and gives that one's scale (LAPACK's tau).
+INLINE real_t find_reflector(matrix_t panel, index_t height, int step, __local real_t shared[GROUP]) {
+    const team_t everyone = {GROUP, 1};
+    // In units of the largest element, no square overflows, and none that matters underflows.
+    const real_t old = *at(panel, step, step);
+    const real_t largest = team_max(largest_below(panel, height, step, fabs(old)), everyone, shared);
+    const real_t unit = largest < OF(smallest_normal, DTYPE) ? 1 : largest;
+    // Everyone has read the diagonal before it is overwritten.
+    SYNC_ALL();
+    divide_below(panel, height, step, unit);
+    const real_t squares = team_sum(dot_below(panel, height, step, step, step, ITEM, GROUP), everyone, shared);
 
-    for (int step = first; step < last; step++) {
-        // In units of the largest element, no square overflows, and none that matters underflows.
-        const real_t old = AT(panel, step, step);
-        real_t largest = largest_below(panel, rows, step, fabs(old));
-        SHARE(largest, GROUP, OF(max, DTYPE))
-        const real_t unit = largest < OF(smallest_normal, DTYPE) ? 1 : largest;
-        divide_below(panel, rows, step, unit);
-        real_t squares = dot_below(panel, rows, step, step, step, ITEM, GROUP);
-        SHARE(squares, GROUP, OF(add, DTYPE))
+    const real_t head = old / unit, length = sqrt(head * head + squares);
+    const real_t image = head < 0 ? length : -length;
+    divide_below(panel, height, step, squares == 0 ? 1 : head - image);
+    if (ITEM == 0) *at(panel, step, step) = squares == 0 ? old : image * unit;
+    return squares == 0 ? 0 : (image - head) / image;
+}
 
-        const real_t head = old / unit, length = sqrt(head * head + squares);
-        const real_t image = head < 0 ? length : -length;
-        const real_t scale = squares == 0 ? 0 : (image - head) / image;
-        divide_below(panel, rows, step, squares == 0 ? 1 : head - image);
-        if (ITEM == 0) {
-            AT(panel, step, step) = squares == 0 ? old : image * unit;
-            scales[(size_t)get_group_id(0) * width + step] = scale;
+// Applies the reflector of column `step` to this team's `column`, unless that lies past the `width`.
+INLINE void reflect(matrix_t panel, index_t height, int width, int step, int column, real_t scale,
+                    __local real_t shared[GROUP]) {
+    const team_t team = {TEAM, 1};
+    const int member = ITEM % TEAM, leads = (member == 0) & (column < width);
+    const real_t top = leads ? *at(panel, step, column) : 0;
+    const real_t share = column < width ? top + dot_below(panel, height, step, step, column, member, TEAM) : 0;
+    const real_t weight = team_sum(share, team, shared) * scale;
+    if (leads) *at(panel, step, column) = top - weight;
+    if (column < width) FOR_ROWS(rows, step + 1, height, member, TEAM) {
+        real_t values[ITEM_ROWS], reflector[ITEM_ROWS];
+        load_column(values, panel, rows, column);
+        load_column(reflector, panel, rows, step);
+        UNROLL_FOR(i, ITEM_ROWS) if (is_inside(rows, i)) {
+            *at(panel, row_of(rows, i), column) = less_product(values[i], reflector[i], weight);
         }
-        SYNC_ALL();
+    }
+}
 
-        const int member = ITEM % TEAM, members = TEAM;
-        for (int taken = step + 1; taken < width; taken += GROUP / TEAM) {
-            const int column = taken + ITEM / TEAM, leads = (member == 0) & (column < width);
-            const real_t top = leads ? AT(panel, step, column) : 0;
-            real_t weight = column < width ? top + dot_below(panel, rows, step, step, column, member, members) : 0;
-            SHARE(weight, TEAM, OF(add, DTYPE))
-            weight *= scale;
-            if (leads) AT(panel, step, column) = top - weight;
-            if (column < width) FOR_RUNS(step + 1) {
-                real_t values[LANES], vector[LANES];
-                LOAD_LANES(values, panel, column);
-                LOAD_LANES(vector, panel, step);
-                FOR_LANES if (INSIDE) AT(panel, ROW, column) = LESS_PRODUCT(values[lane], vector[lane], weight);
-            }
+typedef struct { index_t height; int width, first, last; layout_t panels; } args_t;
+
+KERNEL householder_panel(const args_t args, __global real_t *panels, __global real_t *scales) {
+    __local real_t shared[GROUP];
+    const matrix_t panel = column_major_in(panels, args.panels, get_group_id(0));
+    for (int step = args.first; step < args.last; step++) {
+        const real_t scale = find_reflector(panel, args.height, step, shared);
+        if (ITEM == 0) scales[(size_t)get_group_id(0) * args.width + step] = scale;
+        SYNC_ALL();
+        for (int taken = step + 1; taken < args.width; taken += GROUP / TEAM) {
+            reflect(panel, args.height, args.width, step, taken + ITEM / TEAM, scale, shared);
         }
         SYNC_ALL();
     }

@@ -8,20 +8,22 @@
 
 #include "lib/dense.cl"
 
-KERNEL lu_swaps(const shape_t shape, const index_t columns, const index_t start, const int skipped,
-                const int width, MATRICES(matrices), __global const int *swaps) {
+typedef struct { shape_t shape; index_t columns, start; int skipped, width; layout_t matrices; } args_t;
+
+KERNEL lu_swaps(const args_t args, __global real_t *matrices, __global const int *swaps) {
+    const int width = args.width;
     __local int targets[2 * PANEL], sources[2 * PANEL];
-    const place_t place = place_at(get_group_id(0), shape);
-    const matrix_t matrix = DENSE_COLUMNS(matrices, place.along[1]);
-    swaps += (size_t)place.along[1] * PANEL;
+    const coords_t coords = unravel(get_group_id(0), args.shape);
+    const matrix_t matrix = column_major_in(matrices, args.matrices, coords.along[1]);
+    swaps += (size_t)coords.along[1] * PANEL;
 
     // A narrow panel repeats its last step's moves, which does no harm.
-    FOR_ITEMS(step, 0, PANEL) {
+    FOR_SHARED(step, 0, PANEL) {
         targets[step] = LESSER(step, width - 1);
         targets[PANEL + step] = swaps[LESSER(step, width - 1)];
     }
     SYNC();
-    FOR_ITEMS(move, 0, 2 * PANEL) {
+    FOR_SHARED(move, 0, 2 * PANEL) {
         int row = targets[move];
         for (int step = width - 1; step >= 0; step--) {
             const int other = targets[PANEL + step];
@@ -31,11 +33,11 @@ KERNEL lu_swaps(const shape_t shape, const index_t columns, const index_t start,
     }
     SYNC();
 
-    const index_t first = (place.along[0] * GROUP + ITEM) * SPAN;
-    for (index_t taken = first; taken < LESSER(first + SPAN, columns); taken++) {
-        const index_t column = taken < start ? taken : taken + skipped;
+    const index_t first = (coords.along[0] * GROUP + ITEM) * SPAN;
+    for (index_t taken = first; taken < LESSER(first + SPAN, args.columns); taken++) {
+        const index_t column = taken < args.start ? taken : taken + args.skipped;
         real_t values[2 * PANEL];
-        UNROLL for (int move = 0; move < 2 * PANEL; move++) values[move] = AT(matrix, sources[move], column);
-        UNROLL for (int move = 0; move < 2 * PANEL; move++) AT(matrix, targets[move], column) = values[move];
+        UNROLL_FOR(move, 2 * PANEL) values[move] = *at(matrix, sources[move], column);
+        UNROLL_FOR(move, 2 * PANEL) *at(matrix, targets[move], column) = values[move];
     }
 }

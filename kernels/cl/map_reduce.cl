@@ -17,28 +17,29 @@
 typedef struct {
     shape_t shape;
     int first_kept;
+    index_t length, steps, span, jobs, jobs_per_split;
+    team_t team;
+    fused_args_t fused;
+} args_t;
+
+// A member's way along its row.
+typedef struct {
+    shape_t shape;
+    int first_kept;
     index_t length;
     // Where the row begins.
-    place_t row;
+    coords_t row;
     // This member's first step, how far apart its steps are, and the end of the team's.
     index_t first, advance, end;
 } walk_t;
 
-typedef struct {
-    place_t place;
-    // How many lanes hold elements.
-    int count;
-} vector_t;
-
-INLINE int vector_axis(const walk_t *walk) { return ACROSS ? walk->first_kept : 0; }
-
 INLINE vector_t vector_at(const walk_t *walk, index_t step) {
-    vector_t vector = {place_among(step, walk->shape, 0, walk->first_kept), LANES};
-    FOR_AXES {
-        vector.place.along[axis] += walk->row.along[axis];
-        if (axis == vector_axis(walk)) {
-            vector.place.along[axis] *= LANES;
-            if (!WHOLE) vector.count = LESSER(walk->length - vector.place.along[axis], LANES);
+    vector_t vector = {unravel_axes(step, walk->shape, 0, walk->first_kept), ACROSS ? walk->first_kept : 0, LANES};
+    UNROLL_FOR(axis, RANK) {
+        vector.coords.along[axis] += walk->row.along[axis];
+        if (axis == vector.axis) {
+            vector.coords.along[axis] *= LANES;
+            if (!WHOLE) vector.count = LESSER(walk->length - vector.coords.along[axis], LANES);
         }
     }
     return vector;
@@ -51,48 +52,48 @@ INLINE void run_pass(int pass, const walk_t *walk, const operands_t *operands, c
     do {
         // A step past the end reads the last one again. With no branch, the loads are in flight together.
         vector_t vectors[BATCH];
-        UNROLL for (int i = 0; i < BATCH; i++) {
+        UNROLL_FOR(i, BATCH) {
             vectors[i] = vector_at(walk, LESSER(first + i * walk->advance, walk->end - 1));
-            load_inputs(pass, operands, vectors[i].place, vector_axis(walk), vectors[i].count, &inputs[i]);
+            load_inputs(pass, operands, vectors[i], &inputs[i]);
         }
-        UNROLL for (int i = 0; i < BATCH; i++) {
+        UNROLL_FOR(i, BATCH) {
             const int is_inside = GROUP * BATCH == 1 || first + i * walk->advance < walk->end;
             if (pass < FOLDING) {
                 accumulate(pass, operands, &inputs[i], row, is_inside ? vectors[i].count : 0, partials);
             } else if (is_inside) {
-                store_elements(operands, vectors[i].place, vector_axis(walk), vectors[i].count, &inputs[i], row);
+                store_elements(operands, vectors[i], &inputs[i], row);
             }
         }
         first += BATCH * walk->advance;
     } while (!IN_REGISTERS && first < walk->end);
 }
 
-KERNEL map_reduce(const shape_t shape, const int first_kept, const index_t length,
-                  const index_t steps, const index_t span, const index_t jobs,
-                  const index_t jobs_per_split, const team_t team FUSED_PARAMETERS) {
+KERNEL map_reduce(const args_t args FUSED_BUFFERS(memory)) {
     __local ulong exchange[GROUP];
-    const operands_t operands = FUSED_OPERANDS;
+    const operands_t operands = FUSED_OPERANDS(memory, args.fused);
+    const team_t team = args.team;
 
     // A team that is left over repeats the last job, for the sake of the barriers, and stores nothing.
-    const int is_spare = job_of(team) >= jobs;
-    const position_t job = is_spare ? jobs - 1 : job_of(team);
-    const index_t start = job / jobs_per_split * span;
-    walk_t walk = {shape, ONE_AXIS ? 1 : first_kept, length};
-    walk.row = place_among(job, shape, walk.first_kept, shape.rank);
+    const int is_spare = job_of(team) >= args.jobs;
+    const position_t job = is_spare ? args.jobs - 1 : job_of(team);
+    const index_t start = job / args.jobs_per_split * args.span;
+    walk_t walk = {args.shape, ONE_AXIS ? 1 : args.first_kept, args.length};
+    walk.row = unravel_axes(job, args.shape, walk.first_kept, args.shape.rank);
     walk.first = start + member_of(team);
     walk.advance = GROUP == 1 ? 1 : team.size;
-    walk.end = LESSER(steps, start + span);
-    const vector_t head = vector_at(&walk, 0);
+    walk.end = LESSER(args.steps, start + args.span);
+    vector_t head = vector_at(&walk, 0);
 
     row_t row;
     partials_t partials;
     inputs_t inputs[BATCH];
-    begin_row(&operands, head.place, vector_axis(&walk), head.count, &row, &partials);
-    UNROLL for (int pass = 0; pass < FOLDING; pass++) {
+    begin_row(&operands, head, &row, &partials);
+    UNROLL_FOR(pass, FOLDING) {
         run_pass(pass, &walk, &operands, &row, inputs, &partials);
         end_pass(pass, &operands, team, exchange, &partials, &row);
     }
     if (is_spare) return;
     if (STORES_ELEMENTS) run_pass(FOLDING, &walk, &operands, &row, inputs, &partials);
-    if (member_of(team) == 0) store_row(&operands, head.place, vector_axis(&walk), head.count, &row);
+    if (!ACROSS) head.count = 1;
+    if (member_of(team) == 0) store_row(&operands, head, &row);
 }

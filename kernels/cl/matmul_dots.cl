@@ -1,57 +1,88 @@
-// A matrix product in which tiles would not pay: few rows, or many tiny matrices. Memory bounds it.
+// A matrix product in which tiles would not pay, such as a GEMV or many tiny matrices. Memory bounds it.
 //
-// A team computes one dot product, with runs along the depth; or, if ACROSS, a run of LANES
-// neighbouring ones. `shape` counts the teams, which take `span` of the depth each.
+// A team computes one dot product, with vectors along K; or, if ACROSS, a vector of LANES neighbouring
+// ones. `shape` counts the teams, which take one split of K each.
 //
-// From the prelude: ACROSS; DENSE, whether every run of `rhs` (and of `lhs`, along the depth) is whole
-// and dense, so that the loop has no branch and its loads overlap; and what lib/product.cl needs.
+// From the prelude: ACROSS; DENSE, whether every vector of `rhs` (and of `lhs`, along K) is whole and
+// dense, so that the loop has no branch; and what lib/gemm/product.cl needs.
 
-#include "lib/product.cl"
+#include "lib/gemm/product.cl"
 #include "lib/team.cl"
 
-#if DENSE
-#define LOAD_FACTOR(d, lanes, memory, address, stride, count) LOAD_DENSE(d, lanes, memory, address)
-#else
-#define LOAD_FACTOR LOAD_RUN
-#endif
+// The outputs of a team, and what one step takes of K.
+#define RESULTS (ACROSS ? LANES : 1)
+#define K_PER_STEP (ACROSS ? 1 : LANES)
 
-KERNEL matmul_dots(const shape_t shape, const index_t columns, const index_t depth, const index_t span,
-                   const index_t jobs, const team_t team, FACTOR_PARAMETERS FUSED_PARAMETERS) {
+typedef struct {
+    shape_t shape;
+    index_t columns, jobs;
+    team_t team;
+    split_k_t k;
+    matrices_t lhs, rhs;
+    fused_args_t fused;
+} args_t;
+
+// Adds the products at `k` for the outputs `vector`, whose split of K ends at `end`.
+INLINE void take_step(const args_t *args, __global const STORED(LHS) *lhs, __global const STORED(RHS) *rhs,
+                      vector_t vector, int k, int end, sum_t sums[LANES]) {
+    const index_t lhs_address = address_of(vector.coords, args->lhs.layout) + k * args->lhs.k_stride;
+    const index_t rhs_address = address_of(vector.coords, args->rhs.layout) + k * args->rhs.k_stride;
+    STORED(RHS) right[LANES];
+#if ACROSS
+    const sum_t left = UNPACK(LHS, lhs[lhs_address]);
+    if (DENSE) TYPED(load_dense, RHS)(right, rhs, rhs_address);
+    else TYPED(load_strided, RHS)(right, rhs, rhs_address, args->rhs.layout.stride[COLUMN], vector.count);
+    FOR_LANES(lane) sums[lane] = OF(multiply_add, SUM)(left, UNPACK(RHS, right[lane]), sums[lane]);
+#else
+    const int terms = DENSE ? LANES : LESSER(end - k, LANES);
+    STORED(LHS) left[LANES];
+    if (DENSE) {
+        TYPED(load_dense, LHS)(left, lhs, lhs_address);
+        TYPED(load_dense, RHS)(right, rhs, rhs_address);
+    } else {
+        TYPED(load_strided, LHS)(left, lhs, lhs_address, args->lhs.k_stride, terms);
+        TYPED(load_strided, RHS)(right, rhs, rhs_address, args->rhs.k_stride, terms);
+    }
+    FOR_LANES(lane) {
+        const sum_t more = OF(multiply_add, SUM)(UNPACK(LHS, left[lane]), UNPACK(RHS, right[lane]), sums[lane]);
+        sums[lane] = lane < terms ? more : sums[lane];
+    }
+#endif
+}
+
+KERNEL matmul_dots(const args_t args, __global const STORED(LHS) *restrict lhs,
+                   __global const STORED(RHS) *restrict rhs FUSED_BUFFERS(memory)) {
+    const team_t team = args.team;
     const position_t job = job_of(team);
-    place_t place = place_at(job, shape);
-    place.along[COLUMN] *= ACROSS ? LANES : 1;
-    const int count = ACROSS ? LESSER(columns - place.along[COLUMN], LANES) : 1;
-    const index_t lhs_start = address_of(place, lhs_layout), rhs_start = address_of(place, rhs_layout);
-    const int end = job < jobs ? LESSER(depth - place.along[PART] * span, span) : 0;
+    vector_t vector = {unravel(job, args.shape), COLUMN};
+    vector.coords.along[COLUMN] *= RESULTS;
+    vector.count = ACROSS ? LESSER(args.columns - vector.coords.along[COLUMN], LANES) : 1;
+    const int end = job < args.jobs ? k_of_split(args.k, vector.coords) : 0, stride = K_PER_STEP * team.size;
 
     sum_t sums[LANES];
-    FOR_LANES sums[lane] = 0;
-    const int advance = ACROSS ? 1 : LANES;
-    int k = member_of(team) * advance;
-    FOR_STEPS_OF(team, k, advance, end) {
-        STORED(RHS) right[LANES];
-#if ACROSS
-        const sum_t left = UNPACK(LHS, lhs[lhs_start + k * lhs_step]);
-        LOAD_FACTOR(RHS, right, rhs, rhs_start + k * rhs_step, rhs_layout.stride[COLUMN], count)
-        FOR_LANES sums[lane] = MULTIPLY_ADD(left, UNPACK(RHS, right[lane]), sums[lane]);
-#else
-        const int terms = DENSE ? LANES : LESSER(end - k, LANES);
-        STORED(LHS) left[LANES];
-        LOAD_FACTOR(LHS, left, lhs, lhs_start + k * lhs_step, lhs_step, terms)
-        LOAD_FACTOR(RHS, right, rhs, rhs_start + k * rhs_step, rhs_step, terms)
-        FOR_LANES {
-            const sum_t more = MULTIPLY_ADD(UNPACK(LHS, left[lane]), UNPACK(RHS, right[lane]), sums[lane]);
-            sums[lane] = lane < terms ? more : sums[lane];
-        }
-#endif
+    FOR_LANES(lane) sums[lane] = 0;
+    int k = member_of(team) * K_PER_STEP;
+#if DENSE && !CPU_SHAPED
+    // With four steps between two checks of the end, their loads are in flight together.
+#pragma unroll 1
+    while (k + 3 * stride < end) {
+        UNROLL for (int i = 0; i < 4; i++, k += stride) take_step(&args, lhs, rhs, vector, k, end, sums);
     }
-
-    if (!ACROSS) FOR_LANE_PAIRS sums[lane] = OF(add, SUM)(sums[lane], sums[lane + reach]);
-#if GROUP > 1
-#define FOR_RESULTS UNROLL for (int lane = 0; lane < (ACROSS ? LANES : 1); lane++)
-    __local sum_t shared[ACROSS ? LANES : 1][GROUP];
-    FOR_RESULTS shared[lane][ITEM] = sums[lane];
-    MERGE_TEAM(team, FOR_RESULTS shared[lane][ITEM] = sums[lane] = OF(add, SUM)(sums[lane], shared[lane][partner]))
+#pragma unroll 1
 #endif
-    if (job < jobs && member_of(team) == 0) MAP_RUN()
+    for (; k < end; k += stride) take_step(&args, lhs, rhs, vector, k, end, sums);
+
+    if (!ACROSS) FOR_LANE_PAIRS(lane, reach) sums[lane] = OF(add, SUM)(sums[lane], sums[lane + reach]);
+#if GROUP > 1
+    __local sum_t shared[RESULTS][GROUP];
+    UNROLL_FOR(lane, RESULTS) shared[lane][ITEM] = sums[lane];
+    FOR_ROUNDS(reach, team) {
+        SYNC();
+        if (member_of(team) < reach) UNROLL_FOR(lane, RESULTS) {
+            shared[lane][ITEM] = sums[lane] = OF(add, SUM)(sums[lane], shared[lane][partner_of(team, reach)]);
+        }
+    }
+#endif
+    const operands_t operands = FUSED_OPERANDS(memory, args.fused);
+    if (job < args.jobs && member_of(team) == 0) map_vector(&operands, vector, sums);
 }

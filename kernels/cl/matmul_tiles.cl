@@ -1,45 +1,48 @@
-// A matrix product for GPUs, of any sizes and strides, through tiles in local memory.
+// A tiled GEMM for GPUs, of any sizes and strides. A work-group computes one tile of one split of K.
 //
-// A work-group computes one tile over `span` of the depth, and `shape` counts the groups. From the
-// prelude: LHS_ALONG_DEPTH, LHS_WIDTH, RHS_ALONG_DEPTH and RHS_WIDTH, for lib/factor.cl; TENSOR_CORES;
-// and what the files included need.
+// From the prelude: LHS_K_MAJOR, LHS_WIDTH, RHS_K_MAJOR and RHS_WIDTH, for the loaders; TENSOR_CORES; and
+// what the files included need.
 
-#include "lib/product.cl"
-#include "lib/tiled.cl"
+#include "lib/gemm/product.cl"
 #if TENSOR_CORES
 #include "lib/nvidia/tile.cl"
 #else
-#include "lib/tile.cl"
+#include "lib/gemm/tile.cl"
 #endif
 
 #define SIDE(name) left_##name
-#define FACTOR LHS
+#define OPERAND LHS
 #define LINES TILE_ROWS
-#define ALONG_DEPTH LHS_ALONG_DEPTH
+#define K_MAJOR LHS_K_MAJOR
 #define WIDTH LHS_WIDTH
-#include "lib/factor.cl"
+#include "lib/gemm/loader.cl"
 
 #define SIDE(name) right_##name
-#define FACTOR RHS
+#define OPERAND RHS
 #define LINES TILE_COLUMNS
-#define ALONG_DEPTH RHS_ALONG_DEPTH
+#define K_MAJOR RHS_K_MAJOR
 #define WIDTH RHS_WIDTH
-#include "lib/factor.cl"
+#include "lib/gemm/loader.cl"
 
-KERNEL matmul_tiles(const shape_t shape, const index_t rows, const index_t columns, const index_t depth,
-                    const index_t span, FACTOR_PARAMETERS FUSED_PARAMETERS) {
-    place_t corner = place_at(get_group_id(0), shape);
-    corner.along[ROW] *= TILE_ROWS;
-    corner.along[COLUMN] *= TILE_COLUMNS;
-    const int part_depth = LESSER(depth - corner.along[PART] * span, span);
+#include "lib/gemm/main_loop.cl"
+#include "lib/gemm/matmul_args.cl"
+#include "lib/gemm/store_tile.cl"
+
+KERNEL matmul_tiles(const args_t args, __global const STORED(LHS) *restrict lhs,
+                    __global const STORED(RHS) *restrict rhs FUSED_BUFFERS(memory)) {
+    __local k_tiles_t buffers[2];
+    const coords_t corner = tile_corner(&args);
+    const int k = k_of_split(args.k, corner);
 
     left_loader_t left;
     right_loader_t right;
-    left_begin(&left, lhs + address_of(corner, lhs_layout), lhs_layout.stride[ROW], lhs_step,
-               rows - corner.along[ROW], part_depth);
-    right_begin(&right, rhs + address_of(corner, rhs_layout), rhs_layout.stride[COLUMN], rhs_step,
-                columns - corner.along[COLUMN], part_depth);
-    MULTIPLY_TILE(part_depth)
+    left_begin(&left, lhs + address_of(corner, args.lhs.layout), args.lhs.layout.stride[ROW], args.lhs.k_stride,
+               args.rows - corner.along[ROW], k);
+    right_begin(&right, rhs + address_of(corner, args.rhs.layout), args.rhs.layout.stride[COLUMN],
+                args.rhs.k_stride, args.columns - corner.along[COLUMN], k);
+    tile_t tile;
+    multiply_tile(&tile, &left, &right, k, buffers);
 
-    FOR_TILE_RUNS(FINISH_TILE_RUN)
+    const operands_t operands = FUSED_OPERANDS(memory, args.fused);
+    store_tile(&tile, corner, &args, &operands);
 }

@@ -5,46 +5,51 @@
 
 #include "lib/row.cl"
 
+typedef struct {
+    index_t rows, length;
+    team_t team;
+    layout_t input;
 #if WEIGHT
-#define LOAD_WEIGHT value_t scales[LANES]; \
-    LOAD_VALUES(scales, weight, weight_layout.offset + column * weight_layout.stride[0], weight_layout.stride[0])
-#define WEIGHED(y) (y) * scales[lane]
-#else
-#define LOAD_WEIGHT
-#define WEIGHED(y) (y)
-#endif
-
-#if BIAS
-#define LOAD_BIAS value_t shifts[LANES]; \
-    LOAD_VALUES(shifts, bias, bias_layout.offset + column * bias_layout.stride[0], bias_layout.stride[0])
-#define BIASED(y) (y) + shifts[lane]
-#else
-#define LOAD_BIAS
-#define BIASED(y) (y)
-#endif
-
-KERNEL normalize_rows(const index_t rows, const index_t length, const team_t team,
-                      __global const STORED(DTYPE) *restrict input, const layout_t input_layout,
-                      __global STORED(DTYPE) *restrict output,
-#if WEIGHT
-                      __global const STORED(DTYPE) *restrict weight, const layout_t weight_layout,
+    layout_t weight;
 #endif
 #if BIAS
-                      __global const STORED(DTYPE) *restrict bias, const layout_t bias_layout,
+    layout_t bias;
 #endif
-                      const value_t eps) {
-    BEGIN_ROW
-#if CENTRE
+    value_t eps;
+} args_t;
+
+KERNEL normalize_rows(const args_t args, __global const element_t *restrict input, __global element_t *restrict output
+#if WEIGHT
+                      , __global const element_t *restrict weight
+#endif
+#if BIAS
+                      , __global const element_t *restrict bias
+#endif
+) {
+    __local value_t shared[GROUP];
+    row_t row;
+    begin_row(&row, input, args.input, args.rows, args.length, args.team);
     // The second sum finds what rounding left in the first, which matters if the mean is large.
-    FOLD_ROW(total, OF(add, DTYPE), (value_t)0, x[lane])
-    const value_t rough_mean = total / length;
-    FOLD_ROW(excess, OF(add, DTYPE), (value_t)0, x[lane] - rough_mean)
-    const value_t correction = excess / length;
-#define CENTRED (x[lane] - rough_mean - correction)
-#else
-#define CENTRED x[lane]
+    const value_t mean = CENTRE ? fold_row(&row, SUM, 0, 0, shared) / args.length : 0;
+    const value_t correction = CENTRE ? fold_row(&row, SUM, mean, 0, shared) / args.length : 0;
+    const value_t scale = 1 / sqrt(fold_row(&row, SUM_OF_SQUARES, mean, correction, shared) / args.length + args.eps);
+
+    FOR_VECTORS(i, &row) {
+        const value_t *values = values_of(&row, i);
+        value_t weights[LANES], biases[LANES];
+#if WEIGHT
+        load_columns(weights, &row, i, weight, args.weight.offset, args.weight.stride[0]);
 #endif
-    FOLD_ROW(squares, OF(add, DTYPE), (value_t)0, CENTRED * CENTRED)
-    const value_t scale = 1 / sqrt(squares / length + eps);
-    FOR_RUNS(LOAD_WEIGHT LOAD_BIAS STORE_ROW(BIASED(WEIGHED(CENTRED * scale))))
+#if BIAS
+        load_columns(biases, &row, i, bias, args.bias.offset, args.bias.stride[0]);
+#endif
+        element_t results[LANES];
+        FOR_LANES(lane) {
+            value_t result = (values[lane] - mean - correction) * scale;
+            if (WEIGHT) result *= weights[lane];
+            if (BIAS) result += biases[lane];
+            results[lane] = PACK(DTYPE, result);
+        }
+        store_columns(results, &row, i, output);
+    }
 }

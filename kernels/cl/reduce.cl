@@ -1,127 +1,147 @@
-// One pass of a reduction of a fused expression.
+// One pass of a reduction of a fused expression: a fold, an argmax or an argmin.
 //
-// The axes of `shape` are the reduced ones, then the kept ones from `first_kept` on. Runs lie along
+// The axes of `shape` are the reduced ones, then the kept ones from `first_kept` on. Vectors lie along
 // the innermost reduced axis, and their lanes are combined at the end; or, if `across`, along the
 // innermost kept axis, and each lane is another output. That axis is `length` elements long, and
-// `shape` counts its runs.
+// `shape` counts its vectors.
 //
-// A team reduces `span` of the `steps` runs that lead to one run of outputs. If that takes several
-// teams, each stores its part in `[parts, outputs]`, for another pass to reduce.
+// A team reduces `span` of the `steps` vectors that lead to one vector of outputs. If that takes several
+// `splits`, each stores its result in `[splits, outputs]`, for another pass to reduce.
 //
-// From the prelude: what lib/fused.cl and lib/fold.cl need; OUTPUT, a dtype; LOCATES, whether the
-// result is the position of the largest or smallest value; RESUMES, whether input 0 holds an earlier
-// pass's values, and `earlier` their positions. If DENSE, there is one reduced axis, `across` is
-// ACROSS, and every run is whole and dense, so the loop has no branch and its loads overlap.
+// From the prelude: what lib/fold.cl needs, and the expression as printer/mod.rs describes it; OUTPUT, a
+// dtype; LOCATES, whether the result is the position of the largest or smallest value; RESUMES, whether
+// input 0 holds an earlier pass's values, and `earlier` their positions. If DENSE, there is one reduced
+// axis, `across` is ACROSS, and every vector is whole and dense, so the loop has no branch.
 
-#define RUN_STRIDE(layout) stride_along(layout, run_axis)
-#include "lib/fused.cl"
 #include "lib/fold.cl"
 #include "lib/team.cl"
 
-#if DENSE
-#undef MEMORY_RUN
-#define MEMORY_RUN(d, lanes, memory, address, stride, count) LOAD_DENSE(d, lanes, memory, address)
-#endif
+typedef struct {
+    shape_t shape;
+    int first_kept, across;
+    index_t length, steps, span, splits, jobs, outputs;
+    team_t team;
+    fused_args_t fused;
+} args_t;
 
-// EXTEND takes in a value that stands after all those so far, and MERGE one that stands anywhere.
-// A position stays 0 until some value beats the identity: if none does, the first one wins.
-#if LOCATES
-#define FALLS_SHORT(a, b) (IDENTITY == OF(lowest, DTYPE) ? (a) <= (b) : (a) >= (b))
-#define BEATS(a, b) (!FALLS_SHORT(a, b) & !OF(is_nan, DTYPE)(b))
-// The position is taken by arithmetic. A choice would become a masked store, which CPUs do slowly.
-#define EXTEND(value, at, next, next_at) { \
-    const int wins = BEATS(next, value); \
-    value = wins ? (next) : (value); \
-    at = max_i32(at, (next_at) & -wins); \
+// What each lane has gathered. A position stays 0 until some value beats the identity: if none does,
+// the first one wins.
+typedef struct { value_t values[LANES]; int positions[LANES]; } partials_t;
+
+INLINE int beats(value_t a, value_t b) { return !(FOLD == FOLD_MAX ? a <= b : a >= b) & !OF(is_nan, DTYPE)(b); }
+
+// Takes in a value that stands after all those so far.
+INLINE void extend(partials_t *partials, int lane, value_t value, int position) {
+    const value_t own = partials->values[lane];
+    const int wins = beats(value, own);
+    partials->values[lane] = !LOCATES ? combine(own, value) : wins ? value : own;
+    // By arithmetic, since a choice would become a masked store, which CPUs do slowly.
+    if (LOCATES) partials->positions[lane] = max(partials->positions[lane], position & -wins);
 }
-#define MERGE(value, at, next, next_at) { \
-    const value_t own = (value), other = (next); \
-    const int own_at = (at), other_at = (next_at); \
-    const int wins = BEATS(other, own) | (!BEATS(own, other) & (other_at < own_at)); \
-    value = wins ? other : own; \
-    at = wins ? other_at : own_at; \
+
+// Takes in a value that stands anywhere.
+INLINE void merge(partials_t *partials, int lane, value_t value, int position) {
+    const value_t own = partials->values[lane];
+    const int own_position = partials->positions[lane];
+    const int wins = beats(value, own) | (!beats(own, value) & (position < own_position));
+    partials->values[lane] = !LOCATES ? combine(own, value) : wins ? value : own;
+    if (LOCATES) partials->positions[lane] = wins ? position : own_position;
 }
-#else
-#define EXTEND(value, at, next, next_at) { value = COMBINE(value, next); }
-#define MERGE EXTEND
-#endif
 
-KERNEL reduce(const shape_t shape, int first_kept, int across, const index_t length,
-              const index_t steps, const index_t span, const index_t parts, const index_t jobs,
-              const index_t outputs, const team_t team, __global STORED(OUTPUT) *output,
-              __global value_t *partial_values, __global int *partial_positions,
-              __global const int *earlier FUSED_PARAMETERS) {
-#if DENSE
-    first_kept = 1;
-    across = ACROSS;
-#endif
-    const position_t job = job_of(team), target = job % jobs, part = job / jobs;
-    const int run_axis = across ? first_kept : 0;
-    const index_t runs_per_line = (length + LANES - 1) / LANES;
-    const place_t kept = place_among(target, shape, first_kept, shape.rank);
+INLINE int is_across(const args_t *args) { return DENSE ? ACROSS : args->across; }
+INLINE int first_kept(const args_t *args) { return DENSE ? 1 : args->first_kept; }
+INLINE index_t vectors_per_line(const args_t *args) { return (args->length + LANES - 1) / LANES; }
 
-    value_t values[LANES];
-    int positions[LANES];
-    FOR_LANES {
-        values[lane] = IDENTITY;
-        positions[lane] = 0;
+// Takes in the vector number `step` of the outputs at `kept`.
+INLINE void take_step(const args_t *args, const operands_t *operands, __global const int *earlier,
+                      coords_t kept, index_t step, partials_t *partials) {
+    vector_t vector = {unravel_axes(step, args->shape, 0, first_kept(args)), is_across(args) ? first_kept(args) : 0};
+    index_t begins = 0;
+    UNROLL_FOR(axis, RANK) {
+        vector.coords.along[axis] += kept.along[axis];
+        if (axis == vector.axis) begins = vector.coords.along[axis] *= LANES;
     }
-    const index_t end = part < parts ? LESSER(steps, (index_t)(part + 1) * span) : 0;
-    index_t step = part * span + member_of(team);
-    FOR_STEPS_OF(team, step, 1, end) {
-        place_t place = place_among(step, shape, 0, first_kept);
-        index_t begins = 0;
-        FOR_AXES {
-            place.along[axis] += kept.along[axis];
-            if (axis == run_axis) begins = place.along[axis] *= LANES;
-        }
-        const int count = DENSE ? LANES : LESSER(length - begins, LANES);
-        INPUTS(LOAD_INPUT)
+    vector.count = DENSE ? LANES : LESSER(args->length - begins, LANES);
+    inputs_t inputs;
+    load_inputs(operands, vector, &inputs);
+
+    int found[RESUMES ? LANES : 1];
 #if RESUMES
-        int found[LANES];
-        LOAD_RUN(i32, found, earlier, address_of(place, input_layout_0), RUN_STRIDE(input_layout_0), count)
-#define FOUND found[lane]
-#else
-        const index_t line = first_kept == 1 ? 0 : step / runs_per_line;
-        const int first_found = across ? step : line * length + begins, apart = !across;
-#define FOUND (first_found + lane * apart)
+    load_i32(found, earlier, operands->args.input_0, vector);
 #endif
-        FOR_LANES {
-            EXPRESSION
-            const value_t next = lane < count ? result_0 : IDENTITY;
-            const int next_at = FOUND;
-            EXTEND(values[lane], positions[lane], next, next_at)
+    const index_t line = first_kept(args) == 1 ? 0 : step / vectors_per_line(args);
+    const int first_position = is_across(args) ? step : line * args->length + begins, apart = !is_across(args);
+    FOR_LANES(lane) {
+        const value_t term = evaluate(operands, &inputs, lane);
+        const int position = RESUMES ? found[lane * RESUMES] : first_position + lane * apart;
+        extend(partials, lane, lane < vector.count ? term : identity(), position);
+    }
+}
+
+// Leaves member 0 with the team's results in the first `count` lanes.
+INLINE void merge_team(partials_t *partials, int count, team_t team, __local value_t values[][GROUP],
+                       __local int positions[][GROUP]) {
+    FOR_FIRST_LANES(lane, count) {
+        values[lane][ITEM] = partials->values[lane];
+        if (LOCATES) positions[lane][ITEM] = partials->positions[lane];
+    }
+    FOR_ROUNDS(reach, team) {
+        SYNC();
+        const int partner = partner_of(team, reach);
+        if (member_of(team) < reach) FOR_FIRST_LANES(lane, count) {
+            merge(partials, lane, values[lane][partner], LOCATES ? positions[lane][partner] : 0);
+            values[lane][ITEM] = partials->values[lane];
+            if (LOCATES) positions[lane][ITEM] = partials->positions[lane];
         }
     }
+}
 
-    if (!across) FOR_LANE_PAIRS MERGE(values[lane], positions[lane], values[lane + reach], positions[lane + reach])
+KERNEL reduce(const args_t args, __global STORED(OUTPUT) *output, __global value_t *split_values,
+              __global int *split_positions, __global const int *earlier FUSED_BUFFERS(memory)) {
+    const operands_t operands = FUSED_OPERANDS(memory, args.fused);
+    const team_t team = args.team;
+    const position_t job = job_of(team), target = job % args.jobs, split = job / args.jobs;
+    const coords_t kept = unravel_axes(target, args.shape, first_kept(&args), args.shape.rank);
+    const int across = is_across(&args);
+
+    partials_t partials;
+    FOR_LANES(lane) {
+        partials.values[lane] = identity();
+        partials.positions[lane] = 0;
+    }
+    const index_t end = split < args.splits ? LESSER(args.steps, (index_t)(split + 1) * args.span) : 0;
+    index_t step = split * args.span + member_of(team);
+#if DENSE && !CPU_SHAPED
+    // With four steps between two checks of the end, their loads are in flight together.
+#pragma unroll 1
+    while (step + 3 * team.size < end) {
+        UNROLL for (int i = 0; i < 4; i++, step += team.size) take_step(&args, &operands, earlier, kept, step, &partials);
+    }
+#pragma unroll 1
+#endif
+    for (; step < end; step += team.size) take_step(&args, &operands, earlier, kept, step, &partials);
+
+    if (!across) FOR_LANE_PAIRS(lane, reach) {
+        merge(&partials, lane, partials.values[lane + reach], partials.positions[lane + reach]);
+    }
 #if GROUP > 1
     __local value_t team_values[LANES][GROUP];
     __local int team_positions[LOCATES ? LANES : 1][GROUP];
-#define FOR_RESULTS FOR_LANES if (across || lane == 0)
-#define SHARE() { \
-    team_values[lane][ITEM] = values[lane]; \
-    if (LOCATES) team_positions[lane * LOCATES][ITEM] = positions[lane]; \
-}
-    FOR_RESULTS SHARE()
-    MERGE_TEAM(team, FOR_RESULTS {
-        MERGE(values[lane], positions[lane], team_values[lane][partner], team_positions[lane][partner])
-        SHARE()
-    })
+    merge_team(&partials, across ? LANES : 1, team, team_values, team_positions);
 #endif
 
-    if (part >= parts || member_of(team) != 0) return;
-    const index_t column = across ? target % runs_per_line * LANES : 0;
-    const index_t first = across ? target / runs_per_line * length + column : target;
-    FOR_EACH(across ? LESSER(length - column, LANES) : 1) {
-        if (parts > 1) {
-            partial_values[part * outputs + first + lane] = values[lane];
-            if (LOCATES) partial_positions[part * outputs + first + lane] = positions[lane];
+    if (split >= args.splits || member_of(team) != 0) return;
+    const index_t column = across ? target % vectors_per_line(&args) * LANES : 0;
+    const index_t first = across ? target / vectors_per_line(&args) * args.length + column : target;
+    FOR_FIRST_LANES(lane, across ? LESSER(args.length - column, LANES) : 1) {
+        if (args.splits > 1) {
+            split_values[split * args.outputs + first + lane] = partials.values[lane];
+            if (LOCATES) split_positions[split * args.outputs + first + lane] = partials.positions[lane];
         } else {
 #if LOCATES
-            output[first + lane] = positions[lane];
+            output[first + lane] = partials.positions[lane];
 #else
-            output[first + lane] = PACK(OUTPUT, values[lane]);
+            output[first + lane] = PACK(OUTPUT, partials.values[lane]);
 #endif
         }
     }

@@ -1,64 +1,72 @@
-// One pass of a running fold along the middle axis of [outer, length, inner].
+// One pass of an inclusive scan along the middle axis of [outer, length, inner].
 //
-// A team walks `span` elements of one lane, a tile at a time. Each member folds a run, the members
+// A team walks `span` elements of one line, a tile at a time. Each member folds a vector, the members
 // scan their totals through local memory, and a carry joins the tiles. Teams are numbered with the
-// inner index fastest, then the part of the lane, then the outer index, which is also the layout of
+// inner index fastest, then the split of the line, then the outer index, which is also the layout of
 // `totals` and `carries`.
 //
-// A lane of several parts takes three passes. The first, with `only_totals`, stores each part's
-// fold; those are scanned; the third starts each part from the scanned total before it, in `carries`.
+// A line of several splits takes three passes (reduce, then scan). The first, with `only_totals`, stores
+// each split's fold; those are scanned; the third starts each split from the total before it, in `carries`.
 //
-// From the prelude: what lib/run.cl and lib/fold.cl need; OUTPUT, a dtype; RESTARTS, whether there
-// are flags at which the fold begins afresh.
+// From the prelude: what lib/fold.cl needs; OUTPUT, a dtype; RESTARTS, whether the scan is segmented by
+// flags of the dtype FLAG, at which the fold begins afresh.
 
-#include "lib/run.cl"
 #include "lib/fold.cl"
 #include "lib/team.cl"
+
+typedef struct {
+    shape_t shape;
+    index_t length, span, jobs;
+    team_t team;
+    int only_totals;
+    layout_t input, output;
+#if RESTARTS
+    layout_t restarts;
+#endif
+} args_t;
 
 // The fold of a stretch of elements since its last restart, and whether it holds one.
 typedef struct { value_t value; int restarted; } stretch_t;
 
 INLINE stretch_t followed_by(stretch_t before, stretch_t after) {
     if (RESTARTS && after.restarted) return after;
-    before.value = COMBINE(before.value, after.value);
+    before.value = combine(before.value, after.value);
     return before;
 }
 
-#define IN_TURN UNROLL for (int lane = 0; lane < LANES; lane++)
-
-KERNEL scan(const shape_t shape, const index_t length, const index_t span, const index_t jobs,
-            const team_t team, const int only_totals,
-            __global const STORED(DTYPE) *input, const layout_t input_layout,
+KERNEL scan(const args_t args, __global const STORED(DTYPE) *input, __global STORED(OUTPUT) *output,
+            __global value_t *totals, __global const value_t *carries
 #if RESTARTS
-            __global const uchar *restarts, const layout_t restarts_layout, __global uchar *totals_restarted,
+            , __global const uchar *restarts, __global uchar *totals_restarted
 #endif
-            __global STORED(OUTPUT) *output, const layout_t output_layout,
-            __global value_t *totals, __global const value_t *carries) {
+) {
     __local stretch_t shared[2][GROUP];
+    const team_t team = args.team;
     const position_t job = job_of(team);
     const int member = member_of(team);
-    place_t place = place_at(job, shape);
-    const index_t part = place.along[1], end = job < jobs ? LESSER(length, (part + 1) * span) : 0;
+    vector_t vector = {unravel(job, args.shape), 1};
+    const index_t split = vector.coords.along[1];
+    const index_t end = job < args.jobs ? LESSER(args.length, (split + 1) * args.span) : 0;
 
-    const stretch_t nothing = {IDENTITY, 0};
+    const stretch_t nothing = {identity(), 0};
     stretch_t carry = nothing;
-    if (job < jobs && part > 0 && !only_totals) carry.value = carries[job - shape.size[0]];
+    if (job < args.jobs && split > 0 && !args.only_totals) carry.value = carries[job - args.shape.size[0]];
 
     int side = 0;
-    for (index_t tile = 0; tile < span; tile += team.size * LANES) {
-        place.along[1] = part * span + tile + member * LANES;
-        const int count = LESSER(end - place.along[1], LANES);
+    for (index_t tile = 0; tile < args.span; tile += team.size * LANES) {
+        vector.coords.along[1] = split * args.span + tile + member * LANES;
+        vector.count = LESSER(end - vector.coords.along[1], LANES);
         STORED(DTYPE) loaded[LANES];
         uchar flags[LANES];
-        if (count > 0) {
-            LOAD_RUN(DTYPE, loaded, input, address_of(place, input_layout), input_layout.stride[1], count)
+        if (vector.count > 0) {
+            TYPED(load, DTYPE)(loaded, input, args.input, vector);
 #if RESTARTS
-            LOAD_RUN(boolean, flags, restarts, address_of(place, restarts_layout), restarts_layout.stride[1], count)
+            TYPED(load, FLAG)(flags, restarts, args.restarts, vector);
 #endif
         }
         stretch_t running[LANES], total = nothing;
-        IN_TURN {
-            if (lane < count) {
+        UNROLL_FOR(lane, LANES) {
+            if (lane < vector.count) {
                 const stretch_t next = {UNPACK(DTYPE, loaded[lane]), RESTARTS && flags[lane]};
                 total = followed_by(total, next);
             }
@@ -80,14 +88,14 @@ KERNEL scan(const shape_t shape, const index_t length, const index_t span, const
 #endif
         carry = followed_by(carry, total);
 
-        if (count > 0 && !only_totals) {
+        if (vector.count > 0 && !args.only_totals) {
             STORED(OUTPUT) results[LANES];
-            IN_TURN results[lane] = PACK(OUTPUT, followed_by(before, running[lane]).value);
-            STORE_RUN(OUTPUT, results, output, address_of(place, output_layout), output_layout.stride[1], count)
+            UNROLL_FOR(lane, LANES) results[lane] = PACK(OUTPUT, followed_by(before, running[lane]).value);
+            TYPED(store, OUTPUT)(results, output, args.output, vector);
         }
     }
 
-    if (only_totals && job < jobs && member == 0) {
+    if (args.only_totals && job < args.jobs && member == 0) {
         totals[job] = carry.value;
 #if RESTARTS
         totals_restarted[job] = carry.restarted;

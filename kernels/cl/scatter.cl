@@ -1,17 +1,24 @@
-// Writes the elements that indices pick, where a mask allows. See lib/indexed.cl.
+// Writes the elements that indices pick, where a mask of the dtype FLAG allows. See lib/indexed.cl.
 
 #include "lib/indexed.cl"
 
-KERNEL scatter(INDEXED_PARAMETERS, __global const STORED(ELEMENT) *restrict values, const layout_t values_layout,
-               __global const uchar *restrict mask, const layout_t mask_layout) {
-    FOR_INDEXED_RUNS(
-        STORED(ELEMENT) elements[LANES];
+typedef struct { grid_t grid; indexed_t target; layout_t values, mask; } args_t;
+
+KERNEL scatter(const args_t args, __global element_t *base, __global const stored_index_t *restrict index,
+               __global uint *faults, __global const element_t *restrict values, __global const uchar *restrict mask) {
+    const indexed_t target = args.target;
+    FOR_GRID(number, args.grid, get_global_id(0)) {
+        const vector_t vector = grid_vector(args.grid, number);
+        stored_index_t indices[LANES];
+        element_t elements[LANES];
         uchar wanted[LANES];
-        LOAD_RUN(ELEMENT, elements, values, address_of(place, values_layout), values_layout.stride[0], count)
-        LOAD_RUN(boolean, wanted, mask, address_of(place, mask_layout), mask_layout.stride[0], count)
-        FOR_EACH(count) {
-            if (wanted[lane] && IN_RANGE(lane)) base[PICKED(lane)] = elements[lane];
-            if (wanted[lane] && !IN_RANGE(lane)) REPORT_FAULT();
+        TYPED(load, INDEX)(indices, index, target.index, vector);
+        TYPED(load, ELEMENT)(elements, values, args.values, vector);
+        TYPED(load, FLAG)(wanted, mask, args.mask, vector);
+        FOR_FIRST_LANES(lane, vector.count) {
+            const int is_valid = in_range(target, indices[lane]);
+            if (wanted[lane] && is_valid) base[picked_address(target, vector, lane, indices[lane])] = elements[lane];
+            if (wanted[lane] && !is_valid) report_fault(target, faults);
         }
-    )
+    }
 }

@@ -6,21 +6,24 @@
 
 #include "lib/dense.cl"
 
-KERNEL solve_block(const shape_t shape, const index_t columns, const int size, const int unit,
-                   MATRICES(triangles), MATRICES(sides)) {
+typedef struct { shape_t shape; index_t columns; int size, unit; layout_t triangles, sides; } args_t;
+
+KERNEL solve_block(const args_t args, __global real_t *triangles, __global real_t *sides) {
     __local square_t square;
-    const place_t place = place_at(get_group_id(0), shape);
-    const matrix_t triangle = MATRIX(triangles, place.along[1]), side = MATRIX(sides, place.along[1]);
+    const int size = args.size;
+    const coords_t coords = unravel(get_group_id(0), args.shape);
+    const matrix_t triangle = matrix_in(triangles, args.triangles, coords.along[1]);
+    const matrix_t side = matrix_in(sides, args.sides, coords.along[1]);
     load_square(square, triangle, size);
 
-    const index_t first = (place.along[0] * GROUP + ITEM) * SPAN;
-    for (index_t column = first; column < LESSER(first + SPAN, columns); column++) {
+    const index_t first = (coords.along[0] * GROUP + ITEM) * SPAN;
+    for (index_t column = first; column < LESSER(first + SPAN, args.columns); column++) {
         real_t x[PANEL];
-        FOR_PANEL(row) x[row] = AT(side, LESSER(row, size - 1), column);
-        FOR_PANEL(step) if (step < size) {
-            if (!unit) x[step] /= square[step][step];
-            AT(side, step, column) = x[step];
-            FOR_PANEL(row) if (row > step) x[row] = LESS_PRODUCT(x[row], square[row][step], x[step]);
+        UNROLL_FOR(row, PANEL) x[row] = *at(side, LESSER(row, size - 1), column);
+        UNROLL_FOR(step, PANEL) if (step < size) {
+            if (!args.unit) x[step] /= square[step][step];
+            *at(side, step, column) = x[step];
+            UNROLL_FOR(row, PANEL) if (row > step) x[row] = less_product(x[row], square[row][step], x[step]);
         }
     }
 }

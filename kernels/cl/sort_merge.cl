@@ -7,12 +7,13 @@
 
 #include "lib/merge.cl"
 
-KERNEL sort_merge(const index_t length, const index_t width, const index_t span,
-                  __global const int *restrict splits,
+typedef struct { index_t length, width, span; } args_t;
+
+KERNEL sort_merge(const args_t args, __global const int *restrict splits,
                   __global const sort_key *restrict old_keys, __global const int *restrict old_positions,
                   __global sort_key *restrict new_keys, __global int *restrict new_positions) {
     const position_t job = get_group_id(0);
-    const stretch_t stretch = stretch_of(job, length, width, span);
+    const stretch_t stretch = stretch_of(job, args.length, args.width, args.span);
     const int is_last = stretch.done + stretch.count == stretch.left_size + stretch.right_size;
     const int count = stretch.count, from_left = (is_last ? stretch.left_size : splits[job + 1]) - splits[job];
     const index_t left = stretch.left + splits[job], right = stretch.right + stretch.done - splits[job];
@@ -30,27 +31,26 @@ KERNEL sort_merge(const index_t length, const index_t width, const index_t span,
         b += !takes_left;
     }
 #else
-    DECLARE_TILE
-    sort_key keys[ITEMS];
-    int positions[ITEMS];
-    FOR_ITEMS {
+    __local tile_t tile;
+    items_t items;
+    UNROLL_FOR(i, ITEMS) {
         const int at = LESSER(i * GROUP + ITEM, count - 1);
         const index_t source = at < from_left ? left + at : right + at - from_left;
-        keys[i] = old_keys[source];
-        positions[i] = old_positions[source];
+        items.keys[i] = old_keys[source];
+        items.positions[i] = old_positions[source];
     }
-    FOR_ITEMS {
-        TILE_KEY(i * GROUP + ITEM) = keys[i];
-        tile_positions[SKEWED(i * GROUP + ITEM)] = positions[i];
+    UNROLL_FOR(i, ITEMS) {
+        tile.keys[PADDED(i * GROUP + ITEM)] = items.keys[i];
+        tile.positions[PADDED(i * GROUP + ITEM)] = items.positions[i];
     }
     SYNC();
-    merge_items(keys, positions, tile_keys, tile_positions, 0, from_left, count, LESSER(ITEM * ITEMS, count));
-    SHARE_ITEMS()
-    FOR_ITEMS {
+    merge_items(&items, &tile, 0, from_left, count, LESSER(ITEM * ITEMS, count));
+    share_items(&items, &tile);
+    UNROLL_FOR(i, ITEMS) {
         const int at = i * GROUP + ITEM;
         if (at < count) {
-            new_keys[target + at] = TILE_KEY(at);
-            new_positions[target + at] = tile_positions[SKEWED(at)];
+            new_keys[target + at] = tile.keys[PADDED(at)];
+            new_positions[target + at] = tile.positions[PADDED(at)];
         }
     }
 #endif

@@ -5,13 +5,11 @@
 
 #include "lib/merge.cl"
 
-#define KEY(i) keys[i]
+typedef struct { index_t length, width, span, jobs; } args_t;
 
-KERNEL sort_splits(const index_t length, const index_t width, const index_t span, const index_t jobs,
-                   __global const sort_key *restrict keys, __global int *restrict splits) {
+KERNEL sort_splits(const args_t args, __global const sort_key *restrict keys, __global int *restrict splits) {
     const position_t job = get_global_id(0);
-    if (job >= jobs) return;
-    const stretch_t stretch = stretch_of(job, length, width, span);
-    FIND_SPLIT(taken, KEY, stretch.left, stretch.left_size, stretch.right, stretch.right_size, stretch.done)
-    splits[job] = taken;
+    if (job >= args.jobs) return;
+    const stretch_t stretch = stretch_of(job, args.length, args.width, args.span);
+    splits[job] = split_in_memory(keys, stretch.left, stretch.left_size, stretch.right, stretch.right_size, stretch.done);
 }

@@ -21,49 +21,51 @@ INLINE sort_key key_of(VALUE(DTYPE) value) {
 #endif
 }
 
-KERNEL sort_tiles(const index_t length, const index_t jobs, const team_t team, const int descending,
-                  __global const STORED(DTYPE) *restrict input, const layout_t input_layout,
+// Odd-even transposition swaps only neighbours that are out of order, so it is stable.
+INLINE void sort_items(items_t *items) {
+    UNROLL_FOR(phase, ITEMS) UNROLL for (int i = phase % 2; i + 1 < ITEMS; i += 2) {
+        const sort_key a = items->keys[i], b = items->keys[i + 1];
+        const int a_position = items->positions[i], b_position = items->positions[i + 1];
+        items->keys[i] = a > b ? b : a;
+        items->keys[i + 1] = a > b ? a : b;
+        items->positions[i] = a > b ? b_position : a_position;
+        items->positions[i + 1] = a > b ? a_position : b_position;
+    }
+}
+
+typedef struct { index_t length, jobs; team_t team; int descending; layout_t input; } args_t;
+
+KERNEL sort_tiles(const args_t args, __global const STORED(DTYPE) *restrict input,
                   __global sort_key *restrict sorted_keys, __global int *restrict sorted_positions) {
-    DECLARE_TILE
-    const position_t job = job_of(team), per_row = (length - 1) / (team.size * ITEMS) + 1;
+    __local tile_t tile;
+    const team_t team = args.team;
+    const position_t job = job_of(team), per_row = (args.length - 1) / (team.size * ITEMS) + 1;
     const index_t row = job / per_row, first = job % per_row * (team.size * ITEMS);
     const int member = member_of(team), base = (ITEM - member) * ITEMS;
-    const int count = job < jobs ? LESSER(length - first, team.size * ITEMS) : 0;
+    const int count = job < args.jobs ? LESSER(args.length - first, team.size * ITEMS) : 0;
 
-    sort_key keys[ITEMS];
-    int positions[ITEMS];
-    FOR_ITEMS {
-        positions[i] = first + member * ITEMS + i;
-        keys[i] = ~(sort_key)0;
+    items_t items;
+    UNROLL_FOR(i, ITEMS) {
+        items.positions[i] = first + member * ITEMS + i;
+        items.keys[i] = ~(sort_key)0;
         if (member * ITEMS + i < count) {
-            const place_t place = {{positions[i], row}};
-            const sort_key key = key_of(UNPACK(DTYPE, input[address_of(place, input_layout)]));
-            keys[i] = descending ? ~key : key;
+            const coords_t coords = {{items.positions[i], row}};
+            const sort_key key = key_of(UNPACK(DTYPE, input[address_of(coords, args.input)]));
+            items.keys[i] = args.descending ? ~key : key;
         }
     }
-    // Odd-even transposition swaps only neighbours that are out of order, so it is stable.
-    FOR_ITEMS {
-        UNROLL for (int j = i % 2; j + 1 < ITEMS; j += 2) {
-            const sort_key a = keys[j], b = keys[j + 1];
-            const int a_position = positions[j], b_position = positions[j + 1];
-            keys[j] = a > b ? b : a;
-            keys[j + 1] = a > b ? a : b;
-            positions[j] = a > b ? b_position : a_position;
-            positions[j + 1] = a > b ? a_position : b_position;
-        }
-    }
-    SHARE_ITEMS()
+    sort_items(&items);
+    share_items(&items, &tile);
     for (int members = 1; GROUP > 1 && members < team.size; members *= 2) {
         const int left = (ITEM & -2 * members) * ITEMS, width = members * ITEMS;
-        merge_items(keys, positions, tile_keys, tile_positions, left, left + width, left + 2 * width,
-                    ITEM * ITEMS - left);
-        SHARE_ITEMS()
+        merge_items(&items, &tile, left, left + width, left + 2 * width, ITEM * ITEMS - left);
+        share_items(&items, &tile);
     }
-    FOR_ITEMS {
+    UNROLL_FOR(i, ITEMS) {
         const int at = i * team.size + member;
         if (at < count) {
-            sorted_keys[row * length + first + at] = TILE_KEY(base + at);
-            sorted_positions[row * length + first + at] = tile_positions[SKEWED(base + at)];
+            sorted_keys[row * args.length + first + at] = tile.keys[PADDED(base + at)];
+            sorted_positions[row * args.length + first + at] = tile.positions[PADDED(base + at)];
         }
     }
 }

@@ -1,6 +1,6 @@
-// A sparse matrix times one column of a dense one, a block of rows to each work-group. Blocks have
-// about equally many entries, however long their rows are. Neighbouring groups take the columns
-// of one block.
+// SpMV by CSR-Stream: a sparse matrix times one column of a dense one, a block of rows to each work-group.
+// Blocks have about equally many entries, however long their rows are. Neighbouring groups take the
+// columns of one block.
 //
 // On a GPU, the group first streams through the block's entries, with neighbours reading neighbouring
 // memory, and leaves their terms in local memory. Then a team sums each row: the fewer rows, the larger
@@ -10,130 +10,162 @@
 // leave the block's share of a search's inner products in `shares`, `[SUMS, groups]`; WEIGHTED, whether
 // that has weights.
 
-#include "lib/address.cl"
 #include "lib/sparse.cl"
 #include "lib/team.cl"
 
-#define FACTOR(index) dense[column_offset + (index) * dense_stride]
+typedef struct {
+    csr_t matrix;
+    index_t blocks_start;
+    line_t dense;
+    index_t width, column_stride;
+#if SEARCHES
+    index_t groups;
+    line_t residual, weights;
+#endif
+} args_t;
+
+// A work-group's rows and entries, and its column of the dense matrix.
+typedef struct {
+    index_t first_row, first_entry;
+    int rows, entries;
+    // The offsets are those from the first row on.
+    __global const int *offsets, *indices;
+    __global const value_t *values, *dense;
+    line_t values_line, dense_line;
+} block_t;
 
 #if CPU_SHAPED
-#define FOR_TERMS(row, member, size) \
-    for (int entry = offsets[row]; entry < offsets[(row) + 1]; entry++)
-#define TERM ALONG(values, (index_t)entry) * FACTOR((index_t)indices[entry])
+typedef char stream_t;
+
+INLINE value_t sum_of_row(const block_t *block, __local const stream_t *stream, int row, int member, int members) {
+    value_t sum = 0;
+    for (int entry = block->offsets[row]; entry < block->offsets[row + 1]; entry++) {
+        sum += element_of(block->values, block->values_line, entry) * element_of(block->dense, block->dense_line, block->indices[entry]);
+    }
+    return sum;
+}
 #else
 // The entries that a work-item has in flight at once, and the rows that there are for so many.
 #define BATCH 8
 #define ROW_BATCH (BATCH * BLOCK_ROWS / BLOCK_ENTRIES)
-#define FOR_BATCH(size) UNROLL for (int step = 0; step < (size); step++)
 // A gap after every 32 terms keeps rows whose length is a power of two out of each other's banks.
-#define SPREAD(entry) ((entry) + ((entry) >> 5))
-#define FOR_TERMS(row, member, size) \
-    for (int entry = borders[row] + (member), end = borders[(row) + 1]; entry < end; entry += (size))
-#define TERM terms[SPREAD(entry)]
+#define PADDED(entry) ((entry) + ((entry) >> 5))
+
+// The block's terms, and where each row's begin.
+typedef struct { value_t terms[PADDED(BLOCK_ENTRIES)]; ushort borders[BLOCK_ROWS + 1]; } stream_t;
+
+INLINE void stream_terms(const block_t *block, __local stream_t *stream) {
+    for (int batch = 0; batch < BLOCK_ENTRIES / (BATCH * GROUP); batch++) {
+        const int entry = batch * BATCH * GROUP + ITEM, row = batch * ROW_BATCH * GROUP + ITEM;
+        int picks[BATCH], beginnings[ROW_BATCH];
+        value_t terms[BATCH];
+        UNROLL_FOR(i, BATCH) {
+            const bool inside = entry + i * GROUP < block->entries;
+            picks[i] = inside ? block->indices[block->first_entry + entry + i * GROUP] : 0;
+            terms[i] = inside ? element_of(block->values, block->values_line, block->first_entry + entry + i * GROUP) : 0;
+        }
+        UNROLL_FOR(i, ROW_BATCH) {
+            beginnings[i] = row + i * GROUP < block->rows ? block->offsets[row + i * GROUP] : block->first_entry + block->entries;
+        }
+        UNROLL_FOR(i, BATCH) terms[i] *= element_of(block->dense, block->dense_line, picks[i]);
+        UNROLL_FOR(i, BATCH) stream->terms[PADDED(entry + i * GROUP)] = terms[i];
+        UNROLL_FOR(i, ROW_BATCH) stream->borders[row + i * GROUP] = beginnings[i] - block->first_entry;
+    }
+    if (ITEM == 0) stream->borders[BLOCK_ROWS] = block->entries;
+    SYNC();
+}
+
+// The share of a row's sum that falls to one of so many `members`.
+INLINE value_t sum_of_row(const block_t *block, __local const stream_t *stream, int row, int member, int members) {
+    value_t sum = 0;
+    for (int entry = stream->borders[row] + member, end = stream->borders[row + 1]; entry < end; entry += members) {
+        sum += stream->terms[PADDED(entry)];
+    }
+    return sum;
+}
 #endif
 
 // Teams have 2 to the power of this many members: as many as leave one team for each row, up to 32. So
 // teams of several leave no rows for a second round.
 INLINE int team_bits(int rows) { return clamp(clz(rows - 1) - clz(GROUP - 1), 0, 5); }
 
-#if WEIGHTED
-#define SEARCH_PARAMETERS , __global value_t *restrict shares, const index_t groups, LINE(residual), LINE(weights)
-#elif SEARCHES
-#define SEARCH_PARAMETERS , __global value_t *restrict shares, const index_t groups, LINE(residual)
-#else
-#define SEARCH_PARAMETERS
-#endif
+#if SEARCHES
+// What a search needs of a row.
+typedef struct { value_t direction, residual, weight; } search_row_t;
 
-#if WEIGHTED
-#define WEIGHT(index) ALONG(weights, index)
-#else
-#define WEIGHT(index) 1
-#endif
-#define FETCH_ROW(row) { \
-    const index_t wanted = first_row + LESSER(row, rows - 1); \
-    next_own = FACTOR(wanted); \
-    next_rest = ALONG(residual, wanted); \
-    next_weight = WEIGHT(wanted); \
+INLINE search_row_t fetch_search_row(const args_t *args, const block_t *block, __global const value_t *residual,
+                                     __global const value_t *weights, int row) {
+    const index_t wanted = block->first_row + LESSER(row, block->rows - 1);
+    const search_row_t found = {element_of(block->dense, block->dense_line, wanted), element_of(residual, args->residual, wanted),
+                                WEIGHTED ? element_of(weights, args->weights, wanted) : 1};
+    return found;
 }
 
-KERNEL sparse_blocks(MATRIX_PARAMETERS, INDICES(blocks), LINE(dense), const index_t width,
-                     const index_t column_stride, __global value_t *restrict output SEARCH_PARAMETERS) {
-    const position_t group = get_group_id(0);
-    const index_t block = group / (position_t)width, column = group - block * width;
-    const index_t column_offset = dense_offset + column * column_stride;
-    blocks += blocks_offset + 2 * block;
-    const index_t first_row = blocks[0];
-    const int rows = blocks[2] - blocks[0];
-    offsets += offsets_offset + first_row;
-    indices += indices_offset;
-
-#if SEARCHES
-    // What a search needs of a row is asked for a round ahead, so that nothing waits for it.
-    value_t next_own, next_rest, next_weight;
-    FETCH_ROW(ITEM >> team_bits(rows))
+INLINE void add_inner_products(value_t sums[SUMS], search_row_t row, value_t product) {
+    sums[MU] += row.direction * product;
+    sums[NU] += row.residual * (row.weight * row.residual);
+    sums[DELTA] += row.residual * (row.weight * product);
+    sums[GAMMA] += product * (row.weight * product);
+    sums[SQUARE] += row.residual * row.residual;
+}
 #endif
 
+KERNEL sparse_blocks(const args_t args, __global const int *restrict offsets, __global const int *restrict indices,
+                     __global const value_t *restrict values, __global const int *restrict blocks,
+                     __global const value_t *restrict dense, __global value_t *restrict output
+#if SEARCHES
+                     , __global value_t *restrict shares, __global const value_t *restrict residual,
+                     __global const value_t *restrict weights
+#endif
+) {
+    __local stream_t stream;
+    const position_t group = get_group_id(0);
+    const index_t number = group / (position_t)args.width, column = group - number * args.width;
+    blocks += args.blocks_start + 2 * number;
+    const block_t block = {
+        blocks[0], blocks[1], blocks[2] - blocks[0], blocks[3] - blocks[1],
+        offsets + (args.matrix.offsets_start + blocks[0]), indices + args.matrix.indices_start, values, dense,
+        args.matrix.values, {args.dense.offset + column * args.column_stride, args.dense.stride},
+    };
+#if SEARCHES
+    // This is asked for a round ahead, so that nothing waits for it.
+    search_row_t next = fetch_search_row(&args, &block, residual, weights, ITEM >> team_bits(block.rows));
+    value_t sums[SUMS] = {0};
+#endif
 #if !CPU_SHAPED
-    __local value_t terms[SPREAD(BLOCK_ENTRIES)], partial[GROUP];
-    __local ushort borders[BLOCK_ROWS + 1];
-    const index_t first_entry = blocks[1];
-    const int entries = blocks[3] - blocks[1];
-    for (int batch = 0; batch < BLOCK_ENTRIES / (BATCH * GROUP); batch++) {
-        const int entry = batch * BATCH * GROUP + ITEM, line = batch * ROW_BATCH * GROUP + ITEM;
-        int picks[BATCH], beginnings[ROW_BATCH];
-        value_t held[BATCH];
-        FOR_BATCH(BATCH) {
-            const bool inside = entry + step * GROUP < entries;
-            picks[step] = inside ? indices[first_entry + entry + step * GROUP] : 0;
-            held[step] = inside ? ALONG(values, first_entry + entry + step * GROUP) : 0;
-        }
-        FOR_BATCH(ROW_BATCH) {
-            beginnings[step] = line + step * GROUP < rows ? offsets[line + step * GROUP] : blocks[3];
-        }
-        FOR_BATCH(BATCH) held[step] *= FACTOR((index_t)picks[step]);
-        FOR_BATCH(BATCH) terms[SPREAD(entry + step * GROUP)] = held[step];
-        FOR_BATCH(ROW_BATCH) borders[line + step * GROUP] = beginnings[step] - first_entry;
-    }
-    if (ITEM == 0) borders[BLOCK_ROWS] = entries;
-    SYNC();
+    stream_terms(&block, &stream);
 #endif
 
     // Worked out before the loads, these make a GPU slower.
-    const team_t team = {1 << team_bits(rows), 1};
-    int row = ITEM >> team_bits(rows);
-    value_t sum = 0;
-    if (row < rows) FOR_TERMS(row, member_of(team), team.size) sum += TERM;
+    const team_t team = {1 << team_bits(block.rows), 1};
+    int row = ITEM >> team_bits(block.rows);
+    value_t sum = row < block.rows ? sum_of_row(&block, &stream, row, member_of(team), team.size) : 0;
 #if GROUP > 1
+    __local value_t partial[GROUP];
     partial[ITEM] = sum;
-    MERGE_TEAM(team, partial[ITEM] = sum += partial[partner])
+    FOR_ROUNDS(reach, team) {
+        SYNC();
+        if (member_of(team) < reach) partial[ITEM] = sum += partial[partner_of(team, reach)];
+    }
 #endif
 
-    value_t sums[SUMS];
-    FOR_SUMS sums[which] = 0;
-    for (; member_of(team) == 0 && row < rows; row += GROUP) {
+    for (; member_of(team) == 0 && row < block.rows; row += GROUP) {
 #if SEARCHES
-        const value_t own = next_own, rest = next_rest, weight = next_weight;
-        FETCH_ROW(row + GROUP)
+        const search_row_t own = next;
+        next = fetch_search_row(&args, &block, residual, weights, row + GROUP);
 #endif
-        if (row >= GROUP) {
-            sum = 0;
-            FOR_TERMS(row, 0, 1) sum += TERM;
-        }
-        output[(first_row + row) * width + column] = sum;
+        if (row >= GROUP) sum = sum_of_row(&block, &stream, row, 0, 1);
+        output[(block.first_row + row) * args.width + column] = sum;
 #if SEARCHES
-        sums[MU] += own * sum;
-        sums[NU] += rest * (weight * rest);
-        sums[DELTA] += rest * (weight * sum);
-        sums[GAMMA] += sum * (weight * sum);
-        sums[SQUARE] += rest * rest;
+        add_inner_products(sums, own, sum);
 #endif
     }
 
 #if SEARCHES
 #if GROUP > 1
     SYNC();
-    MERGE_SUMS(sums, terms)
+    merge_sums(sums, stream.terms);
 #endif
-    if (ITEM == 0) FOR_SUMS shares[which * groups + group] = sums[which];
+    if (ITEM == 0) UNROLL_FOR(which, SUMS) shares[which * args.groups + group] = sums[which];
 #endif
 }

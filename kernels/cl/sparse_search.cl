@@ -3,20 +3,20 @@
 //
 // From the prelude: DTYPE.
 
-#include "lib/address.cl"
 #include "lib/sparse.cl"
 
-KERNEL sparse_search(__global const value_t *restrict shares, const index_t count,
-                     __global value_t *restrict scalars) {
+typedef struct { index_t count; } args_t;
+
+KERNEL sparse_search(const args_t args, __global const value_t *restrict shares, __global value_t *restrict scalars) {
     value_t sums[SUMS];
-    FOR_SUMS sums[which] = 0;
+    UNROLL_FOR(which, SUMS) sums[which] = 0;
     // Unrolled, so that the loads of several rounds are in flight together.
-    _Pragma("unroll 8") for (index_t share = ITEM; share < count; share += GROUP) {
-        FOR_SUMS sums[which] += shares[which * count + share];
+    _Pragma("unroll 8") for (index_t share = ITEM; share < args.count; share += GROUP) {
+        UNROLL_FOR(which, SUMS) sums[which] += shares[which * args.count + share];
     }
 #if GROUP > 1
     __local value_t team_sums[SUMS * GROUP];
-    MERGE_SUMS(sums, team_sums)
+    merge_sums(sums, team_sums);
 #endif
     if (ITEM != 0) return;
     const value_t length = sums[NU] / sums[MU];

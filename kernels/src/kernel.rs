@@ -9,7 +9,6 @@ use twinsor_core::expr::{Expr, NodeRule};
 use twinsor_core::op::Passes;
 use twinsor_core::{Arith, DType};
 
-use crate::packing::{self, Parameter};
 use crate::{printer, source};
 
 const IN_PIECES: (&str, Define) = ("IN_PIECES", Define::Number(1));
@@ -21,7 +20,6 @@ pub struct Kernel {
     pub(crate) group: usize,
     pub(crate) defines: Vec<(&'static str, Define)>,
     pub(crate) expression: Option<Expression>,
-    pub(crate) parameters: SmallVec<[Parameter; 48]>,
 }
 
 /// Every launch looks its kernel up, so this feeds the hasher one word. The macros' names follow from
@@ -76,10 +74,20 @@ impl fmt::Display for Define {
 pub(crate) struct Expression {
     pub expr: Expr,
     pub loads: SmallVec<[Load; 12]>,
-    /// Whether each root has an output.
-    pub stored: bool,
-    /// When the nodes are computed, if some of them are folds.
-    pub passes: Option<Passes>,
+    pub form: Form,
+}
+
+/// How a kernel goes through an expression, which decides the functions that are printed for it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    /// It stores the roots, a vector at a time.
+    Vectors,
+    /// It stores the roots, from squares of the inputs.
+    Squares,
+    /// It reduces the one root, which has no output.
+    Terms,
+    /// Some nodes are folds, and are computed in these passes.
+    Passes(Passes),
 }
 
 /// What a kernel knows about the vectors of an input.
@@ -126,7 +134,7 @@ impl Kernel {
         let _ = self.write_prelude(&mut prelude);
         let mut source = String::new();
         source::expand(&prelude, &mut source);
-        packing::with_packed_head(&source).unwrap_or(source)
+        source
     }
 
     fn write_prelude(&self, out: &mut String) -> fmt::Result {
@@ -135,8 +143,8 @@ impl Kernel {
             Define::DType(dtype) => Some(*dtype),
             _ => None,
         });
-        let used: Vec<_> =
-            nodes.clone().map(|node| node.dtype).chain(defined).map(Arith::of).collect();
+        let dtypes: Vec<_> = nodes.clone().map(|node| node.dtype).chain(defined).collect();
+        let used: Vec<_> = dtypes.iter().copied().map(Arith::of).collect();
 
         writeln!(out, "#define GROUP {}", self.group)?;
         writeln!(out, "#define USES_F64 {}", u8::from(used.contains(&Arith::F64)))?;
@@ -148,7 +156,7 @@ impl Kernel {
             writeln!(out, "#undef get_group_id")?;
             writeln!(out, "#define get_group_id(axis) (get_global_id(axis) / GROUP)")?;
         }
-        writeln!(out, "#include \"lib/base.cl\"")?;
+        writeln!(out, "#include \"lib/base.cl\"\n#include \"lib/address.cl\"")?;
         for arith in [Arith::I32, Arith::U32, Arith::I64, Arith::F32, Arith::F64] {
             if used.contains(&arith) {
                 let (dtype, is_f32) = (arith.dtype(), u8::from(arith == Arith::F32));
@@ -157,13 +165,19 @@ impl Kernel {
                 writeln!(out, "#include \"lib/{file}.cl\"\n#undef T\n#undef IS_F32")?;
             }
         }
+        if self.defines.iter().any(|&(name, _)| name == "LANES") {
+            writeln!(out, "#include \"lib/vector.cl\"")?;
+            for &dtype in DType::ALL.iter().filter(|dtype| dtypes.contains(dtype)) {
+                let token = printer::token(dtype);
+                writeln!(out, "#define T {token}\n#include \"lib/access.cl\"\n#undef T")?;
+            }
+        }
         if nodes.clone().any(|node| matches!(node.rule, NodeRule::Philox(_))) {
             writeln!(out, "#include \"lib/philox.cl\"")?;
         }
         if let Some(expression) = &self.expression {
             printer::print(expression, out)?;
         }
-        packing::write_macros(&self.parameters, out)?;
         writeln!(out, "#include \"{}.cl\"", self.name)
     }
 }

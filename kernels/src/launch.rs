@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use twinsor_core::op::{Fused, Operand, Passes, Slot};
+use twinsor_core::op::{Fused, Operand, Slot};
 use twinsor_core::{Layout, Number};
 
 use crate::Traits;
-use crate::kernel::{Define, Expression, Kernel, Load};
-use crate::packing::{Packed, Parameter};
+use crate::kernel::{Define, Expression, Form, Kernel, Load};
 
-/// Sizes and addresses below this leave a 32-bit index room for the overhang of runs and tiles.
+/// Sizes and addresses below this leave a 32-bit index room for the overhang of vectors and tiles.
 const NARROW_LIMIT: usize = 1 << 30;
 
 /// A kernel with its arguments, to be run over a one-dimensional grid.
@@ -22,23 +21,11 @@ pub struct Launch {
     pub groups: usize,
     /// How many of those are enqueued at a time.
     groups_per_piece: usize,
-    arguments: Vec<Encoded>,
-}
-
-/// One argument of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Argument<'a> {
-    /// The buffer in this slot: the op's own, or from [`FIRST_SCRATCH`](crate::FIRST_SCRATCH) on,
-    /// the plan's.
-    Buffer(Slot),
-    /// A value, in the host's byte order.
-    Bytes(&'a [u8]),
-}
-
-#[derive(Clone, Debug)]
-enum Encoded {
-    Buffer(Slot),
-    Bytes(Vec<u8>),
+    /// The first argument: the bytes of the kernel's `args_t`.
+    pub args: Vec<u8>,
+    /// The other arguments: the buffers in these slots. Those are the op's own, or from
+    /// [`FIRST_SCRATCH`](crate::FIRST_SCRATCH) on, the plan's.
+    pub buffers: SmallVec<[Slot; 12]>,
 }
 
 impl Launch {
@@ -61,14 +48,6 @@ impl Launch {
         let [all, each] = [self.groups, self.groups_per_piece].map(|it| it * self.kernel.group);
         (0..all).step_by(each.max(1)).map(move |first| first..all.min(first + each))
     }
-
-    /// The arguments, in order.
-    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
-        self.arguments.iter().map(|argument| match argument {
-            Encoded::Buffer(slot) => Argument::Buffer(*slot),
-            Encoded::Bytes(bytes) => Argument::Bytes(bytes),
-        })
-    }
 }
 
 /// The work-items that share one job. See `lib/team.cl`.
@@ -90,39 +69,24 @@ impl Team {
     }
 }
 
-/// An argument before the width of an index and the number of axes are known.
+/// A field of `args_t`, before the width of an index and the number of axes are known.
 #[derive(Clone, Copy)]
-enum Value {
-    Buffer(Slot),
+enum Field {
     Number(Number),
-    Team([i32; 2]),
-    /// The next of the builder's indices.
-    Index,
-    /// A struct of the next so many.
+    /// The next so many of the builder's indices.
     Indices(usize),
-    /// The next index, and then one for each of so many axes.
-    Shape(usize),
-    Layout(usize),
+    /// The next index, and then one for each of so many axes: a `shape_t` or a `layout_t`.
+    Axes(usize),
+    /// The beginning or the end of a struct that is aligned to 8 bytes.
+    Boundary,
 }
 
-impl Value {
-    fn parameter(&self) -> Parameter {
-        match self {
-            Self::Buffer(_) | Self::Indices(_) => Parameter::Apart,
-            Self::Number(number) => Parameter::Number(number.arith()),
-            Self::Team(_) => Parameter::Team,
-            Self::Index => Parameter::Index,
-            Self::Shape(_) => Parameter::Shape,
-            Self::Layout(_) => Parameter::Layout,
-        }
-    }
-}
-
-/// Collects a launch. Arguments are added in the order of the kernel's parameters; shapes and layouts
-/// are given outermost axis first, as the core has them.
+/// Collects a launch. Values are added in the order of the fields of the kernel's `args_t`, and buffers in
+/// that of its other parameters. Shapes and layouts are given outermost axis first, as the core has them.
 pub(crate) struct Builder {
     kernel: Kernel,
-    values: Vec<Value>,
+    buffers: SmallVec<[Slot; 12]>,
+    fields: Vec<Field>,
     indices: Vec<isize>,
     /// The largest number that an index has to hold.
     reach: usize,
@@ -130,11 +94,10 @@ pub(crate) struct Builder {
 
 impl Builder {
     pub fn new(name: &'static str, group: usize, traits: &Traits) -> Self {
-        let (defines, parameters) = (Vec::with_capacity(24), SmallVec::new());
-        let kernel = Kernel { name, group, defines, expression: None, parameters };
         let mut builder = Self {
-            kernel,
-            values: Vec::with_capacity(32),
+            kernel: Kernel { name, group, defines: Vec::with_capacity(24), expression: None },
+            buffers: SmallVec::new(),
+            fields: Vec::with_capacity(32),
             indices: Vec::with_capacity(64),
             reach: 0,
         };
@@ -154,11 +117,12 @@ impl Builder {
     }
 
     pub fn buffer(&mut self, slot: Slot) -> &mut Self {
-        self.push(Value::Buffer(slot))
+        self.buffers.push(slot);
+        self
     }
 
     pub fn number(&mut self, number: Number) -> &mut Self {
-        self.push(Value::Number(number))
+        self.push(Field::Number(number))
     }
 
     /// An `int`, for a flag or a small count.
@@ -167,7 +131,7 @@ impl Builder {
     }
 
     pub fn team(&mut self, team: Team) -> &mut Self {
-        self.push(Value::Team([team.size as i32, team.spacing as i32]))
+        self.int(team.size).int(team.spacing)
     }
 
     /// An `index_t` for each of `counts`.
@@ -177,27 +141,26 @@ impl Builder {
 
     /// An `index_t`.
     pub fn stride(&mut self, stride: isize) -> &mut Self {
-        self.indices.push(stride);
-        self.reaches(stride.unsigned_abs()).push(Value::Index)
+        self.indices(&[stride])
     }
 
-    /// A struct of `index_t`.
+    /// An `index_t` for each of `fields`.
     pub fn indices(&mut self, fields: &[isize]) -> &mut Self {
         let largest = fields.iter().fold(0, |largest, field| field.unsigned_abs().max(largest));
         self.indices.extend_from_slice(fields);
-        self.reaches(largest).push(Value::Indices(fields.len()))
+        self.reaches(largest).push(Field::Indices(fields.len()))
     }
 
     pub fn shape(&mut self, shape: &[usize]) -> &mut Self {
         self.indices.push(shape.len() as isize);
         self.indices.extend(shape.iter().rev().map(|&size| size as isize));
-        self.reaches(shape.iter().product()).push(Value::Shape(shape.len()))
+        self.reaches(shape.iter().product()).push(Field::Axes(shape.len()))
     }
 
     pub fn layout(&mut self, layout: &Layout) -> &mut Self {
         self.indices.push(layout.offset as isize);
         self.indices.extend(layout.strides.iter().rev().copied());
-        self.reaches(layout.span().end.max(layout.numel())).push(Value::Layout(layout.rank()))
+        self.reaches(layout.span().end.max(layout.numel())).push(Field::Axes(layout.rank()))
     }
 
     /// A pointer and its `layout_t`.
@@ -205,54 +168,66 @@ impl Builder {
         self.buffer(operand.slot).layout(&operand.layout)
     }
 
-    /// The `FUSED_PARAMETERS`.
-    pub fn fused(&mut self, fused: &Fused, outputs: &[Operand]) -> &mut Self {
-        self.kernel.expression = Some(Expression {
-            expr: fused.expr.clone(),
-            loads: fused
-                .inputs
-                .iter()
-                .map(|it| it.slot.map_or(Load::Position, |_| Load::Any))
-                .collect(),
-            stored: !outputs.is_empty(),
-            passes: None,
-        });
+    /// The `fused_args_t` and the `FUSED_BUFFERS`.
+    pub fn fused(&mut self, form: Form, fused: &Fused, outputs: &[Operand]) -> &mut Self {
+        let loads = fused.inputs.iter().map(|it| it.slot.map_or(Load::Position, |_| Load::Any));
+        self.kernel.expression =
+            Some(Expression { expr: fused.expr.clone(), loads: loads.collect(), form });
+        self.push(Field::Boundary);
         for input in &fused.inputs {
-            if let Some(slot) = input.slot {
-                self.buffer(slot);
-            }
+            self.buffers.extend(input.slot);
             self.layout(&input.layout);
         }
-        self.values.extend(fused.scalars.iter().copied().map(Value::Number));
+        self.fields.extend(fused.scalars.iter().copied().map(Field::Number));
         for output in outputs {
             self.operand(output);
         }
-        self
+        self.push(Field::Boundary)
     }
 
-    /// Says when the expression's nodes are computed, and by `load` how the inputs in memory lie.
-    pub fn in_passes(&mut self, passes: Passes, load: impl Fn(usize) -> Load) {
+    /// Says by `load` how each input of the expression that is in memory lies.
+    pub fn loading(&mut self, load: impl Fn(usize) -> Load) {
         if let Some(expression) = &mut self.kernel.expression {
             let in_memory = expression.loads.iter_mut().enumerate().filter(|it| *it.1 == Load::Any);
             in_memory.for_each(|(number, known)| *known = load(number));
-            expression.passes = Some(passes);
         }
     }
 
     /// The launch over at least `items` work-items.
     pub fn finish(mut self, items: usize) -> Launch {
         // Ranks are rounded up, so that few shapes need a kernel of their own.
-        let axes = |value: &Value| {
-            if let Value::Shape(axes) | Value::Layout(axes) = value { *axes } else { 0 }
-        };
-        let rank = self.values.iter().map(axes).fold(4, usize::max).next_multiple_of(2);
+        let axes = |field: &Field| if let Field::Axes(axes) = field { *axes } else { 0 };
+        let rank = self.fields.iter().map(axes).fold(4, usize::max).next_multiple_of(2);
         let wide = self.reach.max(items) >= NARROW_LIMIT;
         self.define("RANK", rank).define("WIDE", wide);
 
-        let (mut arguments, mut packed) = (Vec::with_capacity(12), Packed::with_capacity(512));
+        let (args, groups) = (self.args(rank, wide), items.div_ceil(self.kernel.group));
+        Launch {
+            groups,
+            groups_per_piece: groups,
+            kernel: self.kernel,
+            args,
+            buffers: self.buffers,
+        }
+    }
+
+    /// The fields, laid out as C does. The driver refuses them if their size is not that of `args_t`.
+    fn args(&self, rank: usize, wide: bool) -> Vec<u8> {
+        let (mut bytes, mut widest) = (Vec::with_capacity(512), 1);
         let (mut indices, width) = (self.indices.iter(), if wide { 8 } else { 4 });
-        let mut put = |bytes: &mut Vec<u8>, given: usize, padded: usize| {
-            let end = bytes.len() + padded * width;
+        for field in &self.fields {
+            let (alignment, given, count) = match *field {
+                Field::Number(number) => (number.bytes().len(), 0, 0),
+                Field::Indices(count) => (width, count, count),
+                Field::Axes(axes) => (width, 1 + axes, 1 + rank),
+                Field::Boundary => (8, 0, 0),
+            };
+            widest = alignment.max(widest);
+            bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+            if let Field::Number(number) = field {
+                bytes.extend_from_slice(number.bytes());
+            }
+            let end = bytes.len() + count * width;
             for &index in indices.by_ref().take(given) {
                 match wide {
                     true => bytes.extend_from_slice(&(index as i64).to_ne_bytes()),
@@ -260,32 +235,13 @@ impl Builder {
                 }
             }
             bytes.resize(end, 0);
-        };
-        for &value in &self.values {
-            match value {
-                Value::Buffer(slot) => arguments.push(Encoded::Buffer(slot)),
-                Value::Indices(count) => {
-                    let mut bytes = Vec::with_capacity(count * width);
-                    put(&mut bytes, count, count);
-                    arguments.push(Encoded::Bytes(bytes));
-                }
-                Value::Number(number) => packed.field(number.bytes().len()).extend(number.bytes()),
-                Value::Team(team) => packed.field(4).extend(bytemuck::bytes_of(&team)),
-                Value::Index => put(packed.field(width), 1, 1),
-                Value::Shape(axes) | Value::Layout(axes) => {
-                    put(packed.field(width), 1 + axes, 1 + rank)
-                }
-            }
         }
-        let packed = packed.finish();
-        arguments.extend((!packed.is_empty()).then_some(Encoded::Bytes(packed)));
-        self.kernel.parameters.extend(self.values.iter().map(Value::parameter));
-        let groups = items.div_ceil(self.kernel.group);
-        Launch { groups, groups_per_piece: groups, kernel: self.kernel, arguments }
+        bytes.resize(bytes.len().next_multiple_of(widest), 0);
+        bytes
     }
 
-    fn push(&mut self, value: Value) -> &mut Self {
-        self.values.push(value);
+    fn push(&mut self, field: Field) -> &mut Self {
+        self.fields.push(field);
         self
     }
 }

@@ -11,7 +11,6 @@
 
 mod kernel;
 mod launch;
-mod packing;
 mod plan;
 mod printer;
 mod source;
@@ -19,7 +18,7 @@ mod traits;
 mod work;
 
 pub use kernel::Kernel;
-pub use launch::{Argument, Launch};
+pub use launch::Launch;
 pub use plan::{FIRST_SCRATCH, Plan};
 pub use source::sources;
 pub use traits::{Processor, Traits, VendorPath, VendorPaths};

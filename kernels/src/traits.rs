@@ -31,7 +31,7 @@ pub struct Traits {
     pub roomy: bool,
     /// The vendor's instructions that kernels may use.
     pub vendor_paths: VendorPaths,
-    /// Whether f32 matrix products may round their factors to TF32.
+    /// Whether f32 matrix products may round their operands to TF32.
     pub tf32: bool,
 }
 
@@ -87,12 +87,12 @@ impl Traits {
         1 << self.max_group.min(self.local_memory / bytes.max(1)).clamp(1, most).ilog2()
     }
 
-    /// The elements in a run: a few vectors on a CPU, and one 16-byte access to f32 on a GPU.
+    /// The elements in a vector: a few SIMD registers on a CPU, and one 16-byte access to f32 on a GPU.
     pub(crate) fn lanes(&self) -> usize {
         if self.is_cpu() { 32 } else { 4 }
     }
 
-    /// The elements in a run across `length` outputs that are reduced side by side. The next run is a
+    /// The elements in a vector across `length` outputs that are reduced side by side. The next vector is a
     /// whole line away, so on a CPU only a long one gets the prefetcher going.
     pub(crate) fn lanes_across(&self, length: usize) -> usize {
         if self.is_cpu() && length >= 2048 { 1024 } else { self.lanes() }

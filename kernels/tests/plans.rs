@@ -10,7 +10,7 @@ use twinsor_core::op::{
     Scan, Softmax, Sort,
 };
 use twinsor_core::{DType, Layout, Number, Shape};
-use twinsor_kernels::{Argument, FIRST_SCRATCH, Plan, Processor, Traits, VendorPath, VendorPaths};
+use twinsor_kernels::{FIRST_SCRATCH, Plan, Processor, Traits, VendorPath, VendorPaths};
 
 fn gpu(max_group: usize, local_memory: usize, compute_units: usize) -> Traits {
     Traits {
@@ -150,30 +150,13 @@ fn every_plan_keeps_to_its_devices_limits() {
                 let what = format!("{} in {dtype} on {traits:?}", launch.kernel.name());
                 assert!(launch.groups > 0 && launch.kernel.group() <= traits.max_group, "{what}");
                 assert!(traits.processor == Processor::Gpu || launch.kernel.group() == 1, "{what}");
-                let size = |argument| match argument {
-                    Argument::Bytes(bytes) => bytes.len(),
-                    Argument::Buffer(slot) => {
-                        assert!(
-                            slot < FIRST_SCRATCH || plan.scratch[slot - FIRST_SCRATCH] > 0,
-                            "{what}"
-                        );
-                        8
-                    }
-                };
-                assert!(launch.arguments().map(size).sum::<usize>() <= 1024, "{what}");
+                let mut scratch =
+                    launch.buffers.iter().filter_map(|it| it.checked_sub(FIRST_SCRATCH));
+                assert!(scratch.all(|number| plan.scratch[number] > 0), "{what}");
+                assert!(launch.args.len() + 8 * launch.buffers.len() <= 1024, "{what}");
             }
         }
     }
-}
-
-#[test]
-fn a_kernels_values_are_one_argument() {
-    let plan = matmul(nvidia(9), DType::F32, [512; 3]);
-    let arguments: Vec<_> = plan.launches[0].arguments().collect();
-    assert!(matches!(
-        arguments[..],
-        [Argument::Buffer(0), Argument::Buffer(1), Argument::Buffer(_), Argument::Bytes(_)]
-    ));
 }
 
 #[test]
@@ -184,7 +167,7 @@ fn every_include_is_resolved() {
         for launch in plans.iter().flat_map(|plan| &plan.launches) {
             let (name, source) = (launch.kernel.name(), launch.kernel.source());
             assert!(
-                source.contains(&format!("PACKED({name}, (")) && !source.contains("#include"),
+                source.contains(&format!("KERNEL {name}(")) && !source.contains("#include"),
                 "{name}"
             );
         }
@@ -217,7 +200,7 @@ fn a_map_is_one_kernel_at_any_size_or_layout() {
     {
         assert_eq!(kernel(layout), kernel(Layout::contiguous(&[1_000_000])));
     }
-    assert_eq!(kernel(Layout::contiguous(&[300, 48]).transpose(0, 1)).name(), "map_turned");
+    assert_eq!(kernel(Layout::contiguous(&[300, 48]).transpose(0, 1)).name(), "map_transposed");
     assert!(kernel(Layout::contiguous(&[1 << 31])).source().contains("#define WIDE 1"));
 }
 
@@ -228,7 +211,7 @@ fn a_product_takes_the_kernel_that_suits_it() {
         (cpu(8), DType::F32, large, &["pack_panels", "pack_panels", "matmul_panels"][..], None),
         (gpu(32, 16 << 10, 8), DType::F32, [64, 16, 64], &["matmul_dots"], None),
         (nvidia(9), DType::F32, [1, 768, 2304], &["matmul_dots"], None),
-        (nvidia(9), DType::F32, [64, 100_000, 64], &["matmul_tiles", "sum_parts"], None),
+        (nvidia(9), DType::F32, [64, 100_000, 64], &["matmul_tiles", "split_k_sum"], None),
         (nvidia(9), DType::F32, large, &["matmul_tiles"], None),
         (nvidia(7), DType::F16, large, &["matmul_tiles"], None),
         (nvidia(8), DType::F16, large, &["matmul_tiles"], Some(VendorPath::Products)),
@@ -244,7 +227,7 @@ fn a_product_takes_the_kernel_that_suits_it() {
             Traits { tf32: true, ..nvidia(9) },
             DType::F32,
             large,
-            &["map_turned", "matmul_hopper"],
+            &["map_transposed", "matmul_hopper"],
             Some(VendorPath::HopperTf32),
         ),
     ] {
@@ -267,6 +250,6 @@ fn an_optional_op_without_a_kernel_is_left_to_the_core() {
     assert!(softmax([9, 16385, 1]).is_empty() && softmax([9, 16, 2]).is_empty());
     assert_eq!(names(&attention(nvidia(9), DType::F32, 8)), ["attention_tiles"]);
     assert_eq!(names(&attention(nvidia(9), DType::F16, 8)), ["attention_tensor_cores"]);
-    assert_eq!(names(&attention(nvidia(9), DType::F32, 7)), ["attention_few"]);
+    assert_eq!(names(&attention(nvidia(9), DType::F32, 7)), ["attention_decode"]);
     assert!(names(&attention(cpu(8), DType::F32, 7)).is_empty());
 }

@@ -1,55 +1,64 @@
-// What the attention kernels share. They walk the keys a block at a time, keeping each query's largest
-// score, its total weight and its weighted values, rescaled whenever the largest score grows. So no
-// matrix of scores is ever stored.
+// What the kernels of flash attention share. They walk the keys a block at a time, with an online softmax:
+// each query keeps its largest score, its total weight and its weighted values, which are rescaled whenever
+// the largest score grows.
 //
 // Layouts are over a matrix's columns and rows, the heads that share a key head, the key heads and the
 // batch. `shape` counts the work-groups along the output's axes.
 //
-// From the prelude: DTYPE; MASKED, whether there is a mask; and if so MASK, its dtype, and MASK_HIDES,
-// whether that is bool. A query sees the keys up to its own number plus `diagonal`.
+// From the prelude: DTYPE; MASKED, whether there is a mask; MASK, its dtype; and MASK_HIDES, whether that
+// is bool.
 
-#if MASKED
-#define MASK_PARAMETERS , __global const STORED(MASK) *restrict mask, const layout_t mask_layout
-#define MASK_AT(q, k) mask[mask_start + LESSER(q, queries - 1) * mask_layout.stride[1] \
-                                      + LESSER(k, keys - 1) * mask_layout.stride[0]]
-#define FIND_MASK const index_t mask_start = address_of(head, mask_layout);
-#if MASK_HIDES
-#define WITH_MASK(score, q, k) (MASK_AT(q, k) ? (score) : -INFINITY)
-#else
-#define WITH_MASK(score, q, k) ((score) + UNPACK(MASK, MASK_AT(q, k)))
-#endif
-#else
-#define MASK_PARAMETERS
-#define FIND_MASK
-#define WITH_MASK(score, q, k) (score)
-#endif
+#include "lib/team.cl"
 
-#define ATTENTION_PARAMETERS \
-    const shape_t shape, const index_t queries, const index_t keys, const index_t depth, const index_t width, \
-    const index_t diagonal, const float scale, \
-    __global const STORED(DTYPE) *restrict query, const layout_t query_layout, \
-    __global const STORED(DTYPE) *restrict key, const layout_t key_layout, \
-    __global const STORED(DTYPE) *restrict value, const layout_t value_layout, \
-    __global STORED(DTYPE) *restrict output, const layout_t output_layout MASK_PARAMETERS
+typedef STORED(DTYPE) element_t;
+typedef STORED(MASK) mask_t;
 
-// Moves the inputs' pointers to this group's head, and declares the corner of its block of the output and the
-// end of the keys that it sees. Late queries see the most keys, so they go first.
-#define BEGIN_ATTENTION(block_rows, block_columns) \
-    place_t head = place_at(get_group_id(0), shape); \
-    const index_t first_query = (shape.size[1] - 1 - head.along[1]) * (block_rows); \
-    const index_t first_column = head.along[0] * (block_columns); \
-    const index_t keys_end = LESSER(keys, first_query + (block_rows) + diagonal); \
-    head.along[0] = head.along[1] = 0; \
-    query += address_of(head, query_layout); \
-    key += address_of(head, key_layout); \
-    value += address_of(head, value_layout); \
-    const index_t output_start = address_of(head, output_layout); \
-    FIND_MASK
+typedef struct {
+    shape_t shape;
+    index_t queries, keys, head_dim, value_dim;
+    // A query sees the keys up to its own number plus this.
+    index_t diagonal;
+    float scale;
+    layout_t query, key, value, output, mask;
+    // Those of attention_decode.cl.
+    team_t team;
+} args_t;
 
-// Whether any key before `end` is hidden from any of the group's queries, or is no key at all.
-#define SOME_HIDDEN(end) ((end) > keys || (end) - 1 > first_query + diagonal)
-#define IS_HIDDEN(q, k) (((k) >= keys) | ((k) > (q) + diagonal))
+// The block of the output that a work-group computes.
+typedef struct {
+    // Those of its head, with 0 for the row and the column.
+    coords_t head;
+    index_t first_query, first_column;
+    // The end of the keys that it sees.
+    index_t keys_end;
+} block_t;
+
+// Late queries see the most keys, so they go first.
+INLINE block_t block_of_group(const args_t *args, int rows, int columns) {
+    block_t block = {unravel(get_group_id(0), args->shape)};
+    block.first_query = (args->shape.size[1] - 1 - block.head.along[1]) * rows;
+    block.first_column = block.head.along[0] * columns;
+    block.keys_end = LESSER(args->keys, block.first_query + rows + args->diagonal);
+    block.head.along[0] = block.head.along[1] = 0;
+    return block;
+}
+
+// The score of the dot product of a query and a key, either of which may lie past the end. `mask` points at
+// that of the head.
+INLINE float score_of(float dot, const args_t *args, __global const mask_t *mask, index_t query, index_t key) {
+    const float score = dot * args->scale;
+    if (!MASKED) return score;
+    const mask_t entry = mask[LESSER(query, args->queries - 1) * args->mask.stride[1]
+                              + LESSER(key, args->keys - 1) * args->mask.stride[0]];
+    return !MASK_HIDES ? score + UNPACK(MASK, entry) : entry != 0 ? score : -INFINITY;
+}
+
+// Whether the key is no key at all, or stands after those that the query sees.
+INLINE int is_hidden(const args_t *args, index_t query, index_t key) {
+    return (key >= args->keys) | (key > query + args->diagonal);
+}
 
 // What to take off the scores. While every key so far is hidden, any finite number will do.
-#define SHIFT(largest) ((largest) == -INFINITY ? 0.0f : (largest))
-#define INVERSE(total) ((total) == 0 ? 0.0f : 1 / (total))
+INLINE float shift_for(float largest) { return largest == -INFINITY ? 0.0f : largest; }
+
+INLINE float inverse_of(float total) { return total == 0 ? 0.0f : 1 / total; }

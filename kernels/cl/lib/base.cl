@@ -1,4 +1,4 @@
-// What every kernel stands on: the dtypes, and a few words of macro grammar.
+// What every kernel stands on: the dtypes, and what OpenCL C has no words for.
 //
 // From the prelude: GROUP, the work-group's size; CPU_SHAPED, whether code should suit a compiler
 // that vectorises loops; NATIVE_FMA; USES_F64.
@@ -7,16 +7,19 @@
 // VALUE(d); UNPACK and PACK convert between the two, and NARROW brings a computed value into the
 // dtype's own set of values.
 
-// A value must not depend on which ops it was fused with. Kernels ask for MULTIPLY_ADD by name.
+// A value must not depend on which ops it was fused with. Kernels ask for `multiply_add` by name.
 #pragma OPENCL FP_CONTRACT OFF
 #if USES_F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
-// A kernel's parameters that are values reach it in one struct: see `packing.rs`.
+// A kernel's first parameter is its `args_t`, which holds all that is no buffer. A driver's time for a
+// launch grows with the number of arguments, and not with their size.
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+#define UNROLL_FOR(index, count) UNROLL for (int index = 0; index < (count); index++)
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 
@@ -55,7 +58,8 @@
 
 #define VALUE(d) STORED(ARITH(d))
 
-// The version of a function or a constant for the type that `d` is computed in.
+// The version of a function or a constant for `d`, and that for the type that `d` is computed in.
+#define TYPED(name, d) JOIN(name##_, d)
 #define OF(name, d) JOIN(name##_, ARITH(d))
 
 #define UNPACK(d, stored) JOIN(unpack_, d)(stored)

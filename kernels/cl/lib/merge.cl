@@ -4,46 +4,49 @@
 // Elements are sorted as keys: unsigned numbers in the order that is wanted. From the prelude:
 // KEY_BITS, 32 or 64, and ITEMS, the elements that a work-item handles at a time.
 
-#include "lib/address.cl"
-
 #if KEY_BITS == 64
 typedef ulong sort_key;
 #else
 typedef uint sort_key;
 #endif
 
-#define FOR_ITEMS UNROLL for (int i = 0; i < ITEMS; i++)
-
-// Declares `taken`: how many of the first `done` elements of the merge come from the left list.
-// KEY(i) is the key at `i`, and the lists are `left_size` long from `left`, `right_size` from `right`.
-#define FIND_SPLIT(taken, KEY, left, left_size, right, right_size, done) \
-    index_t taken = (done) > (right_size) ? (done) - (right_size) : 0; \
-    for (index_t high = LESSER(done, left_size); taken < high;) { \
-        const index_t middle = taken + (high - taken) / 2; \
-        if (KEY((left) + middle) <= KEY((right) + (done) - 1 - middle)) taken = middle + 1; \
-        else high = middle; \
-    }
+// The elements that a work-item has in registers.
+typedef struct { sort_key keys[ITEMS]; int positions[ITEMS]; } items_t;
 
 // A word is skipped after every 32, so that work-items ITEMS apart meet in no bank of local memory.
-#define SKEWED(i) ((i) + (i) / 32)
-#define DECLARE_TILE \
-    __local sort_key tile_keys[SKEWED(GROUP * ITEMS) + 2]; \
-    __local int tile_positions[SKEWED(GROUP * ITEMS) + 2];
-#define TILE_KEY(i) tile_keys[SKEWED(i)]
+#define PADDED(i) ((i) + (i) / 32)
 
-// Fills `keys` and `positions` with the ITEMS elements from `done` on of the merge of the tile's
-// elements from `left` up to `right` with those from `right` up to `end`.
-INLINE void merge_items(sort_key *keys, int *positions, __local const sort_key *tile_keys,
-                        __local const int *tile_positions, int left, int right, int end, int done) {
-    FIND_SPLIT(taken, TILE_KEY, left, right - left, right, end - right, done)
+// Those of a work-group, by PADDED index.
+typedef struct { sort_key keys[PADDED(GROUP * ITEMS) + 2]; int positions[PADDED(GROUP * ITEMS) + 2]; } tile_t;
+
+// Defines a binary search along a diagonal of the merge path: how many of the first `done` elements of the
+// merge come from the left list. OpenCL C 1.2 has no pointer that serves both address spaces.
+#define DEFINE_SPLIT_SEARCH(name, SPACE, INDEX) \
+    INLINE index_t name(SPACE const sort_key *keys, index_t left, index_t left_size, index_t right, \
+                        index_t right_size, index_t done) { \
+        index_t taken = done > right_size ? done - right_size : 0; \
+        for (index_t high = LESSER(done, left_size); taken < high;) { \
+            const index_t middle = taken + (high - taken) / 2; \
+            if (keys[INDEX(left + middle)] <= keys[INDEX(right + done - 1 - middle)]) taken = middle + 1; \
+            else high = middle; \
+        } \
+        return taken; \
+    }
+DEFINE_SPLIT_SEARCH(split_in_tile, __local, PADDED)
+DEFINE_SPLIT_SEARCH(split_in_memory, __global, (index_t))
+
+// Fills `items` with the elements from `done` on of the merge of the tile's elements from `left` up to
+// `right` with those from `right` up to `end`.
+INLINE void merge_items(items_t *items, __local const tile_t *tile, int left, int right, int end, int done) {
+    const int taken = split_in_tile(tile->keys, left, right - left, right, end - right, done);
     int a = left + taken, b = right + done - taken;
-    sort_key a_key = TILE_KEY(a), b_key = TILE_KEY(b);
-    FOR_ITEMS {
+    sort_key a_key = tile->keys[PADDED(a)], b_key = tile->keys[PADDED(b)];
+    UNROLL_FOR(i, ITEMS) {
         const int from_left = b >= end || (a < right && a_key <= b_key);
         const int source = LESSER(from_left ? a : b, end);
-        keys[i] = from_left ? a_key : b_key;
-        positions[i] = tile_positions[SKEWED(source)];
-        const sort_key next = TILE_KEY(source + 1);
+        items->keys[i] = from_left ? a_key : b_key;
+        items->positions[i] = tile->positions[PADDED(source)];
+        const sort_key next = tile->keys[PADDED(source + 1)];
         a_key = from_left ? next : a_key;
         b_key = from_left ? b_key : next;
         a += from_left;
@@ -52,13 +55,13 @@ INLINE void merge_items(sort_key *keys, int *positions, __local const sort_key *
 }
 
 // Puts each work-item's elements in the tile, once everyone has finished reading it.
-#define SHARE_ITEMS() { \
-    SYNC(); \
-    FOR_ITEMS { \
-        TILE_KEY(ITEM * ITEMS + i) = keys[i]; \
-        tile_positions[SKEWED(ITEM * ITEMS + i)] = positions[i]; \
-    } \
-    SYNC(); \
+INLINE void share_items(const items_t *items, __local tile_t *tile) {
+    SYNC();
+    UNROLL_FOR(i, ITEMS) {
+        tile->keys[PADDED(ITEM * ITEMS + i)] = items->keys[i];
+        tile->positions[PADDED(ITEM * ITEMS + i)] = items->positions[i];
+    }
+    SYNC();
 }
 
 // The stretch of a merge pass that one job writes. Each row is `length` long and holds sorted lists

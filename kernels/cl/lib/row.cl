@@ -1,68 +1,83 @@
 // A team's passes over one row of floats, for softmax and normalisation.
 //
-// From the prelude: DTYPE; what lib/run.cl needs; HELD, the runs that each member keeps in registers
-// between passes, so that the row is read once. With HELD 0, which suits a CPU's caches, each pass
-// reads it again.
-//
-// The kernel has `input`, `input_layout`, `length`, `rows`, `team` and `output`, and begins with
-// BEGIN_ROW.
+// From the prelude: DTYPE; IN_REGISTERS, the vectors that each member keeps in registers between passes,
+// so that the row is read once. If that is 0, which suits a CPU's caches, each pass reads it again.
 
-#include "lib/run.cl"
-#include "lib/team.cl"
+#include "lib/team_max_and_sum.cl"
 
 typedef VALUE(DTYPE) value_t;
+typedef STORED(DTYPE) element_t;
 
-#define LOAD_VALUES(values, memory, address, stride) { \
-    STORED(DTYPE) loaded[LANES]; \
-    LOAD_RUN(DTYPE, loaded, memory, address, stride, count) \
-    FOR_LANES values[lane] = UNPACK(DTYPE, loaded[lane]); \
-}
-#define LOAD_ROW(values) \
-    LOAD_VALUES(values, input, row_start + column * input_layout.stride[0], input_layout.stride[0])
+// A member's share of a row.
+typedef struct {
+    __global const element_t *input;
+    // The length is 0 for a team that has no row.
+    index_t number, start, stride, length;
+    team_t team;
+    value_t vectors[IN_REGISTERS ? IN_REGISTERS : 1][LANES];
+} row_t;
 
-#define THIS_RUN \
-    const index_t column = (run * team.size + member_of(team)) * LANES; \
-    const int count = row < rows ? LESSER(length - column, LANES) : 0;
+// Where the member's vector number `i` begins, and how many of its lanes hold elements.
+INLINE index_t column_of(const row_t *row, int i) { return (i * row->team.size + member_of(row->team)) * LANES; }
+INLINE int count_of(const row_t *row, int i) { return LESSER(row->length - column_of(row, i), LANES); }
 
-// FOR_RUNS runs its statements for each run of this member, with its elements in `x`, of which
-// `count` are real, from `column` on.
-#if HELD
-#define FOR_RUNS(statements) \
-    UNROLL for (int run = 0; run < HELD; run++) { THIS_RUN value_t *x = held[run]; if (count > 0) { statements } }
-#define HOLD_ROW value_t held[HELD][LANES]; FOR_RUNS(LOAD_ROW(x))
+#if IN_REGISTERS
+#define FOR_VECTORS(i, row) UNROLL_FOR(i, IN_REGISTERS) if (count_of(row, i) > 0)
 #else
-#define FOR_RUNS(statements) \
-    for (int run = 0;; run++) { THIS_RUN if (count <= 0) break; value_t x[LANES]; LOAD_ROW(x) statements }
-#define HOLD_ROW
+#define FOR_VECTORS(i, row) for (int i = 0; count_of(row, i) > 0; i++)
 #endif
 
-#define BEGIN_ROW \
-    __local value_t shared[GROUP]; \
-    const position_t row = job_of(team); \
-    const index_t row_start = input_layout.offset + (index_t)row * input_layout.stride[1]; \
-    HOLD_ROW
+// Loads the columns of vector `i` from any line of `memory`.
+INLINE void load_columns(value_t *values, const row_t *row, int i, __global const element_t *memory,
+                         index_t start, index_t stride) {
+    element_t loaded[LANES];
+    TYPED(load_strided, DTYPE)(loaded, memory, start + column_of(row, i) * stride, stride, count_of(row, i));
+    FOR_LANES(lane) values[lane] = UNPACK(DTYPE, loaded[lane]);
+}
 
-// Declares `result`, the same for the whole team: `term` of each element, folded by `combine`.
-#define FOLD_ROW(result, combine, identity, term) \
-    value_t result; \
-    { \
-        value_t folded[LANES]; \
-        FOR_LANES folded[lane] = identity; \
-        FOR_RUNS(FOR_LANES { \
-            const value_t next = term; \
-            folded[lane] = combine(folded[lane], lane < count ? next : identity); \
-        }) \
-        FOR_LANE_PAIRS folded[lane] = combine(folded[lane], folded[lane + reach]); \
-        shared[ITEM] = folded[0]; \
-        MERGE_TEAM(team, shared[ITEM] = combine(shared[ITEM], shared[partner])) \
-        SYNC(); \
-        result = shared[ITEM - member_of(team)]; \
-        SYNC(); \
+INLINE void begin_row(row_t *row, __global const element_t *input, layout_t layout, index_t rows,
+                      index_t length, team_t team) {
+    row->input = input;
+    row->number = job_of(team);
+    row->start = layout.offset + row->number * layout.stride[1];
+    row->stride = layout.stride[0];
+    row->length = row->number < rows ? length : 0;
+    row->team = team;
+    if (IN_REGISTERS) FOR_VECTORS(i, row) load_columns(row->vectors[i], row, i, input, row->start, row->stride);
+}
+
+INLINE value_t *values_of(row_t *row, int i) {
+    if (!IN_REGISTERS) load_columns(row->vectors[0], row, i, row->input, row->start, row->stride);
+    return row->vectors[IN_REGISTERS ? i : 0];
+}
+
+typedef enum { MAXIMUM, SUM, SUM_OF_SQUARES, SUM_OF_EXPONENTIALS } statistic_t;
+
+// A statistic of the row's elements less `shift` and then less `correction`. The whole team gets it.
+INLINE value_t fold_row(row_t *row, const statistic_t statistic, value_t shift, value_t correction,
+                        __local value_t shared[GROUP]) {
+    const value_t identity = statistic == MAXIMUM ? OF(lowest, DTYPE) : 0;
+    value_t partials[LANES];
+    FOR_LANES(lane) partials[lane] = identity;
+    FOR_VECTORS(i, row) {
+        const value_t *values = values_of(row, i);
+        const int count = count_of(row, i);
+        FOR_LANES(lane) {
+            const value_t x = values[lane] - shift - correction;
+            const value_t any = statistic == SUM_OF_SQUARES ? x * x : statistic == SUM_OF_EXPONENTIALS ? OF(exp, DTYPE)(x) : x;
+            const value_t term = lane < count ? any : identity;
+            partials[lane] = statistic == MAXIMUM ? OF(max, DTYPE)(partials[lane], term) : partials[lane] + term;
+        }
     }
+    FOR_LANE_PAIRS(lane, reach) {
+        const value_t own = partials[lane], other = partials[lane + reach];
+        partials[lane] = statistic == MAXIMUM ? OF(max, DTYPE)(own, other) : own + other;
+    }
+    const team_t team = {row->team.size, 1};
+    return statistic == MAXIMUM ? team_max(partials[0], team, shared) : team_sum(partials[0], team, shared);
+}
 
-// Within FOR_RUNS, stores `value` of each element.
-#define STORE_ROW(value) { \
-    STORED(DTYPE) results[LANES]; \
-    FOR_LANES results[lane] = PACK(DTYPE, value); \
-    STORE_RUN(DTYPE, results, output, (index_t)row * length + column, 1, count) \
+// Stores vector `i` of the row's results in a contiguous `output`.
+INLINE void store_columns(const element_t *results, const row_t *row, int i, __global element_t *output) {
+    TYPED(store_strided, DTYPE)(results, output, row->number * row->length + column_of(row, i), 1, count_of(row, i));
 }

@@ -14,23 +14,8 @@ INLINE position_t job_of(team_t team) {
     return (position_t)get_group_id(0) * (GROUP / team.size) + within;
 }
 
-// Runs `merge` in rounds, in a fixed order, until member 0 has merged in every other member's value.
-// In it, `partner` is the work-item to merge in. Every work-item of the group must get here.
-#define MERGE_TEAM(team, merge) \
-    for (int reach = (team).size / 2; GROUP > 1 && reach > 0; reach /= 2) { \
-        SYNC(); \
-        const int partner = ITEM + reach * (team).spacing; \
-        if (member_of(team) < reach) { merge; } \
-    }
+// The rounds of a tree reduction. In each, after a barrier, the members below `reach` take in the value
+// of their partners. Member 0 ends up with the result.
+#define FOR_ROUNDS(reach, team) for (int reach = (team).size / 2; GROUP > 1 && reach > 0; reach /= 2)
 
-// Runs the statement that follows while `step` is below `end`, moving it on by `advance` for each
-// member. Where the statement has no branch (DENSE), a GPU takes four steps between two checks of the
-// end, and so has their loads in flight together.
-#if DENSE && !CPU_SHAPED
-#define FOR_STEPS_OF(team, step, advance, end) \
-    UNROLL for (int batch = 4; batch > 0; batch /= 4) \
-        _Pragma("unroll 1") while (step + (batch - 1) * (advance) * (team).size < (end)) \
-            UNROLL for (int taken = 0; taken < batch; taken++, step += (advance) * (team).size)
-#else
-#define FOR_STEPS_OF(team, step, advance, end) for (; step < (end); step += (advance) * (team).size)
-#endif
+INLINE int partner_of(team_t team, int reach) { return ITEM + reach * team.spacing; }

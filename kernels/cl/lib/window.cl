@@ -10,7 +10,7 @@ typedef struct { index_t inputs, taps, outputs, memory_stride, stride, dilation,
 // The spatial axes stand innermost first.
 typedef struct { geometry_t geometry[3]; index_t channel_stride; } window_t;
 
-#define FOR_GEOMETRIES UNROLL for (int axis = 0; axis < 2 + VOLUME; axis++)
+#define SPATIAL_AXES (2 + VOLUME)
 
 // A share of a place along each spatial axis, and of the address that goes with it. An output
 // position gives one, a channel and a tap give another, and their sum is what is read.
@@ -19,7 +19,7 @@ typedef struct __attribute__((aligned(16))) { int place[3]; index_t address; } t
 // The place that the first tap reads for the output at `position`.
 INLINE tap_t corner_at(position_t position, window_t window) {
     tap_t corner = {{0, 0, 0}, 0};
-    FOR_GEOMETRIES {
+    UNROLL_FOR(axis, SPATIAL_AXES) {
         const geometry_t geometry = window.geometry[axis];
         corner.place[axis] = (index_t)(position % geometry.outputs) * geometry.stride - geometry.padding;
         if (!DILATED) corner.address += corner.place[axis] * geometry.memory_stride;
@@ -28,16 +28,16 @@ INLINE tap_t corner_at(position_t position, window_t window) {
     return corner;
 }
 
-// The tap at `depth`, which counts the taps of each channel in turn.
-INLINE tap_t tap_at(position_t depth, window_t window) {
+// The tap at `k`, which counts the taps of each channel in turn.
+INLINE tap_t tap_at(position_t k, window_t window) {
     tap_t tap = {{0, 0, 0}, 0};
-    FOR_GEOMETRIES {
+    UNROLL_FOR(axis, SPATIAL_AXES) {
         const geometry_t geometry = window.geometry[axis];
-        tap.place[axis] = depth % geometry.taps * geometry.dilation;
+        tap.place[axis] = k % geometry.taps * geometry.dilation;
         if (!DILATED) tap.address += tap.place[axis] * geometry.memory_stride;
-        depth /= geometry.taps;
+        k /= geometry.taps;
     }
-    tap.address += depth * window.channel_stride;
+    tap.address += k * window.channel_stride;
     return tap;
 }
 
@@ -45,7 +45,7 @@ INLINE tap_t tap_at(position_t depth, window_t window) {
 INLINE int reads_element(tap_t corner, tap_t tap, window_t window, index_t *address) {
     int present = 1;
     *address = corner.address + tap.address;
-    FOR_GEOMETRIES {
+    UNROLL_FOR(axis, SPATIAL_AXES) {
         const geometry_t geometry = window.geometry[axis];
         // A place before the input wraps to one far beyond it.
         const uint place = corner.place[axis] + tap.place[axis];

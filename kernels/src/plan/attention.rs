@@ -14,87 +14,90 @@ use crate::launch::{Builder, Team};
 
 /// With fewer, tiles would be mostly empty.
 const FEWEST_QUERIES: usize = 8;
-/// The keys times the depth that one work-group walks at most, where loops may be cut short.
+/// The keys times the head's dimension that one work-group walks at most, where loops may be cut short.
 const LONGEST_WALK: usize = 1 << 17;
 
 impl Plan {
     /// Adds an attention, if there is a kernel for it.
     pub fn attention(&mut self, op: &Attention) {
-        let [queries, keys, depth, width] = sizes(op);
+        let [queries, keys, head_dim, value_dim] = sizes(op);
         let dtype = op.query.dtype;
         if self.traits.is_cpu() || widened(dtype) != DType::F32 {
             return;
         }
         if queries < FEWEST_QUERIES {
-            return self.attention_few(op);
+            return self.attention_decode(op);
         }
-        let head = depth.max(width).next_power_of_two().max(64);
+        let head = head_dim.max(value_dim).next_power_of_two().max(64);
         let dense =
             [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 8));
         let group = 128;
         let fits = head <= 128 && group <= self.traits.max_group;
         if dtype.bits() == 16 && dense && fits && self.takes(VendorPath::Attention) {
-            let blocks = 128 / head;
+            let strips = 128 / head;
             return self.attend(
                 "attention_tensor_cores",
-                group,
-                [group / 2 * blocks, head],
+                Team::covering(group, group),
+                [group / 2 * strips, head],
                 op,
                 |launch| {
                     launch
                         .define("HEAD", head)
-                        .define("BLOCKS", blocks)
-                        .define("BRAIN", dtype == DType::BF16);
+                        .define("STRIPS", strips)
+                        .define("IS_BF16", dtype == DType::BF16);
                 },
             );
         }
 
         let heads: usize = op.query.layout.shape[..2].iter().product();
-        let tiling = Tiling::for_attention(&self.traits, heads * queries, width);
-        let walk_is_short = self.traits.roomy || keys * depth.max(width) <= LONGEST_WALK;
-        let Some(tiling) = tiling.filter(|_| width <= 128 && walk_is_short) else { return };
-        self.attend("attention_tiles", tiling.group(), tiling.tile, op, |launch| {
+        let tiling = Tiling::for_attention(&self.traits, heads * queries, value_dim);
+        let walk_is_short = self.traits.roomy || keys * head_dim.max(value_dim) <= LONGEST_WALK;
+        let Some(tiling) = tiling.filter(|_| value_dim <= 128 && walk_is_short) else { return };
+        let team = Team::covering(tiling.group(), tiling.group());
+        self.attend("attention_tiles", team, tiling.tile, op, |launch| {
             tiling.define(launch.define("SUM", DType::F32), false);
-            for ([along_depth, width], operand, depth_axis) in [
-                (["QUERY_ALONG_DEPTH", "QUERY_WIDTH"], &op.query, 3),
-                (["KEY_ALONG_DEPTH", "KEY_WIDTH"], &op.key, 3),
-                (["VALUE_ALONG_DEPTH", "VALUE_WIDTH"], &op.value, 2),
+            for ([k_major, vector_width], operand, k_axis) in [
+                (["QUERY_K_MAJOR", "QUERY_WIDTH"], &op.query, 3),
+                (["KEY_K_MAJOR", "KEY_WIDTH"], &op.key, 3),
+                (["VALUE_K_MAJOR", "VALUE_WIDTH"], &op.value, 2),
             ] {
-                let how = loading(&operand.layout, depth_axis, 5 - depth_axis);
-                launch.define(along_depth, how.0).define(width, how.1);
+                let how = loading(&operand.layout, k_axis, 5 - k_axis);
+                launch.define(k_major, how.0).define(vector_width, how.1);
             }
         });
     }
 
-    fn attention_few(&mut self, op: &Attention) {
-        let [_, keys, depth, width] = sizes(op);
+    fn attention_decode(&mut self, op: &Attention) {
+        let [_, keys, head_dim, value_dim] = sizes(op);
         let group = self.traits.group(28);
-        if keys.div_ceil(group) * depth.max(width) > 2048 {
+        if keys.div_ceil(group) * head_dim.max(value_dim) > 2048 {
             return;
         }
-        let side_by_side = width.div_ceil(4).next_power_of_two().min(group);
+        let side_by_side = value_dim.div_ceil(4).next_power_of_two().min(group);
         let team = Team { size: group / side_by_side, spacing: side_by_side };
         let dense =
             [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 4));
-        self.attend("attention_few", group, [1, 4 * side_by_side], op, |launch| {
-            launch.define("LANES", 4).define("DENSE", dense).team(team);
+        self.attend("attention_decode", team, [1, 4 * side_by_side], op, |launch| {
+            launch.define("LANES", 4).define("DENSE", dense);
         });
     }
 
-    /// Adds a kernel of `lib/attention.cl`, whose work-groups each compute a `block` of the output.
+    /// Adds a kernel of `lib/attention.cl`, whose work-groups each compute a `block` of the output, and
+    /// hold as many teams as the spacing of `team` leaves room for.
     fn attend(
         &mut self,
         name: &'static str,
-        group: usize,
+        team: Team,
         block: [usize; 2],
         op: &Attention,
         define: impl FnOnce(&mut Builder),
     ) {
-        let [queries, keys, depth, width] = sizes(op);
+        let [queries, keys, head_dim, value_dim] = sizes(op);
+        let group = team.size * team.spacing;
         let (batch, key_heads) = (op.key.layout.shape[0], op.key.layout.shape[1]);
         let sharing = op.query.layout.shape[1] / key_heads;
         let grid =
-            [batch, key_heads, sharing, queries.div_ceil(block[0]), width.div_ceil(block[1])];
+            [batch, key_heads, sharing, queries.div_ceil(block[0]), value_dim.div_ceil(block[1])];
         let by_key_head = |operand: &Operand| -> Layout {
             let layout = &operand.layout;
             match layout.shape[1] == key_heads {
@@ -107,20 +110,21 @@ impl Plan {
             }
         };
         self.launch(name, group, grid.iter().product::<usize>() * group, |launch| {
-            define(launch.define("DTYPE", op.query.dtype).define("MASKED", op.mask.is_some()));
-            launch.shape(&grid).counts([queries, keys, depth, width]);
+            // What a launch does not use still has to be some buffer.
+            let mask = op.mask.as_ref().unwrap_or(&op.query);
+            launch.define("DTYPE", op.query.dtype).define("MASKED", op.mask.is_some());
+            launch.define("MASK", mask.dtype).define("MASK_HIDES", mask.dtype == DType::Bool);
+            launch.shape(&grid).counts([queries, keys, head_dim, value_dim]);
             launch.stride(op.diagonal.unwrap_or(keys as isize)).number(op.scale);
-            for operand in [&op.query, &op.key, &op.value, &op.output].into_iter().chain(&op.mask) {
+            for operand in [&op.query, &op.key, &op.value, &op.output, mask] {
                 launch.buffer(operand.slot).layout(&by_key_head(operand));
             }
-            if let Some(mask) = &op.mask {
-                launch.define("MASK", mask.dtype).define("MASK_HIDES", mask.dtype == DType::Bool);
-            }
+            define(launch.team(team));
         });
     }
 }
 
-/// The numbers of queries and of keys, and the depth and the width of a head.
+/// The numbers of queries and of keys, and the dimensions of a head for keys and for values.
 fn sizes(op: &Attention) -> [usize; 4] {
     let (query, value) = (&op.query.layout.shape, &op.value.layout.shape);
     [query[2], value[2], query[3], value[3]]

@@ -32,7 +32,7 @@ impl Plan {
         if self.traits.local_memory < byte_len(work.dtype, 2 * PANEL * PANEL) {
             return;
         }
-        let copy = |plan: &mut Self| plan.copy(&turned(&op.input), &op.output);
+        let copy = |plan: &mut Self| plan.copy(&transposed(&op.input), &op.output);
         match &op.method {
             Method::Lu(order) => {
                 let group = self.panel_group(rows <= 128);
@@ -48,7 +48,7 @@ impl Plan {
             Method::Householder(scales) => {
                 let group = self.panel_group(rows * columns <= 1024);
                 let team = group.div_ceil(PANEL);
-                let runs = |members: usize| 1 + rows.div_ceil(self.panel_lanes() * members);
+                let runs = |members: usize| 1 + rows.div_ceil(self.item_rows() * members);
                 let rounds =
                     4 * runs(group) + (columns - 1).div_ceil(group / team) * 2 * runs(team);
                 let is_lone = rows > TALLEST_LONE_PANEL && batch < self.traits.compute_units;
@@ -99,17 +99,18 @@ impl Plan {
     /// adds the arguments after the panel.
     fn lu_panel(&mut self, panel: &Operand, group: usize, build: impl Fn(&mut Builder)) -> usize {
         let [batch, rows, width] = sizes(panel);
-        let held: &[usize] = match (self.traits.is_cpu(), self.traits.roomy) {
+        let in_registers: &[usize] = match (self.traits.is_cpu(), self.traits.roomy) {
             (true, _) => &[],
             (false, false) => &[4],
             (false, true) => &[4, 8, 16],
         };
-        let Some(&lanes) = held.iter().find(|&lanes| rows <= lanes * group) else {
+        let Some(&item_rows) = in_registers.iter().find(|&item_rows| rows <= item_rows * group)
+        else {
             self.in_steps("lu_panel", group, panel, self.lu_rounds(rows, group), build);
             return width;
         };
-        self.launch_dense("lu_held_panel", group, batch, panel.dtype, |launch| {
-            launch.define("LANES", lanes).define("STRIP", 256 / panel.dtype.bits());
+        self.launch_dense("lu_register_panel", group, batch, panel.dtype, |launch| {
+            launch.define("ITEM_ROWS", item_rows).define("STRIP", 256 / panel.dtype.bits());
             build(launch.counts([rows]).int(width).operand(panel));
         });
         0
@@ -124,8 +125,12 @@ impl Plan {
                 launch.int(own.len()).operand(&corner);
             });
             let below = part(work, rest.clone(), own);
-            self.solve_block(&corner, &turned(&below), false);
-            self.subtract_product(&part(work, rest.clone(), rest), [&below, &turned(&below)], true);
+            self.solve_block(&corner, &transposed(&below), false);
+            self.subtract_product(
+                &part(work, rest.clone(), rest),
+                [&below, &transposed(&below)],
+                true,
+            );
         }
     }
 
@@ -163,20 +168,20 @@ impl Plan {
                 dtype,
                 |launch| {
                     launch.shape(&grid).counts([rows, columns]).int(sizes(left)[2]).int(lower);
-                    launch.operand(left).operand(&turned(right)).operand(target);
+                    launch.operand(left).operand(&transposed(right)).operand(target);
                 },
             );
         }
         // The kernels of products write a window in place as readily as new memory. They run along
-        // rows, so all is turned; and a factorisation keeps its precision, whatever products may do.
-        let output = turned(target);
+        // rows, so all is transposed; and a factorisation keeps its precision, whatever products may do.
+        let output = transposed(target);
         let old = Input { slot: Some(output.slot), dtype, layout: output.layout.clone() };
         let rules = [NodeRule::Input(0), NodeRule::Product, NodeRule::Binary(Binary::Sub, [0, 1])];
         let expr =
             Expr { nodes: rules.map(|rule| Node { rule, dtype }).into(), roots: smallvec![2] };
         let epilogue = Fused { expr, inputs: vec![old], scalars: Vec::new(), sites: vec![None; 3] };
         self.traits.tf32 = false;
-        let (lhs, rhs) = (turned(right), turned(left));
+        let (lhs, rhs) = (transposed(right), transposed(left));
         self.matmul(&Matmul { lhs, rhs, epilogue, output, extra_outputs: Vec::new() });
     }
 
@@ -191,11 +196,11 @@ impl Plan {
         build: impl Fn(&mut Builder),
     ) {
         let ([batch, rows, width], steps) = (sizes(panel), MOST_ROUNDS / rounds);
-        let lanes = self.panel_lanes();
+        let item_rows = self.item_rows();
         for first in (0..width).step_by(steps) {
             self.launch_dense(name, group, batch, panel.dtype, |launch| {
                 launch.counts([rows]).int(width).int(first).int(width.min(first + steps));
-                build(launch.define("LANES", lanes).operand(panel));
+                build(launch.define("ITEM_ROWS", item_rows).operand(panel));
             });
         }
     }
@@ -233,7 +238,7 @@ impl Plan {
         });
     }
 
-    fn panel_lanes(&self) -> usize {
+    fn item_rows(&self) -> usize {
         if self.traits.is_cpu() { 16 } else { 4 }
     }
 
@@ -244,7 +249,7 @@ impl Plan {
 
     /// The rounds of the longest step of `lu_panel.cl`.
     fn lu_rounds(&self, rows: usize, group: usize) -> usize {
-        (rows.div_ceil(self.panel_lanes() * group) + PANEL.div_ceil(group)) * (PANEL + 2)
+        (rows.div_ceil(self.item_rows() * group) + PANEL.div_ceil(group)) * (PANEL + 2)
     }
 }
 
@@ -261,6 +266,6 @@ fn part(matrices: &Operand, rows: Range<usize>, columns: Range<usize>) -> Operan
     viewed(matrices, band.narrow(2, columns.start, columns.len()))
 }
 
-fn turned(matrices: &Operand) -> Operand {
+fn transposed(matrices: &Operand) -> Operand {
     viewed(matrices, matrices.layout.transpose(1, 2))
 }

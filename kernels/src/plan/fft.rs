@@ -20,9 +20,9 @@ const ROOM: usize = SHARE + 3;
 const WORTH_A_PROGRAM: usize = 1 << 19;
 
 /// The bytes of one point of all the jobs that a work-item of `fft_vectors` takes.
-const WAVE_BYTES: usize = 64;
+const POINT_BYTES: usize = 64;
 
-/// One part of complex numbers in memory, of which the first `count` in each lane are there.
+/// One part of complex numbers in memory, of which the first `count` in each signal are there.
 #[derive(Clone)]
 struct Part {
     operand: Operand,
@@ -37,7 +37,7 @@ impl Part {
         [real, imaginary.unwrap_or(absent)]
     }
 
-    /// The even and the odd elements of real lanes.
+    /// The even and the odd elements of real signals.
     fn alternating(real: &Operand) -> [Self; 2] {
         [0, 1].map(|first| {
             let count = (real.layout.shape[1] - first).div_ceil(2);
@@ -64,7 +64,7 @@ struct Stage {
     size: usize,
     pieces: usize,
     span: usize,
-    /// Whether the output, and whether the input, is a real lane taken as half as many complex numbers.
+    /// Whether the output, and whether the input, is a real signal taken as half as many complex numbers.
     halved: [bool; 2],
     /// The factors of the input's imaginary parts, and of the output's real and imaginary ones.
     factors: [f64; 3],
@@ -131,7 +131,7 @@ impl Plan {
     /// The most points that one job can have.
     fn longest_piece(&self, dtype: DType) -> usize {
         match self.traits.is_cpu() {
-            true => 1 << (self.traits.local_memory / (2 * WAVE_BYTES) - 1).clamp(8, 4096).ilog2(),
+            true => 1 << (self.traits.local_memory / (2 * POINT_BYTES) - 1).clamp(8, 4096).ilog2(),
             false => SHARE * self.traits.group(byte_len(dtype, 2 * ROOM)),
         }
     }
@@ -140,21 +140,22 @@ impl Plan {
         let Operand { dtype, ref layout, .. } = stage.from[0].operand;
         let (outer, inner) = (layout.shape[0], layout.shape[2]);
         let (jobs, longest) = (outer * stage.pieces * inner, self.longest_piece(dtype));
-        let describe = |launch: &mut Builder, wave: usize| {
+        let describe = |launch: &mut Builder, reals: usize| {
             launch.define("DTYPE", dtype).define("IS_DOUBLE", dtype == DType::F64);
             let [before, after] = stage.halved.map(usize::from);
             let fields = [jobs, inner, stage.pieces, stage.size, stage.span, before, after];
-            launch.define("WAVE", wave).indices(&fields.map(|field| field as isize));
+            launch.define("POINT_REALS", reals).indices(&fields.map(|field| field as isize));
+            stage.from.iter().chain(&stage.to).for_each(|part| part.pass(launch));
             for factor in stage.factors {
                 let narrow = Number::F32(factor as f32);
                 launch.number(if dtype == DType::F64 { Number::F64(factor) } else { narrow });
             }
-            stage.from.iter().chain(&stage.to).for_each(|part| part.pass(launch));
         };
         if self.traits.is_cpu() {
-            let wave = WAVE_BYTES / byte_len(dtype, 1);
-            return self.launch("fft_vectors", 1, jobs.div_ceil(wave / 2), |launch| {
-                describe(launch.define("LONGEST", longest), wave);
+            let reals = POINT_BYTES / byte_len(dtype, 1);
+            return self.launch("fft_vectors", 1, jobs.div_ceil(reals / 2), |launch| {
+                describe(launch.define("LONGEST", longest), reals);
+                launch.int(1u8).int(false).int(false);
             });
         }
 

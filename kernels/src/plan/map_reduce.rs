@@ -6,9 +6,9 @@ use twinsor_core::op::{Fused, MapReduce, Operand, Passes, Rows};
 use twinsor_core::{Layout, Shape};
 
 use super::reduce::{LARGE, vectors_lie_across};
-use super::{MOST_STEPS, Plan, in_runs, moves_as_vectors, viewed};
+use super::{MOST_STEPS, Plan, in_vectors, moves_as_vectors, viewed};
 use crate::Traits;
-use crate::kernel::Load;
+use crate::kernel::{Form, Load};
 use crate::launch::Team;
 
 /// The registers of a work-item that inputs may take.
@@ -90,7 +90,7 @@ impl Plan {
     ) -> Cover {
         let axis = if across { kept - 1 } else { shape.len() - 1 };
         let lanes = if across { self.traits.lanes_across(shape[axis]) } else { lanes };
-        let grid = in_runs(shape, axis, lanes);
+        let grid = in_vectors(shape, axis, lanes);
         let (jobs, steps) = (grid[..kept].iter().product(), grid[kept..].iter().product());
         let (team, span) = self.share(jobs, steps, across, self.traits.group(8), fills);
         Cover { across, lanes, axis, grid, jobs, steps, team, span, batch: 1, in_registers: false }
@@ -175,7 +175,7 @@ impl Plan {
             launch.define("STORES_ELEMENTS", passes.stores_elements());
             launch.shape(&grid).int(reduced_axes);
             launch.counts([op.shape[axis], steps, span, jobs * splits, jobs]).team(team);
-            launch.fused(&spread, &outputs).in_passes(passes, load);
+            launch.fused(Form::Passes(passes), &spread, &outputs).loading(load);
         });
     }
 }

@@ -1,7 +1,7 @@
 //! From an op to its launches: a pure function of the op and the device's traits.
 //!
-//! No loop in a kernel is left to run for more than a few thousand rounds: longer work is split
-//! into parts. That keeps sums accurate, and Mesa's software rasteriser silently ends all loops
+//! No loop in a kernel is left to run for more than a few thousand rounds: longer work is
+//! split. That keeps sums accurate, and Mesa's software rasteriser silently ends all loops
 //! after 65,535.
 
 mod attention;
@@ -111,13 +111,13 @@ impl Plan {
         }
         // A second launch pays only if each work-item would otherwise wait for memory many times.
         let least = if self.traits.is_cpu() { MOST_STEPS } else { 32 };
-        let parts = (fills * busy / team.items(jobs)).max(1);
-        (team, steps.div_ceil(parts * team.size).clamp(least, MOST_STEPS) * team.size)
+        let splits = (fills * busy / team.items(jobs)).max(1);
+        (team, steps.div_ceil(splits * team.size).clamp(least, MOST_STEPS) * team.size)
     }
 }
 
-/// `shape` with `axis` counting runs of `lanes`.
-fn in_runs(shape: &[usize], axis: usize, lanes: usize) -> Shape {
+/// `shape` with `axis` counting vectors of `lanes`.
+fn in_vectors(shape: &[usize], axis: usize, lanes: usize) -> Shape {
     let mut shape = Shape::from_slice(shape);
     shape[axis] = shape[axis].div_ceil(lanes);
     shape
@@ -134,7 +134,7 @@ fn viewed(operand: &Operand, layout: Layout) -> Operand {
     Operand { layout, ..*operand }
 }
 
-/// Whether each run of `lanes` along `axis` is whole, dense and aligned.
+/// Whether each vector of `lanes` along `axis` is whole, dense and aligned.
 fn moves_as_vectors(layout: &Layout, axis: usize, lanes: usize) -> bool {
     let aligned = |(other, (size, stride)): (usize, (usize, isize))| match other == axis {
         true => stride == 1 && size.is_multiple_of(lanes),

@@ -5,8 +5,8 @@ use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fold, Fused, Input, Reduce, Reduction, Slot};
 use twinsor_core::{DType, Layout};
 
-use super::{Plan, in_runs, moves_as_vectors, single_node};
-use crate::kernel::Define;
+use super::{Plan, in_vectors, moves_as_vectors, single_node};
+use crate::kernel::{Define, Form, Load};
 
 /// A reduction of so many terms is worth a kernel that knows how its operands lie.
 pub(super) const LARGE: usize = 1 << 17;
@@ -27,41 +27,39 @@ impl Plan {
         let dtype = widened(op.values.expr.dtype(op.values.expr.roots[0]));
         let (rank, kept) = (op.shape.len(), op.output.layout.rank());
         let across = vectors_lie_across(&op.values, &op.shape, kept, self.traits.lanes());
-        let run_axis = if across { kept - 1 } else { rank - 1 };
+        let axis = if across { kept - 1 } else { rank - 1 };
         let lanes =
-            if across { self.traits.lanes_across(op.shape[run_axis]) } else { self.traits.lanes() };
+            if across { self.traits.lanes_across(op.shape[axis]) } else { self.traits.lanes() };
         let group = self.traits.group(lanes * (dtype.bits() / 8 + 4));
-        let grid = in_runs(&op.shape, run_axis, lanes);
+        let grid = in_vectors(&op.shape, axis, lanes);
         let (jobs, steps) = (grid[..kept].iter().product(), grid[kept..].iter().product());
         let (team, span) = self.share(jobs, steps, across, group, 2);
-        let (parts, outputs) = (usize::div_ceil(steps, span), op.output.layout.numel());
+        let (splits, outputs) = (usize::div_ceil(steps, span), op.output.layout.numel());
 
         let dense = rank - kept == 1
             && jobs * steps * lanes >= LARGE
-            && op
-                .values
-                .inputs
-                .iter()
-                .all(|input| moves_as_vectors(&input.layout, run_axis, lanes))
-            && op.shape[run_axis].is_multiple_of(lanes);
+            && op.values.inputs.iter().all(|input| moves_as_vectors(&input.layout, axis, lanes))
+            && op.shape[axis].is_multiple_of(lanes);
+
+        let load = if dense { Load::Dense } else { Load::Any };
 
         // What a launch does not use still has to be some buffer.
         let unused = op.output.slot;
-        let values = (parts > 1).then(|| self.temporary(&[parts, outputs], dtype));
+        let values = (splits > 1).then(|| self.temporary(&[splits, outputs], dtype));
         let positions =
-            (parts > 1 && locates).then(|| self.temporary(&[parts, outputs], DType::I32).slot);
-        self.launch("reduce", group, team.items(jobs * parts), |launch| {
+            (splits > 1 && locates).then(|| self.temporary(&[splits, outputs], DType::I32).slot);
+        self.launch("reduce", group, team.items(jobs * splits), |launch| {
             launch.define("LANES", lanes).define("FOLD", fold).define("DTYPE", dtype);
             launch.define("OUTPUT", op.output.dtype).define("LOCATES", locates);
             launch.define("RESUMES", earlier.is_some()).reaches(op.shape.iter().product());
             launch.define("DENSE", dense).define("ACROSS", dense && across);
             launch.shape(&grid).int(rank - kept).int(across);
-            launch.counts([op.shape[run_axis], steps, span, parts, jobs, outputs]).team(team);
+            launch.counts([op.shape[axis], steps, span, splits, jobs, outputs]).team(team);
             launch
                 .buffer(op.output.slot)
                 .buffer(values.as_ref().map_or(unused, |values| values.slot));
             launch.buffer(positions.unwrap_or(unused)).buffer(earlier.unwrap_or(unused));
-            launch.fused(&op.values, &[]);
+            launch.fused(Form::Terms, &op.values, &[]).loading(|_| load);
         });
 
         if let Some(values) = values {
@@ -99,10 +97,10 @@ pub(super) fn vectors_lie_across(
 impl From<Fold> for Define {
     fn from(fold: Fold) -> Self {
         Self::Word(match fold {
-            Fold::Sum => "sum",
-            Fold::Prod => "prod",
-            Fold::Max => "largest",
-            Fold::Min => "smallest",
+            Fold::Sum => "FOLD_SUM",
+            Fold::Prod => "FOLD_PROD",
+            Fold::Max => "FOLD_MAX",
+            Fold::Min => "FOLD_MIN",
         })
     }
 }

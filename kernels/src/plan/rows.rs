@@ -41,16 +41,19 @@ impl Plan {
     ) {
         let &[rows, length] = &input.layout.shape[..] else { return };
         let (lanes, group) = (self.traits.lanes(), self.traits.group(8));
-        let runs = length.div_ceil(lanes);
-        let held = if self.traits.is_cpu() {
+        let vectors = length.div_ceil(lanes);
+        let in_registers = if self.traits.is_cpu() {
             (length <= LONGEST_CPU_ROW).then_some(0)
         } else {
-            [2, 8, 16].into_iter().find(|held| runs <= held * group)
+            [2, 8, 16].into_iter().find(|in_registers| vectors <= in_registers * group)
         };
-        let Some(held) = held else { return };
-        let team = Team::covering(runs.div_ceil(held.max(1)), group);
+        let Some(in_registers) = in_registers else { return };
+        let team = Team::covering(vectors.div_ceil(in_registers.max(1)), group);
         self.launch(name, group, team.items(rows), |launch| {
-            launch.define("LANES", lanes).define("HELD", held).define("DTYPE", input.dtype);
+            launch
+                .define("LANES", lanes)
+                .define("IN_REGISTERS", in_registers)
+                .define("DTYPE", input.dtype);
             build(launch.counts([rows, length]).team(team).operand(input).buffer(output.slot));
         });
     }

@@ -1,4 +1,4 @@
-//! Scans. A lane that one team should not walk alone is reduced in parts, whose totals are scanned
+//! Scans. A line that one team should not walk alone is reduced in splits, whose totals are scanned
 //! and then carried into a second walk: two reads and one write, at any length.
 
 use twinsor_core::DType;
@@ -13,15 +13,15 @@ impl Plan {
     pub fn scan(&mut self, op: &Scan) {
         let &[outer, length, inner] = &op.input.layout.shape[..] else { return };
         let (lanes, group) = (8, self.traits.group(32));
-        // With many lanes side by side, a work-item for each reads memory in order already.
-        let runs = if inner >= 16 { 1 } else { length.div_ceil(lanes) };
-        let team = Team::covering(runs, group);
+        // With many lines side by side, a work-item for each reads memory in order already.
+        let vectors = if inner >= 16 { 1 } else { length.div_ceil(lanes) };
+        let team = Team::covering(vectors, group);
 
         let tile = team.size * lanes;
-        let parts = self.traits.busy_items().div_ceil(team.items(outer * inner));
+        let splits = self.traits.busy_items().div_ceil(team.items(outer * inner));
         let (least, most) = if team.size == 1 { (16, 128) } else { (4, 256) };
         let tiles = length.div_ceil(tile);
-        let span = tiles.div_ceil(parts).clamp(least, most).min(tiles) * tile;
+        let span = tiles.div_ceil(splits).clamp(least, most).min(tiles) * tile;
         let grid = [outer, length.div_ceil(span), inner];
         let jobs = grid.iter().product();
 
@@ -34,15 +34,14 @@ impl Plan {
                     .define("DTYPE", op.input.dtype);
                 launch.define("OUTPUT", op.output.dtype).define("RESTARTS", op.restarts.is_some());
                 launch.shape(&grid).counts([length, span, jobs]).team(team).int(only_totals);
-                launch.operand(&op.input);
+                launch.operand(&op.input).operand(&op.output);
+                launch.buffer(totals.map_or(unused, |totals| totals.input.slot));
+                launch.buffer(totals.map_or(unused, |totals| totals.output.slot));
                 if let Some(restarts) = &op.restarts {
                     let flags = totals.and_then(|totals| totals.restarts.as_ref());
-                    launch.operand(restarts).buffer(flags.map_or(unused, |flags| flags.slot));
+                    launch.define("FLAG", DType::Bool).operand(restarts);
+                    launch.buffer(flags.map_or(unused, |flags| flags.slot));
                 }
-                launch
-                    .operand(&op.output)
-                    .buffer(totals.map_or(unused, |totals| totals.input.slot));
-                launch.buffer(totals.map_or(unused, |totals| totals.output.slot));
             });
         };
         if grid[1] == 1 {

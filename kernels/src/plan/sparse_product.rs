@@ -17,7 +17,7 @@ impl Plan {
         // The terms with their gaps, the borders of the rows, and a partial sum for each work-item.
         let local = (SparseProduct::BLOCK_ENTRIES * 5 / 4 + group) * op.output.dtype.bits() / 8;
         if op.sizes()[1] >= lanes && op.dense.layout.strides[1].abs() <= 1 {
-            self.over_runs("sparse_runs", &op.sizes(), lanes, |launch| {
+            self.over_vectors("sparse_vectors", &op.sizes(), lanes, |launch| {
                 matrix(launch, op).operand(&op.dense).buffer(op.output.slot);
             });
         } else if self.traits.is_cpu() || local <= self.traits.local_memory {
@@ -39,9 +39,7 @@ impl Plan {
             launch.buffer(op.output.slot);
             if let Some((search, shares)) = &search {
                 line(launch.buffer(shares.slot).counts([blocks]), &search.residual);
-            }
-            if let Some(weights) = weights {
-                line(launch, weights);
+                line(launch, weights.unwrap_or(&search.residual));
             }
         });
         if let Some((search, shares)) = search {
@@ -69,7 +67,7 @@ impl Plan {
     }
 }
 
-/// Adds the `MATRIX_PARAMETERS`.
+/// Adds the `csr_t` and its buffers.
 fn matrix<'a>(launch: &'a mut Builder, op: &SparseProduct) -> &'a mut Builder {
     launch.define("DTYPE", op.output.dtype).reaches(op.output.layout.numel());
     start(launch, &op.offsets);
@@ -77,12 +75,12 @@ fn matrix<'a>(launch: &'a mut Builder, op: &SparseProduct) -> &'a mut Builder {
     line(launch, &op.values)
 }
 
-/// Adds a pointer and an offset: the parameters of `INDICES`.
+/// Adds a pointer and an offset.
 fn start<'a>(launch: &'a mut Builder, operand: &Operand) -> &'a mut Builder {
     launch.reaches(operand.layout.span().end).buffer(operand.slot).counts([operand.layout.offset])
 }
 
-/// Adds the `LINE` of the operand's first axis.
+/// Adds a pointer and the `line_t` of the operand's first axis.
 fn line<'a>(launch: &'a mut Builder, operand: &Operand) -> &'a mut Builder {
     start(launch, operand).stride(operand.layout.strides[0])
 }

@@ -1,116 +1,262 @@
-//! Prints a fused expression as the macros that `lib/fused.cl` asks for.
+//! Prints a fused expression as the types and functions that a kernel calls.
+//!
+//! Every kernel with an expression gets these:
+//!
+//! | | |
+//! |---|---|
+//! | `fused_args_t` | The layouts and scalars, as the last field of its `args_t` |
+//! | `FUSED_BUFFERS(name)` | The end of its parameters: a pointer `name_N` for each buffer |
+//! | `operands_t`, `FUSED_OPERANDS(name, args)` | Both of those together, and its initialiser |
+//! | `inputs_t` | One vector of each input |
+//!
+//! The rest depends on its [`Form`]:
+//!
+//! | | |
+//! |---|---|
+//! | `load_inputs` | Fills an `inputs_t` |
+//! | `evaluate` | The value of the one root, in one lane |
+//! | `store_roots` | Computes and stores a vector of each root, from the inputs and from the lanes of a product |
+//! | `map_vector` | `load_inputs` and `store_roots` |
+//! | `squares_t`, `load_squares`, `take_row` | The inputs of `map_transposed.cl`, and one row of them |
 
+mod nodes;
 mod passes;
 
 use std::fmt::{self, Write};
 
 use twinsor_core::DType;
-use twinsor_core::dtype::widened;
-use twinsor_core::expr::{Binary, Expr, Node, NodeId, NodeRule, Unary};
+use twinsor_core::expr::{Expr, NodeId, NodeRule};
 
-use crate::kernel::{Expression, Load};
+use crate::kernel::{Expression, Form, Load};
 
 /// What the `.cl` files call a dtype. `bool` is a keyword there.
 pub(crate) fn token(dtype: DType) -> &'static str {
     if dtype == DType::Bool { "boolean" } else { dtype.name() }
 }
 
+const OPERANDS: &str = "const operands_t *operands";
+
+struct Printer<'a> {
+    expr: &'a Expr,
+    loads: &'a [Load],
+    out: &'a mut String,
+}
+
+/// An input or an output.
+#[derive(Clone, Copy)]
+struct Port {
+    number: usize,
+    node: NodeId,
+    dtype: &'static str,
+}
+
 pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
-    let Expression { expr, loads, stored, passes } = expression;
-    // The dtypes of the inputs or of the scalars, in the order of their numbers.
-    let numbered = |rule: fn(u8) -> NodeRule| {
-        let dtype = move |number| expr.nodes.iter().find(|node| node.rule == rule(number));
-        (0..=u8::MAX).map_while(dtype).map(|node| token(node.dtype)).enumerate()
-    };
-    write!(out, "#define INPUTS(X)")?;
-    for (number, dtype) in numbered(NodeRule::Input) {
-        let from = if loads[number] == Load::Position { "POSITION" } else { "MEMORY" };
-        write!(out, " X({number}, {dtype}, {from})")?;
+    let Expression { expr, loads, form } = expression;
+    let mut printer = Printer { expr, loads, out };
+    printer.operands(*form != Form::Terms)?;
+    match form {
+        Form::Vectors => {
+            printer.load_inputs()?;
+            printer.store_roots()?;
+            printer.map_vector()
+        }
+        Form::Squares => {
+            printer.squares()?;
+            printer.store_roots()
+        }
+        Form::Terms => {
+            printer.load_inputs()?;
+            printer.evaluate()
+        }
+        Form::Passes(passes) => passes::print(printer, passes),
     }
-    write!(out, "\n#define SCALARS(X)")?;
-    for (number, dtype) in numbered(NodeRule::Scalar) {
-        write!(out, " X({number}, {dtype})")?;
+}
+
+impl<'a> Printer<'a> {
+    fn dtype(&self, id: NodeId) -> &'static str {
+        token(self.expr.dtype(id))
     }
-    write!(out, "\n#define OUTPUTS(X)")?;
-    for (number, &root) in expr.roots.iter().enumerate().filter(|_| *stored) {
-        write!(out, " X({number}, {})", token(expr.dtype(root)))?;
+
+    /// The inputs or the scalars, in the order of their numbers.
+    fn numbered(&self, rule: fn(u8) -> NodeRule) -> impl Iterator<Item = Port> + use<'a> {
+        let nodes = &self.expr.nodes;
+        (0..=u8::MAX).map_while(move |number| {
+            let id = nodes.iter().position(|node| node.rule == rule(number))?;
+            Some(Port { number: number.into(), node: id as NodeId, dtype: token(nodes[id].dtype) })
+        })
     }
-    if let Some(passes) = passes {
-        return passes::print(expr, loads, passes, out);
+
+    fn inputs(&self) -> impl Iterator<Item = Port> + use<'a> {
+        self.numbered(NodeRule::Input)
     }
-    write!(out, "\n#define EXPRESSION")?;
-    for (id, node) in expr.nodes.iter().enumerate() {
-        write!(out, " \\\n    const VALUE({}) v{id} = {};", token(node.dtype), value(expr, node))?;
+
+    fn inputs_in_memory(&self) -> impl Iterator<Item = Port> + use<'a> {
+        let loads = self.loads;
+        self.inputs().filter(move |input| loads[input.number] != Load::Position)
     }
-    for (number, &root) in expr.roots.iter().enumerate() {
-        write!(
-            out,
-            " \\\n    const VALUE({}) result_{number} = v{root};",
-            token(expr.dtype(root))
+
+    fn outputs(&self) -> impl Iterator<Item = Port> + use<'a> {
+        let expr = self.expr;
+        let roots = expr.roots.iter().enumerate();
+        roots.map(|(number, &node)| Port { number, node, dtype: token(expr.dtype(node)) })
+    }
+
+    /// The order of the fields and the buffers is that of [`Builder::fused`](crate::launch::Builder::fused).
+    fn operands(&mut self, has_outputs: bool) -> fmt::Result {
+        let outputs: Vec<_> = self.outputs().filter(|_| has_outputs).collect();
+        write!(self.out, "typedef struct __attribute__((aligned(8))) {{")?;
+        for Port { number, .. } in self.inputs() {
+            write!(self.out, " layout_t input_{number};")?;
+        }
+        for Port { number, dtype, .. } in self.numbered(NodeRule::Scalar) {
+            write!(self.out, " VALUE({dtype}) scalar_{number};")?;
+        }
+        for Port { number, .. } in &outputs {
+            write!(self.out, " layout_t output_{number};")?;
+        }
+        writeln!(self.out, " }} fused_args_t;")?;
+
+        // Outputs may be inputs too, so no pointer here is `restrict`.
+        let read = self.inputs_in_memory().map(|port| ("const ", "input", port));
+        let buffers = read.chain(outputs.iter().map(|&port| ("", "output", port)));
+        let [mut fields, mut parameters, mut values] = <[String; 3]>::default();
+        for (place, (constness, role, Port { number, dtype, .. })) in buffers.enumerate() {
+            let pointer = format!("__global {constness}STORED({dtype}) *");
+            write!(fields, " {pointer}{role}_{number};")?;
+            write!(parameters, " , {pointer}name##_{place}")?;
+            write!(values, ", name##_{place}")?;
+        }
+        writeln!(self.out, "typedef struct {{ fused_args_t args;{fields} }} operands_t;")?;
+        writeln!(self.out, "#define FUSED_BUFFERS(name){parameters}")?;
+        writeln!(self.out, "#define FUSED_OPERANDS(name, args) {{args{values}}}")?;
+        self.vectors_of("inputs_t", "", self.inputs())
+    }
+
+    /// Declares the struct `name`, with a vector of each of `inputs`, or an array of them.
+    fn vectors_of(
+        &mut self,
+        name: &str,
+        array: &str,
+        inputs: impl Iterator<Item = Port>,
+    ) -> fmt::Result {
+        write!(self.out, "typedef struct {{")?;
+        for Port { number, dtype, .. } in inputs {
+            write!(self.out, " STORED({dtype}) in_{number}{array}[LANES];")?;
+        }
+        writeln!(self.out, " char never_empty; }} {name};")
+    }
+
+    /// The statement that loads `vector` of an input into `inputs`.
+    fn load(&self, Port { number, dtype, .. }: Port) -> String {
+        let (lanes, memory) = (format!("inputs->in_{number}"), format!("operands->input_{number}"));
+        let layout = format!("operands->args.input_{number}");
+        let address = format!("address_of(vector.coords, {layout})");
+        match self.loads[number] {
+            Load::Position => format!("load_addresses_{dtype}({lanes}, {layout}, vector);"),
+            Load::Any => format!("load_{dtype}({lanes}, {memory}, {layout}, vector);"),
+            Load::Dense => format!("load_dense_{dtype}({lanes}, {memory}, {address});"),
+            Load::Repeated => format!("load_strided_{dtype}({lanes}, {memory}, {address}, 0, 1);"),
+        }
+    }
+
+    /// Declares the node `id` for one lane, from the nodes before it.
+    fn compute(&mut self, id: NodeId) -> fmt::Result {
+        let (dtype, value) = (self.dtype(id), nodes::value(self.expr, id));
+        writeln!(self.out, "        const VALUE({dtype}) v{id} = {value};")
+    }
+
+    fn compute_all(&mut self) -> fmt::Result {
+        (0..self.expr.nodes.len()).try_for_each(|id| self.compute(id as NodeId))
+    }
+
+    /// The body of a function that stores `vector` of `outputs`, and its closing brace. `compute` declares
+    /// their roots within `lanes`, the head of a loop.
+    fn store(
+        &mut self,
+        outputs: &[Port],
+        lanes: &str,
+        compute: impl FnOnce(&mut Self) -> fmt::Result,
+    ) -> fmt::Result {
+        for Port { number, dtype, .. } in outputs {
+            writeln!(self.out, "    STORED({dtype}) out_{number}[LANES];")?;
+        }
+        writeln!(self.out, "    {lanes}(lane) {{")?;
+        compute(self)?;
+        for Port { number, node, dtype } in outputs {
+            writeln!(self.out, "        out_{number}[lane] = PACK({dtype}, v{node});")?;
+        }
+        writeln!(self.out, "    }}")?;
+        for Port { number, dtype, .. } in outputs {
+            let target = format!("operands->output_{number}, operands->args.output_{number}");
+            writeln!(self.out, "    store_{dtype}(out_{number}, {target}, vector);")?;
+        }
+        writeln!(self.out, "}}")
+    }
+
+    fn load_inputs(&mut self) -> fmt::Result {
+        writeln!(
+            self.out,
+            "INLINE void load_inputs({OPERANDS}, vector_t vector, inputs_t *inputs) {{"
         )?;
+        self.inputs().try_for_each(|input| writeln!(self.out, "    {}", self.load(input)))?;
+        writeln!(self.out, "}}")
     }
-    writeln!(out)
-}
 
-fn value(expr: &Expr, node: &Node) -> String {
-    let dtype = token(node.dtype);
-    let computed = match node.rule {
-        NodeRule::Input(number) => return format!("INPUT({number}, {dtype})"),
-        NodeRule::Scalar(number) => return format!("scalar_{number}"),
-        NodeRule::Product => "PRODUCT".into(),
-        NodeRule::Fold(..) => "folded".into(),
-        NodeRule::Cast(x) if node.dtype == DType::Bool => format!("v{x} != 0"),
-        NodeRule::Cast(x) if expr.dtype(x).is_float() && !node.dtype.is_float() => {
-            format!("saturate_{dtype}(v{x})")
-        }
-        NodeRule::Cast(x) => format!("(VALUE({dtype}))v{x}"),
-        NodeRule::Unary(function, x) => unary(function, widened(expr.dtype(x)), x),
-        NodeRule::Binary(function, [a, b]) => binary(function, widened(expr.dtype(a)), a, b),
-        NodeRule::Select([condition, a, b]) => format!("v{condition} ? v{a} : v{b}"),
-        NodeRule::Philox([a, b, c, d, e, f]) => {
-            format!("philox(v{a}, v{b}, v{c}, v{d}, v{e}, v{f})")
-        }
-    };
-    if node.dtype == widened(node.dtype) {
-        computed
-    } else {
-        format!("NARROW({dtype}, {computed})")
+    fn evaluate(&mut self) -> fmt::Result {
+        let root = self.expr.roots[0];
+        let head = format!("evaluate({OPERANDS}, const inputs_t *inputs, int lane)");
+        writeln!(self.out, "INLINE VALUE({}) {head} {{", self.dtype(root))?;
+        self.compute_all()?;
+        writeln!(self.out, "    return v{root};\n}}")
     }
-}
 
-/// A built-in function where that means the same on every driver, and otherwise one of ours.
-fn unary(function: Unary, arith: DType, x: NodeId) -> String {
-    use Unary::*;
-    let name = format!("{function:?}").to_lowercase();
-    match function {
-        Abs if arith.is_float() => format!("fabs(v{x})"),
-        Round => format!("rint(v{x})"),
-        IsNan => format!("is_nan_{arith}(v{x})"),
-        Neg | Abs | Not | Exp | Tanh | Erf => format!("{name}_{arith}(v{x})"),
-        Floor | Ceil | Trunc | Sqrt | Rsqrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin
-        | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh => {
-            format!("{name}(v{x})")
-        }
+    /// The parameter with the lanes of the product, which is null if the expression has none.
+    fn product(&self) -> String {
+        let node = self.expr.nodes.iter().find(|node| node.rule == NodeRule::Product);
+        format!("const VALUE({}) *product", node.map_or("f32", |node| token(node.dtype)))
     }
-}
 
-fn binary(function: Binary, arith: DType, a: NodeId, b: NodeId) -> String {
-    use Binary::*;
-    let name = format!("{function:?}").to_lowercase();
-    let operator = match function {
-        Pow | Fmod | Atan2 if arith.is_float() => return format!("{name}(v{a}, v{b})"),
-        FloorDiv => return format!("floor_div_{arith}(v{a}, v{b})"),
-        Add | Sub | Mul | Rem | Fmod | Pow | Atan2 | Max | Min | Shl | Shr => {
-            return format!("{name}_{arith}(v{a}, v{b})");
+    fn store_roots(&mut self) -> fmt::Result {
+        let parameters = format!("const inputs_t *inputs, {}, vector_t vector", self.product());
+        writeln!(self.out, "INLINE void store_roots({OPERANDS}, {parameters}) {{")?;
+        self.store(&Vec::from_iter(self.outputs()), "FOR_LANES", Self::compute_all)
+    }
+
+    fn map_vector(&mut self) -> fmt::Result {
+        let product = self.product();
+        writeln!(self.out, "INLINE void map_vector({OPERANDS}, vector_t vector, {product}) {{")?;
+        writeln!(self.out, "    inputs_t inputs;\n    load_inputs(operands, vector, &inputs);")?;
+        writeln!(self.out, "    store_roots(operands, &inputs, product, vector);\n}}")
+    }
+
+    fn squares(&mut self) -> fmt::Result {
+        let mut dtypes: Vec<_> = self.inputs_in_memory().map(|input| input.dtype).collect();
+        dtypes.sort_unstable();
+        dtypes.dedup();
+        for dtype in dtypes {
+            writeln!(self.out, "#define T {dtype}\n#include \"lib/square.cl\"\n#undef T")?;
         }
-        Div => "/",
-        And => "&",
-        Or => "|",
-        Xor => "^",
-        Eq => "==",
-        Ne => "!=",
-        Lt => "<",
-        Le => "<=",
-    };
-    format!("v{a} {operator} v{b}")
+        self.vectors_of("squares_t", "[LANES]", self.inputs_in_memory())?;
+
+        let parameters = "vector_t first, int rows, squares_t *squares";
+        writeln!(self.out, "INLINE void load_squares({OPERANDS}, {parameters}) {{")?;
+        for Port { number, dtype, .. } in self.inputs_in_memory() {
+            let source = format!("operands->input_{number}, operands->args.input_{number}");
+            writeln!(
+                self.out,
+                "    load_square_{dtype}(squares->in_{number}, {source}, first, rows);"
+            )?;
+        }
+        let parameters = "squares_t *squares, int row, vector_t vector, inputs_t *inputs";
+        writeln!(self.out, "}}\nINLINE void take_row({OPERANDS}, {parameters}) {{")?;
+        for input @ Port { number, dtype, .. } in self.inputs() {
+            let square = format!("squares->in_{number}, operands->args.input_{number}");
+            let statement = match self.loads[number] {
+                Load::Position => self.load(input),
+                _ => format!("square_row_{dtype}(inputs->in_{number}, {square}, row);"),
+            };
+            writeln!(self.out, "    {statement}")?;
+        }
+        writeln!(self.out, "}}")
+    }
 }

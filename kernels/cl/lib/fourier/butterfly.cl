@@ -1,25 +1,26 @@
 // Complex arithmetic, and forward transforms that are short enough to stay in registers.
 //
-// From the prelude: DTYPE; IS_DOUBLE; WAVE, the reals in a `wave_t`. That is one complex number, or
-// one from each of several lanes: its real parts are `.lo`, and its imaginary parts `.hi`.
+// From the prelude: DTYPE; IS_DOUBLE; POINT_REALS, the reals in a `point_t`. That is one complex number, or
+// one from each of several transforms: its real parts are `.lo`, and its imaginary parts `.hi`.
 //
 // A `radix` must be a constant where it is passed, so that its loops unroll and its roots fold.
 
 typedef VALUE(DTYPE) real_t;
 typedef JOIN(VALUE(DTYPE), 2) complex_t;
-typedef JOIN(VALUE(DTYPE), WAVE) wave_t;
+typedef JOIN(VALUE(DTYPE), POINT_REALS) point_t;
 
 #define LARGEST_RADIX 16
-#define FOR_POINTS UNROLL for (int point = 0; point < radix; point++)
-#define SWITCH_RADIX(chosen, statement) \
-    switch (chosen) { \
-        case 16: { const int radix = 16; statement; } break; \
-        case 8: { const int radix = 8; statement; } break; \
-        case 4: { const int radix = 4; statement; } break; \
-        case 2: { const int radix = 2; statement; } break; \
-        case 3: { const int radix = 3; statement; } break; \
-        case 5: { const int radix = 5; statement; } break; \
-        default: { const int radix = 7; statement; } \
+
+// Runs `statement` with `constant` declared as a constant that equals `radix`.
+#define WITH_CONSTANT(constant, radix, statement) \
+    switch (radix) { \
+        case 16: { const int constant = 16; statement; } break; \
+        case 8: { const int constant = 8; statement; } break; \
+        case 4: { const int constant = 4; statement; } break; \
+        case 2: { const int constant = 2; statement; } break; \
+        case 3: { const int constant = 3; statement; } break; \
+        case 5: { const int constant = 5; statement; } break; \
+        default: { const int constant = 7; statement; } \
     }
 
 // The radix for the next pass, when `rest` is what is left of the length.
@@ -41,13 +42,13 @@ INLINE complex_t times(complex_t z, complex_t w) {
     return PRODUCT(complex_t, z, w);
 }
 
-INLINE wave_t turned(wave_t z, complex_t w) {
+INLINE point_t twiddled(point_t z, complex_t w) {
 #pragma OPENCL FP_CONTRACT ON
-    return PRODUCT(wave_t, z, w);
+    return PRODUCT(point_t, z, w);
 }
 
-INLINE wave_t times_minus_i(wave_t z) { return (wave_t)(z.hi, -z.lo); }
-INLINE wave_t conjugate(wave_t z) { return (wave_t)(z.lo, -z.hi); }
+INLINE point_t times_minus_i(point_t z) { return (point_t)(z.hi, -z.lo); }
+INLINE point_t conjugate(point_t z) { return (point_t)(z.lo, -z.hi); }
 
 // exp(-2 pi i k / n), for k < n. Integers take off whole quarter turns, and what is left is small
 // enough for Taylor's series. This is quicker than a table, and needs no memory.
@@ -73,28 +74,28 @@ INLINE complex_t root(int k, int n) {
 
 // The powers of root(k, n), from the first on. Each is a product of few roots, so errors stay small.
 INLINE void powers_of_root(const int radix, complex_t *powers, int k, int n) {
-    FOR_POINTS {
+    UNROLL_FOR(point, radix) {
         const int low = point & -point;
         if (point > 0) powers[point] = low == point ? root(k * point, n) : times(powers[low], powers[point - low]);
     }
 }
 
 // Halves the transform again and again, which leaves its results in bit-reversed order.
-INLINE void even_butterfly(const int radix, wave_t *z) {
+INLINE void even_butterfly(const int radix, point_t *z) {
     UNROLL for (int level = 3; level >= 0; level--) {
         const int reach = 1 << level;
-        FOR_POINTS if (reach < radix && (point & reach) == 0) {
+        UNROLL_FOR(point, radix) if (reach < radix && (point & reach) == 0) {
             const int k = point & (reach - 1);
-            const wave_t difference = z[point] - z[point + reach];
+            const point_t difference = z[point] - z[point + reach];
             z[point] += z[point + reach];
             z[point + reach] = k == 0 ? difference
-                : 2 * k == reach ? times_minus_i(difference) : turned(difference, root(k, 2 * reach));
+                : 2 * k == reach ? times_minus_i(difference) : twiddled(difference, root(k, 2 * reach));
         }
     }
-    FOR_POINTS {
+    UNROLL_FOR(point, radix) {
         const int reversed = ((point & 1) << 3 | (point & 2) << 1 | (point & 4) >> 1 | point >> 3) * radix / 16;
         if (reversed > point) {
-            const wave_t other = z[reversed];
+            const point_t other = z[reversed];
             z[reversed] = z[point];
             z[point] = other;
         }
@@ -102,19 +103,18 @@ INLINE void even_butterfly(const int radix, wave_t *z) {
 }
 
 // Opposite points have conjugate roots, so their sums meet only cosines, and their differences sines.
-INLINE void odd_butterfly(const int radix, wave_t *z) {
+INLINE void odd_butterfly(const int radix, point_t *z) {
 #pragma OPENCL FP_CONTRACT ON
-#define FOR_PAIRS(j) UNROLL for (int j = 1; j <= radix / 2; j++)
-    const wave_t first = z[0];
-    wave_t sums[4], differences[4];
-    FOR_PAIRS(j) {
+    const point_t first = z[0];
+    point_t sums[4], differences[4];
+    UNROLL for (int j = 1; j <= radix / 2; j++) {
         sums[j] = z[j] + z[radix - j];
         differences[j] = times_minus_i(z[j] - z[radix - j]);
         z[0] += sums[j];
     }
-    FOR_PAIRS(k) {
-        wave_t even = first, odd = 0;
-        FOR_PAIRS(j) {
+    UNROLL for (int k = 1; k <= radix / 2; k++) {
+        point_t even = first, odd = 0;
+        UNROLL for (int j = 1; j <= radix / 2; j++) {
             const complex_t w = root(j * k % radix, radix);
             even += sums[j] * w.lo;
             odd -= differences[j] * w.hi;
@@ -124,6 +124,6 @@ INLINE void odd_butterfly(const int radix, wave_t *z) {
     }
 }
 
-INLINE void butterfly(const int radix, wave_t *z) {
+INLINE void butterfly(const int radix, point_t *z) {
     if (radix % 2 == 0) even_butterfly(radix, z); else odd_butterfly(radix, z);
 }

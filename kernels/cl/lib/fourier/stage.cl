@@ -1,26 +1,26 @@
 // One launch of a Fourier transform, and its way to and from memory.
 //
 // A launch is a step of Stockham's algorithm whose radix, `size`, is large: it does `pieces` transforms
-// of that size in each lane. Earlier launches have done transforms of `span`. Each piece is a job, and
-// is itself done in Stockham's passes, in local memory. A short lane is one piece.
+// of that size in each signal. Earlier launches have done transforms of `span`. Each piece is a job, and
+// is itself done in Stockham's passes, in local memory. A short signal is one piece.
 //
-// A real lane of even length passes for a complex one of half that length, whose parts alternate. Its
-// spectrum is then made from that lane's, or the other way round, by `mirror`.
+// A real signal of even length passes for a complex one of half that length, whose parts alternate. Its
+// spectrum is then made from that signal's, or the other way round, by `mirror`.
 
-#include "lib/address.cl"
 #include "lib/fourier/butterfly.cl"
 
 typedef struct { index_t jobs, inner, pieces, size, span, mirror_before, mirror_after; } stage_t;
 
-// One part of complex numbers in memory. Only the first `count` of each lane are there.
+// One part of complex numbers in memory. Only the first `count` of each signal are there.
 typedef struct { index_t offset, outer, step, inner, count; } part_t;
 
-#define STAGE_PARAMETERS \
-    const stage_t stage, const real_t input_sign, const real_t real_scale, const real_t imaginary_scale, \
-    __global const real_t *restrict real_input, const part_t real_from, \
-    __global const real_t *restrict imaginary_input, const part_t imaginary_from, \
-    __global real_t *real_output, const part_t real_to, \
-    __global real_t *imaginary_output, const part_t imaginary_to
+typedef struct {
+    stage_t stage;
+    part_t real_input, imaginary_input, real_output, imaginary_output;
+    real_t input_sign, real_scale, imaginary_scale;
+    // Those of fft_tiles.cl.
+    int team_size, loads_across, stores_across;
+} args_t;
 
 typedef struct { index_t outer, piece, inner; } job_t;
 
@@ -58,20 +58,24 @@ INLINE route_t destination(position_t number, stage_t stage, part_t part) {
     return route(job, part, (job.piece - phase) * stage.size + phase, stage.span, number < stage.jobs ? most : 0);
 }
 
-#define FETCH(memory, route, point) ((point) < (route).count ? (memory)[(route).start + (point) * (route).step] : 0)
-#define PUT(memory, route, point, value) \
-    if ((point) < (route).count) (memory)[(route).start + (point) * (route).step] = (value)
+INLINE real_t fetch(__global const real_t *memory, route_t route, int point) {
+    return point < route.count ? memory[route.start + point * route.step] : 0;
+}
+
+INLINE void put(__global real_t *memory, route_t route, int point, real_t value) {
+    if (point < route.count) memory[route.start + point * route.step] = value;
+}
 
 // Rewrites the points `k` and `size - k`, where 2k <= size and `w` is root(k, 2 * size). The point
-// `size` exists only on the side of the real lane's spectrum.
-INLINE void mirror(__local wave_t *low, __local wave_t *high, int k, complex_t w, bool before) {
-    wave_t a = *low, b = k > 0 || before ? conjugate(*high) : conjugate(a);
+// `size` exists only on the side of the real signal's spectrum.
+INLINE void mirror(__local point_t *low, __local point_t *high, int k, complex_t w, bool before) {
+    point_t a = *low, b = k > 0 || before ? conjugate(*high) : conjugate(a);
     if (k == 0 && before) {
         a += conjugate(a);
         b += conjugate(b);
     }
-    const wave_t even = (a + b) * REAL(0.5);
-    const wave_t odd = turned(times_minus_i(a - b), w * (before ? REAL(-0.5) : REAL(0.5)));
+    const point_t even = (a + b) * REAL(0.5);
+    const point_t odd = twiddled(times_minus_i(a - b), w * (before ? REAL(-0.5) : REAL(0.5)));
     *high = conjugate(even - odd);
     *low = even + odd;
 }

@@ -1,6 +1,6 @@
 // The instructions of NVIDIA's tensor cores and their loads, from compute capability 8.0 on.
 //
-// From the prelude: BRAIN, whether 16-bit operands are bf16 and not f16.
+// From the prelude: IS_BF16, whether 16-bit operands are bf16 and not f16.
 //
 // A warp's 32 work-items share a product of 16 by 8. Each holds the sums of the rows WARP_ROW and
 // WARP_ROW + 8, at the columns WARP_COLUMN and WARP_COLUMN + 1, in that order.
@@ -10,7 +10,7 @@
 #define WARP_ROW (WARP_LANE / 4)
 #define WARP_COLUMN (WARP_LANE % 4 * 2)
 
-#if BRAIN
+#if IS_BF16
 #define HALF "bf16"
 #else
 #define HALF "f16"
@@ -32,28 +32,31 @@ INLINE uint load_if(int wanted, __global const ushort *source) {
     return bits;
 }
 
-#define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
+INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// The number has to be a constant.
 #define AWAIT_COPIES(but_the_last) asm volatile("cp.async.wait_group %0;" :: "n"(but_the_last) : "memory")
 
-// Loads four blocks of 8 by 8, whose rows the warp's lanes point at in turn, transposed if `turned`.
-INLINE void load_blocks(uint *blocks, __local const ushort *row, int turned) {
-#define LOAD_BLOCKS(form) \
+#define LDMATRIX(form, blocks, row) \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                  : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3]) \
                  : "r"(LOCAL_ADDRESS(row)) : "memory")
-    if (turned) LOAD_BLOCKS(".trans"); else LOAD_BLOCKS("");
+
+// Loads four blocks of 8 by 8, whose rows the warp's lanes point at in turn.
+INLINE void load_matrices(uint *blocks, __local const ushort *row, int transposed) {
+    if (transposed) LDMATRIX(".trans", blocks, row); else LDMATRIX("", blocks, row);
 }
 
-// The operands for 16 lines by 16 of the depth, from `corner` on, where memory has rows of `pitch`
-// that run along the depth or across the lines. On the left that is one operand, and on the right two.
-INLINE void load_operands(uint *operands, __local const ushort *corner, int pitch, int along_depth, int is_left) {
+// The fragments for 16 lines by 16 of K, from `corner` on, where memory has rows of `pitch`
+// that run along K or across the lines. On the left that is one fragment, and on the right two.
+INLINE void load_fragments(uint *fragments, __local const ushort *corner, int pitch, int k_major, int is_left) {
     const int block = WARP_LANE / 8, row = WARP_LANE % 8;
     const int line = (is_left ? block % 2 : block / 2) * 8, k = (is_left ? block / 2 : block % 2) * 8;
-    const int offset = along_depth ? (line + row) * pitch + k : (k + row) * pitch + line;
-    load_blocks(operands, corner + offset, !along_depth);
+    const int offset = k_major ? (line + row) * pitch + k : (k + row) * pitch + line;
+    load_matrices(fragments, corner + offset, !k_major);
 }
 
-INLINE void multiply_blocks(float *sums, const uint *left, const uint *right) {
+INLINE void mma(float *sums, const uint *left, const uint *right) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32." HALF "." HALF ".f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
@@ -68,24 +71,7 @@ INLINE uint pack_pair(float first, float second) {
 }
 
 // The `value` of the lane whose number differs from this one's in `bits`.
-INLINE float from_lane(float value, int bits) {
+INLINE float shuffle_xor(float value, int bits) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xFFFFFFFF;" : "+f"(value) : "r"(bits));
     return value;
 }
-
-// Runs its statements for each run of four in `tile`, which holds `blocks` of 16 by 32, with the run's
-// values in `sums` and its place in `tile_row` and `tile_column`. Neighbouring lanes trade pairs to
-// make the runs. The blocks move up through the first one, as the rows do in lib/tile.cl.
-#define FOR_BLOCK_RUNS(blocks, BLOCK_ROW, BLOCK_COLUMN, statements) \
-    UNROLL_UNLESS_ROLLED for (int block = 0; block < (blocks); block++) { \
-        UNROLL for (int run = 0; run < 4; run++) { \
-            const float *near = tile + run / 2 * 8 + run % 2 * 2, *far = near + 4; \
-            const int odd = WARP_LANE % 2; \
-            const float a = from_lane(odd ? near[0] : far[0], 1), b = from_lane(odd ? near[1] : far[1], 1); \
-            const float sums[4] = {odd ? a : near[0], odd ? b : near[1], odd ? far[0] : a, odd ? far[1] : b}; \
-            const int tile_row = (BLOCK_ROW) + run % 2 * 8 + WARP_ROW; \
-            const int tile_column = (BLOCK_COLUMN) + run / 2 * 16 + odd * 8 + WARP_COLUMN / 4 * 4; \
-            statements \
-        } \
-        UNROLL for (int i = 16; i < 16 * (blocks); i++) tile[i - 16] = tile[i]; \
-    }

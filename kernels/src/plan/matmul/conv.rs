@@ -10,7 +10,7 @@ use twinsor_core::op::{Conv, ConvGeometry, Operand};
 
 use super::panels::panel_widths;
 use super::tiles::loading;
-use super::{Epilogue, Sizes, factor};
+use super::{Epilogue, Sizes, pass_matrices};
 use crate::launch::Builder;
 use crate::plan::{Plan, viewed};
 
@@ -23,7 +23,7 @@ struct Flattened<'a> {
     op: &'a Conv,
     epilogue: Epilogue,
     /// The channels times the taps.
-    depth: usize,
+    k: usize,
 }
 
 impl Plan {
@@ -33,23 +33,22 @@ impl Plan {
             return;
         };
         let shape = [images, groups, filters, spatial.iter().product()];
-        let depth = op.weight.layout.shape[2..].iter().product();
-        let pointwise =
-            depth == op.input.layout.shape[2] && op.geometries == [ConvGeometry::PLAIN; 3];
+        let k = op.weight.layout.shape[2..].iter().product();
+        let pointwise = k == op.input.layout.shape[2] && op.geometries == [ConvGeometry::PLAIN; 3];
         if filters <= 2 || pointwise && (images == 1 || shape[3] >= 512 || self.traits.is_cpu()) {
             return;
         }
         let Some(epilogue) = Epilogue::new(&op.epilogue, op.outputs()).reshaped(&shape) else {
             return;
         };
-        let conv = Flattened { op, epilogue, depth };
+        let conv = Flattened { op, epilogue, k };
         if self.traits.is_cpu() { self.conv_panels(&conv) } else { self.conv_tiles(&conv) }
     }
 
-    /// The weights as `[groups, filters, depth]`, copied if their strides do not allow that.
+    /// The weights as `[groups, filters, k]`, copied if their strides do not allow that.
     fn weight_matrices(&mut self, conv: &Flattened<'_>) -> Operand {
         let weight = &conv.op.weight;
-        let shape = [weight.layout.shape[0], weight.layout.shape[1], conv.depth];
+        let shape = [weight.layout.shape[0], weight.layout.shape[1], conv.k];
         if let Some(layout) = weight.layout.reshape(&shape) {
             return viewed(weight, layout);
         }
@@ -59,33 +58,34 @@ impl Plan {
     }
 
     fn conv_tiles(&mut self, conv: &Flattened<'_>) {
-        let Flattened { op, depth, .. } = *conv;
+        let Flattened { op, k, .. } = *conv;
         let &[images, groups, rows, positions] = &conv.epilogue.shape()[..] else { return };
         let (pitch, sum) = (positions.next_multiple_of(4), widened(op.input.dtype));
-        let sizes = Sizes { batches: groups, rows, columns: images * pitch, depth };
+        let sizes = Sizes { batches: groups, rows, columns: images * pitch, k };
         // The table of taps takes 32 bytes of local memory for each work-item.
-        let Some((tiling, span)) = self.tiling(sizes, [op.weight.dtype, op.input.dtype], 32) else {
+        let Some((tiling, k_per_split)) = self.tiling(sizes, [op.weight.dtype, op.input.dtype], 32)
+        else {
             return;
         };
         let weight = self.weight_matrices(conv);
-        let (along_depth, width) = loading(&weight.layout, 2, 1);
+        let (k_major, width) = loading(&weight.layout, 2, 1);
 
-        let parts = depth.div_ceil(span);
-        self.in_parts(conv.epilogue.clone(), sum, parts, |plan, epilogue| {
+        let splits = k.div_ceil(k_per_split);
+        self.split_k(conv.epilogue.clone(), sum, splits, |plan, epilogue| {
             let grid = [
                 groups,
-                parts,
+                splits,
                 rows.div_ceil(tiling.tile[0]),
                 sizes.columns.div_ceil(tiling.tile[1]),
             ];
             let group = tiling.group();
             plan.launch("conv_tiles", group, grid.iter().product::<usize>() * group, |launch| {
-                tiling.define(launch, epilogue.is_rolled(span));
+                tiling.define(launch, epilogue.is_rolled(k_per_split));
                 launch.define("LHS", weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
-                launch.define("LHS_ALONG_DEPTH", along_depth).define("LHS_WIDTH", width);
-                launch.shape(&grid).counts([rows, sizes.columns, positions, pitch, depth, span]);
+                launch.define("LHS_K_MAJOR", k_major).define("LHS_WIDTH", width);
+                launch.shape(&grid).counts([rows, sizes.columns, positions, pitch, k, k_per_split]);
                 window(launch, op);
-                factor(launch, &weight, 2, span);
+                pass_matrices(launch, &weight, 2, k_per_split);
                 let planes = (0..3)
                     .fold(op.input.layout.permute(&[0, 1]), |planes, _| planes.insert(2, 1, 0));
                 launch.buffer(op.input.slot).layout(&planes);
@@ -95,35 +95,35 @@ impl Plan {
     }
 
     fn conv_panels(&mut self, conv: &Flattened<'_>) {
-        let Flattened { op, depth, .. } = *conv;
+        let Flattened { op, k, .. } = *conv;
         let &[images, groups, _, positions] = &conv.epilogue.shape()[..] else { return };
         let sum = widened(op.input.dtype);
         let [height, width] = panel_widths(&self.traits, sum);
         let panels = positions.div_ceil(width);
-        let image_bytes = byte_len(sum, (groups * panels * width).saturating_mul(depth));
+        let image_bytes = byte_len(sum, (groups * panels * width).saturating_mul(k));
         if image_bytes > 16 * PATCH_BYTES {
             return;
         }
         let weight = self.weight_matrices(conv);
         let weight = self.pack(&viewed(&weight, weight.layout.insert(0, 1, 0)), height);
         let at_once = (PATCH_BYTES / image_bytes).clamp(1, images);
-        let scratch = self.temporary(&[at_once, groups, panels, depth, width], sum);
+        let scratch = self.temporary(&[at_once, groups, panels, k, width], sum);
 
         for first in (0..images).step_by(at_once) {
             let grid = [at_once.min(images - first), groups, panels];
             let these = |layout: &Layout| layout.narrow(0, first, grid[0]);
             self.launch("pack_patches", 1, grid.iter().product(), |launch| {
                 let channels = op.input.layout.shape[2];
-                launch.define("LANES", width).define("FACTOR", op.input.dtype);
-                window(launch.shape(&grid).counts([channels, depth / channels]), op);
+                launch.define("LANES", width).define("OPERAND", op.input.dtype);
+                window(launch.shape(&grid).counts([channels, k / channels]), op);
                 let planes = these(&op.input.layout).permute(&[0, 1]).insert(2, 1, 0);
                 launch.buffer(op.input.slot).layout(&planes).buffer(scratch.slot);
             });
-            let factors = [
+            let operands = [
                 viewed(&weight, weight.layout.select(0, 0).insert(0, grid[0], 0)),
                 viewed(&scratch, Layout::contiguous(&grid)),
             ];
-            self.multiply_panels(factors, depth, conv.epilogue.clone().viewed(these));
+            self.multiply_panels(operands, k, conv.epilogue.clone().viewed(these));
         }
     }
 }

@@ -5,6 +5,7 @@ use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fused, Matmul, Operand};
 use twinsor_core::{Layout, Shape};
 
+use crate::kernel::Form;
 use crate::launch::Builder;
 use crate::plan::single_node;
 
@@ -54,8 +55,8 @@ impl Epilogue {
         self.values.expr.nodes.len() > 1 || terms > 256
     }
 
-    /// Adds the `FUSED_PARAMETERS`.
+    /// Adds the `fused_args_t` and its buffers.
     pub fn pass_to(&self, launch: &mut Builder) {
-        launch.fused(&self.values, &self.outputs);
+        launch.fused(Form::Vectors, &self.values, &self.outputs);
     }
 }

@@ -1,5 +1,5 @@
 //! Matrix products: plain dot products where memory bounds the work, and otherwise tiles in local
-//! memory on a GPU, or packed panels on a CPU. Any of them may split the depth into parts.
+//! memory on a GPU, or packed panels on a CPU. Any of them may split K.
 
 mod conv;
 mod dots;
@@ -14,7 +14,7 @@ use twinsor_core::{DType, Shape};
 
 use self::epilogue::Epilogue;
 pub(super) use self::tiles::{Tiling, loading};
-use super::{Plan, in_runs, viewed};
+use super::{Plan, in_vectors, viewed};
 use crate::launch::Builder;
 
 /// The most terms that one work-item adds up in a row.
@@ -26,7 +26,7 @@ struct Sizes {
     batches: usize,
     rows: usize,
     columns: usize,
-    depth: usize,
+    k: usize,
 }
 
 impl Sizes {
@@ -36,7 +36,7 @@ impl Sizes {
             batches: shape[..row_axis].iter().product(),
             rows: shape[row_axis],
             columns: shape[row_axis + 1],
-            depth: op.rhs.layout.shape[row_axis],
+            k: op.rhs.layout.shape[row_axis],
         }
     }
 }
@@ -57,35 +57,35 @@ impl Plan {
         }
     }
 
-    /// Adds what `launch` does for a product whose depth is split into `parts`, and whatever it then
-    /// takes to finish it. `launch` is given the epilogue to use, which has an axis for the parts
+    /// Adds what `launch` does for a product whose K has so many `splits`, and whatever it then
+    /// takes to finish it. `launch` is given the epilogue to use, which has an axis for the splits
     /// before its rows.
-    fn in_parts(
+    fn split_k(
         &mut self,
         epilogue: Epilogue,
         sum: DType,
-        parts: usize,
+        splits: usize,
         launch: impl FnOnce(&mut Self, &Epilogue),
     ) {
-        let part_axis = epilogue.shape().len() - 2;
-        let epilogue = epilogue.viewed(|layout| layout.insert(part_axis, 1, 0));
-        if parts == 1 {
+        let split_axis = epilogue.shape().len() - 2;
+        let epilogue = epilogue.viewed(|layout| layout.insert(split_axis, 1, 0));
+        if splits == 1 {
             return launch(self, &epilogue);
         }
 
         let mut shape = epilogue.shape().clone();
-        shape[part_axis] = parts;
-        let (lanes, columns) = (self.traits.lanes(), shape[part_axis + 2]);
-        shape[part_axis + 2] = columns.next_multiple_of(lanes);
+        shape[split_axis] = splits;
+        let (lanes, columns) = (self.traits.lanes(), shape[split_axis + 2]);
+        shape[split_axis + 2] = columns.next_multiple_of(lanes);
         let padded = self.temporary(&shape, sum);
-        let partial = viewed(&padded, padded.layout.narrow(part_axis + 2, 0, columns));
+        let partial = viewed(&padded, padded.layout.narrow(split_axis + 2, 0, columns));
         launch(self, &Epilogue::bare(partial.clone()));
 
-        let grid = in_runs(epilogue.shape(), part_axis + 2, lanes);
-        let runs = grid.iter().product();
-        self.launch("sum_parts", self.traits.group(0).min(64), runs, |launch| {
+        let grid = in_vectors(epilogue.shape(), split_axis + 2, lanes);
+        let vectors = grid.iter().product();
+        self.launch("split_k_sum", self.traits.group(0).min(64), vectors, |launch| {
             launch.define("LANES", lanes).define("SUM", sum);
-            launch.shape(&grid).counts([columns, runs]).int(parts).operand(&partial);
+            launch.shape(&grid).counts([columns, vectors]).int(splits).operand(&partial);
             epilogue.pass_to(launch);
         });
     }
@@ -99,22 +99,23 @@ fn sum_dtype(op: &Matmul) -> DType {
 /// The shape of the results, counting blocks of `rows` by `columns`.
 fn in_blocks(epilogue: &Epilogue, rows: usize, columns: usize) -> Shape {
     let rank = epilogue.shape().len();
-    in_runs(&in_runs(epilogue.shape(), rank - 2, rows), rank - 1, columns)
+    in_vectors(&in_vectors(epilogue.shape(), rank - 2, rows), rank - 1, columns)
 }
 
-/// Adds the `FACTOR_PARAMETERS`, for parts of `span` each.
-fn factors(launch: &mut Builder, op: &Matmul, span: usize) {
+/// Adds a `split_k_t` for splits of `k_per_split`, and then both operands.
+fn pass_operands(launch: &mut Builder, op: &Matmul, k_per_split: usize) {
+    launch.counts([Sizes::of(op).k, k_per_split]);
     launch.define("LHS", op.lhs.dtype).define("RHS", op.rhs.dtype).define("SUM", sum_dtype(op));
     let row_axis = op.output.layout.rank() - 2;
-    factor(launch, &op.lhs, row_axis + 1, span);
-    factor(launch, &op.rhs, row_axis, span);
+    pass_matrices(launch, &op.lhs, row_axis + 1, k_per_split);
+    pass_matrices(launch, &op.rhs, row_axis, k_per_split);
 }
 
-/// Adds one factor's pointer, its layout over the product's axes, and its stride along the depth.
-fn factor(launch: &mut Builder, factor: &Operand, depth_axis: usize, span: usize) {
-    let (depth, step) = (factor.layout.shape[depth_axis], factor.layout.strides[depth_axis]);
-    let lines = factor.layout.select(depth_axis, 0).insert(depth_axis, 1, 0);
-    let parts =
-        lines.insert(lines.rank() - 2, depth.div_ceil(span), span.min(depth) as isize * step);
-    launch.reaches(factor.layout.span().end).buffer(factor.slot).layout(&parts).stride(step);
+/// Adds one operand's buffer and its `matrices_t`.
+fn pass_matrices(launch: &mut Builder, operand: &Operand, k_axis: usize, k_per_split: usize) {
+    let (k, step) = (operand.layout.shape[k_axis], operand.layout.strides[k_axis]);
+    let lines = operand.layout.select(k_axis, 0).insert(k_axis, 1, 0);
+    let splits =
+        lines.insert(lines.rank() - 2, k.div_ceil(k_per_split), k_per_split.min(k) as isize * step);
+    launch.reaches(operand.layout.span().end).buffer(operand.slot).layout(&splits).stride(step);
 }

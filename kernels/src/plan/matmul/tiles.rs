@@ -4,33 +4,33 @@ use twinsor_core::dtype::widened;
 use twinsor_core::op::Matmul;
 use twinsor_core::{DType, Layout};
 
-use super::{Epilogue, LONGEST_SUM, Sizes, factors, in_blocks, sum_dtype};
+use super::{Epilogue, LONGEST_SUM, Sizes, in_blocks, pass_operands, sum_dtype};
 use crate::launch::Builder;
 use crate::plan::{Plan, moves_as_vectors};
 use crate::{Traits, VendorPath};
 
-/// How a product is shared out. See `lib/tile.cl`.
+/// How a product is shared out. See `lib/gemm/tile.cl`.
 #[derive(Clone, Copy)]
 pub(in crate::plan) struct Tiling {
     /// The rows and columns of a work-group.
     pub tile: [usize; 2],
     /// The rows and columns of a work-item.
     item: [usize; 2],
-    depth: usize,
+    k: usize,
     /// Its speed on a large product, in hundredths of the first's, as measured on an H200.
     speed: usize,
-    /// The 16-bit dtype of both factors, if it multiplies on tensor cores.
+    /// The 16-bit dtype of both operands, if it multiplies on tensor cores.
     tensor_cores: Option<DType>,
 }
 
 const LARGE: Tiling =
-    Tiling { tile: [128, 128], item: [16, 8], depth: 8, speed: 100, tensor_cores: None };
+    Tiling { tile: [128, 128], item: [16, 8], k: 8, speed: 100, tensor_cores: None };
 const MEDIUM: Tiling = Tiling { tile: [64, 64], item: [8, 8], speed: 89, ..LARGE };
-const SPREAD: Tiling = Tiling { item: [4, 4], depth: 16, speed: 68, ..MEDIUM };
+const SPREAD: Tiling = Tiling { item: [4, 4], k: 16, speed: 68, ..MEDIUM };
 const SMALL: Tiling = Tiling { tile: [32, 32], speed: 50, ..SPREAD };
 
 impl Tiling {
-    /// The tiling of `attention_tiles.cl`, which holds two tiles of sums and 20 KiB beside the slabs.
+    /// The tiling of `attention_tiles.cl`, which holds two tiles of sums and 20 KiB beside the K tiles.
     /// There are `queries` in all heads together.
     pub fn for_attention(traits: &Traits, queries: usize, width: usize) -> Option<Self> {
         let fills_tiles = queries >= MEDIUM.tile[0] * traits.compute_units && width > SMALL.tile[1];
@@ -39,19 +39,19 @@ impl Tiling {
         tiling.fits(traits, DType::F32, weights).then_some(tiling)
     }
 
-    /// Whether the device can run it, with `more_local` bytes of local memory beside the slabs.
+    /// Whether the device can run it, with `more_local` bytes of local memory beside the K tiles.
     fn fits(self, traits: &Traits, sum: DType, more_local: usize) -> bool {
         let (lines, bytes) = (self.tile[0] + self.tile[1], sum.bits() / 8);
-        let slabs = match self.tensor_cores {
-            Some(_) => lines * (self.depth + 8) * 2,
-            None => (lines + 8) * self.depth * bytes,
+        let k_tiles = match self.tensor_cores {
+            Some(_) => lines * (self.k + 8) * 2,
+            None => (lines + 8) * self.k * bytes,
         };
         self.group() <= traits.max_group
-            && 2 * slabs + more_local <= traits.local_memory
+            && 2 * k_tiles + more_local <= traits.local_memory
             && self.item[0] * self.item[1] * bytes <= if traits.roomy { 512 } else { 256 }
     }
 
-    /// The depth of a part with which it should finish first, and an estimate of that time, in
+    /// The K of a split with which it should finish first, and an estimate of that time, in
     /// multiply-adds of one compute unit.
     fn best_split(self, traits: &Traits, sizes: Sizes) -> (usize, f32) {
         // A launch takes about as long as this many, and moving an element through memory as this.
@@ -63,24 +63,24 @@ impl Tiling {
         let each = (self.item[0] * self.item[1]) as f32 * 100.0 / self.speed as f32;
         let stored = (sizes.batches * sizes.rows * sizes.columns) as f32;
 
-        let (fewest, mut best) = (sizes.depth.div_ceil(LONGEST_SUM), (0, f32::INFINITY));
+        let (fewest, mut best) = (sizes.k.div_ceil(LONGEST_SUM), (0, f32::INFINITY));
         for doublings in 0..8 {
-            let slabs = sizes.depth.div_ceil((fewest << doublings) * self.depth);
-            let parts = sizes.depth.div_ceil(slabs * self.depth) as f32;
+            let k_tiles = sizes.k.div_ceil((fewest << doublings) * self.k);
+            let splits = sizes.k.div_ceil(k_tiles * self.k) as f32;
             let splitting =
-                if parts > 1.0 { LAUNCH + 2.0 * ELEMENT * stored * parts / units } else { 0.0 };
+                if splits > 1.0 { LAUNCH + 2.0 * ELEMENT * stored * splits / units } else { 0.0 };
             if splitting >= best.1 {
                 break;
             }
             // A compute unit runs at full speed from about 256 work-items on. With fewer than 128,
             // some of its lanes stand idle.
-            let items = (tiles as f32 * parts / units).ceil() * group;
+            let items = (tiles as f32 * splits / units).ceil() * group;
             let paid_for = items.max(128.0).max((3.0 * items + 256.0) / 4.0);
-            let work = paid_for * each * (slabs * self.depth + 32) as f32;
-            // However idle the device is, each slab waits for memory once.
-            let time = work.max(slabs as f32 * 200_000.0) + splitting;
+            let work = paid_for * each * (k_tiles * self.k + 32) as f32;
+            // However idle the device is, each K tile waits for memory once.
+            let time = work.max(k_tiles as f32 * 200_000.0) + splitting;
             if time < best.1 {
-                best = (slabs * self.depth, time);
+                best = (k_tiles * self.k, time);
             }
         }
         best
@@ -90,31 +90,27 @@ impl Tiling {
         self.tile[0] / self.item[0] * (self.tile[1] / self.item[1])
     }
 
-    /// Defines what `lib/tile.cl` and `lib/tiled.cl` need.
+    /// Defines what `lib/gemm/tile.cl` and `lib/gemm/store_tile.cl` need.
     pub fn define(self, launch: &mut Builder, rolled: bool) {
         launch.define("TILE_ROWS", self.tile[0]).define("TILE_COLUMNS", self.tile[1]);
         launch.define("ITEM_ROWS", self.item[0]).define("ITEM_COLUMNS", self.item[1]);
-        launch.define("DEPTH", self.depth).define("LANES", 4).define("ROLLED", rolled);
+        launch.define("TILE_K", self.k).define("LANES", 4).define("ROLLED", rolled);
 
         launch.define("TENSOR_CORES", self.tensor_cores.is_some());
-        launch.define("BRAIN", self.tensor_cores == Some(DType::BF16));
+        launch.define("IS_BF16", self.tensor_cores == Some(DType::BF16));
     }
 }
 
-/// How `lib/factor.cl` should load a factor: whether along the depth, and how many elements at once.
-pub(in crate::plan) fn loading(
-    layout: &Layout,
-    depth_axis: usize,
-    line_axis: usize,
-) -> (bool, usize) {
+/// How `lib/gemm/loader.cl` should load an operand: whether along K, and how many elements at once.
+pub(in crate::plan) fn loading(layout: &Layout, k_axis: usize, line_axis: usize) -> (bool, usize) {
     let distance = |axis: usize| layout.strides[axis].unsigned_abs().wrapping_sub(1);
-    let along_depth = distance(depth_axis) < distance(line_axis);
-    let dense = moves_as_vectors(layout, if along_depth { depth_axis } else { line_axis }, 4);
-    (along_depth, if dense { 4 } else { 1 })
+    let k_major = distance(k_axis) < distance(line_axis);
+    let dense = moves_as_vectors(layout, if k_major { k_axis } else { line_axis }, 4);
+    (k_major, if dense { 4 } else { 1 })
 }
 
 impl Plan {
-    /// The tiling that should finish first on factors of `dtypes`, and the depth of one part; or none,
+    /// The tiling that should finish first on operands of `dtypes`, and the K of one split; or none,
     /// if work-groups are too small for any. Each work-item needs `more_local` bytes of local memory.
     pub(super) fn tiling(
         &mut self,
@@ -126,43 +122,39 @@ impl Plan {
         let halves = dtype == dtypes[1]
             && dtype.bits() == 16
             && traits.vendor_paths.contains(VendorPath::Products);
-        let tensor = Tiling {
-            tile: [128, 64],
-            item: [8, 8],
-            depth: 32,
-            speed: 400,
-            tensor_cores: Some(dtype),
-        };
+        let tensor =
+            Tiling { tile: [128, 64], item: [8, 8], k: 32, speed: 400, tensor_cores: Some(dtype) };
         let all = halves.then_some(tensor).into_iter().chain([LARGE, MEDIUM, SPREAD, SMALL]);
 
         let possible =
             all.filter(|tiling| tiling.fits(&traits, widened(dtype), more_local * tiling.group()));
 
         let timed = possible.map(|tiling| (tiling, tiling.best_split(&traits, sizes)));
-        let (tiling, (span, _)) = timed.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
+        let (tiling, (k_per_split, _)) = timed.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
         (tiling.tensor_cores.is_none() || self.takes(VendorPath::Products))
-            .then_some((tiling, span))
+            .then_some((tiling, k_per_split))
     }
 
     /// Says whether the device can run it.
     pub(super) fn matmul_tiles(&mut self, op: &Matmul) -> bool {
         let (sizes, sum) = (Sizes::of(op), sum_dtype(op));
-        let Some((tiling, span)) = self.tiling(sizes, [op.lhs.dtype, op.rhs.dtype], 0) else {
+        let Some((tiling, k_per_split)) = self.tiling(sizes, [op.lhs.dtype, op.rhs.dtype], 0)
+        else {
             return false;
         };
-        let Sizes { rows, columns, depth, .. } = sizes;
+        let Sizes { rows, columns, k, .. } = sizes;
         let row_axis = op.output.layout.rank() - 2;
         let left = loading(&op.lhs.layout, row_axis + 1, row_axis);
         let right = loading(&op.rhs.layout, row_axis, row_axis + 1);
 
-        self.in_parts(Epilogue::of(op), sum, depth.div_ceil(span), |plan, epilogue| {
+        self.split_k(Epilogue::of(op), sum, k.div_ceil(k_per_split), |plan, epilogue| {
             let (grid, group) =
                 (in_blocks(epilogue, tiling.tile[0], tiling.tile[1]), tiling.group());
             plan.launch("matmul_tiles", group, grid.iter().product::<usize>() * group, |launch| {
-                tiling.define(launch, epilogue.is_rolled(span));
-                launch.define("LHS_ALONG_DEPTH", left.0).define("LHS_WIDTH", left.1);
-                launch.define("RHS_ALONG_DEPTH", right.0).define("RHS_WIDTH", right.1);
-                factors(launch.shape(&grid).counts([rows, columns, depth, span]), op, span);
+                tiling.define(launch, epilogue.is_rolled(k_per_split));
+                launch.define("LHS_K_MAJOR", left.0).define("LHS_WIDTH", left.1);
+                launch.define("RHS_K_MAJOR", right.0).define("RHS_WIDTH", right.1);
+                pass_operands(launch.shape(&grid).counts([rows, columns]), op, k_per_split);
                 epilogue.pass_to(launch);
             });
         });

@@ -1,0 +1,35 @@
+// Takes a work-item's share of a tile through the epilogue.
+//
+// The share is STRIPS strips of VECTORS_PER_STRIP vectors. Each strip moves up to be the first before it
+// is stored, because an index that varied would put the whole tile in memory.
+//
+// From the prelude: ROLLED, whether the epilogue's code should stand once for all strips. Before it: the
+// kernel's `args_t`, with `rows`; `output_vector`, which finds the outputs at some coordinates of the
+// product; and the `tile_t` with those constants, `take_vector` and `shift_strips`.
+
+INLINE coords_t tile_corner(const args_t *args) {
+    coords_t corner = unravel(get_group_id(0), args->shape);
+    corner.along[ROW] *= TILE_ROWS;
+    corner.along[COLUMN] *= TILE_COLUMNS;
+    return corner;
+}
+
+INLINE void store_tile(tile_t *tile, coords_t corner, const args_t *args, const operands_t *operands) {
+#if ROLLED
+#pragma unroll 1
+#else
+#pragma unroll
+#endif
+    for (int strip = 0; strip < STRIPS; strip++) {
+        UNROLL_FOR(i, VECTORS_PER_STRIP) {
+            sum_t sums[LANES];
+            const int2 within = take_vector(tile, strip, i, sums);
+            coords_t coords = corner;
+            coords.along[COLUMN] += within.x;
+            coords.along[ROW] += within.y;
+            const vector_t vector = output_vector(args, coords);
+            if (coords.along[ROW] < args->rows && vector.count > 0) map_vector(operands, vector, sums);
+        }
+        shift_strips(tile);
+    }
+}

@@ -1,0 +1,51 @@
+// Vectors: up to LANES neighbours along one axis, which a work-item loads, computes and stores together.
+// A vector is an array, and `count` says how many of its lanes hold elements.
+//
+// The prelude includes this wherever it defines LANES, and lib/access.cl for each dtype in use.
+
+// Loops over every lane, over the first `count`, and over a tree in which `lane` takes in
+// `lane + reach` until lane 0 has taken in all.
+#if CPU_SHAPED
+// Left as a loop for the vectoriser, which would not get to see it once it was unrolled.
+#define FOR_LANES(lane) \
+    _Pragma("clang loop unroll(disable) vectorize(assume_safety)") for (int lane = 0; lane < LANES; lane++)
+#define FOR_FIRST_LANES(lane, count) \
+    _Pragma("clang loop unroll(disable) vectorize(disable)") for (int lane = 0; lane < (count); lane++)
+#define FOR_LANE_PAIRS(lane, reach) \
+    _Pragma("clang loop unroll(disable)") for (int reach = LANES / 2; reach > 0; reach /= 2) FOR_FIRST_LANES(lane, reach)
+#else
+#define FOR_LANES(lane) UNROLL_FOR(lane, LANES)
+#define FOR_FIRST_LANES(lane, count) UNROLL_FOR(lane, LANES) if (lane < (count))
+#define FOR_LANE_PAIRS(lane, reach) UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) UNROLL_FOR(lane, reach)
+// The built-in type of a whole vector.
+#define VECTOR(d) JOIN(STORED(d), LANES)
+#endif
+
+// Whether one instruction can move the vector. That is decided when the kernel runs: the branch costs
+// next to nothing, and one kernel then serves every layout.
+INLINE int is_dense(index_t address, index_t stride, int count) {
+    return stride == 1 && count == LANES && (CPU_SHAPED || (address & (LANES - 1)) == 0);
+}
+
+typedef struct {
+    // Those of lane 0.
+    coords_t coords;
+    // The axis that the lanes lie along, and how many of them hold elements.
+    int axis, count;
+} vector_t;
+
+// A shape whose innermost axis, `length` elements long, is cut into vectors. `shape` counts those, and
+// there are so many `vectors` in all.
+typedef struct { shape_t shape; index_t length, vectors; } grid_t;
+
+INLINE vector_t grid_vector(grid_t grid, position_t number) {
+    vector_t vector = {unravel(number, grid.shape), 0};
+    vector.coords.along[0] *= LANES;
+    vector.count = LESSER(grid.length - vector.coords.along[0], LANES);
+    return vector;
+}
+
+// A loop over the STEPS consecutive vectors of `grid` that the work-item number `item` takes.
+#define FOR_GRID(number, grid, item) \
+    for (position_t number = (position_t)(item) * STEPS; \
+         number < LESSER((position_t)(item) * STEPS + STEPS, (position_t)(grid).vectors); number++)
