@@ -9,20 +9,21 @@ use opencl3::memory::{
     CL_MAP_READ, CL_MAP_WRITE_INVALIDATE_REGION, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE,
 };
 use twinsor_core::backend::{
-    Backend, Buffer, Call, Elementwise, Indexing, Layers, Memory, Numerics, Outcome, Products,
-    Reductions,
+    Backend, Buffer, Call, Download, Elementwise, Indexing, Layers, Memory, Numerics, Outcome,
+    Products, Reductions,
 };
 use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows,
-    Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
+    Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{Error, Result, gate, lock};
 use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Work};
 
 use crate::command::LaunchCommand;
 use crate::context::Context;
+use crate::download::PinnedRead;
 use crate::handle::{Handle, Status, or_lost};
 use crate::planner::{Planner, Prepared};
 use crate::program::Program;
@@ -50,6 +51,9 @@ pub struct ClBackend {
 
 impl ClBackend {
     pub(crate) fn new(queue: Arc<Queue>, planner: Planner, options: &Options) -> Self {
+        if options.runs_ahead {
+            queue.run_ahead();
+        }
         let context = planner.context.clone();
         let staged = !context.info.unified_memory || options.kernels == KernelFamily::Gpu;
         let staging = staged.then(|| Staging::new(context.clone(), queue.clone()));
@@ -264,6 +268,18 @@ impl Memory for ClBackend {
         self.queue.status()
     }
 
+    fn begin_read(
+        &self,
+        buffer: &Buffer,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Box<dyn Download>> {
+        self.queue.status()?;
+        let begin =
+            || PinnedRead::begin(&self.context, &self.queue, buffer.handle()?, offset, bytes);
+        Ok(Box::new(self.in_order(begin)?))
+    }
+
     fn flush(&self) -> Result<()> {
         self.in_order(|| self.queue.flush())
     }
@@ -289,6 +305,11 @@ macro_rules! planned {
 
 impl Elementwise for ClBackend {
     planned!(required map(Map));
+    planned!(optional map_batch(MapBatch));
+
+    fn fits_one_launch(&self, maps: &[Map]) -> bool {
+        Plan::new(self.planner.traits).fits_one_launch(maps)
+    }
 }
 
 impl Reductions for ClBackend {

@@ -17,6 +17,7 @@ mod command;
 mod context;
 mod custom;
 mod discovery;
+mod download;
 mod foreign;
 mod handle;
 mod planner;

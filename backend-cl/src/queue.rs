@@ -15,7 +15,7 @@ use opencl3::command_queue as cl;
 use opencl3::error_codes::{
     CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE,
 };
-use opencl3::event::{CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
+use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
 use opencl3::memory::CL_MEM_READ_WRITE;
 use opencl3::types::{cl_event, cl_int, cl_map_flags};
 use twinsor_core::{Error, Result, error, gate, lock};
@@ -41,6 +41,7 @@ pub struct Queue {
     deferred: Mutex<Option<Error>>,
     /// Whether there is such an error, for ops that should not take its lock just to look.
     has_deferred: AtomicBool,
+    runs_ahead: AtomicBool,
     /// Completes with the launches before the latest mark.
     mark: Mutex<Option<Event>>,
     /// PoCL can return a bad pointer when two threads map and unmap the same bytes at once.
@@ -81,6 +82,12 @@ impl Event {
         self.0.raw()
     }
 
+    /// Whether the command has completed or failed.
+    pub fn has_ended(&self) -> Result<bool> {
+        let status = get_event_info(self.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS);
+        Ok(status.or_failed_to("tell how far its work is")?.to_int() <= CL_COMPLETE)
+    }
+
     fn has_failed(&self) -> bool {
         let status = get_event_info(self.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS);
         status.is_ok_and(|status| status.to_int() < 0)
@@ -102,6 +109,7 @@ impl Queue {
             failure: OnceLock::new(),
             deferred: Mutex::default(),
             has_deferred: AtomicBool::new(false),
+            runs_ahead: AtomicBool::new(false),
             mark: Mutex::default(),
             mapping: Mutex::default(),
         });
@@ -205,7 +213,7 @@ impl Queue {
     }
 
     /// Counts a launch of `weight`, from 1 for a short one. Now and then this submits the work so
-    /// far, and waits for the device to come within reach.
+    /// far, and waits for the device to come within reach, unless the host [runs ahead](Self::run_ahead).
     pub fn pace(&self, weight: usize) {
         let before = self.weight.fetch_add(weight, Ordering::Relaxed);
         if before % WEIGHT_PER_MARK + weight >= WEIGHT_PER_MARK {
@@ -213,7 +221,15 @@ impl Queue {
         }
     }
 
+    /// Has [`pace`](Self::pace) never wait.
+    pub fn run_ahead(&self) {
+        self.runs_ahead.store(true, Ordering::Relaxed);
+    }
+
     fn submit_batch(&self) -> Result<()> {
+        if self.runs_ahead.load(Ordering::Relaxed) {
+            return self.flush();
+        }
         let mark = self.marker()?;
         self.flush()?;
         let earlier = lock(&self.mark).replace(mark);
@@ -284,13 +300,25 @@ impl Queue {
         bytes: usize,
         access: cl_map_flags,
     ) -> Result<*mut u8> {
+        self.begin_map(buffer, offset, bytes, access, true).map(|(mapped, _)| mapped)
+    }
+
+    /// The same for a mapping that may be used once its event completes, as it has on return if `wait`.
+    pub fn begin_map(
+        &self,
+        buffer: &Handle,
+        offset: usize,
+        bytes: usize,
+        access: cl_map_flags,
+        wait: bool,
+    ) -> Result<(*mut u8, Event)> {
         let mut mapped = ptr::null_mut();
         // SAFETY: the driver checks the range, and the wait list is empty.
-        unsafe {
+        let event = unsafe {
             let event = cl::enqueue_map_buffer(
                 self.raw(),
                 buffer.raw(),
-                1,
+                wait.into(),
                 access,
                 offset,
                 bytes,
@@ -298,9 +326,9 @@ impl Queue {
                 0,
                 ptr::null(),
             );
-            Event::new(self.noting(event)?, "map a buffer")?;
-        }
-        Ok(mapped.cast())
+            Event::new(self.noting(event)?, "map a buffer")?
+        };
+        Ok((mapped.cast(), event))
     }
 
     /// Calls `copy` with a [mapping](Self::map) that lasts only that long.

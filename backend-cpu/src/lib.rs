@@ -24,8 +24,8 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind};
 use twinsor_core::op::{
-    Attention, Conv, Factor, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows, Scan,
-    Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Reduce,
+    Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{DType, Result};
 
@@ -73,6 +73,15 @@ fn launch<T>(run: fn(&T, &Call<'_>) -> Result<()>, op: &T, call: &Call<'_>) -> R
 impl Elementwise for Cpu {
     fn map(&self, op: &Map, call: &Call<'_>) -> Result<()> {
         launch(elementwise::map, op, call)
+    }
+
+    fn map_batch(&self, op: &MapBatch, call: &Call<'_>) -> Result<Outcome> {
+        call.counters().launched();
+        op.maps.iter().try_for_each(|map| elementwise::map(map, call)).map(|()| Outcome::Enqueued)
+    }
+
+    fn fits_one_launch(&self, _: &[Map]) -> bool {
+        true
     }
 }
 

@@ -107,6 +107,8 @@ fn target(device: &wgpu::Device) -> Target {
     Target {
         binding_bytes: binding_bytes - binding_bytes % binding_alignment,
         binding_alignment,
+        // A concatenation of sixteen is as much as a batch holds.
+        storage_buffers: (limits.max_storage_buffers_per_shader_stage as usize).min(17),
         groups_per_dimension: limits.max_compute_workgroups_per_dimension as usize,
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         invocations,

@@ -12,6 +12,7 @@ mod custom;
 mod exit;
 mod foreign;
 mod gpu;
+mod launch;
 mod memory;
 mod pipelines;
 mod queue;
@@ -31,12 +32,12 @@ use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::gate::{self, Gated};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows, Scan,
-    Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Reduce,
+    Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
-use twinsor_core::{Error, Result, ensure};
+use twinsor_core::{Result, ensure};
 pub use twinsor_shaders::Target;
-use twinsor_shaders::{Place, Plan, plan};
+use twinsor_shaders::plan;
 pub use wgpu;
 
 use crate::bindings::BindGroups;
@@ -101,7 +102,7 @@ pub struct Device {
     target: Target,
     queue: Gated<Arc<Queue>>,
     groups: Gated<Arc<BindGroups>>,
-    staging: Gated<Staging>,
+    staging: Gated<Arc<Staging>>,
     /// Whether the host maps the pool's buffers themselves.
     maps: bool,
     /// The application's buffers that are wrapped.
@@ -113,7 +114,7 @@ impl Device {
         let can_map = gpu.device.features().contains(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS);
         Ok(Self {
             maps: can_map && info.unified_memory && options.kernels != KernelFamily::Gpu,
-            queue: Arc::new(Queue::new(gpu.clone())?).into(),
+            queue: Arc::new(Queue::new(gpu.clone(), options.runs_ahead)?).into(),
             groups: Arc::new(BindGroups::new(target.binding_bytes)).into(),
             staging: Gated::default(),
             foreign: Mutex::default(),
@@ -121,67 +122,6 @@ impl Device {
             gpu: gpu.into(),
             target,
         })
-    }
-
-    /// Enqueues all of `plan`, whose outputs are new memory.
-    fn run(&self, plan: Plan, call: &Call<'_>) -> Result<()> {
-        self.run_or_else(plan, call, |error, _| Err(error))
-    }
-
-    /// Enqueues all of `plan`, which may update a tensor in place. Once that has begun, it can neither
-    /// start again nor stop half done, so only the launch that failed gets the second try.
-    fn run_in_place(&self, plan: Plan, call: &Call<'_>) -> Result<()> {
-        self.run_or_else(plan, call, |error, launch| {
-            let retried = match error {
-                Error::OutOfMemory(_) => call.make_room().and_then(|()| launch()),
-                error => Err(error),
-            };
-            retried.or_else(|cause| gate::enter().and_then(|_inside| Err(self.queue.fail(&cause))))
-        })
-    }
-
-    /// Enqueues all of `plan`. What can fail without losing work comes first. If a launch after the
-    /// first one fails, `recover` gets its error and a way to repeat it.
-    fn run_or_else(
-        &self,
-        plan: Plan,
-        call: &Call<'_>,
-        recover: impl Fn(Error, &dyn Fn() -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        // The pool is locked only outside the gate.
-        let scratch = plan.scratch.iter().map(|&bytes| call.scratch(bytes));
-        let scratch = scratch.collect::<Result<Vec<_>>>()?;
-        let buffer = |place| match place {
-            Place::Slot(slot) => call.buffer(slot).handle(),
-            Place::Scratch(number) => scratch[number].buffer().handle(),
-        };
-        let inside = gate::enter()?;
-        let mut prepared = Vec::with_capacity(plan.launches.len());
-        for launch in &plan.launches {
-            let pipeline = self.gpu.pipeline(&launch.shader, call.counters())?;
-            let bound = launch.bindings.iter().map(|at| Ok((buffer(at.place)?, at.offset)));
-            let group =
-                self.groups.get(&self.gpu, &pipeline, &bound.collect::<Result<Vec<_>>>()?)?;
-            prepared.push((launch, pipeline, group));
-        }
-        let prepared = Gated::from(prepared);
-        drop(inside);
-        for (number, (launch, pipeline, group)) in prepared.iter().enumerate() {
-            let dispatch = || {
-                let _inside = gate::enter()?;
-                self.queue.dispatch(launch, pipeline, group, call.probe())
-            };
-            match dispatch() {
-                Err(error) if number > 0 => recover(error, &dispatch)?,
-                outcome => outcome?,
-            }
-            call.counters().launched();
-        }
-        Ok(())
-    }
-
-    fn run_if_planned(&self, plan: Option<Plan>, call: &Call<'_>) -> Result<Outcome> {
-        plan.map_or(Ok(Outcome::Declined), |plan| self.run(plan, call).map(|()| Outcome::Enqueued))
     }
 }
 
@@ -214,6 +154,14 @@ impl Backend for Device {
 impl Elementwise for Device {
     fn map(&self, op: &Map, call: &Call<'_>) -> Result<()> {
         self.run_in_place(plan::map(op, &self.target)?, call)
+    }
+
+    fn map_batch(&self, op: &MapBatch, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::map_batch(op, &self.target)?, call)
+    }
+
+    fn fits_one_launch(&self, maps: &[Map]) -> bool {
+        plan::fits_one_launch(maps, &self.target)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Making, writing and reading buffers.
 
-use twinsor_core::backend::{Buffer, Memory};
+use twinsor_core::backend::{Buffer, Download, Memory};
 use twinsor_core::{Result, gate};
 use wgpu::BufferUsages;
 
@@ -46,6 +46,17 @@ impl Memory for Device {
             return transfer::read_mapped(&self.queue, buffer, offset, bytes);
         }
         self.staging.read(&self.queue, buffer, offset, bytes)
+    }
+
+    fn begin_read(
+        &self,
+        buffer: &Buffer,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Box<dyn Download>> {
+        let _inside = gate::enter()?;
+        let Handle { buffer, .. } = buffer.handle()?;
+        Ok(Box::new(self.staging.begin_read(&self.queue, buffer, offset, bytes)?))
     }
 
     fn flush(&self) -> Result<()> {

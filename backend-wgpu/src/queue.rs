@@ -2,7 +2,7 @@
 //!
 //! A submission costs as much as many launches, so launches share a compute pass until their number
 //! or their work is enough to keep the device busy. Only so many batches are in flight: a program
-//! that never reads waits for the oldest.
+//! that never reads waits for the oldest, unless the host runs ahead.
 //!
 //! Invariant: once a batch is lost, the queue fails for good, since tensors count on its results.
 
@@ -41,6 +41,7 @@ pub struct Queue {
     inline_buffer: wgpu::Buffer,
     /// Shows part of `inline_buffer` as the arguments of a launch.
     arguments: BindGroup,
+    runs_ahead: bool,
 }
 
 #[derive(Default)]
@@ -65,14 +66,14 @@ impl Queue {
     /// The largest upload that [`write_small`](Self::write_small) takes.
     pub const SMALL_WRITE: usize = INLINE_BYTES / 4;
 
-    pub fn new(gpu: Arc<Gpu>) -> Result<Self> {
+    pub fn new(gpu: Arc<Gpu>, runs_ahead: bool) -> Result<Self> {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let inline_buffer =
             create_buffer(&gpu, INLINE_BYTES + Self::SMALL_WRITE + 2 * ARGUMENT_BYTES, usage)?;
         let layout = gpu.guarded("opening a queue", || argument_layout(&gpu.device))?;
         let arguments =
             bind(&gpu, &layout, [(&inline_buffer, 0..ARGUMENT_BYTES as u64)].into_iter())?;
-        Ok(Self { gpu, state: Mutex::default(), inline_buffer, arguments })
+        Ok(Self { gpu, state: Mutex::default(), inline_buffer, arguments, runs_ahead })
     }
 
     pub fn dispatch(
@@ -253,7 +254,10 @@ impl Queue {
             Err(cause) => return Err(state.fail(&cause)),
         }
         if state.in_flight.len() > BATCHES_IN_FLIGHT {
-            self.gpu.wait(state.in_flight.pop_front())?;
+            let oldest = state.in_flight.pop_front();
+            if !self.runs_ahead {
+                self.gpu.wait(oldest)?;
+            }
         }
         Ok(())
     }

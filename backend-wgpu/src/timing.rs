@@ -41,7 +41,7 @@ impl Page {
     }
 
     /// The nanoseconds of the two queries from `first`.
-    pub fn times(&self, queue: &Queue, first: u32) -> Result<Range<u64>> {
+    pub fn times(&self, queue: &Arc<Queue>, first: u32) -> Result<Range<u64>> {
         let _inside = gate::enter()?;
         let ticks = self.ticks.get_or_init(|| self.read(queue)).as_ref().map_err(Clone::clone)?;
         // An f64 would round the ticks of a device that has been up for long.
@@ -51,14 +51,14 @@ impl Page {
         Ok(start..end)
     }
 
-    fn read(&self, queue: &Queue) -> Result<Vec<u64>> {
+    fn read(&self, queue: &Arc<Queue>) -> Result<Vec<u64>> {
         queue.close_page()?;
         let used = self.used.load(Relaxed);
         let mut ticks = vec![0; used as usize];
         let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
         let buffer = create_buffer(&queue.gpu, size_of_val(&ticks[..]), usage)?;
         queue.encode(|encoder| encoder.resolve_query_set(&self.queries, 0..used, &buffer, 0))?;
-        Staging::default().read(queue, &buffer, 0, bytemuck::cast_slice_mut(&mut ticks))?;
+        Arc::<Staging>::default().read(queue, &buffer, 0, bytemuck::cast_slice_mut(&mut ticks))?;
         Ok(ticks)
     }
 }

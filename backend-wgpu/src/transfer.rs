@@ -6,10 +6,12 @@
 //! that are unmapped again, so threads need not wait for each other and a failure leaves no trace.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use twinsor_core::backend::Download;
+use twinsor_core::gate::{self, Gated};
 use twinsor_core::{Result, bail, error, lock};
 use wgpu::{Buffer, BufferAsyncError, BufferUsages, MapMode, PollType, SubmissionIndex};
 
@@ -17,6 +19,8 @@ use crate::memory::create_buffer;
 use crate::queue::Queue;
 
 const CHUNK: usize = 8 << 20;
+/// The most staging buffers that are kept for downloads, however many were in flight at once.
+const IDLE_DOWNLOADS: usize = 8;
 /// Drivers sleep for longer than a small result takes, so a wait begins by asking.
 const SPIN: Duration = Duration::from_micros(500);
 
@@ -51,41 +55,81 @@ impl Staging {
         Ok(())
     }
 
+    pub fn begin_read(
+        self: &Arc<Self>,
+        queue: &Arc<Queue>,
+        buffer: &Buffer,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<StagedRead> {
+        // Copies start and end at multiples of 4.
+        let skipped = offset % 4;
+        let size = (skipped + bytes).next_multiple_of(4);
+        let idle = if size <= CHUNK { lock(&self.downloads).pop() } else { None };
+        let stage = large_enough(queue, idle, size, MapMode::Read)?;
+        queue.copy((buffer, offset - skipped), (&stage, 0), size)?;
+        let mapping = Mapping::ask(queue, &stage, MapMode::Read, size, queue.submit()?)?;
+        let (staging, queue) = (self.clone().into(), queue.clone().into());
+        Ok(StagedRead { stage: stage.into(), mapping, skipped, staging, queue })
+    }
+
+    /// Each chunk is begun before the one ahead of it is finished.
     pub fn read(
-        &self,
-        queue: &Queue,
+        self: &Arc<Self>,
+        queue: &Arc<Queue>,
         buffer: &Buffer,
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<()> {
-        // Copies start and end at multiples of 4.
-        let skipped = offset % 4;
-        let start = |(number, chunk): (usize, &mut [u8])| {
-            let size = (skipped + chunk.len()).next_multiple_of(4);
-            let idle = lock(&self.downloads).pop();
-            let stage = large_enough(queue, idle, size, MapMode::Read)?;
-            queue.copy((buffer, offset - skipped + number * (CHUNK - 4)), (&stage, 0), size)?;
-            Ok((Mapping::ask(queue, &stage, MapMode::Read, size, queue.submit()?)?, stage, size))
-        };
-        let mut started = None;
-        let mut chunks = bytes.chunks_mut(CHUNK - 4).enumerate();
-        loop {
-            let next = chunks
-                .next()
-                .map(|(number, chunk)| start((number, chunk)).map(|copy| (copy, chunk)));
-            let next: Result<_> = next.transpose();
-            if let Some(((mapping, stage, size), chunk)) = std::mem::replace(&mut started, next?) {
-                mapping.wait(queue)?;
-                let view = stage.get_mapped_range(..size as u64).map_err(unmapped)?;
-                chunk.copy_from_slice(&view[skipped..skipped + chunk.len()]);
-                drop(view);
-                queue.gpu.guarded("a download", || stage.unmap())?;
-                lock(&self.downloads).push(stage);
-            }
-            if started.is_none() {
-                return Ok(());
+        let mut ahead = None;
+        for (number, chunk) in bytes.chunks_mut(CHUNK - 4).enumerate() {
+            let next =
+                self.begin_read(queue, buffer, offset + number * (CHUNK - 4), chunk.len())?;
+            if let Some((read, chunk)) = ahead.replace((next, chunk)) {
+                read.copy_to(chunk)?;
             }
         }
+        ahead.map_or(Ok(()), |(read, chunk)| read.copy_to(chunk))
+    }
+}
+
+/// A copy to a staging buffer, which is then mapped.
+pub struct StagedRead {
+    stage: Gated<Buffer>,
+    mapping: Mapping,
+    /// The bytes at the start of the stage that were not asked for.
+    skipped: usize,
+    staging: Gated<Arc<Staging>>,
+    queue: Gated<Arc<Queue>>,
+}
+
+impl StagedRead {
+    fn copy_to(self, bytes: &mut [u8]) -> Result<()> {
+        let Self { stage, mapping, skipped, staging, queue } = self;
+        mapping.wait(&queue)?;
+        let size = (skipped + bytes.len()).next_multiple_of(4);
+        let view = stage.get_mapped_range(..size as u64).map_err(unmapped)?;
+        bytes.copy_from_slice(&view[skipped..skipped + bytes.len()]);
+        drop(view);
+        queue.gpu.guarded("a download", || stage.unmap())?;
+        let mut idle = lock(&staging.downloads);
+        if size <= CHUNK && idle.len() < IDLE_DOWNLOADS {
+            idle.push(Buffer::clone(&stage));
+        }
+        Ok(())
+    }
+}
+
+impl Download for StagedRead {
+    fn is_done(&mut self) -> Result<bool> {
+        let _inside = gate::enter()?;
+        self.queue.gpu.poll(PollType::Poll)?;
+        self.mapping.has_arrived()
+    }
+
+    fn finish(self: Box<Self>, bytes: &mut [u8]) -> Result<()> {
+        let _inside = gate::enter()?;
+        self.copy_to(bytes)
     }
 }
 
@@ -136,7 +180,8 @@ fn large_enough(
         MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
     };
     let fitting = idle.filter(|idle| idle.size() >= bytes as u64);
-    fitting.map_or_else(|| create_buffer(&queue.gpu, bytes.next_power_of_two(), usage), Ok)
+    let size = if bytes <= CHUNK { bytes.next_power_of_two() } else { bytes };
+    fitting.map_or_else(|| create_buffer(&queue.gpu, size, usage), Ok)
 }
 
 fn unmapped(cause: impl std::fmt::Display) -> twinsor_core::Error {
@@ -148,6 +193,7 @@ struct Mapping {
     answer: Receiver<Result<(), BufferAsyncError>>,
     /// The last submission that uses the buffer.
     after: Option<SubmissionIndex>,
+    is_mapped: bool,
 }
 
 impl Mapping {
@@ -162,24 +208,35 @@ impl Mapping {
         let ask =
             || buffer.map_async(mode, ..bytes as u64, move |answer| drop(sender.send(answer)));
         queue.gpu.guarded("mapping a buffer", ask)?;
-        Ok(Self { answer, after })
+        Ok(Self { answer, after, is_mapped: false })
+    }
+
+    /// Whether a poll has run the callback.
+    fn has_arrived(&mut self) -> Result<bool> {
+        if !self.is_mapped {
+            match self.answer.try_recv() {
+                Ok(answer) => self.is_mapped = answer.map(|()| true).map_err(unmapped)?,
+                Err(TryRecvError::Empty) => {}
+                Err(TryRecvError::Disconnected) => bail!(Driver, "the device dropped a transfer"),
+            }
+        }
+        Ok(self.is_mapped)
     }
 
     /// Any thread's poll may run the callback, so this asks until there is an answer.
-    fn wait(self, queue: &Queue) -> Result<()> {
+    fn wait(mut self, queue: &Queue) -> Result<()> {
         let (gpu, began) = (&queue.gpu, Instant::now());
-        loop {
+        while !self.is_mapped {
             match &self.after {
                 Some(after) if gpu.is_host || began.elapsed() > SPIN => {
                     gpu.wait(Some(after.clone()))?
                 }
                 _ => gpu.poll(PollType::Poll)?,
             }
-            match self.answer.try_recv() {
-                Ok(answer) => return answer.map_err(unmapped),
-                Err(TryRecvError::Empty) => std::thread::yield_now(),
-                Err(TryRecvError::Disconnected) => bail!(Driver, "the device dropped a transfer"),
+            if !self.has_arrived()? {
+                std::thread::yield_now();
             }
         }
+        Ok(())
     }
 }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapReduce, Matmul, Normalize, Reduce, Rows,
-    Scan, Scatter, Slot, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
+    Reduce, Rows, Scan, Scatter, Slot, Softmax, Sort, SparseProduct,
 };
 use crate::{Result, error};
 
@@ -71,8 +71,22 @@ pub trait Memory: Send + Sync {
     /// the next multiple of 4, may change too.
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()>;
 
-    /// Waits for the work enqueued so far, and reads from `buffer`.
+    /// Waits for the work enqueued so far, and reads from `buffer`. It means the same as
+    /// [`begin_read`](Self::begin_read) and [`Download::finish`], but knows where the bytes go.
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()>;
+
+    /// Begins to read so many `bytes` of `buffer` after the work enqueued so far, and makes all that start.
+    /// This waits for nothing. The default suits a backend whose work is done when its calls return.
+    fn begin_read(
+        &self,
+        buffer: &Buffer,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Box<dyn Download>> {
+        let mut arrived = vec![0; bytes];
+        self.read(buffer, offset, &mut arrived)?;
+        Ok(Box::new(arrived))
+    }
 
     /// Makes the work enqueued so far start.
     fn flush(&self) -> Result<()>;
@@ -81,10 +95,40 @@ pub trait Memory: Send + Sync {
     fn synchronize(&self) -> Result<()>;
 }
 
+/// Bytes on their way to the host. Later writes to their buffer do not change them.
+pub trait Download: Send {
+    /// Whether [`finish`](Self::finish) would return without a wait.
+    fn is_done(&mut self) -> Result<bool>;
+
+    /// Waits if it has to, and copies them to `bytes`, which has their size.
+    fn finish(self: Box<Self>, bytes: &mut [u8]) -> Result<()>;
+}
+
+impl Download for Vec<u8> {
+    fn is_done(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn finish(self: Box<Self>, bytes: &mut [u8]) -> Result<()> {
+        bytes.copy_from_slice(&self);
+        Ok(())
+    }
+}
+
 /// Fused expressions.
 pub trait Elementwise {
     /// Enqueues a [`Map`].
     fn map(&self, op: &Map, call: &Call<'_>) -> Result<()>;
+
+    /// Enqueues a [`MapBatch`]. This one is optional, as the ops of [`Layers`] are.
+    fn map_batch(&self, _op: &MapBatch, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Whether [`map_batch`](Self::map_batch) would run these `maps`, two or more, in one launch.
+    fn fits_one_launch(&self, _maps: &[Map]) -> bool {
+        false
+    }
 }
 
 /// Ops that combine or order the values along an axis.

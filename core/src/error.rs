@@ -93,39 +93,50 @@ impl fmt::Debug for Error {
 
 /// What happened, in which op, called from where.
 #[derive(Clone)]
-pub struct ErrorDetails(Arc<(String, Option<Site>, Option<Box<Evidence>>)>);
+pub struct ErrorDetails(Arc<Parts>);
+
+struct Parts {
+    message: String,
+    site: Option<Site>,
+    /// That of the site, which an error may outlive.
+    label: Option<Arc<str>>,
+    evidence: Option<Box<Evidence>>,
+}
 
 /// What an error holds beside its text, of a type that only its maker knows.
 type Evidence = dyn Any + Send + Sync + RefUnwindSafe;
 
 impl ErrorDetails {
+    fn new(message: String, site: Option<Site>, evidence: Option<Box<Evidence>>) -> Self {
+        let label = site.and_then(|site| site.label());
+        Self(Arc::new(Parts { message, site, label, evidence }))
+    }
+
     /// What happened, without the op and the line.
     pub fn message(&self) -> &str {
-        &self.0.0
+        &self.0.message
     }
 
     /// The name of the function that the user called.
     pub fn op(&self) -> Option<&'static str> {
-        self.0.1.map(|site| site.op)
+        self.0.site.map(|site| site.op)
     }
 
     /// Where the user called it.
     pub fn location(&self) -> Option<&'static Location<'static>> {
-        self.0.1.map(|site| site.location)
+        self.0.site.map(|site| site.location)
     }
 }
 
 impl fmt::Display for ErrorDetails {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.0 {
-            (message, Some(Site { op, location }), evidence) => {
-                // Evidence is laid out in lines of its own, below the caller's.
-                let end = message.find('\n').filter(|_| evidence.is_some());
-                let (first, rest) = message.split_at(end.unwrap_or(message.len()));
-                write!(f, "{op}: {first} (at {}:{}){rest}", location.file(), location.line())
-            }
-            (message, None, _) => f.write_str(message),
-        }
+        let Parts { message, site, label, evidence } = &*self.0;
+        let Some(Site { op, location, .. }) = site else { return f.write_str(message) };
+        // Evidence is laid out in lines of its own, below the caller's.
+        let end = message.find('\n').filter(|_| evidence.is_some());
+        let (first, rest) = message.split_at(end.unwrap_or(message.len()));
+        let label = label.as_ref().map_or_else(String::new, |label| format!("in {label}, "));
+        write!(f, "{op}: {first} ({label}at {}:{}){rest}", location.file(), location.line())
     }
 }
 
@@ -138,17 +149,17 @@ impl fmt::Debug for ErrorDetails {
 /// `message`, stamped with the call in progress.
 #[cold]
 pub fn details(message: fmt::Arguments<'_>) -> ErrorDetails {
-    ErrorDetails(Arc::new((message.to_string(), Site::current(), None)))
+    ErrorDetails::new(message.to_string(), Site::current(), None)
 }
 
 /// `message` about the call at `site`, with what [`evidence`] gives back.
 pub fn details_with(message: String, site: Option<Site>, evidence: Box<Evidence>) -> ErrorDetails {
-    ErrorDetails(Arc::new((message, site, Some(evidence))))
+    ErrorDetails::new(message, site, Some(evidence))
 }
 
 /// What `error` holds beside its text, if that is a `T`.
 pub fn evidence<T: Any>(error: &Error) -> Option<&T> {
-    let evidence: &dyn Any = error.details().0.2.as_deref()?;
+    let evidence: &dyn Any = error.details().0.evidence.as_deref()?;
     evidence.downcast_ref()
 }
 

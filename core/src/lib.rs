@@ -40,7 +40,7 @@ pub use layout::{Layout, Shape};
 pub use memo::Memo;
 pub use raw::RawTensor;
 pub use scalar::{Number, Scalar};
-pub use site::{Scope, Site};
+pub use site::{Label, Scope, Site};
 pub use threads::on_threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -3,15 +3,27 @@
 //! A public function opens a [`Scope`]. While it is open, scopes opened on the same thread change
 //! nothing, so an op composed of other ops reports its own name and its caller's line, however
 //! deep the fault lies and through however many closures.
+//!
+//! In an interpreter every op comes from the same few lines. A [`Label`] tells them apart.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::num::NonZeroU64;
 use std::panic::Location;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::lock;
 
 thread_local! {
     static CURRENT: Cell<Option<Site>> = const { Cell::new(None) };
     static CALLS: Cell<u64> = const { Cell::new(0) };
+    static LABEL: Cell<Option<NonZeroU64>> = const { Cell::new(None) };
 }
+
+/// The text of each label that is alive. A site holds only its number, and so stays cheap to copy.
+static LABELS: Mutex<BTreeMap<NonZeroU64, Arc<str>>> = Mutex::new(BTreeMap::new());
 
 /// A call of a public function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +32,7 @@ pub struct Site {
     pub op: &'static str,
     /// Where it was called.
     pub location: &'static Location<'static>,
+    label: Option<NonZeroU64>,
 }
 
 impl Site {
@@ -28,8 +41,19 @@ impl Site {
     pub fn enter(op: &'static str) -> Scope {
         let outer = CURRENT.get();
         CALLS.set(CALLS.get() + u64::from(outer.is_none()));
-        CURRENT.set(outer.or(Some(Self { op, location: Location::caller() })));
+        CURRENT.set(outer.or(Some(Self { op, location: Location::caller(), label: LABEL.get() })));
         Scope { outer, on_this_thread: PhantomData }
+    }
+
+    /// The same call under another name.
+    #[must_use]
+    pub fn renamed(self, op: &'static str) -> Self {
+        Self { op, ..self }
+    }
+
+    /// The text of the label that the call was made under, unless that has been dropped since.
+    pub fn label(&self) -> Option<Arc<str>> {
+        self.label.and_then(|number| lock(&LABELS).get(&number).cloned())
     }
 
     /// The call in progress on this thread.
@@ -60,5 +84,40 @@ pub struct Scope {
 impl Drop for Scope {
     fn drop(&mut self) {
         CURRENT.set(self.outer);
+    }
+}
+
+/// A name for some calls that is made at run time, such as that of a node of a model.
+#[derive(Debug)]
+pub struct Label(NonZeroU64);
+
+impl Label {
+    /// A label with this text.
+    pub fn new(text: impl Into<Arc<str>>) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let number = NonZeroU64::MIN.saturating_add(MADE.fetch_add(1, Ordering::Relaxed));
+        lock(&LABELS).insert(number, text.into());
+        Self(number)
+    }
+
+    /// Gives the label to the calls that `work` begins on this thread. It follows their work, however much
+    /// later that runs.
+    pub fn apply<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<NonZeroU64>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                LABEL.set(self.0);
+            }
+        }
+
+        let _outer = Restore(LABEL.replace(Some(self.0)));
+        work()
+    }
+}
+
+impl Drop for Label {
+    fn drop(&mut self) {
+        lock(&LABELS).remove(&self.0);
     }
 }

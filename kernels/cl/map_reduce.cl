@@ -54,12 +54,12 @@ INLINE void run_pass(int pass, const walk_t *walk, const operands_t *operands, c
         vector_t vectors[BATCH];
         UNROLL_FOR(i, BATCH) {
             vectors[i] = vector_at(walk, LESSER(first + i * walk->advance, walk->end - 1));
-            load_inputs(pass, operands, vectors[i], &inputs[i]);
+            load_inputs(operands, pass, vectors[i], &inputs[i]);
         }
         UNROLL_FOR(i, BATCH) {
             const int is_inside = GROUP * BATCH == 1 || first + i * walk->advance < walk->end;
             if (pass < FOLDING) {
-                accumulate(pass, operands, &inputs[i], row, is_inside ? vectors[i].count : 0, partials);
+                accumulate(operands, pass, &inputs[i], row, is_inside ? vectors[i].count : 0, partials);
             } else if (is_inside) {
                 store_elements(operands, vectors[i], &inputs[i], row);
             }
@@ -90,7 +90,7 @@ KERNEL map_reduce(const args_t args FUSED_BUFFERS(memory)) {
     begin_row(&operands, head, &row, &partials);
     UNROLL_FOR(pass, FOLDING) {
         run_pass(pass, &walk, &operands, &row, inputs, &partials);
-        end_pass(pass, &operands, team, exchange, &partials, &row);
+        end_pass(&operands, pass, team, exchange, &partials, &row);
     }
     if (is_spare) return;
     if (STORES_ELEMENTS) run_pass(FOLDING, &walk, &operands, &row, inputs, &partials);

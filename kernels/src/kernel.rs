@@ -19,7 +19,7 @@ pub struct Kernel {
     pub(crate) name: &'static str,
     pub(crate) group: usize,
     pub(crate) defines: Vec<(&'static str, Define)>,
-    pub(crate) expression: Option<Expression>,
+    pub(crate) expressions: SmallVec<[Expression; 1]>,
 }
 
 /// Every launch looks its kernel up, so this feeds the hasher one word. The macros' names follow from
@@ -27,7 +27,7 @@ pub struct Kernel {
 impl Hash for Kernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let mut quick = FxHasher::default();
-        (self.name, self.group, &self.expression).hash(&mut quick);
+        (self.name, self.group, &self.expressions).hash(&mut quick);
         self.defines.iter().for_each(|(_, value)| value.hash(&mut quick));
         state.write_u64(quick.finish());
     }
@@ -138,7 +138,7 @@ impl Kernel {
     }
 
     fn write_prelude(&self, out: &mut String) -> fmt::Result {
-        let nodes = self.expression.iter().flat_map(|expression| &expression.expr.nodes);
+        let nodes = self.expressions.iter().flat_map(|expression| &expression.expr.nodes);
         let defined = self.defines.iter().filter_map(|(_, value)| match value {
             Define::DType(dtype) => Some(*dtype),
             _ => None,
@@ -175,9 +175,7 @@ impl Kernel {
         if nodes.clone().any(|node| matches!(node.rule, NodeRule::Philox(_))) {
             writeln!(out, "#include \"lib/philox.cl\"")?;
         }
-        if let Some(expression) = &self.expression {
-            printer::print(expression, out)?;
-        }
+        printer::print(&self.expressions, out)?;
         writeln!(out, "#include \"{}.cl\"", self.name)
     }
 }

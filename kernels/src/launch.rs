@@ -10,7 +10,7 @@ use crate::Traits;
 use crate::kernel::{Define, Expression, Form, Kernel, Load};
 
 /// Sizes and addresses below this leave a 32-bit index room for the overhang of vectors and tiles.
-const NARROW_LIMIT: usize = 1 << 30;
+pub(crate) const NARROW_LIMIT: usize = 1 << 30;
 
 /// A kernel with its arguments, to be run over a one-dimensional grid.
 #[derive(Clone, Debug)]
@@ -90,16 +90,24 @@ pub(crate) struct Builder {
     indices: Vec<isize>,
     /// The largest number that an index has to hold.
     reach: usize,
+    /// The fewest axes that shapes and layouts are padded to.
+    pub least_rank: usize,
 }
 
 impl Builder {
     pub fn new(name: &'static str, group: usize, traits: &Traits) -> Self {
         let mut builder = Self {
-            kernel: Kernel { name, group, defines: Vec::with_capacity(24), expression: None },
+            kernel: Kernel {
+                name,
+                group,
+                defines: Vec::with_capacity(24),
+                expressions: SmallVec::new(),
+            },
             buffers: SmallVec::new(),
             fields: Vec::with_capacity(32),
             indices: Vec::with_capacity(64),
             reach: 0,
+            least_rank: 4,
         };
         builder.define("CPU_SHAPED", traits.is_cpu()).define("NATIVE_FMA", traits.native_fma);
         builder
@@ -171,8 +179,11 @@ impl Builder {
     /// The `fused_args_t` and the `FUSED_BUFFERS`.
     pub fn fused(&mut self, form: Form, fused: &Fused, outputs: &[Operand]) -> &mut Self {
         let loads = fused.inputs.iter().map(|it| it.slot.map_or(Load::Position, |_| Load::Any));
-        self.kernel.expression =
-            Some(Expression { expr: fused.expr.clone(), loads: loads.collect(), form });
+        self.kernel.expressions.push(Expression {
+            expr: fused.expr.clone(),
+            loads: loads.collect(),
+            form,
+        });
         self.push(Field::Boundary);
         for input in &fused.inputs {
             self.buffers.extend(input.slot);
@@ -187,7 +198,7 @@ impl Builder {
 
     /// Says by `load` how each input of the expression that is in memory lies.
     pub fn loading(&mut self, load: impl Fn(usize) -> Load) {
-        if let Some(expression) = &mut self.kernel.expression {
+        if let Some(expression) = self.kernel.expressions.last_mut() {
             let in_memory = expression.loads.iter_mut().enumerate().filter(|it| *it.1 == Load::Any);
             in_memory.for_each(|(number, known)| *known = load(number));
         }
@@ -197,7 +208,8 @@ impl Builder {
     pub fn finish(mut self, items: usize) -> Launch {
         // Ranks are rounded up, so that few shapes need a kernel of their own.
         let axes = |field: &Field| if let Field::Axes(axes) = field { *axes } else { 0 };
-        let rank = self.fields.iter().map(axes).fold(4, usize::max).next_multiple_of(2);
+        let rank =
+            self.fields.iter().map(axes).fold(self.least_rank, usize::max).next_multiple_of(2);
         let wide = self.reach.max(items) >= NARROW_LIMIT;
         self.define("RANK", rank).define("WIDE", wide);
 

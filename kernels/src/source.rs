@@ -10,15 +10,15 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! { "../cl/":
     "attention_decode.cl" "attention_tensor_cores.cl" "attention_tiles.cl" "cholesky_block.cl"
     "conv_tiles.cl" "fft_tiles.cl" "fft_vectors.cl" "gather.cl" "householder_panel.cl" "lu_panel.cl"
-    "lu_register_panel.cl" "lu_swaps.cl" "map.cl" "map_reduce.cl" "map_transposed.cl"
+    "lu_register_panel.cl" "lu_swaps.cl" "map.cl" "map_batch.cl" "map_reduce.cl" "map_transposed.cl"
     "matmul_dots.cl" "matmul_hopper.cl" "matmul_panels.cl" "matmul_tiles.cl" "normalize_rows.cl"
     "pack_panels.cl" "pack_patches.cl" "reduce.cl" "scan.cl" "scatter.cl" "softmax.cl"
     "solve_block.cl" "sort_merge.cl" "sort_splits.cl" "sort_tiles.cl" "sparse_blocks.cl"
     "sparse_search.cl" "sparse_vectors.cl" "split_k_sum.cl" "subtract_product.cl"
 
-    "lib/access.cl" "lib/address.cl" "lib/attention.cl" "lib/base.cl" "lib/branchless.cl"
-    "lib/dense.cl" "lib/fold.cl" "lib/fourier/butterfly.cl" "lib/fourier/stage.cl"
-    "lib/gemm/im2col_loader.cl" "lib/gemm/loader.cl" "lib/gemm/main_loop.cl"
+    "lib/access.cl" "lib/address.cl" "lib/attention.cl" "lib/base.cl" "lib/batch.cl"
+    "lib/branchless.cl" "lib/dense.cl" "lib/fold.cl" "lib/fourier/butterfly.cl"
+    "lib/fourier/stage.cl" "lib/gemm/im2col_loader.cl" "lib/gemm/loader.cl" "lib/gemm/main_loop.cl"
     "lib/gemm/matmul_args.cl" "lib/gemm/product.cl" "lib/gemm/store_tile.cl" "lib/gemm/tile.cl"
     "lib/indexed.cl" "lib/integer.cl" "lib/merge.cl" "lib/nvidia/accumulators.cl"
     "lib/nvidia/ptx.cl" "lib/nvidia/tile.cl" "lib/panel.cl" "lib/philox.cl" "lib/real.cl"
@@ -34,7 +34,8 @@ const PLANNER: &[(&str, &str)] = files! { "./":
     "plan/map_reduce.rs" "plan/matmul/conv.rs" "plan/matmul/dots.rs" "plan/matmul/epilogue.rs"
     "plan/matmul/hopper.rs" "plan/matmul/mod.rs" "plan/matmul/panels.rs" "plan/matmul/tiles.rs"
     "plan/mod.rs" "plan/reduce.rs" "plan/rows.rs" "plan/scan.rs" "plan/sort.rs"
-    "plan/sparse_product.rs" "printer/mod.rs" "printer/nodes.rs" "printer/passes.rs"
+    "plan/sparse_product.rs" "printer/batch.rs" "printer/mod.rs" "printer/nodes.rs"
+    "printer/passes.rs"
 };
 
 /// The text of every kernel and of the planner, for keying what depends on all of them.

@@ -5,8 +5,8 @@
 
 use twinsor_core::DType;
 use twinsor_core::op::{
-    Attention, Conv, Described, Factor, Fft, Fused, Gather, Map, MapReduce, Matmul, Normalize,
-    Operand, Reduce, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Described, Factor, Fft, Fused, Gather, Map, MapBatch, MapReduce, Matmul,
+    Normalize, Operand, Reduce, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 
 /// Moving an element to or from memory takes as long as this many multiply-adds.
@@ -59,6 +59,7 @@ macro_rules! estimates {
 
 estimates! {
     Map: |op| over(&op.outputs[0], element(&op.values, &op.outputs[0]));
+    MapBatch: |op| op.maps.iter().map(Work::work).fold(0, u64::saturating_add);
     Reduce: |op| total(op.shape.iter().product(), element(&op.values, &op.output));
     MapReduce: |op| {
         let each = element(&op.values, &op.outputs[0]) * op.values.expr.folds().count();

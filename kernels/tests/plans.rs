@@ -4,10 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use smallvec::smallvec;
-use twinsor_core::expr::{Expr, Node, NodeRule};
+use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{
-    Attention, Conv, ConvGeometry, Fold, Fused, Input, Map, Matmul, Operand, Reduce, Reduction,
-    Scan, Softmax, Sort,
+    Attention, Conv, ConvGeometry, Fold, Fused, Input, Map, MapBatch, MapReduce, Matmul, Operand,
+    Reduce, Reduction, Scan, Softmax, Sort,
 };
 use twinsor_core::{DType, Layout, Number, Shape};
 use twinsor_kernels::{FIRST_SCRATCH, Plan, Processor, Traits, VendorPath, VendorPaths};
@@ -106,6 +106,31 @@ fn attention(traits: Traits, dtype: DType, queries: usize) -> Plan {
     planned(traits, Plan::attention, op)
 }
 
+/// Each row less its sum.
+fn centred(traits: Traits, dtype: DType, shape: [usize; 2]) -> Plan {
+    let mut values = single(NodeRule::Input(0), dtype, Some(operand(0, dtype, &shape)));
+    let rules = [NodeRule::Fold(Fold::Sum, 0), NodeRule::Binary(Binary::Sub, [0, 1])];
+    values.expr.nodes.extend(rules.map(|rule| Node { rule, dtype }));
+    values.expr.roots = smallvec![2];
+    let (outputs, shape) = (vec![operand(1, dtype, &shape)], Shape::from_slice(&shape));
+    planned(traits, Plan::map_reduce, MapReduce { values, shape, kept: 1, outputs })
+}
+
+/// The longest batch that fits one launch, of copies over `shape` that have so many `scalars` each.
+fn full_batch(traits: Traits, dtype: DType, shape: &[usize], scalars: usize) -> Plan {
+    let map = |number: usize| {
+        let mut values = single(NodeRule::Input(0), dtype, Some(operand(2 * number, dtype, shape)));
+        let alternating = [Number::F32(1.0), Number::F64(1.0)].into_iter().cycle();
+        values.scalars = alternating.take(scalars).collect();
+        Map { values, outputs: vec![operand(2 * number + 1, dtype, shape)] }
+    };
+    let mut maps: Vec<_> = (0..MapBatch::MAX_MAPS).map(map).collect();
+    while !Plan::new(traits).fits_one_launch(&maps) {
+        maps.pop();
+    }
+    planned(traits, Plan::map_batch, MapBatch { maps })
+}
+
 /// One plan of each required op, with lanes of `length`.
 fn required(traits: Traits, dtype: DType, length: usize) -> Vec<Plan> {
     let [input, output] = [0, 1].map(|slot| operand(slot, dtype, &[3, length, 1]));
@@ -144,6 +169,10 @@ fn every_plan_keeps_to_its_devices_limits() {
             assert!(plans.iter().all(|plan| !plan.launches.is_empty()), "{traits:?}");
             plans.extend([1, 500].map(|queries| attention(traits, dtype, queries)));
             plans.push(conv(traits, dtype, 56));
+            plans.extend([77, 1024, 50_257].map(|length| centred(traits, dtype, [4096, length])));
+            for (shape, scalars) in [(&[9][..], 0), (&[2; 5], 3), (&[1 << 31], 24)] {
+                plans.push(full_batch(traits, dtype, shape, scalars));
+            }
             for (plan, launch) in
                 plans.iter().flat_map(|plan| plan.launches.iter().map(move |launch| (plan, launch)))
             {
@@ -248,6 +277,8 @@ fn an_optional_op_without_a_kernel_is_left_to_the_core() {
     };
     assert_eq!(softmax([9, 16384, 1]), ["softmax"]);
     assert!(softmax([9, 16385, 1]).is_empty() && softmax([9, 16, 2]).is_empty());
+    assert_eq!(names(&centred(nvidia(9), DType::F32, [4096, 50_257])), ["map_reduce"]);
+    assert!(names(&centred(nvidia(9), DType::F32, [1, 1 << 24])).is_empty());
     assert_eq!(names(&attention(nvidia(9), DType::F32, 8)), ["attention_tiles"]);
     assert_eq!(names(&attention(nvidia(9), DType::F16, 8)), ["attention_tensor_cores"]);
     assert_eq!(names(&attention(nvidia(9), DType::F32, 7)), ["attention_decode"]);

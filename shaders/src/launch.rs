@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 use twinsor_core::dtype::byte_len;
 use twinsor_core::expr::Expr;
 use twinsor_core::op::{Fold, Operand, Passes, Slot};
-use twinsor_core::{Arith, DType, Layout, Number, Result, ensure};
+use twinsor_core::{Arith, DType, Layout, Number, Result, Shape, ensure};
 
-use crate::shader::{Kernel, Name, Port, Route, Runs};
+use crate::shader::{Alignment, Kernel, Name, Port, Route};
 use crate::view::{Backing, View};
 use crate::{Shader, Target};
 
@@ -75,13 +75,15 @@ pub(crate) struct Draft<'a> {
     pub shape: &'a [usize],
     pub row_axes: usize,
     pub views: &'a [View],
-    /// Whether the shader may depend on how each view's runs lie.
-    pub knows_runs: bool,
+    /// Whether the shader may depend on how each view's vectors lie.
+    pub knows_alignment: bool,
     pub constants: &'a [(&'static str, usize)],
     /// Each is taken modulo 2³².
     pub arguments: &'a [(&'static str, usize)],
     pub expr: Option<&'a Expr>,
     pub passes: Option<&'a Passes>,
+    /// The expression and the shape of each map of a batch, whose own shape counts for nothing but its rank.
+    pub batch: &'a [(&'a Expr, Shape)],
     pub scalars: &'a [Number],
     pub groups: usize,
     pub work: usize,
@@ -96,11 +98,12 @@ impl<'a> Draft<'a> {
             shape,
             row_axes: 1,
             views,
-            knows_runs: false,
+            knows_alignment: false,
             constants: &[],
             arguments: &[],
             expr: None,
             passes: None,
+            batch: &[],
             scalars: &[],
             groups: 0,
             work: shape.iter().product::<usize>().saturating_mul(views.len()),
@@ -159,6 +162,7 @@ impl<'a> Planner<'a> {
                 ports: SmallVec::new(),
                 expr: draft.expr.cloned(),
                 passes: draft.passes.cloned(),
+                batch: draft.batch.iter().map(|&(expr, _)| expr.clone()).collect(),
                 scalars: draft.scalars.iter().map(|scalar| scalar.arith()).collect(),
             },
             bindings: SmallVec::new(),
@@ -166,9 +170,16 @@ impl<'a> Planner<'a> {
             grid: [groups.div_ceil(height) as u32, height as u32],
             work: draft.work,
         };
+        let mut first = 0;
+        for (columns, rows) in draft.batch.iter().filter_map(|(_, shape)| shape.split_last()) {
+            let vectors = rows.iter().product::<usize>() * columns.div_ceil(4);
+            let words = [first, vectors].into_iter().chain(rows[1..].iter().copied());
+            launch.arguments.extend(words.chain([*columns]).map(|word| word as u32));
+            first += vectors;
+        }
         for view in views {
-            let runs = if draft.knows_runs { view.runs() } else { Runs::Any };
-            self.connect(view, views, runs, &mut launch)?;
+            let alignment = if draft.knows_alignment { view.alignment() } else { Alignment::Any };
+            self.connect(view, views, alignment, &mut launch)?;
         }
         let scalars = draft.scalars.iter().flat_map(|scalar| scalar.bytes().chunks(4));
         launch.arguments.extend(scalars.map(bytemuck::pod_read_unaligned::<u32>));
@@ -177,9 +188,21 @@ impl<'a> Planner<'a> {
     }
 
     /// Adds the port, the binding and the arguments of `view`, which is one of `views`.
-    fn connect(&self, view: &View, views: &[View], runs: Runs, launch: &mut Launch) -> Result<()> {
+    fn connect(
+        &self,
+        view: &View,
+        views: &[View],
+        alignment: Alignment,
+        launch: &mut Launch,
+    ) -> Result<()> {
         let route = route(view, views);
-        launch.shader.ports.push(Port { name: Name(view.name), dtype: view.dtype, route, runs });
+        launch.shader.ports.push(Port {
+            name: Name(view.name),
+            dtype: view.dtype,
+            map: view.map,
+            route,
+            alignment,
+        });
         let origin = match (route, view.place()) {
             (Route::Absent, _) => return Ok(()),
             (Route::Through(_), _) => self.first_bound(view)?,
@@ -221,12 +244,18 @@ impl<'a> Planner<'a> {
 }
 
 /// One dispatch may not have a buffer both read-only and writable, nor two writable bindings that
-/// overlap. So what is updated in place is read through the binding that writes it.
+/// overlap. So what is updated in place is read through the binding that writes it, and the windows that
+/// a batch writes share the binding of the first.
 fn route(view: &View, views: &[View]) -> Route {
     match view.backing {
         Backing::Absent => Route::Absent,
         Backing::Positions => Route::Positions,
-        Backing::Written(_) => Route::Writable,
+        Backing::Written(_) => match views.iter().position(|other| other.backing == view.backing) {
+            Some(first) if view.map.is_some() && views[first].name != view.name => {
+                Route::Through(first)
+            }
+            _ => Route::Writable,
+        },
         Backing::Read(place) => {
             let writes = |other: &View| other.backing == Backing::Written(place);
             match views.iter().position(|other| writes(other) && other.layout == view.layout) {

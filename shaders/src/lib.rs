@@ -12,7 +12,7 @@
 //! - `access/` has the functions that read and write an operand, copied for each operand.
 //! - `library/` has arithmetic that means the same on every device, copied for each type.
 //!
-//! In those files a word such as `VALUE` or `NAME`, alone or as part of a name, stands for the type
+//! In those files a word such as `VALUE` or `NAME`, alone or between the underscores of a name, stands for the type
 //! or operand that the copy is made for. Only the arguments, the addresses and the fused expression
 //! are printed, and only what the entry point reaches is kept.
 
@@ -26,6 +26,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod tiling;
+mod tokens;
 mod view;
 
 pub use launch::{Binding, Launch, Place, Plan};

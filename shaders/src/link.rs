@@ -1,12 +1,17 @@
 //! Putting a shader together from the declarations that it uses.
 //!
-//! WGSL has no imports, generics or pragmas, and compile time grows with the text. So files are
-//! split into their declarations, copied for each type, and kept only where `main` reaches them.
-//! This relies on the files' layout: a declaration starts in the first column, and blocks are
-//! indented.
+//! WGSL has no imports, generics or pragmas, and compile time grows with the text. So files are split
+//! into their declarations, copied for each type, and kept only where `main` reaches them. All of that
+//! goes by [`tokens`], so the layout of a file has no meaning.
+//!
+//! A loop of the form `@unroll for (var i = 0u; i < COUNT; i++) { .. }`, where `COUNT` is a number or a
+//! constant that is one, is written out turn by turn. Arrays that it indexes then stay in registers,
+//! whatever the driver would have chosen.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
+
+use crate::tokens::{is_code, statement_length, tokens};
 
 /// The text of a file under `wgsl/`.
 macro_rules! wgsl {
@@ -48,30 +53,35 @@ static LIBRARY: LazyLock<Module> = LazyLock::new(|| {
 pub(crate) struct Module(HashMap<String, String>);
 
 impl Module {
-    /// Adds the declarations of `text`, with the first of each pair of `words` replaced by the
-    /// second. They take the place of earlier ones of the same names.
-    pub fn add(&mut self, text: &str, words: &[(&str, &str)]) {
-        let text = words.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
-        let mut declaration = String::new();
-        for line in text.lines().filter(|line| !line.is_empty() && !line.trim().starts_with("//")) {
-            declaration.extend([line, "\n"]);
-            if !line.starts_with(' ') && line.ends_with(['}', ';']) {
-                self.0.insert(declared_name(&declaration).into(), std::mem::take(&mut declaration));
+    /// Adds the declarations of `text`, which take the place of earlier ones of the same names. The first of
+    /// each pair of `parameters` is replaced by the second, as a name or between the underscores of one.
+    pub fn add(&mut self, text: &str, parameters: &[(&str, &str)]) {
+        let argument = |piece| parameters.iter().find(|it| it.0 == piece).map_or(piece, |it| it.1);
+        let all: Vec<_> = tokens(text).filter(|token| !token.starts_with("//")).collect();
+        let mut rest = &all[..];
+        while let Some(length) = statement_length(rest) {
+            let mut declaration = String::new();
+            for token in &rest[..length] {
+                for (number, piece) in token.split('_').enumerate() {
+                    declaration.extend([if number > 0 { "_" } else { "" }, argument(piece)]);
+                }
             }
+            self.0.insert(declared_name(&declaration).into(), declaration.trim_start().into());
+            rest = &rest[length..];
         }
     }
 
     /// `main`, and all that it uses from here and from the library.
     pub fn link(&self) -> String {
-        let (mut source, mut seen, mut wanted) = (String::new(), HashSet::new(), vec!["main"]);
+        let (mut source, mut used, mut wanted) = (String::new(), HashSet::new(), vec!["main"]);
         while let Some(name) = wanted.pop() {
-            if let Some(declaration) = self.get(name).filter(|_| seen.insert(name)) {
-                self.unroll(&declaration.lines().collect::<Vec<_>>(), &mut source);
+            if let Some(declaration) = used.insert(name).then(|| self.get(name)).flatten() {
+                let tokens: Vec<_> = tokens(declaration).collect();
+                self.write_unrolled(&tokens, &mut source);
                 source.push('\n');
-                wanted.extend(words(declaration).rev());
+                wanted.extend(tokens.into_iter().filter(is_code).rev());
             }
         }
-        let used: HashSet<_> = words(&source).collect();
         let extensions = EXTENSIONS.iter().filter(|(word, _)| used.contains(word));
         let enabled: String = extensions.map(|(_, name)| format!("enable {name};\n")).collect();
         enabled + &source
@@ -81,45 +91,88 @@ impl Module {
         self.0.get(name).or_else(|| LIBRARY.0.get(name)).map(String::as_str)
     }
 
-    /// Copies `lines`, writing out each turn of a loop of this form:
-    /// `for (var i = 0u; i < COUNT; i++) { // unrolled`. Arrays that such a loop indexes then stay
-    /// in registers, whatever the driver would have chosen.
-    fn unroll(&self, mut lines: &[&str], source: &mut String) {
-        while let [line, rest @ ..] = lines {
-            lines = rest;
-            let Some((counter, count)) = self.unrolled_loop(line) else {
-                source.extend([line, "\n"]);
+    /// Copies `tokens`. A marked loop of another form keeps its mark, which no compiler accepts.
+    fn write_unrolled<'a>(&self, mut tokens: &'a [&'a str], source: &mut String) {
+        while let [token, rest @ ..] = tokens {
+            let Some(Unrolled { counter, count, body, after }) = self.unrolled_loop(tokens) else {
+                source.push_str(token);
+                tokens = rest;
                 continue;
             };
-            let indent = &line[..line.len() - line.trim_start().len()];
-            let body =
-                rest.iter().take_while(|line| line.strip_prefix(indent) != Some("}")).count();
             for turn in 0..count {
-                source.push_str(&format!("{indent}{{\n{indent}    const {counter} = {turn}u;\n"));
-                self.unroll(&rest[..=body], source);
+                source.push_str(&format!("{{ const {counter} = {turn}u;"));
+                self.write_unrolled(body, source);
             }
-            lines = &rest[body + 1..];
+            tokens = after;
         }
     }
 
-    fn unrolled_loop<'a>(&self, line: &'a str) -> Option<(&'a str, u32)> {
-        let mut header = words(line.strip_suffix("// unrolled")?);
-        let (counter, count) = (header.nth(2)?, header.nth(2)?);
-        let count = self.get(count).map_or(Some(count), |constant| words(constant).last())?;
-        Some((counter, count.strip_suffix('u')?.parse().ok()?))
+    /// The marked loop that `tokens` begin with.
+    fn unrolled_loop<'a>(&self, tokens: &'a [&'a str]) -> Option<Unrolled<'a>> {
+        let ["@", "unroll", statement @ ..] = tokens else { return None };
+        let (statement, after) = statement.split_at(statement_length(statement)?);
+        let (head, body) = statement.split_at(statement.iter().position(|&it| it == "{")? + 1);
+        let head: Vec<_> = head.iter().copied().filter(is_code).collect();
+        let (counter, count) = (*head.get(3)?, *head.get(9)?);
+        let form = format!("for(var{counter}=0u;{counter}<{count};{counter}++){{");
+        let count = self.number(count).filter(|_| head.concat() == form)?;
+        Some(Unrolled { counter, count, body, after })
+    }
+
+    /// The value of an unsigned literal, or of a constant that is declared as one.
+    fn number(&self, word: &str) -> Option<u32> {
+        let declared = |constant| match Vec::from_iter(tokens(constant).filter(is_code))[..] {
+            ["const", _, "=", literal, ";"] => Some(literal),
+            _ => None,
+        };
+        self.get(word).map_or(Some(word), declared)?.strip_suffix('u')?.parse().ok()
     }
 }
 
-fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+struct Unrolled<'a> {
+    counter: &'a str,
+    count: u32,
+    /// With the closing brace, but not the opening one.
+    body: &'a [&'a str],
+    after: &'a [&'a str],
 }
 
 fn declared_name(declaration: &str) -> &str {
     let keywords = ["fn", "const", "struct", "alias", "var"];
-    let mut rest = words(declaration).skip_while(|word| !keywords.contains(word));
+    let mut rest =
+        tokens(declaration).filter(is_code).skip_while(|it| !keywords.contains(it)).skip(1);
     let name = match rest.next() {
-        Some("var") => declaration.split(':').next().and_then(|head| words(head).last()),
-        _ => rest.next(),
+        // That opens the address space of a variable.
+        Some("<") => rest.skip_while(|&token| token != ">").nth(1),
+        name => name,
     };
     name.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn linked(text: &str) -> String {
+        let mut module = Module::default();
+        module.add(text, &[("SIDE", "lhs")]);
+        tokens(&module.link()).filter(is_code).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn the_layout_of_a_file_has_no_meaning() {
+        let text = "const N = 2u; var<private> sum_SIDE: u32; fn INSIDE() {} fn unused() {} \
+            @compute fn main() { INSIDE(); @unroll for (var i = 0u; i < N; i++) { sum_SIDE += i; } }";
+        let wanted = "@ compute fn main ( ) { INSIDE ( ) ; { const i = 0u ; sum_lhs + = i ; } \
+            { const i = 1u ; sum_lhs + = i ; } } fn INSIDE ( ) { } const N = 2u ; \
+            var < private > sum_lhs : u32 ;";
+        assert_eq!(linked(text), wanted);
+        assert_eq!(linked(&text.replace(' ', " // fn unused; }\n")), wanted);
+    }
+
+    #[test]
+    fn a_loop_that_cannot_be_unrolled_keeps_its_mark() {
+        let text = "fn main() { @unroll for (var i = 1u; i < 3u; i++) {} }";
+        assert!(linked(text).contains("@ unroll for"));
+    }
 }

@@ -24,6 +24,8 @@ pub struct Shader {
     pub(crate) expr: Option<Expr>,
     /// When the nodes are computed, if some of them are folds.
     pub(crate) passes: Option<Passes>,
+    /// The expression of each map of a batch.
+    pub(crate) batch: Vec<Expr>,
     pub(crate) scalars: SmallVec<[Arith; 8]>,
 }
 
@@ -31,6 +33,7 @@ pub struct Shader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
     Map,
+    MapBatch,
     Fold,
     Choose,
     MapReduce,
@@ -39,19 +42,19 @@ pub(crate) enum Kernel {
     SortMerge,
     Gather,
     Scatter,
-    DirectProduct(Factors),
-    TiledProduct(Factors),
+    DirectProduct(Operands),
+    TiledProduct(Operands),
     CooperativeProduct,
     Softmax,
     Normalize,
-    FewQueries,
+    AttentionDecode,
     FourierPass,
     SparseProduct,
 }
 
 /// What a product multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Factors {
+pub(crate) enum Operands {
     Matrices,
     /// The weights of a convolution, and patches of its input.
     Patches,
@@ -71,14 +74,16 @@ pub(crate) struct Port {
     pub name: Name,
     pub dtype: DType,
     pub route: Route,
-    pub runs: Runs,
+    /// The map of a batch whose shape it has.
+    pub map: Option<u8>,
+    pub alignment: Alignment,
 }
 
-/// What a shader may assume about the quads of an operand.
+/// What a shader may assume about the vectors of an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Runs {
+pub(crate) enum Alignment {
     Any,
-    /// Each is a quad of memory.
+    /// Each is a vector of memory.
     Aligned,
     /// Each is one element four times.
     Repeated,
@@ -130,6 +135,11 @@ impl Shader {
         let inner = (1..self.rank() - 1).filter(|&axis| axis != self.axes[0]);
         names.extend(inner.map(|axis| format!("size_{axis}")));
         names.extend(self.arguments.iter().map(|name| name.0.into()));
+        for map in 0..self.batch.len() {
+            names.extend(["first", "vectors"].map(|name| format!("map_{map}_{name}")));
+            names.extend((1..self.rank() - 1).map(|axis| format!("map_{map}_size_{axis}")));
+            names.push(format!("map_{map}_columns"));
+        }
         for Port { name: Name(name), dtype, route, .. } in &self.ports {
             if (*route, *dtype) == (Route::Positions, DType::I64) {
                 names.extend([0, 1].map(|word| format!("{name}_origin_{word}")));

@@ -1,22 +1,25 @@
 //! The source that follows from a [`Shader`]: its files, and the declarations that they need.
 
+use std::ops::Range;
+
 use twinsor_core::Arith;
 use twinsor_core::expr::Expr;
 use twinsor_core::op::Passes;
 
 use crate::link::{Module, wgsl};
-use crate::print;
-use crate::shader::{Factors, Kernel, Name, Port, Route, Runs, Shader};
+use crate::print::{self, Numbering};
+use crate::shader::{Alignment, Kernel, Name, Operands, Port, Route, Shader};
 
 impl Kernel {
     fn files(self) -> Vec<&'static str> {
-        let product = |kernel, factors| match factors {
-            Factors::Matrices => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/matrices")],
-            Factors::Patches => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/patches")],
+        let product = |kernel, operands| match operands {
+            Operands::Matrices => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/matrices")],
+            Operands::Patches => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/patches")],
         };
         let reduction = |partial| vec![wgsl!("kernels/reduce"), wgsl!("kernels/teams"), partial];
         match self {
             Self::Map => vec![wgsl!("kernels/map")],
+            Self::MapBatch => Vec::new(),
             Self::Fold => reduction(wgsl!("kernels/fold")),
             Self::Choose => reduction(wgsl!("kernels/choose")),
             Self::MapReduce => vec![wgsl!("kernels/map_reduce"), wgsl!("kernels/teams")],
@@ -25,24 +28,24 @@ impl Kernel {
             Self::SortMerge => vec![wgsl!("kernels/sort_merge")],
             Self::Gather => vec![wgsl!("kernels/gather"), wgsl!("kernels/indexed")],
             Self::Scatter => vec![wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
-            Self::DirectProduct(factors) => product(wgsl!("kernels/product_direct"), factors),
-            Self::TiledProduct(factors) => product(wgsl!("kernels/product_tiled"), factors),
+            Self::DirectProduct(operands) => product(wgsl!("kernels/product_direct"), operands),
+            Self::TiledProduct(operands) => product(wgsl!("kernels/product_tiled"), operands),
             Self::CooperativeProduct => {
-                product(wgsl!("kernels/product_cooperative"), Factors::Matrices)
+                product(wgsl!("kernels/product_cooperative"), Operands::Matrices)
             }
-            Self::Softmax => vec![wgsl!("kernels/softmax"), wgsl!("kernels/held_row")],
-            Self::FewQueries => vec![wgsl!("kernels/few_queries")],
-            Self::Normalize => vec![wgsl!("kernels/normalize"), wgsl!("kernels/held_row")],
+            Self::Softmax => vec![wgsl!("kernels/softmax"), wgsl!("kernels/register_row")],
+            Self::AttentionDecode => vec![wgsl!("kernels/attention_decode")],
+            Self::Normalize => vec![wgsl!("kernels/normalize"), wgsl!("kernels/register_row")],
             Self::FourierPass => vec![wgsl!("kernels/fourier_pass")],
             Self::SparseProduct => vec![wgsl!("kernels/sparse_product")],
         }
     }
 
-    /// The file that is copied for each factor.
+    /// The file that is copied for each operand.
     fn side_file(self) -> &'static str {
         match self {
-            Self::TiledProduct(_) => wgsl!("kernels/slab"),
-            Self::CooperativeProduct => wgsl!("kernels/packed_slab"),
+            Self::TiledProduct(_) => wgsl!("kernels/k_tile"),
+            Self::CooperativeProduct => wgsl!("kernels/packed_k_tile"),
             _ => "",
         }
     }
@@ -61,6 +64,26 @@ fn add_passes(expr: &Expr, passes: &Passes, module: &mut Module) {
     }
 }
 
+/// The function `unravel{suffix}`, which gives an index for each axis. Each of `flattened` is a component of
+/// a position, with the axes that it counts through. Their sizes are the arguments `{sizes}_N`.
+fn unravel(suffix: &str, sizes: &str, flattened: &[(&str, Range<usize>)]) -> String {
+    let mut indices = Vec::new();
+    for (flat, axes) in flattened {
+        for axis in axes.clone() {
+            let later = (axis + 1..axes.end).rev().map(|later| format!(" / args.{sizes}_{later}"));
+            let wrap = (axis > axes.start).then(|| format!(" % args.{sizes}_{axis}"));
+            indices.push(flat.to_string() + &later.chain(wrap).collect::<String>());
+        }
+    }
+    let (rank, indices) = (indices.len() + 1, indices.join(", "));
+    format!(
+        "fn unravel{suffix}(at: vec3<u32>) -> array<u32, {rank}> {{
+    return array({indices}, at.z);
+}}
+"
+    )
+}
+
 impl Shader {
     /// The WGSL, whose entry point is `main`.
     pub fn source(&self) -> String {
@@ -72,8 +95,9 @@ impl Shader {
         match (&self.expr, &self.passes) {
             (Some(expr), Some(passes)) => add_passes(expr, passes, &mut module),
             (Some(expr), None) => {
-                module.add(&print::expression(expr, self.value, &self.ports), &[])
+                module.add(&print::expression(expr, self.value, "", Numbering::default()), &[]);
             }
+            (None, _) if self.kernel == Kernel::MapBatch => self.add_batch(&mut module),
             (None, _) => {}
         }
         let fold = self.fold.map_or("", |fold| print::binary_name(fold.function()));
@@ -118,21 +142,23 @@ impl Shader {
             );
         }
 
-        let mut indices = Vec::new();
-        for (flat, axes) in [("at.x", 0..self.axes[0]), ("at.y", self.axes[0]..self.rank() - 1)] {
-            for axis in axes.clone() {
-                let later = (axis + 1..axes.end).rev().map(|later| format!(" / args.size_{later}"));
-                let wrap = (axis > axes.start).then(|| format!(" % args.size_{axis}"));
-                indices.push(flat.to_owned() + &later.chain(wrap).collect::<String>());
-            }
+        let (outer, last) = (self.axes[0], self.rank() - 1);
+        text + &unravel("", "size", &[("at.x", 0..outer), ("at.y", outer..last)])
+    }
+
+    /// Adds the functions of each map of a batch, with its number after their names, and `run`.
+    fn add_batch(&self, module: &mut Module) {
+        let (mut first, mut calls) = (Numbering::default(), String::new());
+        for (map, expr) in self.batch.iter().enumerate() {
+            let (suffix, sizes) = (format!("_{map}"), format!("map_{map}_size"));
+            module.add(&print::expression(expr, self.value, &suffix, first), &[]);
+            module.add(&unravel(&suffix, &sizes, &[("at.x", 0..self.rank() - 1)]), &[]);
+            let parameters = [("MAP", &suffix[1..]), ("VALUE", self.value.dtype().name())];
+            module.add(wgsl!("kernels/map_batch"), &parameters);
+            calls += &format!("    run_map_{map}(group * GROUP + item);\n");
+            first = first.after(expr);
         }
-        let (rank, indices) = (self.rank(), indices.join(", "));
-        text + &format!(
-            "fn unravel(at: vec3<u32>) -> array<u32, {rank}> {{
-    return array({indices}, at.z);
-}}
-"
-        )
+        module.add(&format!("fn run(group: u32, item: u32) {{\n{calls}}}"), &[]);
     }
 
     /// The access file for the binding of `port`, and the type of that array's elements.
@@ -143,7 +169,7 @@ impl Shader {
             (false, true) if !self.dialect.component_stores => {
                 (wgsl!("access/elements"), port.dtype.to_string())
             }
-            (false, _) => (wgsl!("access/quads"), format!("vec4<{}>", port.dtype)),
+            (false, _) => (wgsl!("access/vectors"), format!("vec4<{}>", port.dtype)),
         }
     }
 
@@ -160,7 +186,7 @@ impl Shader {
 const ALIGNED_{name} = {aligned};
 const REPEATED_{name} = {repeated};
 fn address_{name}(at: vec3<u32>) -> u32 {{
-    let index = unravel(at);
+    let index = unravel{map}(at);
     return args.{name}_offset{terms};
 }}
 fn stride_{name}() -> u32 {{
@@ -170,9 +196,10 @@ fn word_{name}(word: u32) -> u32 {{
     return {word}{memory}[word]);
 }}
 ",
+            map = port.map.map_or_else(String::new, |map| format!("_{map}")),
             present = port.route != Route::Absent,
-            aligned = port.runs == Runs::Aligned,
-            repeated = port.runs == Runs::Repeated,
+            aligned = port.alignment == Alignment::Aligned,
+            repeated = port.alignment == Alignment::Repeated,
             last = self.rank() - 1,
         );
         text += &match value {
@@ -195,7 +222,7 @@ fn word_{name}(word: u32) -> u32 {{
             ("DTYPE", port.dtype.name()),
             ("SIZE", &size),
         ];
-        for text in [&text, wgsl!("access/runs"), form] {
+        for text in [&text, wgsl!("access/strided"), form] {
             module.add(text, &words);
         }
     }

@@ -7,6 +7,8 @@ pub struct Target {
     pub binding_bytes: usize,
     /// What the start of a binding is a multiple of: at least 32.
     pub binding_alignment: usize,
+    /// The most storage buffers that one launch should bind.
+    pub storage_buffers: usize,
     /// The most groups along one dimension of a grid.
     pub groups_per_dimension: usize,
     /// The memory that a group can share.
@@ -46,6 +48,7 @@ impl Target {
     pub const BASELINE: Self = Self {
         binding_bytes: 128 << 20,
         binding_alignment: 256,
+        storage_buffers: 8,
         groups_per_dimension: 65_535,
         workgroup_bytes: 16 << 10,
         invocations: 1 << 16,

@@ -8,14 +8,15 @@ use smallvec::smallvec;
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::op::*;
-use twinsor_core::{DType, Layout, Number, Result};
+use twinsor_core::{DType, Layout, Number, Result, Shape};
 
-use crate::shader::{Factors, Kernel};
+use crate::shader::{Kernel, Operands};
 use crate::{Dialect, Plan, Target, plan};
 
 const LARGE_GPU: Target = Target {
     binding_bytes: (1 << 31) - 32,
     binding_alignment: 32,
+    storage_buffers: 17,
     groups_per_dimension: 65_535,
     workgroup_bytes: 48 << 10,
     invocations: 1 << 19,
@@ -42,6 +43,9 @@ fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
             let shader = launch.shader;
             assert_eq!(4 * launch.arguments.len(), shader.argument_bytes());
             assert_eq!(launch.bindings.len(), shader.writes().count());
+            assert!(
+                launch.bindings.len() <= target.storage_buffers && shader.argument_bytes() <= 2048
+            );
             assert!(launch.bindings.iter().all(|at| at.offset % target.binding_alignment == 0));
             assert!(launch.grid.iter().all(|size| (1..=65_535).contains(size)));
             if seen.insert(shader.clone()) {
@@ -78,7 +82,7 @@ fn fused(input: &Operand, rules: &[(NodeRule, DType)]) -> Fused {
         expr: Expr { nodes, roots: smallvec![rules.len() as u8] },
         inputs: vec![Input { slot: Some(slot), dtype, layout }],
         scalars: vec![Number::new(1.into(), dtype).unwrap()],
-        sites: Vec::new(),
+        sites: vec![None; rules.len() + 1],
     }
 }
 
@@ -97,12 +101,12 @@ fn reduce(reduction: Reduction, dtype: DType, [kept, length]: [usize; 2], down: 
     Reduce { reduction, values, shape: input.layout.shape, output }
 }
 
-fn matmul(dtype: DType, [batch, rows, depth, columns]: [usize; 4]) -> Matmul {
+fn matmul(dtype: DType, [batch, rows, k, columns]: [usize; 4]) -> Matmul {
     let (sum, shape) = (widened(dtype), [batch, rows, columns]);
     let rules = [(NodeRule::Product, sum), (NodeRule::Binary(Binary::Add, [0, 1]), sum)];
     Matmul {
-        lhs: dense(0, dtype, &[batch, rows, depth]),
-        rhs: dense(1, dtype, &[batch, depth, columns]),
+        lhs: dense(0, dtype, &[batch, rows, k]),
+        rhs: dense(1, dtype, &[batch, k, columns]),
         epilogue: fused(&dense(2, sum, &shape), &rules),
         output: dense(3, sum, &shape),
         extra_outputs: Vec::new(),
@@ -158,6 +162,46 @@ fn every_reduction_scan_and_sort_is_valid() {
             plans.push(plan::scan(&Scan { fold: Fold::Max, input, restarts, output }, target));
             plans
         });
+    }
+}
+
+#[test]
+fn fused_reductions_are_valid_in_registers_streamed_and_split() {
+    for dtype in [DType::BF16, DType::F32, DType::F64, DType::I32] {
+        let sum = (NodeRule::Fold(Fold::Sum, 0), dtype);
+        let centred = [sum, (NodeRule::Binary(Binary::Sub, [0, 1]), dtype)];
+        let squared = [sum, (NodeRule::Binary(Binary::Mul, [1, 1]), dtype)];
+        let op = |shape: [usize; 2], rules: &[_], output: &[usize]| MapReduce {
+            values: Fused { scalars: Vec::new(), ..fused(&dense(0, dtype, &shape), rules) },
+            shape: Shape::from_slice(&shape),
+            kept: 1,
+            outputs: vec![dense(1, dtype, output)],
+        };
+        let ops = [
+            op([4096, 1024], &centred, &[4096, 1024]),
+            op([4096, 20_001], &centred, &[4096, 20_001]),
+            op([3, 1 << 22], &squared, &[3]),
+        ];
+        check(dtype, |target| {
+            ops.iter().map(|op| plan::map_reduce(op, target).map(Option::unwrap)).collect()
+        });
+    }
+}
+
+#[test]
+fn a_batch_binds_the_windows_of_one_buffer_once() {
+    for dtype in [DType::U8, DType::F16, DType::F32, DType::F64] {
+        let whole = dense(0, dtype, &[5, 16 * 3]);
+        let part = |number: usize| {
+            let values = fused(&dense(1 + number, dtype, &[5, 3]), &[]);
+            let window = Operand { layout: whole.layout.narrow(1, 3 * number, 3), ..whole };
+            Map { values: Fused { scalars: Vec::new(), ..values }, outputs: vec![window] }
+        };
+        let batch = |count| MapBatch { maps: (0..count).map(part).collect() };
+        check(dtype, |target| {
+            vec![plan::map_batch(&batch(target.storage_buffers - 1), target).map(Option::unwrap)]
+        });
+        assert!(plan::map_batch(&batch(8), &Target::BASELINE).unwrap().is_none());
     }
 }
 
@@ -225,7 +269,7 @@ fn rows_are_held_up_to_a_length() {
 }
 
 #[test]
-fn a_few_queries_attend_in_one_launch() {
+fn a_attention_decode_attend_in_one_launch() {
     for (dtype, mask) in
         [(DType::F32, None), (DType::F16, Some(DType::Bool)), (DType::BF16, Some(DType::F32))]
     {
@@ -286,7 +330,7 @@ fn a_thin_product_takes_no_tiles() {
         plan.launches[0].shader.kernel
     };
     let [direct, tiled] =
-        [Kernel::DirectProduct, Kernel::TiledProduct].map(|it| it(Factors::Matrices));
+        [Kernel::DirectProduct, Kernel::TiledProduct].map(|it| it(Operands::Matrices));
     assert_eq!(
         [kernel(5, 4), kernel(5, 32), kernel(32, 32), kernel(33, 32)],
         [tiled, direct, direct, tiled]

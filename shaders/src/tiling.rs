@@ -65,7 +65,7 @@ impl Tiling {
         self.limit(axes, (target.launch_work / cost.max(1)).min(1 << 30));
     }
 
-    /// Keeps pieces aligned to quads.
+    /// Keeps pieces aligned to vectors.
     fn halve(&mut self, axis: usize) {
         let half = self.tile[axis].div_ceil(2);
         self.tile[axis] = if half > 4 { half.next_multiple_of(4) } else { half };
@@ -120,7 +120,7 @@ impl Piece {
 
 impl View {
     /// The longest span that a launch can address, wherever it starts.
-    fn capacity(&self, target: &Target) -> usize {
+    pub fn capacity(&self, target: &Target) -> usize {
         match self.backing {
             Backing::Absent => usize::MAX,
             Backing::Positions => 1 << 31,

@@ -10,13 +10,13 @@ use twinsor_core::op::{Fused, Operand};
 use twinsor_core::{DType, Layout};
 
 use crate::Place;
-use crate::shader::Runs;
+use crate::shader::Alignment;
 
 pub(crate) type Views = SmallVec<[View; 4]>;
 
 macro_rules! numbered {
     ($prefix:literal) => {
-        numbered!($prefix: 0 1 2 3 4 5 6 7 8 9 10 11)
+        numbered!($prefix: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23)
     };
     ($prefix:literal: $($number:literal)*) => {
         [$(concat!($prefix, $number)),*]
@@ -24,8 +24,8 @@ macro_rules! numbered {
 }
 
 /// The names of an expression's inputs, and of the operands that take its roots.
-pub(crate) const INPUTS: [&str; 12] = numbered!("input_");
-pub(crate) const OUTPUTS: [&str; 12] = numbered!("output_");
+pub(crate) const INPUTS: [&str; 24] = numbered!("input_");
+pub(crate) const OUTPUTS: [&str; 24] = numbered!("output_");
 
 /// What stands behind a view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,11 +47,13 @@ pub(crate) struct View {
     pub layout: Layout,
     /// How far from an address of the layout the kernel goes on its own.
     pub reach: isize,
+    /// The map of a batch whose shape it has.
+    pub map: Option<u8>,
 }
 
 impl View {
     pub fn new(name: &'static str, backing: Backing, dtype: DType, layout: Layout) -> Self {
-        Self { name, backing, dtype, layout, reach: 0 }
+        Self { name, backing, dtype, layout, reach: 0, map: None }
     }
 
     pub fn read(name: &'static str, operand: &Operand) -> Self {
@@ -119,15 +121,15 @@ impl View {
         self.layout.offset.is_multiple_of(elements) && self.layout.axes().enumerate().all(aligned)
     }
 
-    /// How the quads along the columns lie.
-    pub fn runs(&self) -> Runs {
+    /// How the vectors along the columns lie.
+    pub fn alignment(&self) -> Alignment {
         let columns = self.layout.rank() - 1;
         match self.backing {
-            Backing::Absent | Backing::Positions => Runs::Any,
-            _ if self.reach != 0 => Runs::Any,
-            _ if self.is_aligned(columns, 4) => Runs::Aligned,
-            _ if self.layout.strides[columns] == 0 => Runs::Repeated,
-            _ => Runs::Any,
+            Backing::Absent | Backing::Positions => Alignment::Any,
+            _ if self.reach != 0 => Alignment::Any,
+            _ if self.is_aligned(columns, 4) => Alignment::Aligned,
+            _ if self.layout.strides[columns] == 0 => Alignment::Repeated,
+            _ => Alignment::Any,
         }
     }
 }

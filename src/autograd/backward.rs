@@ -48,7 +48,7 @@ pub fn run(root: &Tensor, gradient: Tensor) -> Result<Gradients> {
         }
         let Some((_, (node, mut gradient))) = ready.pop_last() else { return Ok(gradients) };
 
-        let _step = Site::resume(node.site.map(|site| Site { op: "backward", ..site }));
+        let _step = Site::resume(node.site.map(|site| site.renamed("backward")));
         let edges = std::mem::take(&mut *lock(&node.edges));
         check_kept(&node, &edges)?;
         for Edge { input, rule } in edges {

@@ -1,8 +1,10 @@
 //! Writes to parameters that a bad index must not reach, without a wait to learn of one.
 
+use twinsor_core::RawTensor;
 use twinsor_core::raw::OpenChecks;
 
 use super::Param;
+use super::gradients::check_alike;
 use crate::{Result, Tensor};
 
 /// The bounds checks that some new values depend on, with their outcome on the device.
@@ -29,19 +31,37 @@ impl Guard {
     }
 }
 
-impl Param {
-    /// [`set_all`](Self::set_all) without a wait: each cell keeps its value where the bool `skips` is
-    /// true, as it must be if a check behind the values fails. With none, they depend on no check.
-    pub(crate) fn set_all_unless(
-        skips: Option<&Tensor>,
-        values: &[(&Self, &Tensor)],
-    ) -> Result<()> {
-        let Some(skips) = skips else { return Self::set_all(values) };
-        let choose =
-            |&(param, new): &(&Self, &Tensor)| skips.if_else(param.get().detach(), new.detach());
-        let chosen: Vec<_> = values.iter().map(choose).collect();
-        Tensor::realize_all(&chosen.iter().collect::<Vec<_>>())?;
-        chosen.iter().try_for_each(|value| value.raw().mark_guarded())?;
-        Self::set_all(&values.iter().map(|&(param, _)| param).zip(&chosen).collect::<Vec<_>>())
+/// New values for cells of one shape, which change together or not at all.
+pub(crate) struct Update {
+    pub(super) cells: Vec<Param>,
+    pub(super) values: Vec<RawTensor>,
+    pub(super) is_done: bool,
+}
+
+impl Update {
+    /// Each cell keeps its value where the bool `skips` is true, as it must be if a check behind the values
+    /// fails. With none, they depend on no check.
+    ///
+    /// # Errors
+    /// If a value has failed, or has another shape, dtype or device than its cell.
+    pub fn unless(skips: Option<&Tensor>, values: &[(&Param, &Tensor)]) -> Result<Self> {
+        let chosen = |&(param, new): &(&Param, &Tensor)| {
+            let new = new.detach();
+            let value =
+                skips.map_or_else(|| new.clone(), |it| it.if_else(param.get().detach(), &new));
+            value.raw().status()?;
+            check_alike(&param.leaf(), &value).map(|()| value.raw().clone())
+        };
+        let cells = values.iter().map(|&(param, _)| param.clone()).collect();
+        Ok(Self {
+            cells,
+            values: values.iter().map(chosen).collect::<Result<_>>()?,
+            is_done: false,
+        })
+    }
+
+    /// Whether [`Param::apply`] has stored the values.
+    pub fn is_done(&self) -> bool {
+        self.is_done
     }
 }

@@ -27,7 +27,7 @@ use twinsor_core::{Site, bail, ensure};
 pub use self::gradients::{Gradients, Leaf};
 use self::graph::JointRule;
 pub(crate) use self::graph::{Edge, EdgeRule, Node};
-pub(crate) use self::guard::Guard;
+pub(crate) use self::guard::{Guard, Update};
 pub(crate) use self::lookups::Lookup;
 pub use self::param::Param;
 pub(crate) use self::rule::{EdgeList, Edges, wide};

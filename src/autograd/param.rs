@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::mem::take;
 use std::sync::{Arc, Mutex};
 
-use twinsor_core::{Site, lock};
+use twinsor_core::raw::Replacement;
+use twinsor_core::{Site, bail, lock};
 
-use super::Node;
 use super::gradients::check_alike;
+use super::{Node, Update};
 use crate::{DType, Device, Result, Tensor};
 
 /// A cell that holds a tensor: a weight, or a running statistic.
@@ -44,7 +46,7 @@ struct State {
 }
 
 impl State {
-    /// Every write goes through here, so that the version tells of it.
+    /// Every write but that of an [`Update`] goes through here, so that the version tells of it.
     fn store(&mut self, value: &Tensor) {
         self.value = value.detach();
         self.version += 1;
@@ -114,6 +116,37 @@ impl Param {
             lock(&param.cell).store(value);
         }
         Ok(())
+    }
+
+    /// Stores the values of `updates` without a wait: in place, unless something else still shows the old
+    /// ones. Small updates share launches.
+    ///
+    /// # Errors
+    /// If a cell stands twice, or the device fails. The updates that are [done](Update::is_done) by then stay so.
+    pub(crate) fn apply(updates: &mut [Update]) -> Result<()> {
+        // No thread may take a value between the finding that nothing shows it and the write. All lock the
+        // cells in one order.
+        let cells: Vec<_> = updates.iter().flat_map(|update| update.cells.clone()).collect();
+        let mut by_address: Vec<_> = cells.iter().enumerate().collect();
+        by_address.sort_unstable_by_key(|(_, param)| Arc::as_ptr(&param.cell));
+        if let Some(pair) = by_address.windows(2).find(|pair| pair[0].1 == pair[1].1) {
+            bail!(Argument, "{:?} would get two new values at once", pair[0].1);
+        }
+        let mut states: Vec<_> = by_address.iter().map(|(at, it)| (*at, lock(&it.cell))).collect();
+        states.sort_unstable_by_key(|(position, _)| *position);
+
+        let mut targets = states.iter_mut().map(|(_, state)| state.value.raw_mut());
+        let mut replacements = Vec::with_capacity(updates.len());
+        for Update { cells, values, .. } in updates.iter_mut() {
+            replacements.push(Replacement::new(targets.by_ref().take(cells.len()), take(values)));
+        }
+        let outcome = Replacement::run_all(&mut replacements);
+        for (update, replacement) in updates.iter_mut().zip(replacements) {
+            update.is_done = replacement.is_done();
+        }
+        let changed = updates.iter().flat_map(|it| it.cells.iter().map(|_| it.is_done));
+        states.iter_mut().zip(changed).for_each(|((_, state), it)| state.version += u64::from(it));
+        outcome
     }
 
     /// Stores a value of any shape, dtype and device, as [`new`](Self::new) does. Gradients that were

@@ -137,6 +137,7 @@ impl DeviceBuilder {
             kernels: setting(self.kernels, "TWINSOR_KERNELS", family)?.unwrap_or(default.kernels),
             memory_limit: setting(self.memory_limit, "TWINSOR_MEMORY_LIMIT", byte_count)?,
             poison: setting(self.poison, "TWINSOR_POISON", switch)?.unwrap_or(default.poison),
+            runs_ahead: false,
             tf32: setting(self.tf32, "TWINSOR_TF32", switch)?.unwrap_or(default.tf32),
         })
     }

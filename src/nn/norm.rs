@@ -6,7 +6,7 @@ use twinsor_core::{Shape, Site, ensure};
 use super::Initializer::Constant;
 use super::parts::Count;
 use super::{Buffer, Init, Layer, Mode, module};
-use crate::autograd::Guard;
+use crate::autograd::{Guard, Update};
 use crate::real::epsilon;
 use crate::{IntoShape, Param, Result, RunningStats, Tensor};
 
@@ -79,7 +79,7 @@ impl Layer for BatchNorm {
         let (y, moved) = x.batch_norm_training(&running, weight, bias, self.momentum, self.eps)?;
         let guard = Guard::over(&[&moved.mean, &moved.var])?;
         let moved = [(&*self.running_mean, &moved.mean), (&*self.running_var, &moved.var)];
-        Param::set_all_unless(guard.as_ref().map(|guard| &guard.failed), &moved)?;
+        Param::apply(&mut [Update::unless(guard.as_ref().map(|guard| &guard.failed), &moved)?])?;
         self.num_batches_tracked.tick_unless(guard.as_ref().map(|guard| &guard.checks));
         Ok(y)
     }

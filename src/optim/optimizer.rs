@@ -13,8 +13,8 @@ use crate::{Gradients, Param, Result, Tensor, no_grad};
 
 /// Updates parameters from their gradients, by a [`Rule`] for each group and one [`Schedule`].
 ///
-/// Each parameter's update is one launch. For f16 and bf16 parameters it keeps an f32 copy and f32
-/// moments, so that steps too small for their precision still add up.
+/// A parameter is updated in place, in one launch that small ones share. For f16 and bf16 parameters it
+/// keeps an f32 copy and f32 moments, so that steps too small for their precision still add up.
 ///
 /// ```
 /// # use twinsor::nn::{Init, Linear, Module};
@@ -149,9 +149,9 @@ impl Optimizer {
     ///
     /// # Errors
     /// If one has no gradient because it is neither frozen nor recording, as in a new layer or one
-    /// in eval mode. If none has a gradient, one has another shape, dtype or device than at its first step, or the
-    /// schedule gives a rate that is negative or not finite. Then nothing has changed. If the device
-    /// fails, the parameters before the failure have been updated.
+    /// in eval mode. If none has a gradient, one has another shape, dtype or device than at its first
+    /// step, or the schedule gives a rate that is negative or not finite. Then nothing has changed. If
+    /// the device fails, some parameters may have been updated, each together with its state.
     ///
     /// Also, after this step has been taken, once ten earlier ones have been skipped without any call
     /// having returned their errors. The error is that of the first.
@@ -161,6 +161,7 @@ impl Optimizer {
         let rates = self.learning_rates();
         rates.iter().try_for_each(|&rate| check_size("scheduled learning rate", rate))?;
         let guard = Guard::over(&self.checked(gradients)?)?;
+        let (mut updates, mut states) = (Vec::new(), Vec::new());
         for (Group { rule, members, .. }, rate) in self.groups.iter_mut().zip(rates) {
             let mut step = GroupStep::new(rule, rate, guard.as_ref());
             for (param, state) in members {
@@ -169,9 +170,16 @@ impl Optimizer {
                     Some(state) => state,
                     None => state.insert(ParamState::new(param, rule)?),
                 };
-                no_grad(|| state.update(param, gradient, &mut step))?;
+                let (update, failures) = no_grad(|| state.update(param, gradient, &mut step))?;
+                updates.push(update);
+                states.push((state, failures));
             }
         }
+        let outcome = Param::apply(&mut updates);
+        for ((state, failures), _) in states.into_iter().zip(&updates).filter(|it| it.1.is_done()) {
+            state.advance(guard.as_ref(), failures);
+        }
+        outcome?;
         self.steps = self.steps.saturating_add(1);
         self.skips.note(guard.as_ref().map(|guard| &guard.checks))
     }

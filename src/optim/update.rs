@@ -12,16 +12,18 @@ use twinsor_core::raw::Indices;
 
 use super::Rule;
 use super::rule::Step;
-use crate::autograd::Guard;
+use crate::autograd::{Guard, Update};
 use crate::nn::parts::Count;
 use crate::{DType, Device, Param, Result, Tensor};
+
+/// An i32 of rank 0: how many of the steps whose outcome is open have failed.
+type Failures = Option<Arc<Tensor>>;
 
 /// What an optimiser remembers of one parameter.
 #[derive(Debug)]
 pub(super) struct ParamState {
     pub steps: Count,
-    /// An i32 of rank 0: how many of the steps whose outcome is open have failed.
-    failures: Option<Arc<Tensor>>,
+    failures: Failures,
     /// In the order of [`Rule::slots`].
     pub slots: Vec<Param>,
     /// The parameter before it was rounded to 16 bits.
@@ -40,7 +42,7 @@ pub(super) struct GroupStep<'a> {
 /// All that a parameter's coefficients depend on.
 struct History {
     bounds: (u64, usize),
-    failures: Option<Arc<Tensor>>,
+    failures: Failures,
     dtype: DType,
     device: Device,
 }
@@ -50,7 +52,7 @@ struct Coefficients {
     /// Of rank 0. They are NaN if the step is cancelled.
     values: [Tensor; 2],
     /// [`ParamState::failures`] after the step.
-    failures: Option<Arc<Tensor>>,
+    failures: Failures,
 }
 
 impl ParamState {
@@ -77,12 +79,14 @@ impl ParamState {
             && self.slots.iter().chain(&self.master).take(1).all(alike)
     }
 
+    /// The new values of `param` and of its state, and what [`advance`](Self::advance) takes once those are
+    /// stored.
     pub fn update(
         &mut self,
         param: &Param,
         gradient: &Tensor,
         step: &mut GroupStep<'_>,
-    ) -> Result<()> {
+    ) -> Result<(Update, Failures)> {
         let stored = param.get();
         let value = match self.master.as_ref().map(Param::get) {
             // The copy counts only while it rounds to the parameter, which anyone may have set.
@@ -101,10 +105,13 @@ impl ParamState {
         let skips = step.guard.map(|_| coefficients[0].isnan());
         let kept = self.slots.iter().zip(&slots).chain(self.master.iter().zip([&exact]));
         let all: Vec<_> = iter::once((param, &rounded)).chain(kept).collect();
-        Param::set_all_unless(skips.as_ref(), &all)?;
-        self.steps.advance_unless(step.guard.map(|guard| &guard.checks));
+        Ok((Update::unless(skips.as_ref(), &all)?, failures))
+    }
+
+    /// Counts a step that `guard` may have cancelled.
+    pub fn advance(&mut self, guard: Option<&Guard>, failures: Failures) {
+        self.steps.advance_unless(guard.map(|guard| &guard.checks));
         self.failures = failures;
-        Ok(())
     }
 
     fn history(&mut self, value: &Tensor) -> History {

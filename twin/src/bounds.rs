@@ -49,7 +49,8 @@ pub enum Model<'a> {
     Exact,
     /// For each answer of floats, how far each element may be from the guide's.
     Near(Vec<Vec<f64>>),
-    Map(&'a Map),
+    /// The answers are the outputs of each in turn.
+    Maps(&'a [Map]),
     Reduce(&'a Reduce),
     MapReduce(RowIntervals<'a>),
     /// With the tolerance intervals, once they are needed.
@@ -74,13 +75,16 @@ impl<'a> Bounds<'a> {
     pub fn allow(&self, answer: usize, position: usize, values: [Scalar; 2]) -> [bool; 2] {
         let (trial, guided) = (self.trial, &self.guide.answers[answer]);
         let (expected, dtype) = (guided.get(position), guided.dtype);
-        let root = |fused: &Fused, product| {
+        let root = |fused: &Fused, number: usize, product| {
             Interval::of_nodes(fused, trial, position, product)
-                [usize::from(fused.expr.roots[answer])]
+                [usize::from(fused.expr.roots[number])]
         };
         let interval = match &self.model {
-            Model::Product(product) => root(product.epilogue, product.interval(position)),
-            Model::Map(op) if answer < op.outputs.len() => root(&op.values, Interval::NOTHING),
+            Model::Product(product) => root(product.epilogue, answer, product.interval(position)),
+            Model::Maps(maps) => match rules::output_among(maps, answer) {
+                Some((map, output)) => root(&maps[map].values, output, Interval::NOTHING),
+                None => Interval::only(expected),
+            },
             Model::Reduce(op) => return reduced(op, trial, position, values),
             Model::MapReduce(rows) => {
                 rows.interval(answer, position).unwrap_or(Interval::only(expected))
@@ -93,7 +97,7 @@ impl<'a> Bounds<'a> {
                 let unit = if rounded { Precision::of(dtype).unit(real(expected)) } else { 0.0 };
                 Interval::within([real(expected); 2], error_bound[answer][position] + unit, dtype)
             }
-            Model::Exact | Model::Near(_) | Model::Map(_) | Model::Sort(_) => {
+            Model::Exact | Model::Near(_) | Model::Sort(_) => {
                 Interval::only(expected).flushed(dtype)
             }
         };

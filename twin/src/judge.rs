@@ -7,7 +7,7 @@
 //! 3. Both lie within those of the reference. A device that does not is blamed.
 //! 4. If the op is fused, it is run node by node to find the one at fault.
 
-use twinsor_core::op::{Map, MapReduce, Op};
+use twinsor_core::op::{MapBatch, Op};
 use twinsor_core::{RawDevice, Site};
 
 use crate::bounds::{Bounds, Guide};
@@ -101,33 +101,63 @@ impl Panel {
             Err(error) => return Err(error),
         };
         let comparison = self.compare(trial, [&self.first, other], [first, second])?;
-        // Results that share a launch were each asked for by a call of their own.
-        let site = match (&trial.op, comparison.wrong.first()) {
-            (
-                Op::Map(Map { values, .. }) | Op::MapReduce(MapReduce { values, .. }),
-                Some(worst),
-            ) => {
-                let root = values.expr.roots.get(worst.answer);
-                root.and_then(|&root| values.sites[usize::from(root)]).or(site)
+        let disagreement = match comparison.wrong.first() {
+            None => None,
+            Some(worst) => {
+                let site = site_of(&trial.op, worst.answer).or(site);
+                let traced = match &trial.op {
+                    Op::MapBatch(batch) => self.trace_batch(batch, trial, &comparison, site),
+                    _ => nodes::trace(self, trial, &comparison, site),
+                };
+                let whole = |note| Some(Disagreement::new(trial, &comparison, site, note));
+                match traced {
+                    Ok(Traced::Allowed) => None,
+                    Ok(Traced::Node(disagreement)) => Some(disagreement),
+                    Ok(Traced::OnlyFused) => whole(Some(
+                        "each of its nodes is right alone, so the fault lies in fusing them".into(),
+                    )),
+                    // The finding stands even if it cannot be narrowed down.
+                    Ok(Traced::Whole) | Err(_) => whole(None),
+                }
             }
-            _ => site,
-        };
-        let disagreement = match comparison.wrong.is_empty() {
-            true => None,
-            false => match nodes::trace(self, trial, &comparison, site) {
-                Ok(Traced::Allowed) => None,
-                Ok(Traced::Node(disagreement)) => Some(disagreement),
-                Ok(Traced::OnlyFused) => {
-                    let note = "each of its nodes is right alone, so the fault lies in fusing them";
-                    Some(Disagreement::new(trial, &comparison, site, Some(note.into())))
-                }
-                // The finding stands even if it cannot be narrowed down.
-                Ok(Traced::Whole) | Err(_) => {
-                    Some(Disagreement::new(trial, &comparison, site, None))
-                }
-            },
         };
         Ok(Judgement { against, largest: comparison.largest, disagreement })
+    }
+
+    /// Judges each map of `batch` that has wrong elements alone, if both devices then give the same answers
+    /// as they did in the batch.
+    fn trace_batch(
+        &self,
+        batch: &MapBatch,
+        trial: &Trial,
+        comparison: &Comparison<'_>,
+        site: Option<Site>,
+    ) -> Result<Traced> {
+        let mut judged = Vec::new();
+        for Mismatch { answer, .. } in &comparison.wrong {
+            let Some((number, output)) = rules::output_among(&batch.maps, *answer) else {
+                return Ok(Traced::Whole);
+            };
+            if judged.contains(&number) {
+                continue;
+            }
+            judged.push(number);
+            let map = &batch.maps[number];
+            let alone = Trial::new(Op::Map(map.clone()), trial.buffers.clone());
+            let answers = [alone.run(comparison.devices[0])?, alone.run(comparison.devices[1])?];
+            let is_same = |side: usize| {
+                let in_batch = &comparison.answers[side][answer - output..][..map.outputs.len()];
+                in_batch.iter().zip(&answers[side]).all(|(a, b)| a.bytes == b.bytes)
+            };
+            if !(is_same(0) && is_same(1)) {
+                return Ok(Traced::Whole);
+            }
+            let [first, _] = answers;
+            if let Some(disagreement) = self.judge(&alone, first, site)?.disagreement {
+                return Ok(Traced::Node(disagreement));
+            }
+        }
+        Ok(Traced::Allowed)
     }
 
     /// Finds the elements of `answers` that differ by more than rounding explains.
@@ -176,6 +206,16 @@ impl Panel {
         }
         Ok(Comparison { devices, answers, truth, wrong: open, largest, services: self.services })
     }
+}
+
+/// The call that asked for an answer of `op`, where results that share a launch each had their own.
+fn site_of(op: &Op, answer: usize) -> Option<Site> {
+    if !matches!(op, Op::Map(_) | Op::MapBatch(_) | Op::MapReduce(_)) {
+        return None;
+    }
+    let mut sites = (op.expressions().into_iter())
+        .flat_map(|fused| fused.expr.roots.iter().map(|&root| fused.sites[usize::from(root)]));
+    sites.nth(answer).flatten()
 }
 
 /// The elements that differ by more than any correct result could be from the right one anyway, and

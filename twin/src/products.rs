@@ -101,7 +101,7 @@ impl<'a> Product<'a> {
 /// The product of `trial` as `dtype`, without its epilogue.
 pub fn bare(trial: &Trial, dtype: DType) -> Trial {
     let mut op = trial.op.clone();
-    if let Some(epilogue) = op.fused_mut() {
+    for epilogue in op.expressions_mut() {
         *epilogue = chain(&[Node { rule: NodeRule::Product, dtype }], Vec::new(), Vec::new());
     }
     if let Op::Matmul(Matmul { extra_outputs, .. }) | Op::Conv(Conv { extra_outputs, .. }) = &mut op

@@ -169,7 +169,7 @@ impl Recording {
         }
         let Record { report, devices, kernels, tf32, mut op, .. } =
             Record::deserialize(record).map_err(|cause| invalid(cause.to_string()))?;
-        if let Some(fused) = op.fused_mut() {
+        for fused in op.expressions_mut() {
             fused.sites = vec![None; fused.expr.nodes.len()];
         }
 

@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use twinsor_core::Result;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{
-    Attention, Conv, Custom, Fold, Fused, Gather, Map, MapReduce, Matmul, Normalize, Op, Reduce,
-    Reduction, Scan, Scatter, Softmax, Sort,
+    Attention, Conv, Custom, Fold, Fused, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Op,
+    Reduce, Reduction, Scan, Scatter, Softmax, Sort,
 };
 
 use crate::bounds::{Guide, Model, own_kernel};
@@ -54,6 +54,7 @@ pub fn of(op: &Op) -> &dyn Judged {
         Op::Gather(op) => op,
         Op::Scatter(op) => op,
         Op::Matmul(op) => op,
+        Op::MapBatch(op) => op,
         Op::MapReduce(op) => op,
         Op::Softmax(op) => op,
         Op::Normalize(op) => op,
@@ -81,8 +82,25 @@ impl Judged for Map {
     }
 
     fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
-        Ok(Model::Map(self))
+        Ok(Model::Maps(std::slice::from_ref(self)))
     }
+}
+
+impl Judged for MapBatch {
+    fn last_rounding(&self, answer: usize) -> Tolerance {
+        let output = output_among(&self.maps, answer);
+        output.map_or(Tolerance::Exact, |(map, output)| self.maps[map].last_rounding(output))
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Maps(&self.maps))
+    }
+}
+
+/// Which of `maps` makes an answer, and which of its outputs that is.
+pub fn output_among(maps: &[Map], answer: usize) -> Option<(usize, usize)> {
+    let outputs = |(number, map): (usize, &Map)| (0..map.outputs.len()).map(move |it| (number, it));
+    maps.iter().enumerate().flat_map(outputs).nth(answer)
 }
 
 impl Judged for Reduce {

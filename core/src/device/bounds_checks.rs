@@ -6,13 +6,17 @@
 //! one small transfer settles the whole round. So a bad index fails exactly the results that
 //! depend on it, and tracking that costs each op a bitwise or.
 //!
-//! Invariant: a round is settled before the next one begins.
+//! A round can also be *closed* without a wait: its transfer begins, and the next round has a buffer of
+//! its own. Invariant: rounds are settled in the order in which they began.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use super::Storage;
-use crate::backend::{Backend, Buffer};
+use crate::backend::{Backend, Buffer, Download};
 use crate::op::{Operand, Slot};
 use crate::{DType, Error, Layout, Result};
 
@@ -42,117 +46,199 @@ impl Failure {
     }
 }
 
-/// The checks that some elements depend on: a set of words of one round.
+/// The checks that some elements depend on: a set of words for each of some rounds.
 #[derive(Clone, Default)]
-pub(crate) struct CheckSet(Option<(Arc<Round>, u128)>);
+pub(crate) struct CheckSet(SmallVec<[(Arc<Round>, u128); 1]>);
 
 impl CheckSet {
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.0.is_empty()
     }
 
-    /// The set of words, unless the outcome is known.
-    pub fn open_words(&self) -> Option<u128> {
-        self.0.as_ref().filter(|(round, _)| round.get().is_none()).map(|&(_, words)| words)
+    /// Whether the outcome of every check is known.
+    pub fn is_settled(&self) -> bool {
+        self.0.iter().all(|(round, _)| round.get().is_some())
     }
 
-    /// The first check that is known to have failed.
+    /// A check that is known to have failed: the first of its round.
     pub fn failure(&self) -> Option<&Failure> {
-        let (round, words) = self.0.as_ref()?;
-        round.get()?.iter().find(|failure| words >> failure.word & 1 == 1)
+        self.0.iter().find_map(|(round, words)| {
+            round.get()?.iter().find(|failure| words >> failure.word & 1 == 1)
+        })
     }
 
-    /// The error of the first check that is known to have failed.
+    /// The error of a check that is known to have failed.
     pub fn status(&self) -> Result<()> {
         self.failure().map_or(Ok(()), |failure| Err(failure.report()))
     }
 
     /// Whether every check is known to have passed.
     pub fn have_passed(&self) -> bool {
-        self.open_words().is_none() && self.failure().is_none()
+        self.is_settled() && self.failure().is_none()
     }
 
     /// Whether every check of `other` is among these.
     pub fn include(&self, other: &Self) -> bool {
-        match (&self.0, &other.0) {
-            (_, None) => true,
-            (None, Some(_)) => false,
-            (Some((round, own)), Some((theirs, words))) => {
-                Arc::ptr_eq(round, theirs) && words & !own == 0
-            }
-        }
+        other.0.iter().all(|(round, words)| words & !self.words_of(round) == 0)
     }
 
-    /// Adds those of `other` that are still open.
+    fn words_of(&self, round: &Arc<Round>) -> u128 {
+        self.0.iter().find(|(own, _)| Arc::ptr_eq(own, round)).map_or(0, |&(_, words)| words)
+    }
+
+    /// Adds those of `other`, and forgets the checks that have passed.
     ///
     /// # Errors
-    /// If one of `other` is known to have failed.
+    /// If one of either set is known to have failed.
     pub fn absorb(&mut self, other: &Self) -> Result<()> {
-        let Some((round, words)) = &other.0 else { return Ok(()) };
-        if round.get().is_some() {
-            return other.status();
+        if other.is_empty() {
+            return Ok(());
         }
-        match &mut self.0 {
-            Some((own_round, own)) if Arc::ptr_eq(own_round, round) => *own |= words,
-            // `other` is open, so ours is of an earlier round, which has been settled meanwhile.
-            _ => std::mem::replace(self, other.clone()).status()?,
+        other.status()?;
+        for (round, words) in &other.0 {
+            match self.0.iter_mut().find(|(own, _)| Arc::ptr_eq(own, round)) {
+                Some((_, own)) => *own |= words,
+                None => self.0.push((round.clone(), *words)),
+            }
         }
-        Ok(())
+        // Another thread may settle a round at any time, so each is looked at once.
+        let mut status = Ok(());
+        self.0.retain(|(round, words)| {
+            let Some(failures) = round.get() else { return true };
+            let failure = failures.iter().find(|failure| *words >> failure.word & 1 == 1);
+            if let (Some(failure), Ok(())) = (failure, &status) {
+                status = Err(failure.report());
+            }
+            false
+        });
+        status
     }
 }
 
-/// The fault buffer and the round in progress. It stays locked from taking a word until the op
-/// that sets it is enqueued, so that no round is settled too early.
+/// The rounds that are not settled. It stays locked from taking a word until the op that sets it is
+/// enqueued, so that no round is settled too early.
 #[derive(Default)]
-pub(super) struct FaultBuffer {
-    words: Option<Arc<Storage>>,
+pub(super) struct FaultBuffers {
+    /// The oldest first, each with the transfer of its words.
+    closed: VecDeque<(OpenRound, Box<dyn Download>)>,
+    current: Option<OpenRound>,
+    /// Buffers of zeros, from rounds that have been settled.
+    spare: Vec<Arc<Storage>>,
+}
+
+struct OpenRound {
     round: Arc<Round>,
+    words: Arc<Storage>,
     /// What to report for each word taken so far.
     errors: Vec<Error>,
 }
 
-impl FaultBuffer {
-    /// The fault buffer.
-    pub fn storage(&mut self, backend: &dyn Backend) -> Result<Arc<Storage>> {
-        if let Some(words) = &self.words {
-            return Ok(words.clone());
-        }
-        let buffer = backend.allocate((4 * (WORDS + 1)).next_multiple_of(Buffer::GRAIN))?;
-        backend.write(&buffer, &[0; 4 * WORDS])?;
-        Ok(self.words.insert(Storage::unpooled(buffer)).clone())
+impl FaultBuffers {
+    /// The round in progress, which begins now if there is none.
+    fn current(&mut self, backend: &dyn Backend) -> Result<&mut OpenRound> {
+        let zeros = || {
+            let buffer = backend.allocate((4 * (WORDS + 1)).next_multiple_of(Buffer::GRAIN))?;
+            backend.write(&buffer, &[0; 4 * WORDS]).map(|()| Storage::unpooled(buffer))
+        };
+        Ok(match &mut self.current {
+            Some(current) => current,
+            none => {
+                let words = self.spare.pop().map_or_else(zeros, Ok)?;
+                none.insert(OpenRound { round: Arc::default(), words, errors: Vec::new() })
+            }
+        })
     }
 
-    /// Takes a word of the fault buffer, which stands in `slot`, for an op that fails with `error`.
-    /// With no error, the op's indices are known to be in range.
+    /// The fault buffer of each round that `checks` still wait for, with their set of its words.
+    pub fn open_words(&self, checks: &CheckSet) -> Vec<(Arc<Storage>, u128)> {
+        let open = self.closed.iter().map(|(open, _)| open).chain(&self.current);
+        let words = open.map(|open| (open.words.clone(), checks.words_of(&open.round)));
+        words.filter(|&(_, words)| words != 0).collect()
+    }
+
+    /// Takes a word of a fault buffer, which will stand in `slot`, for an op that fails with `error`.
+    /// With no error, the op's indices are known to be in range. If the round is full, this waits for it,
+    /// unless the host `runs_ahead`.
     pub fn take_word(
         &mut self,
         backend: &dyn Backend,
         slot: Slot,
         error: Option<Error>,
-    ) -> Result<(Operand, CheckSet)> {
+        runs_ahead: bool,
+    ) -> Result<(Arc<Storage>, Operand, CheckSet)> {
+        if error.is_some() && self.current(backend)?.errors.len() == WORDS {
+            match runs_ahead {
+                true => self.close(backend).and_then(|()| self.poll(backend))?,
+                false => self.settle(backend, &|| false)?,
+            }
+        }
+        let OpenRound { round, words, errors } = self.current(backend)?;
         let (mut layout, mut checks) = (Layout::contiguous(&[]), CheckSet::default());
         layout.offset = WORDS;
         if let Some(error) = error {
-            if self.errors.len() == WORDS {
-                self.settle(backend)?;
-            }
-            layout.offset = self.errors.len();
-            checks = CheckSet(Some((self.round.clone(), 1 << layout.offset)));
-            self.errors.push(error);
+            layout.offset = errors.len();
+            checks.0.push((round.clone(), 1 << layout.offset));
+            errors.push(error);
         }
-        Ok((Operand { slot, dtype: DType::U32, layout }, checks))
+        Ok((words.clone(), Operand { slot, dtype: DType::U32, layout }, checks))
     }
 
-    /// Waits for the round's ops, records which of them failed, and begins the next round.
-    pub fn settle(&mut self, backend: &dyn Backend) -> Result<()> {
-        if self.errors.is_empty() {
-            return Ok(());
+    /// Closes the round in progress, unless it has no checks. This waits for nothing.
+    pub fn close(&mut self, backend: &dyn Backend) -> Result<()> {
+        if let Some(current) = self.current.as_ref().filter(|it| !it.errors.is_empty()) {
+            let download = backend.begin_read(current.words.buffer(), 0, 4 * WORDS)?;
+            self.closed.extend(self.current.take().map(|current| (current, download)));
         }
-        let storage = self.storage(backend)?;
+        Ok(())
+    }
+
+    /// Settles the closed rounds whose words have arrived.
+    pub fn poll(&mut self, backend: &dyn Backend) -> Result<()> {
+        while let Some((_, download)) = self.closed.front_mut()
+            && download.is_done()?
+        {
+            self.settle_oldest_closed(backend)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for one round after another, until that `is_enough` or none is left.
+    pub fn settle(&mut self, backend: &dyn Backend, is_enough: &dyn Fn() -> bool) -> Result<()> {
+        while !self.closed.is_empty() && !is_enough() {
+            self.settle_oldest_closed(backend)?;
+        }
+        if let Some(current) =
+            self.current.as_mut().filter(|it| !it.errors.is_empty() && !is_enough())
+        {
+            current.settle(backend, |words, bytes| backend.read(words, 0, bytes))?;
+        }
+        Ok(())
+    }
+
+    fn settle_oldest_closed(&mut self, backend: &dyn Backend) -> Result<()> {
+        let Some((mut oldest, download)) = self.closed.pop_front() else { return Ok(()) };
+        let Err(error) = oldest.settle(backend, |_, bytes| download.finish(bytes)) else {
+            self.spare.push(oldest.words);
+            return Ok(());
+        };
+        // Nothing can tell any more which of its checks passed.
+        let unknown = |word| Failure { word, error: error.clone(), is_reported: true.into() };
+        oldest.round.get_or_init(|| (0..WORDS).map(unknown).collect());
+        Err(error)
+    }
+}
+
+impl OpenRound {
+    /// Records which checks failed, by the words that `read` gives, and begins again with zeros.
+    fn settle(
+        &mut self,
+        backend: &dyn Backend,
+        read: impl FnOnce(&Buffer, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         let mut words = [0u32; WORDS];
-        backend.read(storage.buffer(), 0, bytemuck::cast_slice_mut(&mut words))?;
+        read(self.words.buffer(), bytemuck::cast_slice_mut(&mut words))?;
         if words != [0; WORDS] {
-            backend.write(storage.buffer(), &[0; 4 * WORDS])?;
+            backend.write(self.words.buffer(), &[0; 4 * WORDS])?;
         }
         let failed = self.errors.drain(..).enumerate().filter(|&(word, _)| words[word] != 0);
         let failure = |(word, error)| Failure { word, error, is_reported: false.into() };

@@ -13,10 +13,11 @@ mod stats;
 mod storage;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 pub use self::bounds_checks::Failure;
-use self::bounds_checks::FaultBuffer;
+use self::bounds_checks::FaultBuffers;
 pub(crate) use self::bounds_checks::{CheckSet, WORDS};
 pub use self::hook::OpHook;
 pub use self::info::{DeviceInfo, DeviceKind, Platform};
@@ -26,7 +27,7 @@ pub use self::profile::Probe;
 use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
 pub use self::storage::Storage;
-use crate::backend::{Backend, Call, Outcome};
+use crate::backend::{Backend, Call, Download, Outcome};
 use crate::op::{Op, Operand};
 use crate::raw::Busy;
 use crate::{DType, Error, Result, compose, ensure, lock};
@@ -41,7 +42,7 @@ pub struct RawDevice(Arc<Shared>);
 struct Shared {
     // Buffers are released before the backend that made them.
     pool: Mutex<Pool>,
-    faults: Mutex<FaultBuffer>,
+    faults: Mutex<FaultBuffers>,
     backend: Box<dyn Backend>,
     options: Options,
     counters: Counters,
@@ -156,18 +157,44 @@ impl RawDevice {
         Ok(())
     }
 
-    /// Waits for the outcome of every open bounds check.
-    pub(crate) fn settle_all(&self) -> Result<()> {
-        self.retrying([], || lock(&self.0.faults).settle(self.backend()))
+    /// Begins to read from `storage`, and closes the round of bounds checks if the read `has_checks`.
+    pub(crate) fn begin_download(
+        &self,
+        storage: &Storage,
+        range: Range<usize>,
+        has_checks: bool,
+    ) -> Result<Box<dyn Download>> {
+        let mut download: Box<dyn Download> = Box::new(Vec::new());
+        if has_checks {
+            self.retrying([], || lock(&self.0.faults).close(self.backend()))?;
+        }
+        if !range.is_empty() {
+            let begin = || self.backend().begin_read(storage.buffer(), range.start, range.len());
+            self.retrying([storage], || begin().map(|begun| download = begun))?;
+            self.counters().downloaded(range.len());
+        }
+        Ok(download)
     }
 
-    /// Lends `read` the fault buffer, while no round can be settled.
-    pub(crate) fn with_fault_buffer<T>(
+    /// Waits for the outcomes of the open bounds checks, in order, until that `is_enough`.
+    pub(crate) fn settle(&self, is_enough: &dyn Fn() -> bool) -> Result<()> {
+        self.retrying([], || lock(&self.0.faults).settle(self.backend(), is_enough))
+    }
+
+    /// Learns the outcomes that have arrived, without a wait.
+    pub(crate) fn poll_checks(&self) -> Result<()> {
+        lock(&self.0.faults).poll(self.backend())
+    }
+
+    /// Lends `read` each fault buffer that `checks` wait for, with their set of its words, while no round can
+    /// be settled.
+    pub(crate) fn with_open_words<T>(
         &self,
-        read: impl FnOnce(Arc<Storage>) -> Result<T>,
-    ) -> Result<T> {
-        let mut faults = lock(&self.0.faults);
-        read(faults.storage(self.backend())?)
+        checks: &CheckSet,
+        read: impl FnOnce(Vec<(Arc<Storage>, u128)>) -> T,
+    ) -> T {
+        let faults = lock(&self.0.faults);
+        read(faults.open_words(checks))
     }
 
     /// Enqueues `op`, whose results then depend on the bounds checks behind what it reads.
@@ -202,8 +229,9 @@ impl RawDevice {
         build: impl FnOnce(Operand) -> Op,
     ) -> Result<()> {
         let mut faults = lock(&self.0.faults);
-        let (fault, checks) = faults.take_word(self.backend(), storages.len(), error)?;
-        storages.push(faults.storage(self.backend())?);
+        let (words, fault, checks) =
+            faults.take_word(self.backend(), storages.len(), error, self.options().runs_ahead)?;
+        storages.push(words);
         let op = build(fault);
         for output in op.outputs() {
             storages[output.slot].depend_on(&checks)?;
@@ -222,6 +250,9 @@ impl RawDevice {
             Op::Scatter(op) => backend.scatter(op, call),
             Op::Matmul(op) => backend.matmul(op, call),
             Op::Custom(op) => backend.custom(op, call),
+            Op::MapBatch(op) => {
+                or_else(backend.map_batch(op, call), || compose::map_batch(op, call))
+            }
             Op::MapReduce(op) => {
                 or_else(backend.map_reduce(op, call), || compose::map_reduce(op, call))
             }

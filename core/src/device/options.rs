@@ -26,7 +26,10 @@ pub struct Options {
     pub memory_limit: Option<usize>,
     /// Whether every buffer is filled with `0xFF` bytes before it is handed out.
     pub poison: bool,
-    /// Whether f32 matrix products may round their factors to TF32, where that is faster.
+    /// Whether the host waits only when it is told to, and so neither to stay within reach of the device nor
+    /// for a full round of bounds checks. It then paces itself, by the reads that it has begun.
+    pub runs_ahead: bool,
+    /// Whether f32 matrix products may round their operands to TF32, where that is faster.
     pub tf32: bool,
 }
 
@@ -37,6 +40,7 @@ impl Default for Options {
             kernels: KernelFamily::Auto,
             memory_limit: None,
             poison: false,
+            runs_ahead: false,
             tf32: false,
         }
     }

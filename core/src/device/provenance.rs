@@ -114,8 +114,10 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     if storages.iter().all(|storage| lock(&storage.provenance).is_clear()) {
         return Ok(Traced::Clear);
     }
-    if let Some(values) = op.fused().filter(|_| writes_windows(op)) {
-        return trace_roots(values, storages);
+    if writes_windows(op) {
+        let mut each = Vec::new();
+        op.expressions().into_iter().try_for_each(|it| trace_roots(it, storages, &mut each))?;
+        return Ok(Traced::Each(each));
     }
     let (mut checks, uses) = (CheckSet::default(), LazyCell::new(|| op.uses()));
     for (slot, storage) in storages.iter().enumerate() {
@@ -126,14 +128,14 @@ pub(super) fn trace(op: &Op, storages: &[Arc<Storage>]) -> Result<Traced> {
     Ok(Traced::Shared(checks))
 }
 
-/// Whether each output of `op` is a root of its expression, and replaces a window of its buffer.
+/// Whether each output of `op` is a root of an expression, and replaces a window of its buffer.
 fn writes_windows(op: &Op) -> bool {
-    matches!(op, Op::Map(_) | Op::MapReduce(_))
+    matches!(op, Op::Map(_) | Op::MapBatch(_) | Op::MapReduce(_))
 }
 
-/// Each output has the checks of only those inputs that its own root reads: results that share a
+/// Adds to `each` the checks of each root: those of only the inputs that it reads. Results that share a
 /// launch need not have anything else in common.
-fn trace_roots(values: &Fused, storages: &[Arc<Storage>]) -> Result<Traced> {
+fn trace_roots(values: &Fused, storages: &[Arc<Storage>], each: &mut Vec<CheckSet>) -> Result<()> {
     let read = |input: usize, checks: &mut CheckSet| {
         let input = &values.inputs[input];
         input.slot.map_or(Ok(()), |slot| storages[slot].add_checks(&input.layout, checks))
@@ -141,7 +143,8 @@ fn trace_roots(values: &Fused, storages: &[Arc<Storage>]) -> Result<Traced> {
     if values.expr.roots.len() == 1 {
         let mut checks = CheckSet::default();
         (0..values.inputs.len()).try_for_each(|input| read(input, &mut checks))?;
-        return Ok(Traced::Shared(checks));
+        each.push(checks);
+        return Ok(());
     }
     let mut nodes = Vec::<CheckSet>::new();
     for node in &values.expr.nodes {
@@ -152,8 +155,8 @@ fn trace_roots(values: &Fused, storages: &[Arc<Storage>]) -> Result<Traced> {
         node.rule.operands().iter().try_for_each(|&id| checks.absorb(&nodes[usize::from(id)]))?;
         nodes.push(checks);
     }
-    let roots = values.expr.roots.iter();
-    Ok(Traced::Each(roots.map(|&root| nodes[usize::from(root)].clone()).collect()))
+    each.extend(values.expr.roots.iter().map(|&root| nodes[usize::from(root)].clone()));
+    Ok(())
 }
 
 /// Gives the outputs of `op`, which is enqueued, the checks that [`trace`] found.

@@ -32,7 +32,7 @@ pub trait Described: HasOperands {
 
 /// What `operands!` implements.
 pub trait HasOperands {
-    /// The operands and the expression.
+    /// The operands and the expressions.
     fn operands(&self) -> Operands<&Operand, &Fused>;
 
     /// The same, to be changed.
@@ -99,16 +99,16 @@ impl Use {
     }
 }
 
-/// References to an op's operands, with the results in their own order, and to its expression.
+/// References to an op's operands, with the results in their own order, and to its expressions.
 pub struct Operands<O, F> {
     pub(super) uses: SmallVec<[Use<O>; 8]>,
-    pub(super) fused: Option<F>,
+    pub(super) expressions: SmallVec<[F; 1]>,
 }
 
 impl<O, F> Operands<O, F> {
     /// What `list` adds. It is built in place, because every launch asks for one.
     pub(super) fn new(list: impl FnOnce(&mut Self) -> &mut Self) -> Self {
-        let mut operands = Self { uses: SmallVec::new(), fused: None };
+        let mut operands = Self { uses: SmallVec::new(), expressions: SmallVec::new() };
         list(&mut operands);
         operands
     }
@@ -153,9 +153,9 @@ impl<O, F> Operands<O, F> {
         self
     }
 
-    /// The expression, whose inputs are operands too.
+    /// An expression, whose inputs are operands too.
     pub(super) fn computes(&mut self, fused: F) -> &mut Self {
-        self.fused = Some(fused);
+        self.expressions.push(fused);
         self
     }
 

@@ -6,7 +6,7 @@
 //! - No operand is empty, and every dtype is one that the device lists.
 //! - Every address lies inside its buffer. Different slots are different buffers.
 //! - An output overlaps neither itself nor anything that the op reads, except where [`Map`] says so.
-//! - An output is contiguous from address 0, except those of [`Map`], [`MapReduce`] and [`Scatter`],
+//! - An output is contiguous from address 0, except those of maps, [`MapReduce`] and [`Scatter`],
 //!   whose buffers must keep their other elements, and that of [`Attention`], which has two axes in either order.
 //! - Where an op's rank is not fixed, neighbouring axes are already merged if all operands allow it.
 //!
@@ -27,6 +27,7 @@ mod factor;
 mod fft;
 mod indexing;
 mod map;
+mod map_batch;
 mod map_reduce;
 mod matmul;
 mod normalize;
@@ -48,6 +49,7 @@ pub use self::factor::*;
 pub use self::fft::*;
 pub use self::indexing::*;
 pub use self::map::*;
+pub use self::map_batch::*;
 pub use self::map_reduce::*;
 pub use self::matmul::*;
 pub use self::normalize::*;
@@ -201,6 +203,7 @@ ops! {
     Gather,
     Scatter,
     Matmul,
+    MapBatch,
     MapReduce,
     Softmax,
     Normalize,
@@ -215,14 +218,19 @@ ops! {
 }
 
 impl Op {
-    /// The expression that the op maps, reduces, or follows a product with.
-    pub fn fused(&self) -> Option<&Fused> {
-        self.description().operands().fused
+    /// The expressions that the op maps, reduces, or follows a product with. Only a batch has several.
+    pub fn expressions(&self) -> SmallVec<[&Fused; 1]> {
+        self.description().operands().expressions
     }
 
     /// The same, to be changed.
-    pub fn fused_mut(&mut self) -> Option<&mut Fused> {
-        self.operands_mut().fused
+    pub fn expressions_mut(&mut self) -> SmallVec<[&mut Fused; 1]> {
+        self.operands_mut().expressions
+    }
+
+    /// The op's expression, if it has just one.
+    pub fn fused(&self) -> Option<&Fused> {
+        self.expressions().into_inner().ok().map(|[fused]| fused)
     }
 
     /// The operands that the op writes its results to.
@@ -233,7 +241,7 @@ impl Op {
 
     /// All the memory that the op touches: what it reads, and then what it writes, results first.
     pub fn uses(&self) -> Vec<Use> {
-        let Operands { uses, fused } = self.description().operands();
+        let Operands { uses, expressions } = self.description().operands();
         let owned = |Use { role, access, is_result, operand, indexed }: Use<&Operand>| Use {
             role,
             access,
@@ -241,7 +249,7 @@ impl Op {
             operand: operand.clone(),
             indexed,
         };
-        let inputs = fused.into_iter().flat_map(|fused| &fused.inputs).filter_map(Input::stored);
+        let inputs = expressions.into_iter().flat_map(|it| &it.inputs).filter_map(Input::stored);
         let inputs = Operands::<_, ()>::new(|list| list.reads(inputs)).uses;
         let mut uses: Vec<_> = uses.into_iter().map(owned).chain(inputs).collect();
         uses.sort_by_key(|used| used.access != Access::Read);
@@ -250,9 +258,9 @@ impl Op {
 
     /// Lets `change` move each operand to another slot or address.
     pub fn relocate(&mut self, change: &mut dyn FnMut(&mut Operand)) {
-        let Operands { uses, fused } = self.operands_mut();
+        let Operands { uses, expressions } = self.operands_mut();
         uses.into_iter().for_each(|used| change(used.operand));
-        for input in fused.into_iter().flat_map(|fused| &mut fused.inputs) {
+        for input in expressions.into_iter().flat_map(|fused| &mut fused.inputs) {
             if let Some(mut operand) = input.stored() {
                 change(&mut operand);
                 (input.slot, input.layout) = (Some(operand.slot), operand.layout);
@@ -262,6 +270,9 @@ impl Op {
 
     /// Whether a backend that takes `max_operands` and has `dtypes` can be given the op.
     pub fn fits(&self, max_operands: usize, dtypes: &[DType]) -> bool {
+        if let Self::MapBatch(batch) = self {
+            return batch.maps.iter().all(|map| Self::Map(map.clone()).fits(max_operands, dtypes));
+        }
         let (uses, fused) = (self.uses(), self.fused().into_iter());
         let positions =
             fused.clone().flat_map(|fused| &fused.inputs).filter(|it| it.slot.is_none());

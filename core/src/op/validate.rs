@@ -36,7 +36,7 @@ impl Op {
             layout(&used.operand.layout, None)?;
             layout(&used.operand.layout, used.indexed)?;
         }
-        for input in self.fused().into_iter().flat_map(|fused| &fused.inputs) {
+        for input in self.expressions().into_iter().flat_map(|fused| &fused.inputs) {
             layout(&input.layout, None)?;
         }
         require!(self.fits(MOST_OPERANDS, DType::ALL), "it has more than {MOST_OPERANDS} operands");
@@ -100,7 +100,14 @@ fn buffers(op: &Op, uses: &[Use], sizes: &[Option<usize>]) -> Checked {
         );
         for other in uses[..index].iter().filter(|other| other.operand.slot == slot) {
             let in_place = other.access == Access::Read && other.operand == used.operand;
-            require!(in_place && matches!(op, Op::Map(_)), "an output shares slot {slot}");
+            let is_beside = other.access == Access::Update
+                && other.operand.dtype == used.operand.dtype
+                && !other.operand.layout.intersects(layout);
+            let is_batch = matches!(op, Op::MapBatch(_));
+            require!(
+                in_place && (is_batch || matches!(op, Op::Map(_))) || is_batch && is_beside,
+                "an output shares slot {slot}"
+            );
         }
     }
     Ok(())

@@ -3,9 +3,11 @@
 //! Such code either [waits](OpenChecks::wait) for the outcome, or has the device choose between the
 //! old value and the new by a [flag](OpenChecks::flag).
 
+use std::sync::Arc;
+
 use super::retention::Busy;
 use super::{Arg, RawTensor, Source};
-use crate::device::{CheckSet, Failure, WORDS};
+use crate::device::{CheckSet, Failure, Storage, WORDS};
 use crate::expr::Binary;
 use crate::op::Fold;
 use crate::{DType, Layout, RawDevice, Result};
@@ -29,12 +31,12 @@ impl OpenChecks {
         Ok(open.map(|tensor| Self { checks, device: tensor.device.clone() }))
     }
 
-    /// Whether the host knows the outcome by now. All of a device's open checks settle together.
+    /// Whether the host knows the outcome by now. A device's checks settle in the order of their ops.
     pub fn is_settled(&self) -> bool {
-        self.checks.open_words().is_none()
+        self.checks.is_settled()
     }
 
-    /// The first check that is known to have failed.
+    /// A check that is known to have failed.
     pub fn failure(&self) -> Option<&Failure> {
         self.checks.failure()
     }
@@ -44,7 +46,7 @@ impl OpenChecks {
     /// # Errors
     /// If the device fails. A failed check is no error here.
     pub fn settle(&self) -> Result<()> {
-        if self.is_settled() { Ok(()) } else { self.device.settle_all() }
+        if self.is_settled() { Ok(()) } else { self.device.settle(&|| self.is_settled()) }
     }
 
     /// [`settle`](Self::settle), with a failed check as the error.
@@ -53,30 +55,39 @@ impl OpenChecks {
         self.checks.status()
     }
 
-    /// A bool of rank 0 that is true if a check fails. It takes one launch and no wait, and depends
-    /// on no check itself.
+    /// A bool of rank 0 that is true if a check fails. It takes no wait, and depends on no check itself.
     pub fn flag(&self) -> Result<RawTensor> {
         let device = &self.device;
-        // Nothing else may be computed while the fault buffer is locked.
+        // Nothing else may be computed while the fault buffers are locked.
         let _busy = Busy::enter();
-        device.with_fault_buffer(|buffer| {
-            let Some(open) = self.checks.open_words() else {
+        device.with_open_words(&self.checks, |open| {
+            let any_word = |(buffer, words)| any_is_set(buffer, words, device);
+            let mut flags = open.into_iter().map(any_word);
+            let first = flags.next().filter(|_| self.failure().is_none());
+            let Some(first) = first else {
                 return RawTensor::full(self.failure().is_some().into(), &[], DType::Bool, device);
             };
-            // A word is 0 or 1, so it counts if the lowest bit of the shifted set is 1.
-            let words = RawTensor::stored(buffer, Layout::contiguous(&[WORDS]), DType::U32, device);
-            let place = RawTensor::positions(&[WORDS], device)?.cast(DType::U32)?;
-            let mut bits = RawTensor::full(0.into(), &[], DType::U32, device)?;
-            for first in (0..WORDS).step_by(32) {
-                // A count that has wrapped, or is 32 or more, shifts every bit out.
-                let (part, count) = ((open >> first) as u32, place.with(Binary::Sub, first)?);
-                let shifted = RawTensor::binary(Binary::Shr, Arg::from(part), (&count).into())?;
-                bits = bits.with(Binary::Or, &shifted)?;
-            }
-            let failed = words.with(Binary::And, &bits)?.with(Binary::Ne, 0)?;
-            failed.fold(Fold::Max, &[0], DType::Bool)?.realized()?.reshape(&[])
+            flags
+                .try_fold(first?, |any, flag| any.with(Binary::Or, &flag?))?
+                .realized()?
+                .reshape(&[])
         })
     }
+}
+
+/// Whether any of a set of `words` of a fault `buffer` is 1.
+fn any_is_set(buffer: Arc<Storage>, words: u128, device: &RawDevice) -> Result<RawTensor> {
+    // A word is 0 or 1, so it counts if the lowest bit of the shifted set is 1.
+    let all = RawTensor::stored(buffer, Layout::contiguous(&[WORDS]), DType::U32, device);
+    let place = RawTensor::positions(&[WORDS], device)?.cast(DType::U32)?;
+    let mut bits = RawTensor::full(0.into(), &[], DType::U32, device)?;
+    for first in (0..WORDS).step_by(32) {
+        // A count that has wrapped, or is 32 or more, shifts every bit out.
+        let (part, count) = ((words >> first) as u32, place.with(Binary::Sub, first)?);
+        let shifted = RawTensor::binary(Binary::Shr, Arg::from(part), (&count).into())?;
+        bits = bits.with(Binary::Or, &shifted)?;
+    }
+    all.with(Binary::And, &bits)?.with(Binary::Ne, 0)?.fold(Fold::Max, &[0], DType::Bool)
 }
 
 impl RawTensor {
@@ -84,12 +95,6 @@ impl RawTensor {
     /// computes nothing.
     pub fn verify(&self) -> Result<()> {
         OpenChecks::behind(&[self])?.map_or(Ok(()), |checks| checks.wait())
-    }
-
-    /// Computes the value, and declares it right whatever the checks behind it find, because a
-    /// [flag](OpenChecks::flag) has guarded it. No other value may share its memory.
-    pub fn mark_guarded(&self) -> Result<()> {
-        self.storage().map(|storage| storage.forget_checks())
     }
 
     pub(super) fn add_checks(&self, checks: &mut CheckSet) -> Result<()> {

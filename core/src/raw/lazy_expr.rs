@@ -298,12 +298,12 @@ impl LazyExpr {
     pub fn map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<()> {
         let Some(first) = outputs.first().filter(|first| !first.is_empty()) else { return Ok(()) };
         let (map, bindings) = self.as_map(roots, outputs)?;
-        first.device.execute(&map, &bindings.0)
+        first.device.execute(&Op::Map(map), &bindings.0)
     }
 
     /// The op that [`map`](Self::map) runs, for `outputs` that have elements.
     #[inline]
-    pub fn as_map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<(Op, Bindings)> {
+    pub fn as_map(&self, roots: &[NodeId], outputs: &[RawTensor]) -> Result<(Map, Bindings)> {
         let (mut bindings, rank) = (Bindings::default(), outputs[0].layout.rank());
         let values = self.bind(roots, &mut bindings, &outputs[0].device)?;
         let outputs =
@@ -313,7 +313,7 @@ impl LazyExpr {
         let written = map.outputs.iter_mut().map(|output| &mut output.layout);
         let read = map.values.inputs.iter_mut().map(|input| &mut input.layout);
         merge_axes(&mut written.chain(read).collect::<SmallVec<[_; 12]>>(), 0..rank);
-        Ok((Op::Map(map), bindings))
+        Ok((map, bindings))
     }
 
     fn node_from(&mut self, node: Node, site: Option<Site>) -> NodeId {

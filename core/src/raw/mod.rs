@@ -5,6 +5,7 @@
 //! check dtypes and broadcasting themselves.
 
 mod attention;
+mod batch;
 mod bindings;
 mod checks;
 mod conv;
@@ -21,7 +22,9 @@ mod lineage;
 mod matmul;
 mod pending;
 mod product;
+mod read;
 mod reduce;
+mod replace;
 mod retention;
 mod row_kernel;
 mod scheduler;
@@ -36,14 +39,16 @@ pub use self::elementwise::Arg;
 pub use self::foreign::{Adopted, Foreign};
 pub use self::indexing::Indices;
 pub(crate) use self::pending::Pending;
+pub use self::read::Reading;
 pub use self::reduce::countable;
+pub use self::replace::Replacement;
 pub(crate) use self::retention::Busy;
 use crate::backend::Call;
 use crate::device::Storage;
 use crate::dtype::byte_len;
 use crate::layout::element_count;
 use crate::op::Operand;
-use crate::{DType, Element, Error, Layout, RawDevice, Result, bail, ensure, error};
+use crate::{DType, Error, Layout, RawDevice, Result, bail, ensure, error};
 
 /// A layout over a value on a device. Cloning shares the value.
 #[derive(Clone)]
@@ -202,48 +207,5 @@ impl RawTensor {
     /// The same view, standing on its memory directly.
     pub fn realized(&self) -> Result<Self> {
         Ok(Self::stored(self.storage()?, self.layout.clone(), self.dtype, &self.device))
-    }
-
-    /// Downloads the elements in row-major order. `bytes` has exactly their size.
-    pub fn read_into(&self, bytes: &mut [u8]) -> Result<()> {
-        let dense = self.contiguous()?;
-        let storage = dense.storage()?;
-        dense.verify()?;
-        self.device.download(&storage, byte_len(self.dtype, dense.layout.offset), bytes)
-    }
-
-    /// Downloads the elements' bytes in row-major order.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.download(self.bytes())
-    }
-
-    /// Downloads the elements in row-major order.
-    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.status()?;
-        let (held, asked) = (self.dtype, T::DTYPE);
-        ensure!(held == asked, DType, "the tensor holds {held}, not {asked}: use `to_dtype` first");
-        self.download(self.layout.numel()).map(T::from_stored)
-    }
-
-    /// Downloads the elements as `count` of `T`, which have exactly their size.
-    fn download<T: bytemuck::Pod>(&self, count: usize) -> Result<Vec<T>> {
-        // The device refuses an absurd size before the host tries to allocate it.
-        let dense = self.contiguous()?;
-        dense.storage()?;
-        let Ok(mut elements) = bytemuck::allocation::try_zeroed_vec(count) else {
-            bail!(OutOfMemory, "the host has no room for {} bytes", count * size_of::<T>());
-        };
-        dense.read_into(bytemuck::cast_slice_mut(&mut elements))?;
-        Ok(elements)
-    }
-
-    /// The same elements on `device`, moved through the host.
-    pub fn to_device(&self, device: &RawDevice) -> Result<Self> {
-        if *device == self.device {
-            return Ok(self.clone());
-        }
-        device.require(self.dtype)?;
-        device.admit(self.bytes())?;
-        Self::from_bytes(&self.to_bytes()?, self.shape(), self.dtype, device)
     }
 }

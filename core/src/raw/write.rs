@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::batch::Batch;
 use super::lazy_expr::{LazyExpr, Products};
 use super::{Arg, RawTensor, Source};
 use crate::device::WORDS;
+use crate::op::Op;
 use crate::{DType, Layout, Result, Shape};
 
 /// Pending readers of so many bytes are computed before any write, however small.
@@ -21,14 +23,34 @@ impl RawTensor {
         let mut shape = Shape::from_slice(first.shape());
         shape[axis] = parts().fold(0, |size, part| part.shape()[axis].saturating_add(size));
         let result = Self::allocate(&shape, dtype, &first.device)?;
-        let mut start = 0;
-        for part in parts() {
-            let len = part.shape()[axis];
-            part.cast(dtype)?.store_into(&result.view(result.layout.narrow(axis, start, len)))?;
-            result.settle_many_windows()?;
-            start += len;
+        let (mut start, mut batch, device) = (0, Batch::default(), &first.device);
+        for part in parts().filter(|part| !part.is_empty()) {
+            let window = result.view(result.layout.narrow(axis, start, part.shape()[axis]));
+            start += part.shape()[axis];
+            let (part, window) = part.in_own_shape(window);
+            let mut lazy = LazyExpr::default();
+            let root = lazy.include(&part.cast(dtype)?, Products::Run)?;
+            let (map, bindings) = lazy.as_map(&[root], &[window])?;
+            while !batch.takes(&map, &bindings, device) {
+                batch.launch(device)?;
+                result.settle_many_windows()?;
+            }
         }
+        batch.launch(device)?;
         Ok(result)
+    }
+
+    /// This tensor and a `target` of its shape. If it is a reshaped pending value, both get the shape that it
+    /// had, since its own inputs may have no layout in the new one.
+    fn in_own_shape(&self, target: Self) -> (Self, Self) {
+        if let Source::Pending(pending) = &self.source
+            && self.is_dense()
+            && self.layout.numel() == pending.numel()
+            && let Some(layout) = target.layout.reshape(pending.shape())
+        {
+            return (self.view(Layout::contiguous(pending.shape())), target.view(layout));
+        }
+        (self.clone(), target)
     }
 
     /// Overwrites a window with `value`, cast and broadcast.
@@ -131,7 +153,7 @@ impl RawTensor {
         let mut lazy = LazyExpr::default();
         let root = lazy.include(&self.view(copy.layout.clone()), Products::Run)?;
         let (map, bindings) = lazy.as_map(&[root], std::slice::from_ref(&copy))?;
-        self.device.enqueue(&map, &bindings.0)?;
+        self.device.enqueue(&Op::Map(map), &bindings.0)?;
         copy.storage()?.inherit_checks(old);
         Ok(copy.view(self.layout.clone()))
     }
@@ -170,9 +192,10 @@ impl RawTensor {
     /// many that going through them would slow each later op.
     fn settle_many_windows(&self) -> Result<()> {
         let storage = self.storage()?;
-        if storage.windows_with_checks() > WORDS {
-            self.device.settle_all()?;
+        match storage.windows_with_checks() {
+            ..=WORDS => Ok(()),
+            _ if self.device.options().runs_ahead => self.device.poll_checks(),
+            _ => self.device.settle(&|| false),
         }
-        Ok(())
     }
 }

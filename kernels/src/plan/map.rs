@@ -1,15 +1,21 @@
 //! Maps.
 
+use twinsor_core::Layout;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::layout::merge_axes;
-use twinsor_core::op::{Input, Map, Operand};
+use twinsor_core::op::{Input, Map, MapBatch, Operand};
 
 use super::{Plan, in_vectors, single_node};
 use crate::kernel::Form;
-use crate::launch::Builder;
+use crate::launch::{Builder, NARROW_LIMIT};
 
 /// Below this many elements along either axis, a transposed tile would be mostly empty.
 const TRANSPOSE_FROM: usize = 48;
+
+/// The bytes of arguments that every OpenCL device takes.
+const ARGUMENT_BYTES: usize = 1024;
+/// Layouts of few axes leave room for more maps.
+const BATCH_RANK: usize = 2;
 
 impl Plan {
     /// Adds a map.
@@ -17,13 +23,62 @@ impl Plan {
         if let Some(axis) = self.transposed_axis(op) {
             return self.map_transposed(op, axis);
         }
-        let inputs = op.values.inputs.iter().map(|input| input.dtype);
-        let widest =
-            inputs.chain(op.outputs.iter().map(|output| output.dtype)).map(|dtype| dtype.bits());
-        let lanes = self.traits.lanes().max(if widest.max() <= Some(16) { 8 } else { 1 });
+        let lanes = self.lanes_for(std::slice::from_ref(op));
         self.over_vectors("map", &op.outputs[0].layout.shape, lanes, |launch| {
             launch.fused(Form::Vectors, &op.values, &op.outputs);
         });
+    }
+
+    /// Adds a batch of maps, if they fit one launch.
+    pub fn map_batch(&mut self, op: &MapBatch) {
+        if !self.fits_one_launch(&op.maps) {
+            return;
+        }
+        let (lanes, steps, mut items) = (self.lanes_for(&op.maps), self.steps(), 0);
+        let mut launch = Builder::new("map_batch", self.traits.group(0), &self.traits);
+        launch.least_rank = BATCH_RANK;
+        launch.define("LANES", lanes).define("STEPS", steps).define("MAPS", op.maps.len());
+        for map in &op.maps {
+            let first = items;
+            items += pass_grid(&mut launch, &map.outputs[0].layout.shape, lanes).div_ceil(steps);
+            launch.counts([first, items]);
+        }
+        for map in &op.maps {
+            launch.fused(Form::Vectors, &map.values, &map.outputs);
+        }
+        self.launches.push(launch.finish(items));
+    }
+
+    /// Whether the arguments of `maps` fit one launch, and none is better off transposing.
+    pub fn fits_one_launch(&self, maps: &[Map]) -> bool {
+        let layouts = || {
+            let read = maps.iter().flat_map(|map| &map.values.inputs).map(|it| &it.layout);
+            read.chain(maps.iter().flat_map(|map| &map.outputs).map(|it| &it.layout))
+        };
+        let rank = layouts().map(Layout::rank).fold(BATCH_RANK, usize::max).next_multiple_of(2);
+        let reach =
+            layouts().map(|it| it.span().end.max(it.numel())).fold(0, usize::saturating_add);
+        let index = if reach >= NARROW_LIMIT { 8 } else { 4 };
+        let bytes = |Map { values, outputs }: &Map| {
+            let scalars: usize = values.scalars.iter().map(|it| 2 * it.bytes().len() - 4).sum();
+            let operands = (values.inputs.len() + outputs.len()) * (index * (1 + rank) + 8);
+            // Its `share_t`, and what aligning its struct may take.
+            operands + scalars + index * (5 + rank) + 4
+        };
+        maps.iter().map(bytes).sum::<usize>() + 4 <= ARGUMENT_BYTES
+            && maps.iter().all(|map| self.transposed_axis(map).is_none())
+    }
+
+    /// The lanes of a vector, which on a GPU is 16 bytes of the widest operand up to f32.
+    fn lanes_for(&self, maps: &[Map]) -> usize {
+        let read = maps.iter().flat_map(|map| &map.values.inputs).map(|input| input.dtype);
+        let mut all = read.chain(maps.iter().flat_map(|map| &map.outputs).map(|it| it.dtype));
+        self.traits.lanes().max(if all.all(|dtype| dtype.bits() <= 16) { 8 } else { 1 })
+    }
+
+    /// The vectors that a work-item takes.
+    fn steps(&self) -> usize {
+        if self.traits.is_cpu() { 64 } else { 1 }
     }
 
     /// Adds a copy between operands of one shape and dtype.
@@ -48,14 +103,11 @@ impl Plan {
         lanes: usize,
         build: impl FnOnce(&mut Builder),
     ) {
-        let last = shape.len() - 1;
-        let grid = in_vectors(shape, last, lanes);
-        let vectors: usize = grid.iter().product();
-        let steps = if self.traits.is_cpu() { 64 } else { 1 };
-        self.launch(name, self.traits.group(0), vectors.div_ceil(steps), |launch| {
-            launch.define("LANES", lanes).define("STEPS", steps);
-            build(launch.shape(&grid).counts([shape[last], vectors]));
-        });
+        let (mut launch, steps) =
+            (Builder::new(name, self.traits.group(0), &self.traits), self.steps());
+        let vectors = pass_grid(launch.define("LANES", lanes).define("STEPS", steps), shape, lanes);
+        build(&mut launch);
+        self.launches.push(launch.finish(vectors.div_ceil(steps)));
     }
 
     /// The axis along which an input is dense, if it is not along the last one, as the outputs are.
@@ -91,4 +143,12 @@ impl Plan {
             launch.fused(Form::Squares, &op.values, &op.outputs);
         });
     }
+}
+
+/// Adds the `grid_t` of `shape`, and gives the number of its vectors.
+fn pass_grid(launch: &mut Builder, shape: &[usize], lanes: usize) -> usize {
+    let grid = in_vectors(shape, shape.len() - 1, lanes);
+    let vectors = grid.iter().product();
+    launch.shape(&grid).counts([shape[shape.len() - 1], vectors]);
+    vectors
 }

@@ -19,6 +19,7 @@
 //! | `map_vector` | `load_inputs` and `store_roots` |
 //! | `squares_t`, `load_squares`, `take_row` | The inputs of `map_transposed.cl`, and one row of them |
 
+mod batch;
 mod nodes;
 mod passes;
 
@@ -34,11 +35,11 @@ pub(crate) fn token(dtype: DType) -> &'static str {
     if dtype == DType::Bool { "boolean" } else { dtype.name() }
 }
 
-const OPERANDS: &str = "const operands_t *operands";
-
 struct Printer<'a> {
     expr: &'a Expr,
     loads: &'a [Load],
+    /// What follows each name that is declared, which tells the maps of a batch apart.
+    suffix: &'a str,
     out: &'a mut String,
 }
 
@@ -50,16 +51,17 @@ struct Port {
     dtype: &'static str,
 }
 
-pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
-    let Expression { expr, loads, form } = expression;
-    let mut printer = Printer { expr, loads, out };
-    printer.operands(*form != Form::Terms)?;
-    match form {
-        Form::Vectors => {
-            printer.load_inputs()?;
-            printer.store_roots()?;
-            printer.map_vector()
-        }
+pub(crate) fn print(expressions: &[Expression], out: &mut String) -> fmt::Result {
+    let expression = match expressions {
+        [] => return Ok(()),
+        [expression] => expression,
+        several => return batch::print(several, out),
+    };
+    let mut printer = Printer::new(expression, "", out);
+    printer.types(expression.form != Form::Terms)?;
+    printer.macros(expression.form != Form::Terms)?;
+    match &expression.form {
+        Form::Vectors => printer.map_functions(),
         Form::Squares => {
             printer.squares()?;
             printer.store_roots()
@@ -73,6 +75,17 @@ pub(crate) fn print(expression: &Expression, out: &mut String) -> fmt::Result {
 }
 
 impl<'a> Printer<'a> {
+    fn new(expression: &'a Expression, suffix: &'a str, out: &'a mut String) -> Self {
+        Self { expr: &expression.expr, loads: &expression.loads, suffix, out }
+    }
+
+    /// Opens the function `name`, which takes the operands and then `parameters`.
+    fn open(&mut self, result: &str, name: &str, parameters: &str) -> fmt::Result {
+        let suffix = self.suffix;
+        let operands = format!("const operands{suffix}_t *operands");
+        writeln!(self.out, "INLINE {result} {name}{suffix}({operands}, {parameters}) {{")
+    }
+
     fn dtype(&self, id: NodeId) -> &'static str {
         token(self.expr.dtype(id))
     }
@@ -101,9 +114,19 @@ impl<'a> Printer<'a> {
         roots.map(|(number, &node)| Port { number, node, dtype: token(expr.dtype(node)) })
     }
 
-    /// The order of the fields and the buffers is that of [`Builder::fused`](crate::launch::Builder::fused).
-    fn operands(&mut self, has_outputs: bool) -> fmt::Result {
-        let outputs: Vec<_> = self.outputs().filter(|_| has_outputs).collect();
+    /// The type and the name of each buffer's pointer. Outputs may be inputs too, so none is `restrict`.
+    fn buffers(&self, has_outputs: bool) -> Vec<(String, String)> {
+        let read = self.inputs_in_memory().map(|port| ("const ", "input", port));
+        let written = self.outputs().filter(|_| has_outputs).map(|port| ("", "output", port));
+        let declared = |(constness, role, Port { number, dtype, .. })| {
+            (format!("__global {constness}STORED({dtype}) *"), format!("{role}_{number}"))
+        };
+        read.chain(written).map(declared).collect()
+    }
+
+    /// The order of the fields is that of [`Builder::fused`](crate::launch::Builder::fused).
+    fn types(&mut self, has_outputs: bool) -> fmt::Result {
+        let suffix = self.suffix;
         write!(self.out, "typedef struct __attribute__((aligned(8))) {{")?;
         for Port { number, .. } in self.inputs() {
             write!(self.out, " layout_t input_{number};")?;
@@ -111,25 +134,26 @@ impl<'a> Printer<'a> {
         for Port { number, dtype, .. } in self.numbered(NodeRule::Scalar) {
             write!(self.out, " VALUE({dtype}) scalar_{number};")?;
         }
-        for Port { number, .. } in &outputs {
+        for Port { number, .. } in self.outputs().filter(|_| has_outputs) {
             write!(self.out, " layout_t output_{number};")?;
         }
-        writeln!(self.out, " }} fused_args_t;")?;
+        writeln!(self.out, " }} fused_args{suffix}_t;")?;
+        write!(self.out, "typedef struct {{ fused_args{suffix}_t args;")?;
+        for (pointer, name) in self.buffers(has_outputs) {
+            write!(self.out, " {pointer}{name};")?;
+        }
+        writeln!(self.out, " }} operands{suffix}_t;")?;
+        self.vectors_of(&format!("inputs{suffix}_t"), "", self.inputs())
+    }
 
-        // Outputs may be inputs too, so no pointer here is `restrict`.
-        let read = self.inputs_in_memory().map(|port| ("const ", "input", port));
-        let buffers = read.chain(outputs.iter().map(|&port| ("", "output", port)));
-        let [mut fields, mut parameters, mut values] = <[String; 3]>::default();
-        for (place, (constness, role, Port { number, dtype, .. })) in buffers.enumerate() {
-            let pointer = format!("__global {constness}STORED({dtype}) *");
-            write!(fields, " {pointer}{role}_{number};")?;
+    fn macros(&mut self, has_outputs: bool) -> fmt::Result {
+        let [mut parameters, mut values] = <[String; 2]>::default();
+        for (place, (pointer, _)) in self.buffers(has_outputs).iter().enumerate() {
             write!(parameters, " , {pointer}name##_{place}")?;
             write!(values, ", name##_{place}")?;
         }
-        writeln!(self.out, "typedef struct {{ fused_args_t args;{fields} }} operands_t;")?;
         writeln!(self.out, "#define FUSED_BUFFERS(name){parameters}")?;
-        writeln!(self.out, "#define FUSED_OPERANDS(name, args) {{args{values}}}")?;
-        self.vectors_of("inputs_t", "", self.inputs())
+        writeln!(self.out, "#define FUSED_OPERANDS(name, args) {{args{values}}}")
     }
 
     /// Declares the struct `name`, with a vector of each of `inputs`, or an array of them.
@@ -194,18 +218,16 @@ impl<'a> Printer<'a> {
     }
 
     fn load_inputs(&mut self) -> fmt::Result {
-        writeln!(
-            self.out,
-            "INLINE void load_inputs({OPERANDS}, vector_t vector, inputs_t *inputs) {{"
-        )?;
+        let suffix = self.suffix;
+        self.open("void", "load_inputs", &format!("vector_t vector, inputs{suffix}_t *inputs"))?;
         self.inputs().try_for_each(|input| writeln!(self.out, "    {}", self.load(input)))?;
         writeln!(self.out, "}}")
     }
 
     fn evaluate(&mut self) -> fmt::Result {
         let root = self.expr.roots[0];
-        let head = format!("evaluate({OPERANDS}, const inputs_t *inputs, int lane)");
-        writeln!(self.out, "INLINE VALUE({}) {head} {{", self.dtype(root))?;
+        let result = format!("VALUE({})", self.dtype(root));
+        self.open(&result, "evaluate", "const inputs_t *inputs, int lane")?;
         self.compute_all()?;
         writeln!(self.out, "    return v{root};\n}}")
     }
@@ -217,16 +239,20 @@ impl<'a> Printer<'a> {
     }
 
     fn store_roots(&mut self) -> fmt::Result {
-        let parameters = format!("const inputs_t *inputs, {}, vector_t vector", self.product());
-        writeln!(self.out, "INLINE void store_roots({OPERANDS}, {parameters}) {{")?;
+        let (suffix, product) = (self.suffix, self.product());
+        let parameters = format!("const inputs{suffix}_t *inputs, {product}, vector_t vector");
+        self.open("void", "store_roots", &parameters)?;
         self.store(&Vec::from_iter(self.outputs()), "FOR_LANES", Self::compute_all)
     }
 
-    fn map_vector(&mut self) -> fmt::Result {
-        let product = self.product();
-        writeln!(self.out, "INLINE void map_vector({OPERANDS}, vector_t vector, {product}) {{")?;
-        writeln!(self.out, "    inputs_t inputs;\n    load_inputs(operands, vector, &inputs);")?;
-        writeln!(self.out, "    store_roots(operands, &inputs, product, vector);\n}}")
+    fn map_functions(&mut self) -> fmt::Result {
+        let (suffix, product) = (self.suffix, self.product());
+        self.load_inputs()?;
+        self.store_roots()?;
+        self.open("void", "map_vector", &format!("vector_t vector, {product}"))?;
+        writeln!(self.out, "    inputs{suffix}_t inputs;")?;
+        writeln!(self.out, "    load_inputs{suffix}(operands, vector, &inputs);")?;
+        writeln!(self.out, "    store_roots{suffix}(operands, &inputs, product, vector);\n}}")
     }
 
     fn squares(&mut self) -> fmt::Result {
@@ -238,8 +264,7 @@ impl<'a> Printer<'a> {
         }
         self.vectors_of("squares_t", "[LANES]", self.inputs_in_memory())?;
 
-        let parameters = "vector_t first, int rows, squares_t *squares";
-        writeln!(self.out, "INLINE void load_squares({OPERANDS}, {parameters}) {{")?;
+        self.open("void", "load_squares", "vector_t first, int rows, squares_t *squares")?;
         for Port { number, dtype, .. } in self.inputs_in_memory() {
             let source = format!("operands->input_{number}, operands->args.input_{number}");
             writeln!(
@@ -248,7 +273,8 @@ impl<'a> Printer<'a> {
             )?;
         }
         let parameters = "squares_t *squares, int row, vector_t vector, inputs_t *inputs";
-        writeln!(self.out, "}}\nINLINE void take_row({OPERANDS}, {parameters}) {{")?;
+        writeln!(self.out, "}}")?;
+        self.open("void", "take_row", parameters)?;
         for input @ Port { number, dtype, .. } in self.inputs() {
             let square = format!("squares->in_{number}, operands->args.input_{number}");
             let statement = match self.loads[number] {

@@ -16,7 +16,7 @@ use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Fold, NodeId};
 use twinsor_core::op::Passes;
 
-use super::{OPERANDS, Port, Printer};
+use super::{Port, Printer};
 
 pub(super) fn print(mut printer: Printer<'_>, passes: &Passes) -> fmt::Result {
     writeln!(printer.out, "#include \"lib/rows.cl\"")?;
@@ -107,7 +107,7 @@ impl Printer<'_> {
 
     fn begin_row(&mut self, passes: &Passes) -> fmt::Result {
         let parameters = "vector_t vector, row_t *row, partials_t *partials";
-        writeln!(self.out, "INLINE void begin_row({OPERANDS}, {parameters}) {{")?;
+        self.open("void", "begin_row", parameters)?;
         writeln!(self.out, "    inputs_t inputs[1];")?;
         for input in self.inputs().filter(|input| passes.is_per_row(input.node)) {
             writeln!(self.out, "    {}", self.load(input))?;
@@ -122,7 +122,7 @@ impl Printer<'_> {
 
     fn load_pass_inputs(&mut self, passes: &Passes) -> fmt::Result {
         let parameters = "vector_t vector, inputs_t *inputs";
-        writeln!(self.out, "INLINE void load_inputs(int pass, {OPERANDS}, {parameters}) {{")?;
+        self.open("void", "load_inputs", &format!("int pass, {parameters}"))?;
         for input in self.inputs().filter(|input| !passes.is_per_row(input.node)) {
             let all = passes.needing(input.node).fold(0, |all: u32, pass| all | 1 << pass);
             let (first, load) = (all & all.wrapping_neg(), self.load(input));
@@ -134,7 +134,7 @@ impl Printer<'_> {
     fn accumulate(&mut self, passes: &Passes) -> fmt::Result {
         let parameters =
             "const inputs_t *inputs, const row_t *row, int count, partials_t *partials";
-        writeln!(self.out, "INLINE void accumulate(int pass, {OPERANDS}, {parameters}) {{")?;
+        self.open("void", "accumulate", &format!("int pass, {parameters}"))?;
         for pass in 0..passes.folding() {
             writeln!(self.out, "    if (pass == {pass}) FOR_LANES(lane) {{")?;
             self.compute_pass(pass, passes)?;
@@ -151,7 +151,7 @@ impl Printer<'_> {
 
     fn end_pass(&mut self, passes: &Passes) -> fmt::Result {
         let parameters = "team_t team, __local ulong *exchange, partials_t *partials, row_t *row";
-        writeln!(self.out, "INLINE void end_pass(int pass, {OPERANDS}, {parameters}) {{")?;
+        self.open("void", "end_pass", &format!("int pass, {parameters}"))?;
         for pass in 0..passes.folding() {
             writeln!(self.out, "  if (pass == {pass}) {{")?;
             for (id, fold, _) in self.folds_of(pass, passes) {
@@ -176,16 +176,13 @@ impl Printer<'_> {
 
     fn store_elements(&mut self, passes: &Passes) -> fmt::Result {
         let parameters = "vector_t vector, const inputs_t *inputs, const row_t *row";
-        writeln!(self.out, "INLINE void store_elements({OPERANDS}, {parameters}) {{")?;
+        self.open("void", "store_elements", parameters)?;
         let outputs = self.outputs_that_are(false, passes);
         self.store(&outputs, "FOR_LANES", |printer| printer.compute_pass(passes.folding(), passes))
     }
 
     fn store_row(&mut self, passes: &Passes) -> fmt::Result {
-        writeln!(
-            self.out,
-            "INLINE void store_row({OPERANDS}, vector_t vector, const row_t *row) {{"
-        )?;
+        self.open("void", "store_row", "vector_t vector, const row_t *row")?;
         let outputs = self.outputs_that_are(true, passes);
         let mut roots: Vec<_> = outputs.iter().map(|output| output.node).collect();
         roots.sort_unstable();

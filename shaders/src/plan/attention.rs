@@ -17,13 +17,13 @@ const MOST_QUERIES: usize = 7;
 
 /// Plans an [`Attention`], unless it is too large for one launch with a group for each query.
 pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
-    let [batch, heads, queries, depth] = from_fn(|axis| op.query.layout.shape[axis]);
+    let [batch, heads, queries, head_dim] = from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width] = from_fn(|axis| op.value.layout.shape[axis]);
     let (sharing, groups) = (heads / key_heads, batch * heads * queries);
-    let quads = width.div_ceil(4).next_power_of_two();
-    let turns = keys.div_ceil(GROUP) * (depth.div_ceil(4) + 2 * quads);
-    let work = groups.saturating_mul(keys).saturating_mul(depth + width);
-    let is_small = queries <= MOST_QUERIES && quads <= GROUP && turns <= LOOP_BUDGET / 8;
+    let vectors = width.div_ceil(4).next_power_of_two();
+    let turns = keys.div_ceil(GROUP) * (head_dim.div_ceil(4) + 2 * vectors);
+    let work = groups.saturating_mul(keys).saturating_mul(head_dim + width);
+    let is_small = queries <= MOST_QUERIES && vectors <= GROUP && turns <= LOOP_BUDGET / 8;
     if !is_small || work > target.launch_work || widened(op.query.dtype) != DType::F32 {
         return Ok(None);
     }
@@ -58,14 +58,14 @@ pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
         constants: &[("HIDES", hides.into())],
         arguments: &[
             ("queries", queries),
-            ("depth", depth),
-            ("quads", quads),
+            ("head_dim", head_dim),
+            ("vectors", vectors),
             ("seen_by_first", seen_by_first),
         ],
         scalars: &[op.scale],
         groups,
         work,
-        ..Draft::new(Kernel::FewQueries, DType::F32, &shape, &views)
+        ..Draft::new(Kernel::AttentionDecode, DType::F32, &shape, &views)
     };
     Planner::run(target, |planner| planner.launch(draft)).map(Some)
 }

@@ -1,4 +1,4 @@
-//! Convolutions, as matrix products whose right factor is read from the images in patches.
+//! Convolutions, as matrix products whose right operand is read from the images in patches.
 //!
 //! A small launch first puts the weights in the order that the product reads them in.
 
@@ -11,15 +11,15 @@ use twinsor_core::{Layout, Result};
 use super::tiles::{Fetching, Tiles};
 use super::{Expression, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::Factors;
+use crate::shader::Operands;
 use crate::tiling::Tiling;
 use crate::view::{INPUTS, OUTPUTS, View, Views};
 use crate::{Plan, Target};
 
 /// The turns of a loop that finding the next tap takes.
 const TAP_TURNS: usize = 5;
-/// The fewest parts of the depth that make up for storing the patches.
-const MANY_PARTS: usize = 16;
+/// The fewest splits of K that make up for storing the patches.
+const MANY_SPLITS: usize = 16;
 
 const GEOMETRIES: [[&str; 6]; 3] = [
     ["stride_0", "dilation_0", "padding_0", "spread_0", "places_0", "pitch_0"],
@@ -27,11 +27,11 @@ const GEOMETRIES: [[&str; 6]; 3] = [
     ["stride_2", "dilation_2", "padding_2", "spread_2", "places_2", "pitch_2"],
 ];
 
-/// Plans a [`Conv`], unless its depth has to be cut into parts (as that of a weight's gradient
+/// Plans a [`Conv`], unless its K has to be cut into splits (as that of a weight's gradient
 /// does), one image cannot be bound, or the epilogue reads one with gaps between its lines.
 pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
     let (input, weight, sizes) = (&op.input.layout, &op.weight.layout, &op.output.layout.shape);
-    let (dtype, depth) = (op.input.dtype, weight.shape[2..].iter().product::<usize>());
+    let (dtype, k) = (op.input.dtype, weight.shape[2..].iter().product::<usize>());
     let shape = [sizes[1], sizes[0], sizes[2], sizes[3..].iter().product()];
     let product = |shape: &[usize]| [shape[0], shape[2], shape[1] * shape[3].next_multiple_of(4)];
     let tiles = Tiles::choose(&product(&shape), dtype, target);
@@ -49,22 +49,22 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
     views.push(image);
 
     let (epilogue, mut tiling) = (Expression::of(&op.epilogue), Tiling::new(&shape));
-    let cost = depth / 4 + epilogue.cost();
+    let cost = k / 4 + epilogue.cost();
     tiling.bind(&views, 0..3, target);
     tiling.limit_work(0..3, cost * shape[3], target);
     let weights_fit = weight.numel() * op.weight.dtype.bits() / 8 <= target.binding_bytes;
-    let deep = 2 * depth + TAP_TURNS * depth / weight.shape[2] > LOOP_BUDGET
-        || tiles.parts(&product(&shape), depth, target) >= MANY_PARTS;
+    let deep = 2 * k + TAP_TURNS * k / weight.shape[2] > LOOP_BUDGET
+        || tiles.splits(&product(&shape), k, target) >= MANY_SPLITS;
     if deep || !weights_fit || !tiling.binds(&views, target) {
         return Ok(None);
     }
 
     let mut arguments = vec![
-        ("depth", depth),
-        ("part_depth", depth),
+        ("k", k),
+        ("k_per_split", k),
         ("batches", usize::MAX),
-        ("lhs_depth_major", 0),
-        ("rhs_depth_major", usize::from(input.strides[2].abs() < input.strides[5].abs())),
+        ("lhs_k_major", 0),
+        ("rhs_k_major", usize::from(input.strides[2].abs() < input.strides[5].abs())),
         ("image_start", input.offset - within.start),
         ("channels", input.shape[2]),
         ("channel_pitch", input.strides[2] as usize),
@@ -82,7 +82,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
         arguments.extend(names.into_iter().zip(values));
     }
     let (kernel, mut constants) =
-        tiles.kernel(Factors::Patches, Fetching::default(), dtype, target);
+        tiles.kernel(Operands::Patches, Fetching::default(), dtype, target);
     constants
         .push(("SPREAD", op.geometries.iter().any(|geometry| geometry.input_dilation > 1).into()));
 
@@ -90,13 +90,13 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
         let lhs = views.len();
         views.push(planner.reorder_weights(op, &shape)?);
         tiling.pieces().try_for_each(|piece| {
-            // The weights are cut like the results, and read as [groups, batch, depth, filters].
+            // The weights are cut like the results, and read as [groups, batch, K, filters].
             let mut views = piece.of(&views);
             let lhs = &mut views[lhs].layout;
-            *lhs = lhs.select(3, 0).insert(2, depth, shape[2] as isize);
+            *lhs = lhs.select(3, 0).insert(2, k, shape[2] as isize);
             planner.launch(Draft {
                 constants: &constants,
-                knows_runs: tiles == Tiles::Large,
+                knows_alignment: tiles == Tiles::Large,
                 arguments: &[&arguments[..], &[("images", piece.shape[1])]].concat(),
                 expr: Some(epilogue.expr),
                 scalars: epilogue.scalars,
@@ -122,7 +122,7 @@ fn results(op: &Conv) -> Option<Views> {
 }
 
 impl Planner<'_> {
-    /// Copies the weights as `[groups, taps, channels, filters]`, and returns their first depth,
+    /// Copies the weights as `[groups, taps, channels, filters]`, and returns their first k,
     /// seen over the results' `shape`.
     fn reorder_weights(&mut self, op: &Conv, shape: &[usize; 4]) -> Result<View> {
         let mut from = View::read(INPUTS[0], &op.weight);

@@ -38,7 +38,7 @@ impl Planner<'_> {
     }
 }
 
-/// How groups cover the elements, a quad to each invocation: see `tile_position` in the library.
+/// How groups cover the elements, a vector to each invocation: see `tile_position` in the library.
 #[derive(Clone, Copy)]
 pub(super) struct Cover {
     transposed: bool,
@@ -63,14 +63,14 @@ impl Cover {
         Self { transposed: grain.is_some() }
     }
 
-    /// The logarithm of a tile's width in quads, and the number of tiles.
+    /// The logarithm of a tile's width in vectors, and the number of tiles.
     pub fn tiles(self, shape: &[usize]) -> (usize, usize) {
-        /// Eight quads of f32 are a cache line.
+        /// Eight vectors of f32 are a cache line.
         const LINE: usize = 3;
         let (outer, matrix) = shape.split_at(shape.len() - 2);
-        let (rows, quads) = (matrix[0], matrix[1].div_ceil(4));
-        let tiles = |across: usize| rows.div_ceil(GROUP >> across) * quads.div_ceil(1 << across);
-        let narrowest = LINE.min(quads.next_power_of_two().ilog2() as usize);
+        let (rows, vectors) = (matrix[0], matrix[1].div_ceil(4));
+        let tiles = |across: usize| rows.div_ceil(GROUP >> across) * vectors.div_ceil(1 << across);
+        let narrowest = LINE.min(vectors.next_power_of_two().ilog2() as usize);
         let widest = if self.transposed && rows >= 16 { narrowest } else { GROUP.ilog2() as usize };
         let across = (narrowest..=widest).rev().min_by_key(|&across| tiles(across)).unwrap_or(0);
         (across, outer.iter().product::<usize>() * tiles(across))

@@ -13,8 +13,8 @@ use crate::tiling::Tiling;
 use crate::view::{View, Views, closest_axis};
 use crate::{Plan, Target};
 
-/// The quads of inputs that an invocation can keep in registers.
-const INPUT_QUADS: usize = 16;
+/// The vectors of inputs that an invocation can keep in registers.
+const INPUT_VECTORS: usize = 16;
 
 /// Whether giving each of `rows` to one team keeps the device busy, or leaves it idle for less time
 /// than another launch would take.
@@ -24,7 +24,7 @@ pub fn takes_whole_rows(rows: Rows, target: &Target) -> bool {
         true => (rows.count, rows.length.div_ceil(4)),
         false => (rows.count.div_ceil(4), rows.length),
     };
-    Sharing::new(tasks, terms, frame.teams(tasks), MOST_STEPS, target).parts == 1
+    Sharing::new(tasks, terms, frame.teams(tasks), MOST_STEPS, target).splits == 1
 }
 
 /// Plans a [`MapReduce`], unless one row is too large to bind, or takes several passes and is too
@@ -41,7 +41,7 @@ struct Cover {
     /// Its pieces are whole rows.
     tiling: Tiling,
     sharing: Sharing,
-    /// The quads that an invocation loads together.
+    /// The vectors that an invocation loads together.
     batch: usize,
     in_registers: bool,
 }
@@ -50,7 +50,7 @@ impl Planner<'_> {
     fn map_reduce(&mut self, op: &MapReduce) -> Result<bool> {
         let passes = op.passes();
         let Some(cover) = Cover::new(op, &passes, self.target) else { return Ok(false) };
-        let splits = cover.sharing.parts;
+        let splits = cover.sharing.splits;
         if splits == 1 {
             return self.launch_passes(op, &passes, cover).map(|()| true);
         }
@@ -69,7 +69,7 @@ impl Planner<'_> {
         let Cover { frame, mut tiling, sharing, batch, in_registers } = cover;
         let (mut views, expression) = (arranged(op, &frame), Expression::of(&op.values));
         for output in &mut views[op.values.inputs.len()..] {
-            output.reach = sharing.parts as isize - 1;
+            output.reach = sharing.splits as isize - 1;
         }
         cut_between_rows(&mut tiling, &frame, |tiling, axes| {
             tiling.bind(&views, axes, self.target)
@@ -80,7 +80,7 @@ impl Planner<'_> {
             let regular =
                 large && columns % 4 == 0 && (frame.keeps_columns || terms == columns / 4);
             self.launch(Draft {
-                knows_runs: large,
+                knows_alignment: large,
                 row_axes: frame.row_axes,
                 constants: &[
                     ("KEEPS_COLUMNS", frame.keeps_columns.into()),
@@ -132,21 +132,21 @@ impl Cover {
         });
         let loaded = inputs.clone().count();
         let mut batch = match is_large(&tiling.tile) {
-            true if 4 * loaded <= INPUT_QUADS && op.values.expr.nodes.len() <= 8 => 4,
+            true if 4 * loaded <= INPUT_VECTORS && op.values.expr.nodes.len() <= 8 => 4,
             true => 2,
             false => 1,
         };
         let mut in_registers = false;
         if passes.count() > 1 {
             let reused = inputs.filter(|(id, _)| passes.needing(*id).count() > 1).count();
-            let quads = reused.max(loaded.div_ceil(2));
-            let fits = |&held: &usize| terms <= held * teams[1] && held * quads <= INPUT_QUADS;
+            let vectors = reused.max(loaded.div_ceil(2));
+            let fits = |&held: &usize| terms <= held * teams[1] && held * vectors <= INPUT_VECTORS;
             let mut team = sharing.team.max(terms.div_ceil(most_steps).next_power_of_two());
             if let Some(held) = [2, 4, 8].into_iter().find(fits) {
                 (team, batch, in_registers) =
                     (terms.div_ceil(held).next_power_of_two(), held, true);
             }
-            sharing = Sharing { team, steps: terms.div_ceil(team), parts: 1 };
+            sharing = Sharing { team, steps: terms.div_ceil(team), splits: 1 };
         }
         let fits = sharing.team <= Target::GROUP && sharing.steps <= most_steps;
         fits.then_some(Self { frame, tiling, sharing, batch, in_registers })

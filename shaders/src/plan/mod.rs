@@ -10,6 +10,7 @@ mod conv;
 mod fft;
 mod indexing;
 mod map;
+mod map_batch;
 mod map_reduce;
 mod matmul;
 mod reduce;
@@ -28,6 +29,7 @@ pub use self::conv::conv;
 pub use self::fft::fft;
 pub use self::indexing::{gather, scatter};
 pub use self::map::map;
+pub use self::map_batch::{fits_one_launch, map_batch};
 pub use self::map_reduce::{map_reduce, takes_whole_rows};
 pub use self::matmul::matmul;
 pub use self::reduce::reduce;
@@ -68,7 +70,7 @@ impl<'a> Expression<'a> {
         self.expr.nodes.iter().map(|node| if node.rule.is_costly() { 8 } else { 1 }).sum()
     }
 
-    /// The most turns of loops that a quad can take.
+    /// The most turns of loops that a vector can take.
     fn turns(self) -> usize {
         let turns = |node: &Node| match node.rule {
             NodeRule::Binary(Binary::Fmod | Binary::Rem | Binary::FloorDiv, _) => 200,
@@ -96,17 +98,17 @@ fn key_dtype(dtype: DType) -> DType {
     if dtype.bits() == 64 { DType::I64 } else { DType::I32 }
 }
 
-/// How the terms of each task are shared: a team takes a part, and each member some steps of that.
+/// How the terms of each task are shared: a team takes a split, and each member some steps of that.
 #[derive(Clone, Copy, Debug)]
 struct Sharing {
     team: usize,
     steps: usize,
-    parts: usize,
+    splits: usize,
 }
 
 impl Sharing {
     /// Shares as little as keeps the device busy, with teams of the given sizes, which are powers
-    /// of two, and at most `most_steps`. More parts than one cost another launch.
+    /// of two, and at most `most_steps`. More splits than one cost another launch.
     fn new(
         tasks: usize,
         terms: usize,
@@ -117,12 +119,12 @@ impl Sharing {
         const FEW_STEPS: usize = 16;
         let wanted = target.invocations.div_ceil(tasks).max(terms.div_ceil(most_steps));
         let team = wanted.max(least).min(terms.div_ceil(4)).min(most).next_power_of_two();
-        let parts = (wanted / team).min(terms / (team * FEW_STEPS)).max(1);
-        let steps = terms.div_ceil(team * parts).min(most_steps);
-        Self { team, steps, parts: terms.div_ceil(team * steps) }
+        let splits = (wanted / team).min(terms / (team * FEW_STEPS)).max(1);
+        let steps = terms.div_ceil(team * splits).min(most_steps);
+        Self { team, steps, splits: terms.div_ceil(team * steps) }
     }
 
     fn groups(self, tasks: usize) -> usize {
-        tasks.div_ceil(GROUP / self.team) * self.parts
+        tasks.div_ceil(GROUP / self.team) * self.splits
     }
 }

@@ -1,6 +1,6 @@
 //! Reductions.
 //!
-//! Where one team cannot take all the terms of a result, the results of the parts are stored and
+//! Where one team cannot take all the terms of a result, the results of the splits are stored and
 //! then reduced in their turn. Nothing depends on the order in which groups run.
 
 use twinsor_core::dtype::widened;
@@ -65,39 +65,39 @@ impl Planner<'_> {
         let (tasks, terms) = frame.tasks_and_terms(&tiling.tile);
         let most_steps = (LOOP_BUDGET / expression.turns()).clamp(1, MOST_STEPS);
         let sharing = Sharing::new(tasks, terms, frame.teams(tasks), most_steps, self.target);
-        let parts = sharing.parts * tiling.count(reduced.clone());
+        let splits = sharing.splits * tiling.count(reduced.clone());
 
         // What the next pass reads, and the same elements as this pass writes them.
-        let (dtype, partial_shape) = (expression.dtype(), [kept_shape, &[parts]].concat());
+        let (dtype, partial_shape) = (expression.dtype(), [kept_shape, &[splits]].concat());
         let (kernel, fold, partial_dtype) = match reduction {
             Reduction::Fold(fold) => (Kernel::Fold, Some(fold), widened(dtype)),
             Reduction::ArgMax | Reduction::ArgMin => (Kernel::Choose, None, key_dtype(dtype)),
         };
         let mut partials = Views::new();
-        if parts > 1 && fold.is_some() {
+        if splits > 1 && fold.is_some() {
             partials.push(self.scratch("output", partial_dtype, &partial_shape));
-        } else if parts > 1 {
+        } else if splits > 1 {
             partials.push(self.scratch("keys", partial_dtype, &partial_shape));
             partials.push(self.scratch("output", DType::I32, &partial_shape));
         }
         let inputs = views.len();
         for partial in &partials {
             [whole] = spread(partial.clone().with_layout(|all| all.select(kept_shape.len(), 0)));
-            views.push(View { reach: sharing.parts as isize - 1, ..whole.clone() });
+            views.push(View { reach: sharing.splits as isize - 1, ..whole.clone() });
         }
-        if parts == 1 {
+        if splits == 1 {
             views.extend(fold.is_none().then(|| whole.absent("keys", partial_dtype)));
             views.push(whole);
         }
-        // The outputs vary only along the kept axes, so this leaves the parts as they are.
+        // The outputs vary only along the kept axes, so this leaves the splits as they are.
         tiling.bind(&views[inputs..], 0..rank, self.target);
 
         let counted =
             views.iter().any(|view| (view.name, view.backing) == ("positions", Backing::Positions));
         for piece in tiling.pieces() {
             let mut views = piece.of(&views);
-            let first_part = tiling.number(&piece, reduced.clone()) * sharing.parts;
-            views[inputs..].iter_mut().for_each(|output| output.layout.offset += first_part);
+            let first_split = tiling.number(&piece, reduced.clone()) * sharing.splits;
+            views[inputs..].iter_mut().for_each(|output| output.layout.offset += first_split);
             let (tasks, terms) = frame.tasks_and_terms(&piece.shape);
             let (large, columns) = (is_large(&piece.shape), piece.shape[rank - 1]);
             let regular =
@@ -108,7 +108,7 @@ impl Planner<'_> {
                 _ => 1,
             };
             self.launch(Draft {
-                knows_runs: large,
+                knows_alignment: large,
                 fold,
                 row_axes: frame.row_axes,
                 constants: &[
@@ -131,7 +131,7 @@ impl Planner<'_> {
                 ..Draft::new(kernel, dtype, &piece.shape, &views)
             })?;
         }
-        if parts == 1 {
+        if splits == 1 {
             return Ok(());
         }
         let names = [INPUTS[0], "positions"];
@@ -180,10 +180,10 @@ impl Frame {
     }
 
     pub fn tasks_and_terms(&self, shape: &[usize]) -> (usize, usize) {
-        let mut quads = Shape::from_slice(shape);
-        quads[shape.len() - 1] = shape[shape.len() - 1].div_ceil(4);
-        let terms: usize = quads[self.reduced()].iter().product();
-        (quads.iter().product::<usize>() / terms, terms)
+        let mut vectors = Shape::from_slice(shape);
+        vectors[shape.len() - 1] = shape[shape.len() - 1].div_ceil(4);
+        let terms: usize = vectors[self.reduced()].iter().product();
+        (vectors.iter().product::<usize>() / terms, terms)
     }
 
     /// The smallest and the largest team whose neighbouring invocations read neighbouring memory.

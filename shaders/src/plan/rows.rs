@@ -10,8 +10,8 @@ use crate::tiling::Tiling;
 use crate::view::View;
 use crate::{Plan, Target};
 
-/// The quads that an invocation can hold: few, or as many as leave room for other groups.
-const HELD: [usize; 2] = [2, 8];
+/// The vectors that an invocation can hold: few, or as many as leave room for other groups.
+const IN_REGISTERS: [usize; 2] = [2, 8];
 
 /// Plans a [`Softmax`], unless its lanes are too long or are not rows.
 pub fn softmax(op: &Softmax, target: &Target) -> Result<Option<Plan>> {
@@ -46,9 +46,12 @@ fn plan(
     target: &Target,
 ) -> Result<Option<Plan>> {
     let View { layout, dtype, .. } = &views[0];
-    let quads = layout.shape[2].div_ceil(4);
-    let Some(held) = HELD.into_iter().find(|held| quads <= held * GROUP) else { return Ok(None) };
-    let team = quads.div_ceil(held).next_power_of_two();
+    let vectors = layout.shape[2].div_ceil(4);
+    let Some(registers) = IN_REGISTERS.into_iter().find(|registers| vectors <= registers * GROUP)
+    else {
+        return Ok(None);
+    };
+    let team = vectors.div_ceil(registers).next_power_of_two();
 
     let mut tiling = Tiling::new(&layout.shape);
     tiling.bind(views, 0..1, target);
@@ -59,10 +62,10 @@ fn plan(
     let launches = |planner: &mut Planner<'_>| {
         tiling.pieces().try_for_each(|piece| {
             planner.launch(Draft {
-                constants: &[("HELD", held)],
+                constants: &[("IN_REGISTERS", registers)],
                 arguments: &[("team", team), (switch, on.into())],
                 scalars,
-                knows_runs: is_large(&piece.shape),
+                knows_alignment: is_large(&piece.shape),
                 groups: piece.shape[0].div_ceil(GROUP / team),
                 ..Draft::new(kernel, *dtype, &piece.shape, &piece.of(views))
             })

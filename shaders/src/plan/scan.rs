@@ -1,4 +1,4 @@
-//! Scans. A long lane is cut into parts: their totals are scanned, and then each part from the
+//! Scans. A long lane is cut into splits: their totals are scanned, and then each split from the
 //! total of those before it. That reads every element twice, at any length.
 
 use twinsor_core::dtype::widened;
@@ -12,7 +12,7 @@ use crate::tiling::Tiling;
 use crate::view::{Backing, View};
 use crate::{Plan, Target};
 
-/// The most quads that are folded one after another, which bounds the error of a float sum.
+/// The most vectors that are folded one after another, which bounds the error of a float sum.
 const MOST_STEPS: usize = 64;
 
 /// Plans a [`Scan`].
@@ -39,14 +39,14 @@ impl Planner<'_> {
 
         // Lanes that lie side by side are read together best by an invocation each.
         let teams = if shape[1] >= 16 { [1, 1] } else { [8, GROUP] };
-        let quads = tiling.tile[2].div_ceil(4);
-        let sharing = Sharing::new(tiling.elements(0..2), quads, teams, MOST_STEPS, self.target);
-        let parts = sharing.parts * tiling.count(2..3);
+        let vectors = tiling.tile[2].div_ceil(4);
+        let sharing = Sharing::new(tiling.elements(0..2), vectors, teams, MOST_STEPS, self.target);
+        let splits = sharing.splits * tiling.count(2..3);
 
-        let mut pass = |planner: &mut Self, output: &View, of_parts: [View; 3]| {
-            // The kernel finds its own part in these, so pieces must not move along that axis.
-            let fixed = of_parts.map(|view| View {
-                reach: parts as isize - 1,
+        let mut pass = |planner: &mut Self, output: &View, of_splits: [View; 3]| {
+            // The kernel finds its own split in these, so pieces must not move along that axis.
+            let fixed = of_splits.map(|view| View {
+                reach: splits as isize - 1,
                 ..view.with_layout(|layout| layout.select(2, 0).insert(2, 1, 0))
             });
             tiling.bind(&fixed, 0..2, planner.target);
@@ -61,20 +61,20 @@ impl Planner<'_> {
                     arguments: &[
                         ("team", sharing.team),
                         ("steps", sharing.steps),
-                        ("first_part", tiling.number(&piece, 2..3) * sharing.parts),
+                        ("first_split", tiling.number(&piece, 2..3) * sharing.splits),
                     ],
                     groups: sharing.groups(piece.shape[0] * piece.shape[1]),
                     ..Draft::new(Kernel::Scan, dtype, &piece.shape, &views)
                 })
             })
         };
-        let partial_shape = [shape[0], shape[1], parts];
+        let partial_shape = [shape[0], shape[1], splits];
         let none = |name, dtype| {
             View::new(name, Backing::Absent, dtype, Layout::contiguous(&partial_shape))
         };
         let [no_totals, no_flags] = [none("totals", dtype), none("restarted", DType::I32)];
         let mut carries = none("carries", dtype);
-        if parts > 1 {
+        if splits > 1 {
             let totals = self.scratch("totals", dtype, &partial_shape);
             let flags = match restarts.backing {
                 Backing::Absent => no_flags.clone(),

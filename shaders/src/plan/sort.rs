@@ -14,8 +14,8 @@ use crate::{Plan, Target};
 
 /// The elements that a group sorts. With 64-bit keys they take 12 KiB.
 const BLOCK: usize = 1024;
-/// The quads that an invocation merges.
-const QUADS: usize = 2;
+/// The vectors that an invocation merges.
+const VECTORS: usize = 2;
 
 /// Plans a [`Sort`]. The keys of a row must fit one binding, and so must its values.
 pub fn sort(op: &Sort, target: &Target) -> Result<Plan> {
@@ -71,9 +71,9 @@ impl Planner<'_> {
                 let old = [keys.reading("old_keys"), positions.reading("old_positions")];
                 let views = piece.of(&[&old[..], &sides[(merges - merge - 1) % 2]].concat());
                 self.launch(Draft {
-                    constants: &[("QUADS", QUADS)],
+                    constants: &[("VECTORS", VECTORS)],
                     arguments: &[("width", width << merge)],
-                    groups: (rows * length.div_ceil(4 * QUADS)).div_ceil(GROUP),
+                    groups: (rows * length.div_ceil(4 * VECTORS)).div_ceil(GROUP),
                     ..Draft::new(Kernel::SortMerge, key, &piece.shape, &views)
                 })?;
             }

@@ -42,7 +42,7 @@ pub fn sparse_product(op: &SparseProduct, target: &Target) -> Result<Option<Plan
     }
     let length = op.entries().div_ceil(rows);
     tiling.limit_work(1..3, 4 * length, target);
-    // Neighbours that take neighbouring quads of a wide result read neighbouring memory already.
+    // Neighbours that take neighbouring vectors of a wide result read neighbouring memory already.
     let team = if width >= 32 { 1 } else { (length / SHARE).clamp(1, LARGEST_TEAM) };
     let team = team.ilog2() as usize;
 

@@ -6,7 +6,7 @@ use twinsor_core::dtype::widened;
 
 use super::GROUP;
 use crate::Target;
-use crate::shader::{Factors, Kernel};
+use crate::shader::{Kernel, Operands};
 
 pub(super) type Constants = SmallVec<[(&'static str, usize); 12]>;
 
@@ -21,20 +21,20 @@ pub(super) enum Tiles {
     Large,
 }
 
-/// What the kernel for large tiles is told about its factors, to spare it choices at each slab.
+/// What the kernel for large tiles is told about its operands, to spare it choices at each K tile.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fetching {
-    /// For each factor, whether it lies along the depth in aligned quads.
+    /// For each operand, whether it lies along K in aligned vectors.
     pub turns: [bool; 2],
-    /// Whether the depth is a multiple of [`Tiles::SLAB_MULTIPLE`].
-    pub whole_slabs: bool,
-    /// Whether the slabs are whole and many, and both factors come in aligned quads.
+    /// Whether K is a multiple of [`Tiles::TILE_K_MULTIPLE`].
+    pub whole_k_tiles: bool,
+    /// Whether the K tiles are whole and many, and both operands come in aligned vectors.
     pub is_plain: bool,
 }
 
 impl Tiles {
-    /// The depth of every kernel's slab divides this.
-    pub const SLAB_MULTIPLE: usize = 32;
+    /// Every kernel's TILE_K divides this.
+    pub const TILE_K_MULTIPLE: usize = 32;
 
     /// For results of the shape `[batch.., rows, columns]`. Large tiles have to be numerous enough
     /// to fill the device, and must not hang over the edges much further than small ones.
@@ -64,47 +64,46 @@ impl Tiles {
         }
     }
 
-    /// The parts that a depth is worth cutting into, where the results leave the device idle.
-    pub fn parts(self, shape: &[usize], depth: usize, target: &Target) -> usize {
-        const LEAST_DEPTH: usize = 128;
-        let parts =
-            (target.invocations / (8 * GROUP * self.groups(shape))).min(depth / LEAST_DEPTH);
-        if parts >= 4 { parts } else { 1 }
+    /// The splits that K is worth cutting into, where the results leave the device idle.
+    pub fn splits(self, shape: &[usize], k: usize, target: &Target) -> usize {
+        const LEAST_K: usize = 128;
+        let splits = (target.invocations / (8 * GROUP * self.groups(shape))).min(k / LEAST_K);
+        if splits >= 4 { splits } else { 1 }
     }
 
     /// The kernel and its constants.
     pub fn kernel(
         self,
-        factors: Factors,
+        operands: Operands,
         fetching: Fetching,
         dtype: DType,
         target: &Target,
     ) -> (Kernel, Constants) {
-        let (group, side, slab) = match self {
-            Self::None => return (Kernel::DirectProduct(factors), SmallVec::new()),
+        let (group, side, k_tile) = match self {
+            Self::None => return (Kernel::DirectProduct(operands), SmallVec::new()),
             Self::Small => (GROUP, 64, 16),
             // Each invocation has 16 × 8 sums, which saves another quarter of the loads.
             Self::Large if fetching.is_plain && target.many_registers => (GROUP / 2, 128, 8),
             Self::Large => (GROUP, 128, 8),
         };
-        let (quads, quad_bytes) = (side / 4, widened(dtype).bits() / 2);
+        let (vectors, vector_bytes) = (side / 4, widened(dtype).bits() / 2);
         let fits = |stages, padding| {
-            2 * stages * slab * (quads + padding) * quad_bytes <= target.workgroup_bytes
+            2 * stages * k_tile * (vectors + padding) * vector_bytes <= target.workgroup_bytes
         };
         let stages = if fits(2, 0) { 2 } else { 1 };
         let constants = smallvec![
             ("GROUP", group),
-            ("BLOCKS_DOWN", quads / (group / 16)),
-            ("BLOCKS_ACROSS", quads / 16),
-            ("SLAB", slab),
+            ("BLOCKS_DOWN", vectors / (group / 16)),
+            ("BLOCKS_ACROSS", vectors / 16),
+            ("TILE_K", k_tile),
             ("STAGES", stages),
             ("PADDING", fits(stages, 1).into()),
-            ("FETCHES_lhs", quads * slab / group),
-            ("FETCHES_rhs", quads * slab / group),
-            ("TURNS_lhs", fetching.turns[0].into()),
-            ("TURNS_rhs", fetching.turns[1].into()),
-            ("WHOLE_SLABS", fetching.whole_slabs.into()),
+            ("FETCHES_lhs", vectors * k_tile / group),
+            ("FETCHES_rhs", vectors * k_tile / group),
+            ("TRANSPOSES_lhs", fetching.turns[0].into()),
+            ("TRANSPOSES_rhs", fetching.turns[1].into()),
+            ("WHOLE_K_TILES", fetching.whole_k_tiles.into()),
         ];
-        (Kernel::TiledProduct(factors), constants)
+        (Kernel::TiledProduct(operands), constants)
     }
 }

@@ -7,8 +7,24 @@ pub(crate) mod passes;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::{Arith, DType};
 
-use crate::shader::Port;
-use crate::view::INPUTS;
+/// The numbers of an expression's first input, scalar and output among those of its shader.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Numbering {
+    input: usize,
+    scalar: usize,
+    output: usize,
+}
+
+impl Numbering {
+    /// That of the expression that follows `expr`, which has this one.
+    pub fn after(mut self, expr: &Expr) -> Self {
+        for node in &expr.nodes {
+            self.input += usize::from(matches!(node.rule, NodeRule::Input(_)));
+            self.scalar += usize::from(matches!(node.rule, NodeRule::Scalar(_)));
+        }
+        Self { output: self.output + expr.roots.len(), ..self }
+    }
+}
 
 /// A function that gives the argument whose words are `{words}_0` and, if it has two, `{words}_1`.
 pub(crate) fn argument(function: &str, words: &str, arith: Arith) -> String {
@@ -20,66 +36,73 @@ pub(crate) fn argument(function: &str, words: &str, arith: Arith) -> String {
     format!("fn {function}() -> {dtype} {{\n    return bitcast<{dtype}>({bits});\n}}\n")
 }
 
-/// `load_inputs`, `evaluate` and `store_results`, each for a quad. A product is of type `value`.
+/// `load_inputs`, `evaluate` and `store_results`, each for a vector, and with `suffix` after its name. A
+/// product is of type `value`.
 ///
 /// The nodes are printed once, in a loop that turns the lanes past them. That leaves it to the
 /// driver whether they are worth four copies.
-pub(crate) fn expression(expr: &Expr, value: Arith, ports: &[Port]) -> String {
+pub(crate) fn expression(expr: &Expr, value: Arith, suffix: &str, first: Numbering) -> String {
     let value = value.dtype();
     let (mut inputs, mut loads) = (String::new(), String::new());
     let (mut results, mut stores) = (String::new(), String::new());
     let (mut nodes, mut turns) = (String::new(), String::new());
-    for Port { name, dtype, .. } in ports.iter().filter(|port| INPUTS.contains(&port.name.0)) {
-        let name = name.0;
-        inputs += &format!("    {name}: vec4<{}>,\n", Arith::of(*dtype).dtype());
-        loads += &format!("    inputs.{name} = load4_{name}(at, count);\n");
-        turns += &format!("        inputs.{name} = inputs.{name}.yzwx;\n");
-    }
     for (id, node) in expr.nodes.iter().enumerate() {
         let given = match node.rule {
-            NodeRule::Input(input) => &format!("inputs.input_{input}.x"),
-            _ => "inputs.product.x",
+            NodeRule::Input(input) => {
+                let name = format!("input_{}", first.input + usize::from(input));
+                inputs += &format!("    {name}: vec4<{}>,\n", Arith::of(node.dtype).dtype());
+                loads += &format!("    inputs.{name} = load4_{name}(at, count);\n");
+                turns += &format!("        inputs.{name} = inputs.{name}.yzwx;\n");
+                format!("inputs.{name}.x")
+            }
+            _ => "inputs.product.x".into(),
         };
-        nodes += &format!("        let v{id} = {};\n", node_value(expr, node, given));
+        nodes +=
+            &format!("        let v{id} = {};\n", node_value(expr, node, &given, first.scalar));
     }
     for (number, &root) in expr.roots.iter().enumerate() {
         let field = format!("results.root_{number}");
         results += &format!("    root_{number}: vec4<{}>,\n", Arith::of(expr.dtype(root)).dtype());
-        stores += &format!("    store4_output_{number}(at, count, {field});\n");
+        stores += &format!("    store4_output_{}(at, count, {field});\n", first.output + number);
         turns += &format!("        {field} = vec4({field}.yzw, v{root});\n");
     }
     format!(
-        "struct Inputs {{
+        "struct Inputs{suffix} {{
 {inputs}    product: vec4<{value}>,
 }}
-struct Results {{
+struct Results{suffix} {{
 {results}}}
-fn load_inputs(at: vec3<u32>, count: u32) -> Inputs {{
-    var inputs: Inputs;
+fn load_inputs{suffix}(at: vec3<u32>, count: u32) -> Inputs{suffix} {{
+    var inputs: Inputs{suffix};
 {loads}    return inputs;
 }}
-fn evaluate(loaded: Inputs, product: vec4<{value}>) -> Results {{
+fn evaluate{suffix}(loaded: Inputs{suffix}, product: vec4<{value}>) -> Results{suffix} {{
     var inputs = loaded;
     inputs.product = product;
-    var results: Results;
+    var results: Results{suffix};
     for (var lane = 0u; lane < 4u; lane++) {{
 {nodes}{turns}        inputs.product = inputs.product.yzwx;
     }}
     return results;
 }}
-fn store_results(at: vec3<u32>, count: u32, results: Results) {{
+fn store_results{suffix}(at: vec3<u32>, count: u32, results: Results{suffix}) {{
 {stores}}}
 "
     )
 }
 
 /// What `node` computes. `given` is the lane of an input or a product, or what this invocation has
-/// gathered for a fold.
-fn node_value(expr: &Expr, node: &Node, given: &str) -> String {
+/// gathered for a fold. The expression's scalars are numbered from `first_scalar`.
+fn node_value(expr: &Expr, node: &Node, given: &str, first_scalar: usize) -> String {
     let arith = |id| Arith::of(expr.dtype(id)).dtype();
     let value = match node.rule {
         NodeRule::Input(_) => return given.into(),
-        NodeRule::Scalar(scalar) => return narrowed(format!("scalar_{scalar}()"), node.dtype),
+        NodeRule::Scalar(scalar) => {
+            return narrowed(
+                format!("scalar_{}()", first_scalar + usize::from(scalar)),
+                node.dtype,
+            );
+        }
         NodeRule::Product => given.into(),
         NodeRule::Fold(fold, terms) => {
             format!("team_{}_{}({given}, share)", binary_name(fold.function()), arith(terms))

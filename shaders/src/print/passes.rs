@@ -3,11 +3,11 @@
 //!
 //! | | |
 //! |---|---|
-//! | `Inputs` | A quad of each input that differs along a row |
+//! | `Inputs` | A vector of each input that differs along a row |
 //! | `Row` | The nodes that do not |
 //! | `begin_row` | Those of them that need no fold |
 //! | `load_for_N` | What pass N needs, unless that is in registers from an earlier one |
-//! | `identities`, `terms_N`, `merge_N` | The folds of pass N over nothing, over one element, and over two parts |
+//! | `identities`, `terms_N`, `merge_N` | The folds of pass N over nothing, over one element, and over two splits |
 //! | `end_pass_N` | Folds those across the team, and finds the nodes that waited for them |
 //! | `fold_passes` | Runs every pass that has folds |
 //! | `load_for_stores`, `evaluate`, `store_elements` | The outputs that have every element |
@@ -95,7 +95,10 @@ struct Results {{
                 NodeRule::Input(number) => format!("load4_input_{number}(at, count)[lane]"),
                 _ => format!("partials.v{id}"),
             };
-            format!("let v{id} = {};\n    row.v{id} = v{id};", node_value(self.expr, node, &given))
+            format!(
+                "let v{id} = {};\n    row.v{id} = v{id};",
+                node_value(self.expr, node, &given, 0)
+            )
         });
         lines(earlier, |id| format!("let v{id} = row.v{id};")) + &new
     }
@@ -107,7 +110,7 @@ struct Results {{
             let value = match node.rule {
                 _ if self.passes.is_per_row(id) => format!("row.v{id}"),
                 NodeRule::Input(number) => format!("inputs.input_{number}[lane]"),
-                _ => node_value(self.expr, node, ""),
+                _ => node_value(self.expr, node, "", 0),
             };
             format!("let v{id} = {value};")
         })

@@ -1,6 +1,7 @@
 //! Each fault is caught on either side, and blamed on that side.
 
-use twinsor_core::expr::{NodeRule, Unary};
+use twinsor_core::Label;
+use twinsor_core::expr::{Node, NodeRule, Unary};
 use twinsor_core::op::{Op, Reduction};
 
 use super::*;
@@ -95,9 +96,20 @@ fn one_term_missing_from_a_long_sum() {
 /// A device whose `tanh` is wrong at the last element, and so is whatever is fused after it.
 fn wrong_tanh() -> Plan {
     Plan::with(|done| {
-        let mut nodes = done.op.fused().into_iter().flat_map(|fused| &fused.expr.nodes);
-        if nodes.any(|node| matches!(node.rule, NodeRule::Unary(Unary::Tanh, _))) {
-            done.change_last(|x: f32| x + 0.125);
+        let is_tanh = |node: &Node| matches!(node.rule, NodeRule::Unary(Unary::Tanh, _));
+        match &done.op {
+            Op::MapBatch(batch) => {
+                for map in batch.maps.iter().filter(|map| map.values.expr.nodes.iter().any(is_tanh))
+                {
+                    let layout = &map.outputs[0].layout;
+                    let last = layout.address(layout.numel() - 1);
+                    done.change_at(&map.outputs[0], last, |x: f32| x + 0.125);
+                }
+            }
+            op if op.fused().is_some_and(|fused| fused.expr.nodes.iter().any(is_tanh)) => {
+                done.change_last(|x: f32| x + 0.125);
+            }
+            _ => {}
         }
     })
 }
@@ -107,12 +119,41 @@ fn the_faulty_node_is_named_with_its_line() {
     let tanh = |x: Tensor| (x.tanh(), line!());
     let line = tanh(values(&[1], &Device::cpu())).1;
     let after = |x: Tensor| tanh(x * 0.1).0 + 1.0;
-    let programs: [&dyn Fn(Tensor) -> Result<Tensor>; 3] =
-        [&|x| Ok(after(x)), &|x| after(x).sum(1), &|x| Ok(after(x.matmul(&x)?))];
+    let programs: [&dyn Fn(Tensor) -> Result<Tensor>; 5] = [
+        &|x| Ok(after(x)),
+        &|x| after(x).sum(1),
+        &|x| Ok(after(x.matmul(&x)?)),
+        &|x| Ok(after(x.sum(Keep(1))?) * &x),
+        &|x| Tensor::cat(&[x.exp(), after(x.clone()), x], 1),
+    ];
     for program in programs {
         let found = caught(wrong_tanh(), |on| program(values(&[33, 33], on)));
         assert_eq!((found.op(), found.location().unwrap().line()), (Some("tanh"), line), "{found}");
     }
+}
+
+#[test]
+fn a_label_follows_its_ops_into_a_later_launch() {
+    let labels = ["node `first`", "node `second`"].map(Label::new);
+    let found = caught(wrong_tanh(), |on| {
+        let bent = labels[0].apply(|| values(&[9], on).tanh());
+        Ok(labels[1].apply(|| bent + 1.0))
+    });
+    assert!(found.to_string().contains("(in node `first`, at src"), "{found}");
+}
+
+#[test]
+fn the_plain_result_that_a_product_stores_beside_its_epilogue_is_judged() {
+    let plan = Plan::with(|done| {
+        if matches!(&done.op, Op::Matmul(op) if !op.extra_outputs.is_empty()) {
+            done.change_last(|x: f32| x + 0.125);
+        }
+    });
+    caught(plan, |on| {
+        let product = values(&[9, 40], on).matmul(&values(&[40, 17], on))?;
+        product.relu().realize()?;
+        Ok(product)
+    });
 }
 
 #[test]

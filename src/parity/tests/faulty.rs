@@ -12,8 +12,8 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::Options;
 use twinsor_core::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, Matmul, Normalize, Op, Operand, Reduce,
-    Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Op,
+    Operand, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{RawDevice, bail};
 
@@ -151,40 +151,58 @@ impl Memory for Faulty {
 }
 
 macro_rules! required {
-    ($($trait:ident { $($method:ident: $op:ident),* })*) => {$(
-        impl $trait for Faulty {$(
-            fn $method(&self, op: &$op, call: &Call<'_>) -> Result<()> {
-                self.cpu.$method(op, call).map(|()| self.spoil(Op::$op(op.clone()), call))
-            }
-        )*}
+    ($($method:ident: $op:ident),*) => {$(
+        fn $method(&self, op: &$op, call: &Call<'_>) -> Result<()> {
+            self.cpu.$method(op, call).map(|()| self.spoil(Op::$op(op.clone()), call))
+        }
     )*};
-}
-
-required! {
-    Elementwise { map: Map }
-    Reductions { reduce: Reduce, scan: Scan, sort: Sort }
-    Indexing { gather: Gather, scatter: Scatter }
-    Products { matmul: Matmul }
 }
 
 macro_rules! optional {
-    ($($trait:ident { $($method:ident: $op:ident),* })*) => {$(
-        impl $trait for Faulty {$(
-            fn $method(&self, op: &$op, call: &Call<'_>) -> Result<Outcome> {
-                if self.plan.composes {
-                    return Ok(Outcome::Declined);
-                }
-                let outcome = self.cpu.$method(op, call)?;
-                if outcome == Outcome::Enqueued {
-                    self.spoil(Op::$op(op.clone()), call);
-                }
-                Ok(outcome)
+    ($($method:ident: $op:ident),*) => {$(
+        fn $method(&self, op: &$op, call: &Call<'_>) -> Result<Outcome> {
+            if self.plan.composes {
+                return Ok(Outcome::Declined);
             }
-        )*}
+            let outcome = self.cpu.$method(op, call)?;
+            if outcome == Outcome::Enqueued {
+                self.spoil(Op::$op(op.clone()), call);
+            }
+            Ok(outcome)
+        }
     )*};
 }
 
-optional! {
-    Layers { softmax: Softmax, normalize: Normalize, conv: Conv, attention: Attention }
-    Numerics { fft: Fft, sparse_product: SparseProduct, factor: Factor }
+impl Elementwise for Faulty {
+    required!(map: Map);
+    optional!(map_batch: MapBatch);
+
+    fn fits_one_launch(&self, maps: &[Map]) -> bool {
+        self.cpu.fits_one_launch(maps)
+    }
+}
+
+impl Reductions for Faulty {
+    required!(reduce: Reduce, scan: Scan, sort: Sort);
+    optional!(map_reduce: MapReduce);
+
+    fn takes_whole_rows(&self, rows: Rows) -> bool {
+        self.cpu.takes_whole_rows(rows)
+    }
+}
+
+impl Indexing for Faulty {
+    required!(gather: Gather, scatter: Scatter);
+}
+
+impl Products for Faulty {
+    required!(matmul: Matmul);
+}
+
+impl Layers for Faulty {
+    optional!(softmax: Softmax, normalize: Normalize, conv: Conv, attention: Attention);
+}
+
+impl Numerics for Faulty {
+    optional!(fft: Fft, sparse_product: SparseProduct, factor: Factor);
 }

@@ -15,7 +15,7 @@ use twinsor_twin::Policy;
 
 use self::faulty::{Plan, twin};
 use super::{Blame, Disagreement};
-use crate::{AttentionOptions, ConvOptions, Device, Error, Order, Result, Tensor};
+use crate::{AttentionOptions, ConvOptions, Device, Error, Keep, Order, Result, Tensor};
 
 /// Values between -1 and 1 in no order.
 fn values(shape: &[usize], device: &Device) -> Tensor {
@@ -31,7 +31,7 @@ fn last_rule(op: &Op) -> Option<NodeRule> {
 type Program = fn(&Device) -> Result<Tensor>;
 
 /// A program for each kind of op, which ends with that op and gives f32 or i32.
-const KINDS: [(&str, Program); 13] = [
+const KINDS: [(&str, Program); 15] = [
     ("map", |on| Ok(values(&[7, 45], on).exp())),
     ("sum reduction", |on| values(&[5, 1031], on).sum(1)),
     ("argmax", |on| values(&[5, 67], on).argmax(1)),
@@ -53,6 +53,11 @@ const KINDS: [(&str, Program); 13] = [
     ("attention", |on| {
         let x = values(&[1, 2, 19, 16], on);
         x.scaled_dot_product_attention(&x, &x, AttentionOptions::default())
+    }),
+    ("map_batch", |on| Tensor::cat(&[values(&[7, 45], on), values(&[7, 3], on).exp()], 1)),
+    ("fused reduction", |on| {
+        let x = values(&[5, 67], on);
+        Ok(&x * (x.square().mean(Keep(1))? + 1e-5).rsqrt())
     }),
 ];
 

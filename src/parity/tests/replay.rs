@@ -17,7 +17,8 @@ fn blames(replay: &Replay, device: &Device) -> Vec<Blame> {
     replay.run(device).unwrap().disagreements().map(Disagreement::blame).collect()
 }
 
-/// A file of version 1 for each of [`KINDS`]. They stay as they are, so that they stay readable.
+/// A file for each of [`KINDS`], of the first version that had the kind. They stay as they are, so that they
+/// stay readable.
 fn kept(kind: &str) -> PathBuf {
     let name = format!("tests/replays/{}.safetensors", kind.replace(' ', "-"));
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)

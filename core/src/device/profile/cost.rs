@@ -6,7 +6,7 @@ use crate::op::{Access, Op, Use};
 
 /// The public functions whose work `op` does, in the order that they were called.
 pub fn callers(op: &Op) -> Vec<&'static str> {
-    let fused = op.fused().into_iter().flat_map(|fused| fused.sites.iter().copied());
+    let fused = op.expressions().into_iter().flat_map(|fused| fused.sites.iter().copied());
     let mut names = Vec::new();
     for site in fused.chain([Site::current()]).flatten() {
         if !names.contains(&site.op) {

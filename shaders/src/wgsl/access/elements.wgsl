@@ -5,8 +5,8 @@ fn read_NAME(address: u32) -> VALUE {
     return MEMORY[address];
 }
 
-fn read_quad_NAME(quad: u32) -> vec4<VALUE> {
-    let at = quad * 4u + LANES;
+fn read_vector_NAME(vector: u32) -> vec4<VALUE> {
+    let at = vector * 4u + LANES;
     return vec4(MEMORY[at.x], MEMORY[at.y], MEMORY[at.z], MEMORY[at.w]);
 }
 
@@ -14,8 +14,8 @@ fn write_NAME(address: u32, value: VALUE) {
     MEMORY[address] = value;
 }
 
-fn write_quad_NAME(quad: u32, values: vec4<VALUE>) {
-    for (var lane = 0u; lane < 4u; lane++) { // unrolled
-        MEMORY[quad * 4u + lane] = values[lane];
+fn write_vector_NAME(vector: u32, values: vec4<VALUE>) {
+    @unroll for (var lane = 0u; lane < 4u; lane++) {
+        MEMORY[vector * 4u + lane] = values[lane];
     }
 }

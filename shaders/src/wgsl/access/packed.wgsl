@@ -8,10 +8,10 @@ fn read_NAME(address: u32) -> VALUE {
     return decode_DTYPE(word_NAME(address / PER_WORD) >> (address % PER_WORD * SIZE));
 }
 
-fn read_quad_NAME(quad: u32) -> vec4<VALUE> {
-    var words = vec2(word_NAME(quad * (SIZE / 8u)));
+fn read_vector_NAME(vector: u32) -> vec4<VALUE> {
+    var words = vec2(word_NAME(vector * (SIZE / 8u)));
     if SIZE == 16u {
-        words.y = word_NAME(quad * 2u + 1u);
+        words.y = word_NAME(vector * 2u + 1u);
     }
     let lanes = words.xxyy >> (LANES * SIZE % 32u);
     return vec4(
@@ -29,13 +29,13 @@ fn write_NAME(address: u32, value: VALUE) {
     atomicOr(&MEMORY[address / PER_WORD], encode_DTYPE(value) << shift);
 }
 
-fn write_quad_NAME(quad: u32, values: vec4<VALUE>) {
+fn write_vector_NAME(vector: u32, values: vec4<VALUE>) {
     let lower = encode_DTYPE(values.x) | (encode_DTYPE(values.y) << SIZE);
     let upper = encode_DTYPE(values.z) | (encode_DTYPE(values.w) << SIZE);
     if SIZE == 16u {
-        atomicStore(&MEMORY[quad * 2u], lower);
-        atomicStore(&MEMORY[quad * 2u + 1u], upper);
+        atomicStore(&MEMORY[vector * 2u], lower);
+        atomicStore(&MEMORY[vector * 2u + 1u], upper);
     } else {
-        atomicStore(&MEMORY[quad], lower | (upper << 16u));
+        atomicStore(&MEMORY[vector], lower | (upper << 16u));
     }
 }

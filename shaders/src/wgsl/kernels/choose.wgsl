@@ -1,7 +1,7 @@
 // The partial results of argmax and argmin, four side by side: the highest key, and its first
 // position. `args.flip` has every bit set for argmin, which reverses the keys of all but NaN.
 //
-// The results of parts keep their keys, so that an argmax of those can finish the work.
+// The results of splits keep their keys, so that an argmax of those can finish the work.
 
 struct Partial {
     keys: vec4<KEY>,
@@ -53,7 +53,7 @@ fn merge_term(total: Partial, next: Partial) -> Partial {
     return merge(total, next);
 }
 
-fn finish(partial: Partial, at: vec3<u32>, part: u32, count: u32) {
-    write4_output(address_output(at) + part, stride_output(), count, partial.positions);
-    write4_keys(address_keys(at) + part, stride_keys(), count, partial.keys);
+fn finish(partial: Partial, at: vec3<u32>, split: u32, count: u32) {
+    write4_output(address_output(at) + split, stride_output(), count, partial.positions);
+    write4_keys(address_keys(at) + split, stride_keys(), count, partial.keys);
 }

@@ -35,6 +35,6 @@ fn merge_term(total: Partial, next: Partial) -> Partial {
     return merge(total, next);
 }
 
-fn finish(partial: Partial, at: vec3<u32>, part: u32, count: u32) {
-    write4_output(address_output(at) + part, stride_output(), count, partial);
+fn finish(partial: Partial, at: vec3<u32>, split: u32, count: u32) {
+    write4_output(address_output(at) + split, stride_output(), count, partial);
 }

@@ -5,13 +5,13 @@ fn fold_pass_STAGE(walk: ptr<function, Walk>) {
     var partials = array(identities(), identities(), identities(), identities());
     var first = walk.share.first;
     loop {
-        for (var i = 0u; i < BATCH; i++) { // unrolled
+        @unroll for (var i = 0u; i < BATCH; i++) {
             let term = term_of(walk, first, i);
             walk.inputs[i] = load_for_STAGE(term.at, term.count, walk.inputs[i]);
         }
-        for (var i = 0u; i < BATCH; i++) { // unrolled
+        @unroll for (var i = 0u; i < BATCH; i++) {
             let term = term_of(walk, first, i);
-            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            @unroll for (var lane = 0u; lane < 4u; lane++) {
                 let counts = term.is_inside && lane < term.count;
                 let terms = terms_STAGE(walk.inputs[i], lane, walk.rows[lane % ROWS], counts);
                 partials[lane] = merge_STAGE(partials[lane], terms);
@@ -26,7 +26,7 @@ fn fold_pass_STAGE(walk: ptr<function, Walk>) {
         let lower = merge_STAGE(partials[0], partials[1]);
         partials[0] = merge_STAGE(lower, merge_STAGE(partials[2], partials[3]));
     }
-    for (var lane = 0u; lane < ROWS; lane++) { // unrolled
+    @unroll for (var lane = 0u; lane < ROWS; lane++) {
         walk.rows[lane] = end_pass_STAGE(partials[lane], walk.rows[lane], walk.share);
     }
 }

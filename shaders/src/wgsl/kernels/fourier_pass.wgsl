@@ -29,7 +29,7 @@ fn run(group: u32, item: u32) {
 
     var terms: array<vec2<VALUE>, RADIX>;
     var corners: array<vec2<VALUE>, RADIX>;
-    for (var term = 0u; term < RADIX; term++) { // unrolled
+    @unroll for (var term = 0u; term < RADIX; term++) {
         let at = vec3(outer, row + term * count, column);
         if at.y < args.given {
             terms[term] = vec2(load_real(at), load_imaginary(at));
@@ -39,9 +39,9 @@ fn run(group: u32, item: u32) {
             corners[term] = on_circle(term, RADIX, scalar_1());
         }
     }
-    for (var result = 0u; result < RADIX; result++) { // unrolled
+    @unroll for (var result = 0u; result < RADIX; result++) {
         var sum = terms[0];
-        for (var term = 0u; term < RADIX; term++) { // unrolled
+        @unroll for (var term = 0u; term < RADIX; term++) {
             if term > 0u {
                 let corner = term * result % RADIX;
                 sum += select(rotated(terms[term], corners[corner]), terms[term], corner == 0u);

@@ -5,8 +5,8 @@ fn run(group: u32, item: u32) {
     if at.y >= args.rows || at.z >= args.columns {
         return;
     }
-    // Where whole rows are picked, as from a table of embeddings, a quad moves at once.
-    let count = quad_length(at.z);
+    // Where whole rows are picked, as from a table of embeddings, a vector moves at once.
+    let count = vector_length(at.z);
     let together = select(1u, count, stride_indices() == 0u);
     for (var lane = 0u; lane < count; lane += together) {
         let here = at + vec3(0u, 0u, lane);

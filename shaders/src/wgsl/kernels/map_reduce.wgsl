@@ -2,8 +2,8 @@
 //
 // The work is shared as teams.wgsl says, and a row here is all the terms of one result. A team goes
 // over its row once for each pass, as fold_pass.wgsl does, and once more if it STORES_ELEMENTS. Each
-// member loads BATCH quads at a time. Where IN_REGISTERS is 1, those are all that it has, and stay
-// there from pass to pass. ROWS is the number of rows that a quad belongs to: 1 or 4.
+// member loads BATCH vectors at a time. Where IN_REGISTERS is 1, those are all that it has, and stay
+// there from pass to pass. ROWS is the number of rows that a vector belongs to: 1 or 4.
 //
 // The types and functions of the expression are printed: see print/passes.rs.
 
@@ -16,7 +16,7 @@ struct Walk {
     inputs: array<Inputs, BATCH>,
 }
 
-// One of the quads in a batch.
+// One of the vectors in a batch.
 struct Term {
     at: vec3<u32>,
     count: u32,
@@ -27,20 +27,20 @@ struct Term {
 fn term_of(walk: ptr<function, Walk>, first: u32, i: u32) -> Term {
     let term = first + i * args.team;
     let at = locate(walk.task, min(term, walk.share.end - 1u));
-    return Term(at, select(quad_length(at.z), 4u, REGULAR == 1u), term < walk.share.end);
+    return Term(at, select(vector_length(at.z), 4u, REGULAR == 1u), term < walk.share.end);
 }
 
 fn store_pass(walk: ptr<function, Walk>) {
     var first = walk.share.first;
     loop {
-        for (var i = 0u; i < BATCH; i++) { // unrolled
+        @unroll for (var i = 0u; i < BATCH; i++) {
             let term = term_of(walk, first, i);
             walk.inputs[i] = load_for_stores(term.at, term.count, walk.inputs[i]);
         }
-        for (var i = 0u; i < BATCH; i++) { // unrolled
+        @unroll for (var i = 0u; i < BATCH; i++) {
             let term = term_of(walk, first, i);
             var results: array<Results, 4>;
-            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+            @unroll for (var lane = 0u; lane < 4u; lane++) {
                 results[lane] = evaluate(walk.inputs[i], lane, walk.rows[lane % ROWS]);
             }
             if term.is_inside {
@@ -59,8 +59,8 @@ fn run(group: u32, item: u32) {
     walk.share = share_of(group, item);
     walk.task = min(walk.share.task, args.tasks - 1u);
     let head = locate(walk.task, 0u);
-    for (var lane = 0u; lane < ROWS; lane++) { // unrolled
-        walk.rows[lane] = begin_row(head, quad_length(head.z), lane);
+    @unroll for (var lane = 0u; lane < ROWS; lane++) {
+        walk.rows[lane] = begin_row(head, vector_length(head.z), lane);
     }
     fold_passes(&walk);
     if walk.share.task >= args.tasks {
@@ -69,7 +69,7 @@ fn run(group: u32, item: u32) {
     if STORES_ELEMENTS == 1u {
         store_pass(&walk);
     }
-    for (var lane = 0u; lane < ROWS; lane++) { // unrolled
+    @unroll for (var lane = 0u; lane < ROWS; lane++) {
         if walk.share.member == 0u && head.z + lane < args.columns {
             store_row(head + vec3(0u, 0u, lane), walk.share.split, walk.rows[lane]);
         }

@@ -1,4 +1,4 @@
-// The factors of a matrix product: `lhs` is [outer, depth, rows], `rhs` [outer, depth, columns].
+// The operands of a matrix product: `lhs` is [outer, K, rows], `rhs` [outer, K, columns].
 
 fn product_shape() -> vec3<u32> {
     return vec3(args.outer, args.rows, args.columns);
@@ -20,6 +20,6 @@ fn reader_rhs(outer: u32, column: u32) -> Reader_rhs {
     return vec2(outer, column);
 }
 
-fn fetch_rhs(reader: ptr<function, Reader_rhs>, depth: u32) -> vec4<VALUE> {
-    return load4_rhs(vec3(reader.x, depth, reader.y), quad_length(reader.y));
+fn fetch_rhs(reader: ptr<function, Reader_rhs>, k: u32) -> vec4<VALUE> {
+    return load4_rhs(vec3(reader.x, k, reader.y), vector_length(reader.y));
 }

@@ -5,38 +5,38 @@
 // taking it off has its own mean taken off too.
 
 fn run(group: u32, item: u32) {
-    var held = hold(group, item, 0.0);
+    var registers = load_row(group, item, 0.0);
     let count = VALUE(args.columns);
     var sums = vec4<VALUE>();
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        sums += held[i];
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        sums += registers[i];
     }
     let total = across_team(vec2(lane_sum(sums)), item, true).x;
     let mean = select(VALUE(0), div_VALUE(total, count), args.centre == 1u);
 
     sums = vec4<VALUE>();
     var squares = vec4<VALUE>();
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        held[i] = padded(held[i] - mean, quad_of(group, item, i), 0.0);
-        sums += held[i];
-        squares += held[i] * held[i];
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        registers[i] = padded(registers[i] - mean, vector_of(group, item, i), 0.0);
+        sums += registers[i];
+        squares += registers[i] * registers[i];
     }
     let moments = across_team(vec2(lane_sum(sums), lane_sum(squares)), item, true);
     let drift = select(VALUE(0), div_VALUE(moments.x, count), args.centre == 1u);
     let variance = max_VALUE(div_VALUE(moments.y, count) - drift * drift, 0.0);
     let scale = rsqrt_VALUE(variance + scalar_0());
 
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        let quad = quad_of(group, item, i);
-        if quad.count > 0u {
-            var result = (held[i] - drift) * scale;
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        let vector = vector_of(group, item, i);
+        if vector.count > 0u {
+            var result = (registers[i] - drift) * scale;
             if HAS_weight {
-                result *= load4_weight(quad.at, quad.count);
+                result *= load4_weight(vector.at, vector.count);
             }
             if HAS_bias {
-                result += load4_bias(quad.at, quad.count);
+                result += load4_bias(vector.at, vector.count);
             }
-            store4_output(quad.at, quad.count, result);
+            store4_output(vector.at, vector.count, result);
         }
     }
 }

@@ -1,9 +1,9 @@
-// The factors of a convolution, as those of a matrix product for each group.
+// The operands of a convolution, as those of a matrix product for each group.
 //
 // The results are [groups, batch, filters, positions]. The product's rows are the filters; its
-// columns are the positions of image after image, each padded to whole quads; and its depth is the
+// columns are the positions of image after image, each padded to whole vectors; and its K is the
 // channels of tap after tap. `lhs` has the weights in that order. The patches of `rhs` are never
-// stored: their addresses are worked out whenever the depth reaches another tap.
+// stored: their addresses are worked out whenever K reaches another tap.
 
 fn image_columns() -> u32 {
     return divide_up(args.columns, 4u) * 4u;
@@ -30,7 +30,7 @@ const PADDING_ADDRESS = 0xFFFFFFFFu;
 struct Reader_rhs {
     outer: u32,
     position: u32,
-    // The depths of the tap whose `addresses` these are, in channel 0, end here.
+    // The ks of the tap whose `addresses` these are, in channel 0, end here.
     tap_end: u32,
     addresses: vec4<u32>,
 }
@@ -61,10 +61,10 @@ fn patch_address(outer: u32, position: u32, tap: vec3<u32>) -> u32 {
     return select(PADDING_ADDRESS, address_rhs(vec3(outer, 0u, 0u)) + offset, held);
 }
 
-// Depths must come in rising order.
-fn fetch_rhs(reader: ptr<function, Reader_rhs>, depth: u32) -> vec4<VALUE> {
-    if depth >= reader.tap_end {
-        let number = depth / args.channels;
+// The ks must come in rising order.
+fn fetch_rhs(reader: ptr<function, Reader_rhs>, k: u32) -> vec4<VALUE> {
+    if k >= reader.tap_end {
+        let number = k / args.channels;
         let tap = in_box(number, args.kernel_height, args.kernel_width);
         reader.tap_end = (number + 1u) * args.channels;
         for (var lane = 0u; lane < 4u; lane++) {
@@ -72,9 +72,9 @@ fn fetch_rhs(reader: ptr<function, Reader_rhs>, depth: u32) -> vec4<VALUE> {
             reader.addresses = vec4(reader.addresses.yzw, address);
         }
     }
-    let offset = (depth + args.channels - reader.tap_end) * args.channel_pitch;
+    let offset = (k + args.channels - reader.tap_end) * args.channel_pitch;
     var values = vec4<VALUE>();
-    for (var lane = 0u; lane < 4u; lane++) { // unrolled
+    @unroll for (var lane = 0u; lane < 4u; lane++) {
         if reader.addresses[lane] != PADDING_ADDRESS {
             values[lane] = read_rhs(reader.addresses[lane] + offset);
         }

@@ -1,4 +1,4 @@
-// Matrix products in which each invocation computes one block straight from the factors. This suits
+// Matrix products in which each invocation computes one block straight from the operands. This suits
 // matrices too small to fill a tile.
 
 fn run(group: u32, item: u32) {
@@ -10,12 +10,12 @@ fn run(group: u32, item: u32) {
     if at.x >= shape.x {
         return;
     }
-    let range = depths(at.x);
+    let range = k_range(at.x);
     var left = reader_lhs(at.x, at.y);
     var right = reader_rhs(at.x, at.z);
     var block: Block;
-    for (var depth = range.x; depth < range.y; depth++) {
-        block = accumulate(block, fetch_lhs(&left, depth), fetch_rhs(&right, depth));
+    for (var k = range.x; k < range.y; k++) {
+        block = accumulate(block, fetch_lhs(&left, k), fetch_rhs(&right, k));
     }
     for (var row = 0u; row < 4u; row++) {
         block = finish_row(block, at + vec3(0u, row, 0u));

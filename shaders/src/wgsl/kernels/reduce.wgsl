@@ -13,12 +13,12 @@ fn merge_terms(task: u32, first: u32, end: u32) -> Partial {
     for (var term = first; term < end; term += AHEAD * args.team) {
         var at: array<vec3<u32>, AHEAD>;
         var loaded: array<Inputs, AHEAD>;
-        for (var i = 0u; i < AHEAD; i++) { // unrolled
+        @unroll for (var i = 0u; i < AHEAD; i++) {
             at[i] = locate(task, min(term + i * args.team, end - 1u));
-            loaded[i] = load_inputs(at[i], quad_length(at[i].z));
+            loaded[i] = load_inputs(at[i], vector_length(at[i].z));
         }
-        for (var i = 0u; i < AHEAD; i++) { // unrolled
-            let count = quad_length(at[i].z);
+        @unroll for (var i = 0u; i < AHEAD; i++) {
+            let count = vector_length(at[i].z);
             var next = partial_of(evaluate(loaded[i], vec4<VALUE>()).root_0, at[i], count);
             if REGULAR == 0u && count < 4u {
                 next = only(next, LANES < vec4(count));
@@ -51,6 +51,6 @@ fn run(group: u32, item: u32) {
             total = merge(total, rotate(total));
         }
         let at = locate(share.task, 0u);
-        finish(total, at, share.split, select(1u, quad_length(at.z), DOWN));
+        finish(total, at, share.split, select(1u, vector_length(at.z), DOWN));
     }
 }

@@ -1,7 +1,7 @@
 // The running FOLD along the columns of `input`, begun afresh where `restarts` is true.
 //
-// A team of `args.team` invocations walks a lane in `args.steps` steps of a quad each. A longer
-// lane is cut into parts and walked twice: first for the `totals` of the parts and whether each
+// A team of `args.team` invocations walks a lane in `args.steps` steps of a vector each. A longer
+// lane is cut into splits and walked twice: first for the `totals` of the splits and whether each
 // `restarted`, then with the scan of those as `carries`.
 
 // The fold of some neighbours, since the last restart among them if there is one.
@@ -37,18 +37,18 @@ fn run(group: u32, item: u32) {
     let teams = GROUP / args.team;
     let member = item % args.team;
     let lanes = args.outer * args.rows;
-    let groups_per_part = divide_up(lanes, teams);
-    let part = group / groups_per_part;
-    let lane = group % groups_per_part * teams + item / args.team;
-    let slot = vec3(lane / args.rows, lane % args.rows, args.first_part + part);
+    let groups_per_split = divide_up(lanes, teams);
+    let split = group / groups_per_split;
+    let lane = group % groups_per_split * teams + item / args.team;
+    let slot = vec3(lane / args.rows, lane % args.rows, args.first_split + split);
 
     var carry = Stretch(identity_FOLD_VALUE(), 0);
     if HAS_carries && lane < lanes && slot.z > 0u {
         carry.value = load_carries(slot - vec3(0u, 0u, 1u));
     }
     for (var taken = 0u; taken < args.steps; taken++) {
-        let at = vec3(slot.xy, ((part * args.steps + taken) * args.team + member) * 4u);
-        let count = select(0u, quad_length(at.z), lane < lanes && at.z < args.columns);
+        let at = vec3(slot.xy, ((split * args.steps + taken) * args.team + member) * 4u);
+        let count = select(0u, vector_length(at.z), lane < lanes && at.z < args.columns);
         var values = vec4(identity_FOLD_VALUE());
         var flags = vec4(0);
         if count > 0u {

@@ -5,7 +5,7 @@ fn run(group: u32, item: u32) {
     if at.y >= args.rows || at.z >= args.columns {
         return;
     }
-    for (var lane = 0u; lane < quad_length(at.z); lane++) {
+    for (var lane = 0u; lane < vector_length(at.z); lane++) {
         let here = at + vec3(0u, 0u, lane);
         if load_mask(here) != 0 {
             let index = checked_index(here);

@@ -7,28 +7,28 @@ fn weight_of(x: VALUE) -> VALUE {
 }
 
 fn run(group: u32, item: u32) {
-    var held = hold(group, item, identity_max_VALUE());
-    var tops = held[0];
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        tops = max(tops, held[i]);
+    var registers = load_row(group, item, identity_max_VALUE());
+    var tops = registers[0];
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        tops = max(tops, registers[i]);
     }
     let top = across_team(vec2(max(max(tops.x, tops.y), max(tops.z, tops.w))), item, false).x;
 
     var sums = vec4<VALUE>();
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        let x = held[i] - opaque_VALUE(top);
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        let x = registers[i] - opaque_VALUE(top);
         let weights = vec4(weight_of(x.x), weight_of(x.y), weight_of(x.z), weight_of(x.w));
         sums += weights;
-        held[i] = select(weights, x, args.log == 1u);
+        registers[i] = select(weights, x, args.log == 1u);
     }
     let total = across_team(vec2(lane_sum(sums)), item, true).x;
 
     let scale = select(div_VALUE(1.0, total), VALUE(1), args.log == 1u);
     let shift = select(VALUE(0), log_VALUE(total), args.log == 1u);
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        let quad = quad_of(group, item, i);
-        if quad.count > 0u {
-            store4_output(quad.at, quad.count, held[i] * scale - shift);
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        let vector = vector_of(group, item, i);
+        if vector.count > 0u {
+            store4_output(vector.at, vector.count, registers[i] * scale - shift);
         }
     }
 }

@@ -1,16 +1,16 @@
 // Merges each two sorted stretches of `args.width` columns of `old_keys` and `old_positions` into
 // one of `keys` and `positions`. Of equal keys, those of the first stretch come first.
 //
-// An invocation writes QUADS quads. It finds where they come from by bisecting the merge path.
+// An invocation writes VECTORS vectors. It finds where they come from by bisecting the merge path.
 
 fn key_at(row: u32, column: u32) -> KEY {
     return load_old_keys(vec3(row, 0u, min(column, args.columns - 1u)));
 }
 
 fn run(group: u32, item: u32) {
-    let per_row = divide_up(args.columns, 4u * QUADS);
+    let per_row = divide_up(args.columns, 4u * VECTORS);
     let row = (group * GROUP + item) / per_row;
-    let first = (group * GROUP + item) % per_row * 4u * QUADS;
+    let first = (group * GROUP + item) % per_row * 4u * VECTORS;
     if row >= args.outer {
         return;
     }
@@ -33,7 +33,7 @@ fn run(group: u32, item: u32) {
 
     var next = vec2(start + low, middle + before - low);
     var heads = vec2(key_at(row, next.x), key_at(row, next.y));
-    for (var column = first; column < min(first + 4u * QUADS, end); column += 4u) {
+    for (var column = first; column < min(first + 4u * VECTORS, end); column += 4u) {
         var merged_keys: vec4<KEY>;
         var merged_positions: vec4<i32>;
         for (var lane = 0u; lane < 4u; lane++) {
@@ -45,7 +45,7 @@ fn run(group: u32, item: u32) {
             next += vec2<u32>(vec2(left, !left));
             heads = select(heads, vec2(key_at(row, source + 1u)), vec2(left, !left));
         }
-        store4_keys(vec3(row, 0u, column), quad_length(column), merged_keys);
-        store4_positions(vec3(row, 0u, column), quad_length(column), merged_positions);
+        store4_keys(vec3(row, 0u, column), vector_length(column), merged_keys);
+        store4_positions(vec3(row, 0u, column), vector_length(column), merged_positions);
     }
 }

@@ -1,6 +1,6 @@
 // A sparse matrix times a dense one, straight from memory.
 //
-// A team of 2^`args.team` neighbouring invocations takes one quad of the result. Its members take turns
+// A team of 2^`args.team` neighbouring invocations takes one vector of the result. Its members take turns
 // along the entries of the row, which are few, and their sums are then added in a tree.
 //
 // `offsets` has each row's beginning, and then its end. The other operands
@@ -12,9 +12,9 @@ fn run(group: u32, item: u32) {
     let size = 1u << args.team;
     let member = item & (size - 1u);
     let task = group * (GROUP >> args.team) + (item >> args.team);
-    let quads = divide_up(args.columns, 4u);
-    let at = vec3(0u, task / quads, task % quads * 4u);
-    let count = quad_length(at.z);
+    let vectors = divide_up(args.columns, 4u);
+    let at = vec3(0u, task / vectors, task % vectors * 4u);
+    let count = vector_length(at.z);
 
     var sum = vec4<VALUE>();
     if at.y < args.rows {

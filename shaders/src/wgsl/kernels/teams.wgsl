@@ -1,10 +1,10 @@
 // How teams share a reduction over the rows and columns or, where KEEPS_COLUMNS is 1, over the rows.
 //
-// A task is one result, or with kept columns a quad of them; its terms are quads. A team of
+// A task is one result, or with kept columns a vector of them; its terms are vectors. A team of
 // `args.team` invocations takes `args.steps` terms each. A task with more terms is split, and the
 // results of its splits lie side by side.
 //
-// Where REGULAR is 1, every quad is whole and the terms lie along one axis.
+// Where REGULAR is 1, every vector is whole and the terms lie along one axis.
 
 const DOWN = KEEPS_COLUMNS == 1u;
 
@@ -22,7 +22,7 @@ struct Share {
     end: u32,
 }
 
-// Neighbouring invocations read neighbouring quads.
+// Neighbouring invocations read neighbouring vectors.
 fn share_of(group: u32, item: u32) -> Share {
     let teams = GROUP / args.team;
     let member = select(item % args.team, item / teams, DOWN);
@@ -35,12 +35,12 @@ fn share_of(group: u32, item: u32) -> Share {
 }
 
 fn locate(task: u32, term: u32) -> vec3<u32> {
-    let quads = divide_up(args.columns, 4u);
+    let vectors = divide_up(args.columns, 4u);
     if DOWN {
-        return vec3(task / quads, term, task % quads * 4u);
+        return vec3(task / vectors, term, task % vectors * 4u);
     }
     if REGULAR == 1u || args.rows == 1u {
         return vec3(task, 0u, term * 4u);
     }
-    return vec3(task, term / quads, term % quads * 4u);
+    return vec3(task, term / vectors, term % vectors * 4u);
 }

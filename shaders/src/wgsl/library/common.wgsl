@@ -1,7 +1,7 @@
 // The entry point, and what kernels of every kind use.
 //
 // A kernel sees its operands as [outer, rows, columns], with those sizes in `args`, and names an
-// element by a vec3 of indices. It moves a quad at a time: up to four neighbours along the columns.
+// element by a vec3 of indices. It moves a vector at a time: up to four neighbours along the columns.
 
 const GROUP = 256u;
 const LANES = vec4(0u, 1u, 2u, 3u);
@@ -23,12 +23,12 @@ fn divide_up(count: u32, size: u32) -> u32 {
     return (count + size - 1u) / size;
 }
 
-// The number of elements in the quad that starts at `column`, which is inside the row.
-fn quad_length(column: u32) -> u32 {
+// The number of elements in the vector that starts at `column`, which is inside the row.
+fn vector_length(column: u32) -> u32 {
     return min(args.columns - column, 4u);
 }
 
-// The start of an invocation's quad, where each group covers a tile that is 2^`args.across` quads
+// The start of an invocation's vector, where each group covers a tile that is 2^`args.across` vectors
 // wide. It may lie past the last row or column.
 fn tile_position(group: u32, item: u32) -> vec3<u32> {
     let tiles_down = (args.rows + (GROUP >> args.across) - 1u) >> (8u - args.across);
@@ -36,8 +36,8 @@ fn tile_position(group: u32, item: u32) -> vec3<u32> {
     let band = group / tiles_across;
     let outer = band / tiles_down;
     let row = (band - outer * tiles_down) * (GROUP >> args.across) + (item >> args.across);
-    let quad = ((group - band * tiles_across) << args.across) + (item & ((1u << args.across) - 1u));
-    return vec3(outer, row, quad * 4u);
+    let vector = ((group - band * tiles_across) << args.across) + (item & ((1u << args.across) - 1u));
+    return vec3(outer, row, vector * 4u);
 }
 
 // The first word of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).

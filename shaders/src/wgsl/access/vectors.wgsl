@@ -4,14 +4,14 @@ fn read_NAME(address: u32) -> VALUE {
     return MEMORY[address / 4u][address % 4u];
 }
 
-fn read_quad_NAME(quad: u32) -> vec4<VALUE> {
-    return MEMORY[quad];
+fn read_vector_NAME(vector: u32) -> vec4<VALUE> {
+    return MEMORY[vector];
 }
 
 fn write_NAME(address: u32, value: VALUE) {
     MEMORY[address / 4u][address % 4u] = value;
 }
 
-fn write_quad_NAME(quad: u32, values: vec4<VALUE>) {
-    MEMORY[quad] = values;
+fn write_vector_NAME(vector: u32, values: vec4<VALUE>) {
+    MEMORY[vector] = values;
 }

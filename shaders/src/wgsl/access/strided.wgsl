@@ -1,16 +1,16 @@
 // How kernels read and write the operand NAME, whose elements are computed as VALUE.
 //
-// A run is `count` elements, from 1 to 4, that lie `stride` apart. Addresses wrap, so a stride may
-// be negative. A run that fills an aligned quad of memory takes one wide access: that is decided
-// here, so no layout needs a shader of its own. A large launch may know it beforehand, or that
-// every run repeats one element. Lanes past `count` read as any value.
+// A vector is `count` elements, from 1 to 4, that lie `stride` apart. Addresses wrap, so a stride may
+// be negative. One that fills an aligned vec4 of memory takes one wide access: that is decided here,
+// so no layout needs a shader of its own. A large launch may know it beforehand, or that every vector
+// repeats one element. Lanes past `count` read as any value.
 
 fn read4_NAME(first: u32, stride: u32, count: u32) -> vec4<VALUE> {
     if REPEATED_NAME {
         return vec4(read_NAME(first));
     }
     if ALIGNED_NAME || (stride == 1u && first % 4u == 0u) {
-        return read_quad_NAME(first / 4u);
+        return read_vector_NAME(first / 4u);
     }
     let at = first + min(LANES, vec4(count - 1u)) * stride;
     return vec4(read_NAME(at.x), read_NAME(at.y), read_NAME(at.z), read_NAME(at.w));
@@ -18,7 +18,7 @@ fn read4_NAME(first: u32, stride: u32, count: u32) -> vec4<VALUE> {
 
 fn write4_NAME(first: u32, stride: u32, count: u32, values: vec4<VALUE>) {
     if (ALIGNED_NAME || (stride == 1u && first % 4u == 0u)) && count == 4u {
-        write_quad_NAME(first / 4u, values);
+        write_vector_NAME(first / 4u, values);
         return;
     }
     var rest = values;

@@ -1,40 +1,40 @@
 // What softmax and normalisation share. A team of `args.team` invocations holds a row of `input` in
-// registers, HELD quads each, so the row is read once.
+// registers, IN_REGISTERS vectors each, so the row is read once.
 
-alias Held = array<vec4<VALUE>, HELD>;
+alias Registers = array<vec4<VALUE>, IN_REGISTERS>;
 
 var<workgroup> exchange: array<vec2<VALUE>, GROUP>;
 
-// An invocation's `i`th quad, and the number of its elements, which may be 0.
-struct Quad {
+// An invocation's `i`th vector, and the number of its elements, which may be 0.
+struct Vector {
     at: vec3<u32>,
     count: u32,
 }
 
-fn quad_of(group: u32, item: u32, i: u32) -> Quad {
+fn vector_of(group: u32, item: u32, i: u32) -> Vector {
     let row = group * (GROUP / args.team) + item / args.team;
     let column = (i * args.team + item % args.team) * 4u;
     let inside = row < args.outer && column < args.columns;
-    return Quad(vec3(row, 0u, column), select(0u, quad_length(column), inside));
+    return Vector(vec3(row, 0u, column), select(0u, vector_length(column), inside));
 }
 
 // `values`, with `padding` in the lanes that are no elements.
-fn padded(values: vec4<VALUE>, quad: Quad, padding: VALUE) -> vec4<VALUE> {
-    return select(vec4(padding), values, LANES < vec4(quad.count));
+fn padded(values: vec4<VALUE>, vector: Vector, padding: VALUE) -> vec4<VALUE> {
+    return select(vec4(padding), values, LANES < vec4(vector.count));
 }
 
-fn hold(group: u32, item: u32, padding: VALUE) -> Held {
-    var held: Held;
-    for (var i = 0u; i < HELD; i++) { // unrolled
+fn load_row(group: u32, item: u32, padding: VALUE) -> Registers {
+    var registers: Registers;
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
         let last = vec3(args.outer - 1u, 0u, (args.columns - 1u) & ~3u);
-        let at = min(quad_of(group, item, i).at, last);
-        held[i] = load4_input(at, quad_length(at.z));
+        let at = min(vector_of(group, item, i).at, last);
+        registers[i] = load4_input(at, vector_length(at.z));
     }
     // No load is behind a branch or followed by its use, so all of them are in flight at once.
-    for (var i = 0u; i < HELD; i++) { // unrolled
-        held[i] = padded(held[i], quad_of(group, item, i), padding);
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        registers[i] = padded(registers[i], vector_of(group, item, i), padding);
     }
-    return held;
+    return registers;
 }
 
 fn lane_sum(values: vec4<VALUE>) -> VALUE {

@@ -1,8 +1,8 @@
 // Attention for one query in each group, as in decoding. The outer axes end with the queries, the rows
 // are the keys, and the columns are those of the output. The first scalar is the scale.
 //
-// The group takes GROUP keys at a time, and each invocation scores one. Then `args.quads` neighbours
-// take a quad of the columns each, and each such band of the group takes a share of the keys. An
+// The group takes GROUP keys at a time, and each invocation scores one. Then `args.vectors` neighbours
+// take a vector of the columns each, and each such band of the group takes a share of the keys. An
 // invocation's sums are relative to the largest score that it has seen, or to FLOOR.
 
 const FLOOR = -0x1.fffffep127f;
@@ -13,8 +13,8 @@ var<workgroup> mixes: array<vec4<f32>, GROUP>;
 
 fn score_of(outer: u32, key: u32) -> f32 {
     var terms = vec4<f32>();
-    for (var at = 0u; at < args.depth; at += 4u) {
-        let count = min(args.depth - at, 4u);
+    for (var at = 0u; at < args.head_dim; at += 4u) {
+        let count = min(args.head_dim - at, 4u);
         let products = load4_query(vec3(outer, 0u, at), count) * load4_key(vec3(outer, key, at), count);
         terms += select(vec4<f32>(), products, LANES < vec4(count));
     }
@@ -28,9 +28,9 @@ fn score_of(outer: u32, key: u32) -> f32 {
 
 fn run(group: u32, item: u32) {
     let seen = u32(clamp(i32(args.seen_by_first + group % args.queries), 0, i32(args.rows)));
-    let bands = GROUP / args.quads;
-    let band = item / args.quads;
-    let column = min(item % args.quads * 4u, (args.columns - 1u) & ~3u);
+    let bands = GROUP / args.vectors;
+    let band = item / args.vectors;
+    let column = min(item % args.vectors * 4u, (args.columns - 1u) & ~3u);
 
     var top = opaque_f32(FLOOR);
     var total = 0.0f;
@@ -51,7 +51,7 @@ fn run(group: u32, item: u32) {
         for (var key = band; key < count; key += bands) {
             let weight = exp_not_positive_f32(scores[key] - opaque_f32(top));
             total += weight;
-            mix += weight * load4_value(vec3(group, first + key, column), quad_length(column));
+            mix += weight * load4_value(vec3(group, first + key, column), vector_length(column));
         }
     }
 
@@ -61,16 +61,16 @@ fn run(group: u32, item: u32) {
     if item * 4u >= args.columns {
         return;
     }
-    for (var other = item; other < GROUP; other += args.quads) {
+    for (var other = item; other < GROUP; other += args.vectors) {
         top = max(top, tops[other].x);
     }
     total = 0.0;
     mix = vec4<f32>();
-    for (var other = item; other < GROUP; other += args.quads) {
+    for (var other = item; other < GROUP; other += args.vectors) {
         let fading = exp_not_positive_f32(tops[other].x - top);
         total += fading * tops[other].y;
         mix += fading * mixes[other];
     }
     let inverse = select(div_f32(1.0, total), 0.0, is_zero_f32(total));
-    store4_output(vec3(group, 0u, column), quad_length(column), mix * inverse);
+    store4_output(vec3(group, 0u, column), vector_length(column), mix * inverse);
 }
