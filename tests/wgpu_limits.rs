@@ -98,7 +98,7 @@ fn viewed(tensor: &RawTensor, view: impl Fn(&Layout) -> Layout) -> RawTensor {
     tensor.view(view(tensor.layout()))
 }
 
-fn turned(tensor: &RawTensor) -> RawTensor {
+fn transposed(tensor: &RawTensor) -> RawTensor {
     viewed(tensor, |layout| layout.transpose(layout.rank() - 2, layout.rank() - 1))
 }
 
@@ -109,7 +109,9 @@ fn maps_and_windows() {
         for dtype in [F32, F16, I8] {
             let (x, y) =
                 (below(9, &[211, 190], dtype, device)?, below(9, &[190, 211], dtype, device)?);
-            results.push(viewed(&x, |layout| layout.flip(1)).with(Mul, &turned(&y))?.with(Sub, 3)?);
+            results.push(
+                viewed(&x, |layout| layout.flip(1)).with(Mul, &transposed(&y))?.with(Sub, 3)?,
+            );
             let mut target = below(9, &[300, 203], dtype, device)?;
             let window = |layout: &Layout| Ok(layout.narrow(0, 5, 211).narrow(1, 3, 190));
             target.update(&window, &|old| old.with(Add, &x))?;
@@ -202,7 +204,9 @@ fn products() {
             let factor = |rows, columns| below(5, &[batch, rows, columns], F32, device);
             let bias = below(9, &[columns], F32, device)?;
             results.push(factor(rows, depth)?.matmul(&factor(depth, columns)?)?.with(Add, &bias)?);
-            results.push(turned(&factor(depth, rows)?).matmul(&turned(&factor(columns, depth)?))?);
+            results.push(
+                transposed(&factor(depth, rows)?).matmul(&transposed(&factor(columns, depth)?))?,
+            );
         }
         Ok(results)
     });
@@ -219,7 +223,7 @@ fn large_tiles() {
             below(5, &[1, 126, 3, 1, 2, 2], F32, device)?,
         );
         Ok(vec![
-            a.matmul(&turned(&b))?,
+            a.matmul(&transposed(&b))?,
             image.conv(&weight, [ConvGeometry::PLAIN; 3], [1, 20, 20], F32)?,
         ])
     });
@@ -236,7 +240,7 @@ fn aligned_products() {
             let across = |length| below(3, &[depth, length], dtype, device);
             let cut = |factor: RawTensor| viewed(&factor, |layout| layout.narrow(1, 8, 237));
             results.push(along(123)?.matmul(&cut(across(248)?))?.with(Add, 1)?);
-            results.push(turned(&cut(across(248)?)).matmul(&turned(&along(123)?))?);
+            results.push(transposed(&cut(across(248)?)).matmul(&transposed(&along(123)?))?);
         }
         Ok(results)
     });

@@ -13,7 +13,7 @@ use crate::{matmul, memory, parallel};
 const TILE: usize = 128;
 
 pub fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
-    let [batch, heads, queries, depth]: [usize; 4] = from_fn(|axis| op.query.layout.shape[axis]);
+    let [batch, heads, queries, head_dim]: [usize; 4] = from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width]: [usize; 4] = from_fn(|axis| op.value.layout.shape[axis]);
     let (dot, tiles) = (matmul::dot(op.query.dtype), queries.div_ceil(TILE));
     let scale = Value::from(op.scale).real();
@@ -21,18 +21,18 @@ pub fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
         memory::load(call, operand, index * length..(index + 1) * length)
     };
 
-    parallel::for_each(batch * heads * tiles, keys * (depth + width), &|mut all| {
+    parallel::for_each(batch * heads * tiles, keys * (head_dim + width), &|mut all| {
         all.try_for_each(|tile| {
             let (head, start) = (tile / tiles, tile % tiles * TILE);
             let key_head = head / (heads / key_heads);
-            let key = load(&op.key, key_head, keys * depth)?;
+            let key = load(&op.key, key_head, keys * head_dim)?;
             let value = load(&op.value, key_head, keys * width)?;
             (start..queries.min(start + TILE)).try_for_each(|index| {
                 let row = head * queries + index;
-                let query = load(&op.query, row, depth)?;
+                let query = load(&op.query, row, head_dim)?;
                 let seen = op.diagonal.map_or(keys, |last| (index + 1).saturating_add_signed(last));
                 let mut scores: Vec<_> = key
-                    .chunks(depth)
+                    .chunks(head_dim)
                     .take(seen)
                     .map(|key| dot(&query, key).real() * scale)
                     .collect();

@@ -11,9 +11,9 @@ pub fn factor(op: &Factor, call: &Call<'_>) -> Result<()> {
     let [batch, rows, columns] = op.sizes();
     // Every matrix here is held column by column.
     let load = |operand: &Operand, index: usize| -> Result<Vec<f64>> {
-        let turned = Operand { layout: operand.layout.transpose(1, 2), ..*operand };
-        let size = turned.layout.numel() / batch;
-        let values = memory::load(call, &turned, index * size..(index + 1) * size)?;
+        let transposed = Operand { layout: operand.layout.transpose(1, 2), ..*operand };
+        let size = transposed.layout.numel() / batch;
+        let values = memory::load(call, &transposed, index * size..(index + 1) * size)?;
         Ok(values.into_iter().map(Value::real).collect())
     };
     let store = |operand: &Operand, index: usize, values: Vec<Value>| {

@@ -17,8 +17,8 @@ type Complex = [f64; 2];
 pub fn fft(op: &Fft, call: &Call<'_>) -> Result<()> {
     let (given, wanted) = (op.input.count(), op.output.count());
     let lanes_last = |operand: &ComplexOperand| -> Vec<_> {
-        let turned = |part: &Operand| Operand { layout: part.layout.transpose(1, 2), ..*part };
-        operand.parts().map(turned).collect()
+        let transposed = |part: &Operand| Operand { layout: part.layout.transpose(1, 2), ..*part };
+        operand.parts().map(transposed).collect()
     };
     let (input, output) = (lanes_last(&op.input), lanes_last(&op.output));
     // An inverse transform is a forward one between two conjugations.

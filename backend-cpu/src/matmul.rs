@@ -16,13 +16,13 @@ const TILE_COLUMNS: usize = 64;
 pub fn matmul(op: &Matmul, call: &Call<'_>) -> Result<()> {
     let row_axis = op.output.layout.rank() - 2;
     let (rows, columns) = (op.output.layout.shape[row_axis], op.output.layout.shape[row_axis + 1]);
-    let depth = op.rhs.layout.shape[row_axis];
+    let k = op.rhs.layout.shape[row_axis];
     let rhs = Operand { layout: op.rhs.layout.transpose(row_axis, row_axis + 1), ..op.rhs };
     let dot = dot(op.lhs.dtype);
 
     let (down, across) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(TILE_COLUMNS));
     let tiles = op.output.layout.numel() / (rows * columns) * down * across;
-    let cost = (rows.min(TILE_ROWS) + columns.min(TILE_COLUMNS)) * depth;
+    let cost = (rows.min(TILE_ROWS) + columns.min(TILE_COLUMNS)) * k;
     parallel::for_each(tiles, cost, &|mut tiles| {
         tiles.try_for_each(|tile| {
             let batch = tile / (down * across);
@@ -31,12 +31,12 @@ pub fn matmul(op: &Matmul, call: &Call<'_>) -> Result<()> {
             let width = TILE_COLUMNS.min(columns - left);
             let tile_columns = batch * columns + left..batch * columns + left + width;
 
-            let lines = |factor, lines: &Range<usize>| {
-                memory::load(call, factor, lines.start * depth..lines.end * depth)
+            let lines = |operand, lines: &Range<usize>| {
+                memory::load(call, operand, lines.start * k..lines.end * k)
             };
             let (a, b) = (lines(&op.lhs, &tile_rows)?, lines(&rhs, &tile_columns)?);
-            let product: Vec<_> = (a.chunks(depth))
-                .flat_map(|row| b.chunks(depth).map(move |column| dot(row, column)))
+            let product: Vec<_> = (a.chunks(k))
+                .flat_map(|row| b.chunks(k).map(move |column| dot(row, column)))
                 .collect();
 
             let positions: Vec<_> =

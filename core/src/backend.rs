@@ -14,10 +14,10 @@ use std::sync::Arc;
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Op,
     Reduce, Rows, Scan, Scatter, Slot, Softmax, Sort, SparseProduct,
 };
-use crate::{Result, error};
+use crate::{Result, compose, error};
 
 /// A way to find and open devices.
 pub trait Provider: Sync {
@@ -215,6 +215,41 @@ pub enum Outcome {
     Enqueued,
     /// Nothing: there is no kernel for it.
     Declined,
+}
+
+/// Has the device's backend enqueue `op`. One that it declines is composed.
+pub(crate) fn dispatch(op: &Op, call: &Call<'_>) -> Result<()> {
+    let backend = call.device.backend();
+    match op {
+        Op::Map(op) => backend.map(op, call),
+        Op::Reduce(op) => backend.reduce(op, call),
+        Op::Scan(op) => backend.scan(op, call),
+        Op::Sort(op) => backend.sort(op, call),
+        Op::Gather(op) => backend.gather(op, call),
+        Op::Scatter(op) => backend.scatter(op, call),
+        Op::Matmul(op) => backend.matmul(op, call),
+        Op::Custom(op) => backend.custom(op, call),
+        Op::MapBatch(op) => or_else(backend.map_batch(op, call), || compose::map_batch(op, call)),
+        Op::MapReduce(op) => {
+            or_else(backend.map_reduce(op, call), || compose::map_reduce(op, call))
+        }
+        Op::Softmax(op) => or_else(backend.softmax(op, call), || compose::softmax(op, call)),
+        Op::Normalize(op) => or_else(backend.normalize(op, call), || compose::normalize(op, call)),
+        Op::Conv(op) => or_else(backend.conv(op, call), || compose::conv(op, call)),
+        Op::Attention(op) => or_else(backend.attention(op, call), || compose::attention(op, call)),
+        Op::Fft(op) => or_else(backend.fft(op, call), || compose::fft(op, call)),
+        Op::SparseProduct(op) => {
+            or_else(backend.sparse_product(op, call), || compose::sparse_product(op, call))
+        }
+        Op::Factor(op) => or_else(backend.factor(op, call), || compose::factor(op, call)),
+    }
+}
+
+fn or_else(outcome: Result<Outcome>, compose: impl FnOnce() -> Result<()>) -> Result<()> {
+    match outcome? {
+        Outcome::Enqueued => Ok(()),
+        Outcome::Declined => compose(),
+    }
 }
 
 /// Device memory, of a type that only its backend knows.

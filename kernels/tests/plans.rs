@@ -68,10 +68,10 @@ fn copy(traits: Traits, from: Operand) -> Plan {
     )
 }
 
-fn matmul(traits: Traits, dtype: DType, [rows, depth, columns]: [usize; 3]) -> Plan {
+fn matmul(traits: Traits, dtype: DType, [rows, k, columns]: [usize; 3]) -> Plan {
     let op = Matmul {
-        lhs: operand(0, dtype, &[1, rows, depth]),
-        rhs: operand(1, dtype, &[1, depth, columns]),
+        lhs: operand(0, dtype, &[1, rows, k]),
+        rhs: operand(1, dtype, &[1, k, columns]),
         epilogue: single(NodeRule::Product, dtype, None),
         output: operand(2, dtype, &[1, rows, columns]),
         extra_outputs: Vec::new(),

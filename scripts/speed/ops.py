@@ -15,6 +15,15 @@ def pytorch(record: Record) -> Work | None:
     import torch
     from torch.nn import functional
 
+    def cross_entropy_backward(logits: Any, classes: Any) -> object:
+        loss = functional.cross_entropy(logits.requires_grad_(), classes, reduction="sum")
+        return torch.autograd.grad(loss, logits)
+
+    def layer_norm_backward(x: Any, weight: Any, bias: Any, gradient: Any) -> object:
+        leaves = [leaf.requires_grad_() for leaf in (x, weight, bias)]
+        output = functional.layer_norm(x, weight.shape, weight, bias, 1e-5)
+        return torch.autograd.grad(output, leaves, gradient)
+
     ops: dict[str, Callable[..., object]] = {
         "matmul": torch.matmul,
         "matvec": torch.matmul,
@@ -27,6 +36,9 @@ def pytorch(record: Record) -> Work | None:
         "argmax": lambda x: x.argmax(-1),
         "layernorm": lambda x, w, b: functional.layer_norm(x, w.shape, w, b, 1e-5),
         "softmax": lambda x: x.softmax(-1),
+        "var": lambda x: x.var(-1, keepdim=True),
+        "crossentropy-backward": cross_entropy_backward,
+        "layernorm-backward": layer_norm_backward,
         "cumsum": lambda x: x.cumsum(-1),
         "transpose": lambda x: x.T.contiguous(),
         "sort": lambda x: x.sort(stable=True),
@@ -42,6 +54,8 @@ def pytorch(record: Record) -> Work | None:
         return None
     dtype = torch_dtype(record)
     inputs = [torch.randn(shape, dtype=dtype, device="cuda") for shape in record["inputs"]]
+    if record["row"] == "crossentropy-backward":
+        inputs[1] = torch.randint(inputs[0].shape[1], inputs[1].shape, device="cuda")
     if record["row"] == "upload":
         inputs = [tensor.cpu() for tensor in inputs]
     return Work(lambda: op(*inputs))
@@ -76,6 +90,7 @@ def numpy(record: Record) -> Work | None:
         "argmax": lambda x: x.argmax(-1),
         "layernorm": layernorm,
         "softmax": softmax,
+        "var": lambda x: x.var(-1, ddof=1, keepdims=True),
         "cumsum": lambda x: x.cumsum(-1),
         "transpose": lambda x: np.ascontiguousarray(x.T),
         "sort": sort,

@@ -15,8 +15,8 @@ use crate::tokens::{is_code, statement_length, tokens};
 
 /// The text of a file under `wgsl/`.
 macro_rules! wgsl {
-    ($path:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/wgsl/", $path, ".wgsl"))
+    ($($path:literal),+) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/wgsl/", $($path,)+ ".wgsl"))
     };
 }
 pub(crate) use wgsl;

@@ -1,5 +1,6 @@
 //! What identifies a shader.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
@@ -29,35 +30,45 @@ pub struct Shader {
     pub(crate) scalars: SmallVec<[Arith; 8]>,
 }
 
-/// A way of doing an op.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kernel {
-    Map,
-    MapBatch,
-    Fold,
-    Choose,
-    MapReduce,
-    Scan,
-    SortBlocks,
-    SortMerge,
-    Gather,
-    Scatter,
-    DirectProduct(Operands),
-    TiledProduct(Operands),
-    CooperativeProduct,
-    Softmax,
-    Normalize,
-    AttentionDecode,
-    FourierPass,
-    SparseProduct,
+/// A way of doing an op, which its planner declares with [`kernel!`]. Its name tells it from the others.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel {
+    pub name: &'static str,
+    pub files: &'static [&'static str],
+    /// The files that are copied for each operand of a product, with `SIDE` standing for it.
+    pub side_files: &'static [&'static str],
 }
 
-/// What a product multiplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Operands {
-    Matrices,
-    /// The weights of a convolution, and patches of its input.
-    Patches,
+/// A [`Kernel`] of a name and of some files under `wgsl/kernels`.
+macro_rules! kernel {
+    ($name:literal: $($file:literal)* $(, each side: $side:literal)?) => {
+        $crate::shader::Kernel {
+            name: $name,
+            files: &[$($crate::link::wgsl!("kernels/", $file)),*],
+            side_files: &[$($crate::link::wgsl!("kernels/", $side))?],
+        }
+    };
+}
+pub(crate) use kernel;
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
 }
 
 /// A name in a shader. Each kernel has nearly the same ones every time, so they are not hashed.

@@ -8,48 +8,7 @@ use twinsor_core::op::Passes;
 
 use crate::link::{Module, wgsl};
 use crate::print::{self, Numbering};
-use crate::shader::{Alignment, Kernel, Name, Operands, Port, Route, Shader};
-
-impl Kernel {
-    fn files(self) -> Vec<&'static str> {
-        let product = |kernel, operands| match operands {
-            Operands::Matrices => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/matrices")],
-            Operands::Patches => vec![kernel, wgsl!("kernels/product"), wgsl!("kernels/patches")],
-        };
-        let reduction = |partial| vec![wgsl!("kernels/reduce"), wgsl!("kernels/teams"), partial];
-        match self {
-            Self::Map => vec![wgsl!("kernels/map")],
-            Self::MapBatch => Vec::new(),
-            Self::Fold => reduction(wgsl!("kernels/fold")),
-            Self::Choose => reduction(wgsl!("kernels/choose")),
-            Self::MapReduce => vec![wgsl!("kernels/map_reduce"), wgsl!("kernels/teams")],
-            Self::Scan => vec![wgsl!("kernels/scan")],
-            Self::SortBlocks => vec![wgsl!("kernels/sort_blocks")],
-            Self::SortMerge => vec![wgsl!("kernels/sort_merge")],
-            Self::Gather => vec![wgsl!("kernels/gather"), wgsl!("kernels/indexed")],
-            Self::Scatter => vec![wgsl!("kernels/scatter"), wgsl!("kernels/indexed")],
-            Self::DirectProduct(operands) => product(wgsl!("kernels/product_direct"), operands),
-            Self::TiledProduct(operands) => product(wgsl!("kernels/product_tiled"), operands),
-            Self::CooperativeProduct => {
-                product(wgsl!("kernels/product_cooperative"), Operands::Matrices)
-            }
-            Self::Softmax => vec![wgsl!("kernels/softmax"), wgsl!("kernels/register_row")],
-            Self::AttentionDecode => vec![wgsl!("kernels/attention_decode")],
-            Self::Normalize => vec![wgsl!("kernels/normalize"), wgsl!("kernels/register_row")],
-            Self::FourierPass => vec![wgsl!("kernels/fourier_pass")],
-            Self::SparseProduct => vec![wgsl!("kernels/sparse_product")],
-        }
-    }
-
-    /// The file that is copied for each operand.
-    fn side_file(self) -> &'static str {
-        match self {
-            Self::TiledProduct(_) => wgsl!("kernels/k_tile"),
-            Self::CooperativeProduct => wgsl!("kernels/packed_k_tile"),
-            _ => "",
-        }
-    }
-}
+use crate::shader::{Alignment, Name, Port, Route, Shader};
 
 /// Adds an expression with folds, a function for each of its passes, and one for each kind of fold.
 fn add_passes(expr: &Expr, passes: &Passes, module: &mut Module) {
@@ -97,19 +56,17 @@ impl Shader {
             (Some(expr), None) => {
                 module.add(&print::expression(expr, self.value, "", Numbering::default()), &[]);
             }
-            (None, _) if self.kernel == Kernel::MapBatch => self.add_batch(&mut module),
+            (None, _) if !self.batch.is_empty() => self.add_batch(&mut module),
             (None, _) => {}
         }
         let fold = self.fold.map_or("", |fold| print::binary_name(fold.function()));
         let key = if self.value.dtype().bits() == 64 { "i64" } else { "i32" };
-        for file in self.kernel.files() {
+        for file in self.kernel.files {
             module.add(file, &[("VALUE", self.value.dtype().name()), ("KEY", key), ("FOLD", fold)]);
         }
-        for side in ["lhs", "rhs"] {
-            module.add(
-                self.kernel.side_file(),
-                &[("VALUE", self.value.dtype().name()), ("SIDE", side)],
-            );
+        for (file, side) in self.kernel.side_files.iter().flat_map(|it| [(it, "lhs"), (it, "rhs")])
+        {
+            module.add(file, &[("VALUE", self.value.dtype().name()), ("SIDE", side)]);
         }
         module.link()
     }

@@ -10,7 +10,6 @@ use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::op::*;
 use twinsor_core::{DType, Layout, Number, Result, Shape};
 
-use crate::shader::{Kernel, Operands};
 use crate::{Dialect, Plan, Target, plan};
 
 const LARGE_GPU: Target = Target {
@@ -327,10 +326,9 @@ fn a_thin_product_takes_no_tiles() {
     let kernel = |rows, thin_product| {
         let target = Target { thin_product, invocations: 1, ..Target::BASELINE };
         let plan = plan::matmul(&matmul(DType::F32, [1, rows, 256, 256]), &target).unwrap();
-        plan.launches[0].shader.kernel
+        plan.launches[0].shader.kernel.name
     };
-    let [direct, tiled] =
-        [Kernel::DirectProduct, Kernel::TiledProduct].map(|it| it(Operands::Matrices));
+    let [direct, tiled] = ["matmul_direct", "matmul_tiled"];
     assert_eq!(
         [kernel(5, 4), kernel(5, 32), kernel(32, 32), kernel(33, 32)],
         [tiled, direct, direct, tiled]

@@ -73,7 +73,7 @@ impl DeviceBuilder {
         Self { poison: Some(poison), ..self }
     }
 
-    /// Whether large f32 matrix products may cut their factors to TF32, which has 10 bits of
+    /// Whether large f32 matrix products may cut their operands to TF32, which has 10 bits of
     /// fraction, where tensor cores make that faster. It is off by default. The variable is
     /// `TWINSOR_TF32`, `0` or `1`.
     pub fn tf32(self, tf32: bool) -> Self {

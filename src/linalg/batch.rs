@@ -167,7 +167,7 @@ pub fn sizes(a: &Tensor) -> [usize; 3] {
     std::array::from_fn(|axis| a.shape()[axis])
 }
 
-pub fn turned(a: &Tensor) -> Result<Tensor> {
+pub fn transposed(a: &Tensor) -> Result<Tensor> {
     a.transpose(1, 2)
 }
 

@@ -3,7 +3,7 @@
 use twinsor_core::bail;
 
 use super::Triangle::Lower;
-use super::batch::{Batch, Sides, turned};
+use super::batch::{Batch, Sides, transposed};
 use super::triangular::mirrored;
 use crate::{Result, Tensor};
 
@@ -23,9 +23,9 @@ pub fn cholesky(a: &Tensor) -> Result<Tensor> {
     }
     let lower = factor.tril(0)?;
     batch.restore(&lower.clone().with_rule([&a], move |gradient| {
-        let inner = mirrored(&turned(&lower)?.matmul(&gradient.tril(0)?)?)? * 0.5;
+        let inner = mirrored(&transposed(&lower)?.matmul(&gradient.tril(0)?)?)? * 0.5;
         let half = Lower.solve_transposed(&lower, &inner)?;
-        Ok([Lower.solve_transposed(&lower, &turned(&half)?)?])
+        Ok([Lower.solve_transposed(&lower, &transposed(&half)?)?])
     })?)
 }
 

@@ -2,7 +2,7 @@
 //! [`Spectrum`] is reflected back.
 
 use super::band::Kind;
-use super::batch::{Batch, sizes, turned, zeros};
+use super::batch::{Batch, sizes, transposed, zeros};
 use super::reflections::Reflections;
 use super::rotations::{Spectrum, leading_signs};
 use super::triangular::mirrored;
@@ -25,7 +25,7 @@ pub fn eigh(a: &Tensor) -> Result<(Tensor, Tensor)> {
     let (spectrum, basis) = (values.clone(), vectors.clone());
     let recorded_vectors = vectors.with_rule([&a], move |gradient| {
         let turning = turning(&basis, gradient, &spectrum)? * 0.5;
-        Ok([basis.matmul(&turning)?.matmul(&turned(&basis)?)?])
+        Ok([basis.matmul(&turning)?.matmul(&transposed(&basis)?)?])
     })?;
     let recorded_values =
         values.with_rule([&a], move |gradient| Ok([recomposed(&vectors, gradient, &vectors)?]))?;
@@ -54,16 +54,16 @@ pub fn eigvalsh(a: &Tensor) -> Result<Tensor> {
 
 /// `left · diag(values) · rightᵀ`.
 pub fn recomposed(left: &Tensor, values: &Tensor, right: &Tensor) -> Result<Tensor> {
-    (left * values.unsqueeze(1)?).matmul(&turned(right)?)
+    (left * values.unsqueeze(1)?).matmul(&transposed(right)?)
 }
 
 /// The share of `gradient` that turns orthonormal `vectors` into one another, over the gaps between
 /// their `values`: the closer two are, the less it takes to turn them.
 pub fn turning(vectors: &Tensor, gradient: &Tensor, values: &Tensor) -> Result<Tensor> {
-    let overlaps = turned(vectors)?.matmul(gradient)?;
+    let overlaps = transposed(vectors)?.matmul(gradient)?;
     let is_own = overlaps.coordinates(1)?.eq(overlaps.coordinates(2)?);
     let gaps = is_own.if_else(1, values.unsqueeze(1)? - values.unsqueeze(2)?);
-    ((&overlaps - turned(&overlaps)?) / gaps).checked()
+    ((&overlaps - transposed(&overlaps)?) / gaps).checked()
 }
 
 fn decompose(batch: &Batch, a: &Tensor) -> Result<[Tensor; 2]> {
@@ -100,7 +100,7 @@ fn reflected(a: &Tensor, vector: &Tensor, scale: &Tensor) -> Result<Tensor> {
     image.realize()?;
     let partner = &image - vector * ((&image * vector).sum(Keep(1))? * scale * 0.5);
     partner.realize()?;
-    let result = a - (vector * turned(&partner)? + &partner * turned(vector)?);
+    let result = a - (vector * transposed(&partner)? + &partner * transposed(vector)?);
     result.realize()?;
     Ok(result)
 }

@@ -3,7 +3,7 @@
 
 use twinsor_core::ensure;
 
-use super::batch::{Batch, Sides, sizes, turned};
+use super::batch::{Batch, Sides, sizes, transposed};
 use super::eigen::recomposed;
 use super::svd::Svd;
 use super::{Basis, svdvals};
@@ -57,13 +57,14 @@ pub fn lstsq(a: &Tensor, b: &Tensor, rcond: Option<f64>) -> Result<LeastSquares>
     // Multiplying by the pseudoinverse itself would magnify its rounding.
     let (a, b) = (sides.spread(&a)?, &sides.columns);
     let (matrices, columns) = (a.detach(), b.detach());
-    let solution = right.matmul(&(turned(&left)?.matmul(&columns)? / divisors.unsqueeze(2)?))?;
+    let solution =
+        right.matmul(&(transposed(&left)?.matmul(&columns)? / divisors.unsqueeze(2)?))?;
     let solution = solution.with_rule([&a, b], move |gradient| {
         let inverse = recomposed(&right, &divisors.reciprocal(), &left)?;
-        let of_inverse = gradient.matmul(&turned(&columns)?)?;
+        let of_inverse = gradient.matmul(&transposed(&columns)?)?;
         Ok([
             through_inverse(&matrices, &inverse, &of_inverse)?,
-            turned(&inverse)?.matmul(gradient)?,
+            transposed(&inverse)?.matmul(gradient)?,
         ])
     })?;
     Ok(LeastSquares {
@@ -133,11 +134,15 @@ fn divisors(values: &Tensor, counts: &Tensor) -> Tensor {
 /// is as large as the square of the longer side.
 fn through_inverse(a: &Tensor, inverse: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     if a.shape()[1] < a.shape()[2] {
-        return turned(&through_inverse(&turned(a)?, &turned(inverse)?, &turned(gradient)?)?);
+        return transposed(&through_inverse(
+            &transposed(a)?,
+            &transposed(inverse)?,
+            &transposed(gradient)?,
+        )?);
     }
-    let (back, of_back) = (turned(inverse)?, turned(gradient)?);
+    let (back, of_back) = (transposed(inverse)?, transposed(gradient)?);
     let overlaps = inverse.matmul(&of_back)?;
-    let direct = back.matmul(&turned(&overlaps)?)?;
+    let direct = back.matmul(&transposed(&overlaps)?)?;
     // What lies outside the range of `a`, and what lies in its null space.
     let outside = (of_back - a.matmul(&overlaps)?).matmul(&inverse.matmul(&back)?)?;
     let unseen = back.matmul(&(&overlaps - overlaps.matmul(&inverse.matmul(a)?)?))?;

@@ -1,7 +1,7 @@
 //! LU factorisation with partial pivoting, and the systems that it solves.
 
 use super::Triangle::{UnitLower, Upper};
-use super::batch::{Batch, Sides, identity, reordered, sizes, turned};
+use super::batch::{Batch, Sides, identity, reordered, sizes, transposed};
 use crate::{Order, Result, Tensor, s};
 
 /// What [`lu_factor`] makes of a batch of matrices, and [`lu_solve`] takes.
@@ -116,7 +116,7 @@ fn solve_for(batch: &Batch, a: &Tensor, sides: &Sides) -> Result<Tensor> {
     let recorded =
         solution.clone().with_rule([&sides.spread(&a)?, &sides.columns], move |gradient| {
             let of_sides = spread.solve_transposed(gradient)?;
-            Ok([-of_sides.matmul(&turned(&solution)?)?, of_sides])
+            Ok([-of_sides.matmul(&transposed(&solution)?)?, of_sides])
         })?;
     sides.restore(&recorded)
 }
@@ -169,14 +169,14 @@ impl Lu {
         let k = rows.min(columns);
         let [corner, own] = [&self.packed, gradient].map(|x| x.slice(s![.., ..k, ..k]));
         let (corner, own) = (corner?, own?);
-        let of_lower = turned(&lower.slice(s![.., ..k])?)?.matmul(&own.tril(-1)?)?;
-        let of_upper = own.triu(0)?.matmul(&turned(&upper.slice(s![.., .., ..k])?)?)?;
+        let of_lower = transposed(&lower.slice(s![.., ..k])?)?.matmul(&own.tril(-1)?)?;
+        let of_upper = own.triu(0)?.matmul(&transposed(&upper.slice(s![.., .., ..k])?)?)?;
 
         // What lies beside the square corner, or below it, was solved for with the corner's factors.
         let (beside, below) =
             (gradient.slice(s![.., ..k, k..])?, gradient.slice(s![.., k.., ..k])?);
-        let from_beside = beside.matmul(&turned(&upper.slice(s![.., .., k..])?)?)?;
-        let from_below = turned(&lower.slice(s![.., k..])?)?.matmul(&below)?;
+        let from_beside = beside.matmul(&transposed(&upper.slice(s![.., .., k..])?)?)?;
+        let from_below = transposed(&lower.slice(s![.., k..])?)?.matmul(&below)?;
         let inner = (of_lower - from_beside).tril(-1)? + (of_upper - from_below).triu(0)?;
 
         let top = Tensor::cat(&[Upper.solve_rows(&corner, &inner)?, beside], 2)?;

@@ -3,7 +3,7 @@
 use twinsor_core::ensure;
 
 use super::Triangle::Upper;
-use super::batch::{Batch, identity, sizes, turned};
+use super::batch::{Batch, identity, sizes, transposed};
 use super::reflections::Reflections;
 use super::triangular::mirrored;
 use crate::{PadMode, Result, Tensor, s};
@@ -56,9 +56,9 @@ fn backward([q, r]: [Tensor; 2], [of_q, of_r]: [Tensor; 2]) -> Result<Tensor> {
     let (k, of_r) = (r.shape()[1], of_r.triu(0)?);
     // Columns past the square corner were multiplied by the `Q` of that corner.
     let (corner, of_beside) = (r.slice(s![.., .., ..k])?, of_r.slice(s![.., .., k..])?);
-    let of_q = of_q + q.matmul(&r.slice(s![.., .., k..])?.matmul(&turned(&of_beside)?)?)?;
-    let inner =
-        corner.matmul(&turned(&of_r.slice(s![.., .., ..k])?)?)? - turned(&of_q)?.matmul(&q)?;
+    let of_q = of_q + q.matmul(&r.slice(s![.., .., k..])?.matmul(&transposed(&of_beside)?)?)?;
+    let inner = corner.matmul(&transposed(&of_r.slice(s![.., .., ..k])?)?)?
+        - transposed(&of_q)?.matmul(&q)?;
     let of_corner = Upper.solve_rows(&corner, &(of_q + q.matmul(&mirrored(&inner)?)?))?;
     Tensor::cat(&[of_corner, q.matmul(&of_beside)?], 2)
 }

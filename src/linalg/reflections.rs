@@ -3,7 +3,7 @@
 use twinsor_core::op::Factor;
 
 use super::Triangle::{self, UnitLower, UnitUpper};
-use super::batch::{diagonal, identity, sizes, turned, zeros};
+use super::batch::{diagonal, identity, sizes, transposed, zeros};
 use crate::{Result, Tensor, s};
 
 /// Reflections of the last rows of a matrix, each of one row fewer than the one before.
@@ -90,7 +90,7 @@ impl Reflections {
     /// the reflections before it through the products of the vectors, which is a triangular system.
     fn reflect(&self, x: &Tensor, order: Triangle) -> Result<Tensor> {
         let [vectors, scales] = self.explicit()?;
-        let rows = turned(&vectors)?;
+        let rows = transposed(&vectors)?;
         let (overlaps, shares) = (rows.matmul(&vectors)? * &scales, rows.matmul(x)? * &scales);
         let reflected = x - vectors.matmul(&order.solve(&overlaps, &shares)?)?;
         reflected.realize()?;

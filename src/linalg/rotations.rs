@@ -15,7 +15,7 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{bail, lock, on_threads};
 
 use super::band::{Band, Kind, Rotation};
-use super::batch::{identity, reordered, turned};
+use super::batch::{identity, reordered, transposed};
 use crate::real::{download, upload};
 use crate::{Keep, Result, Tensor, s};
 
@@ -70,7 +70,7 @@ impl Spectrum {
                 rows => rows,
             };
             let order = Tensor::from_slice(&order, [batch, size], device)?;
-            vectors.push(turned(&reordered(&rows, &order)?)?);
+            vectors.push(transposed(&reordered(&rows, &order)?)?);
         }
         Ok(Self { values: upload(&values, &[batch, size], dtype, device)?, vectors })
     }

@@ -5,7 +5,7 @@ use twinsor_core::ensure;
 
 use super::Basis;
 use super::band::Kind;
-use super::batch::{Batch, identity, sizes, turned, zeros};
+use super::batch::{Batch, identity, sizes, transposed, zeros};
 use super::eigen::{recomposed, turning};
 use super::reflections::Reflections;
 use super::rotations::{Spectrum, leading_signs};
@@ -35,7 +35,7 @@ pub fn svd(a: &Tensor, basis: Basis) -> Result<(Tensor, Tensor, Tensor)> {
     let _call = a.enter("linalg::svd")?;
     let (batch, a) = Batch::of(a)?;
     let Svd { left, values, right } = Svd::of(&batch, &a, basis)?;
-    Ok((batch.restore(&left)?, batch.restore(&values)?, batch.restore(&turned(&right)?)?))
+    Ok((batch.restore(&left)?, batch.restore(&values)?, batch.restore(&transposed(&right)?)?))
 }
 
 /// The singular values of [`svd`], without the work for the vectors.
@@ -48,7 +48,7 @@ pub fn svdvals(a: &Tensor) -> Result<Tensor> {
     let _call = a.enter("linalg::svdvals")?;
     let (batch, a) = Batch::of(a)?;
     let (names, matrices, [count, rows, columns]) = (batch.clone(), a.detach(), sizes(&a));
-    let tall = if rows < columns { turned(&matrices)? } else { matrices.clone() };
+    let tall = if rows < columns { transposed(&matrices)? } else { matrices.clone() };
     let values = match a.numel() {
         0 => zeros([count, rows.min(columns)], &a)?,
         _ => Reduction::of(&batch, &tall, false)?.spectrum.values,
@@ -71,7 +71,7 @@ impl Svd {
     pub fn of(batch: &Batch, a: &Tensor, basis: Basis) -> Result<Self> {
         let [_, rows, columns] = sizes(a);
         if rows < columns {
-            return Ok(Self::of(batch, &turned(a)?, basis)?.transposed());
+            return Ok(Self::of(batch, &transposed(a)?, basis)?.transposed());
         }
         let whole = Self::of_tall(
             batch,
@@ -94,9 +94,9 @@ impl Svd {
             values: whole.values.with_rule([a], move |gradient| {
                 Ok([recomposed(&reduced.left, gradient, &reduced.right)?])
             })?,
-            right: whole
-                .right
-                .with_rule([a], move |gradient| Ok([turned(&of_right.through_left(gradient)?)?]))?,
+            right: whole.right.with_rule([a], move |gradient| {
+                Ok([transposed(&of_right.through_left(gradient)?)?])
+            })?,
         })
     }
 
@@ -132,10 +132,10 @@ impl Svd {
         let mut moved = self.left.matmul(&turning)?;
         if self.left.shape()[1] > self.left.shape()[2] {
             // The vectors can also leave the space that they span.
-            let within = self.left.matmul(&turned(&self.left)?.matmul(gradient)?)?;
+            let within = self.left.matmul(&transposed(&self.left)?.matmul(gradient)?)?;
             moved += (gradient - within) / across;
         }
-        moved.matmul(&turned(&self.right)?)
+        moved.matmul(&transposed(&self.right)?)
     }
 }
 
@@ -162,10 +162,10 @@ impl Reduction {
         for turn in 0..2 * size - 1 {
             let [vector, scale] =
                 sides[turn % 2].clear(turn / 2, &rest.narrow(2, 0, 1)?)?.explicit()?;
-            let later = turned(&rest.slice(s![.., .., 1..])?)?;
+            let later = transposed(&rest.slice(s![.., .., 1..])?)?;
             let weights = later.matmul(&vector)? * scale;
             weights.realize()?;
-            rest = later - weights * turned(&vector)?;
+            rest = later - weights * transposed(&vector)?;
             rest.realize()?;
         }
         let band = [&sides[0].heads()?, &sides[1].heads()?];

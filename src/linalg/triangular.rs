@@ -1,6 +1,6 @@
 //! Triangular systems.
 
-use super::batch::{Batch, Sides, turned};
+use super::batch::{Batch, Sides, transposed};
 use crate::{Result, Tensor};
 
 /// The part of a square matrix that is read. The rest counts as zeros, whatever it holds.
@@ -55,7 +55,7 @@ impl Triangle {
         };
         solution.clone().with_rule([a, b], move |gradient| {
             let of_sides = self.solve_transposed(&matrix, gradient)?;
-            Ok([-self.read_from(&of_sides.matmul(&turned(&solution)?)?)?, of_sides])
+            Ok([-self.read_from(&of_sides.matmul(&transposed(&solution)?)?)?, of_sides])
         })
     }
 
@@ -67,12 +67,12 @@ impl Triangle {
             Self::UnitLower => Self::UnitUpper,
             Self::UnitUpper => Self::UnitLower,
         };
-        opposite.solve(&turned(a)?, b)
+        opposite.solve(&transposed(a)?, b)
     }
 
     /// The `x` for which `x` times the transpose of this part of `a` is `b`.
     pub(super) fn solve_rows(self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        turned(&self.solve(a, &turned(b)?)?)
+        transposed(&self.solve(a, &transposed(b)?)?)
     }
 
     /// `a` with zeros wherever it is not read.
@@ -88,5 +88,5 @@ impl Triangle {
 
 /// The symmetric matrices that have the lower triangles of `a`.
 pub fn mirrored(a: &Tensor) -> Result<Tensor> {
-    a.coordinates(1)?.ge(a.coordinates(2)?).if_else(a, turned(a)?).checked()
+    a.coordinates(1)?.ge(a.coordinates(2)?).if_else(a, transposed(a)?).checked()
 }

@@ -10,10 +10,14 @@ use crate::{bits, counting, integers, launches, wavy};
 fn parts_of_any_length_layout_and_expression_are_joined_in_one_launch() {
     on_each_device(|device| {
         let x = counting(&[2, 6], device)?;
-        let (turned, range) =
+        let (transposed, range) =
             (counting(&[3, 2], device)?, Tensor::arange(0, 2, 1, DType::I32, device)?);
-        let parts =
-            [x.slice(s![.., 1..])?, -turned.transpose(0, 1)?, range.unsqueeze(1)? + 20, x.flip(1)?];
+        let parts = [
+            x.slice(s![.., 1..])?,
+            -transposed.transpose(0, 1)?,
+            range.unsqueeze(1)? + 20,
+            x.flip(1)?,
+        ];
         assert_eq!(launches(device, || Tensor::cat(&parts, 1)?.realize())?, 1);
         assert_eq!(
             integers(&Tensor::cat(&parts, 1)?)?,

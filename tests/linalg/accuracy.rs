@@ -4,7 +4,7 @@ use twinsor::linalg::Basis;
 use twinsor::{DType, Device, Result, Tensor};
 
 use crate::common::{on_each_device, say, targets};
-use crate::matrices::{definite, epsilon, hard, identity, placed, random, turned};
+use crate::matrices::{definite, epsilon, hard, identity, placed, random, transposed};
 use crate::residuals::{self, GENERAL, LIMIT, REGULAR, Residual};
 
 /// Asserts that each matrix of `a` passes, and gives the worst ratio.
@@ -26,7 +26,7 @@ fn dtypes(device: &Device) -> impl Iterator<Item = DType> {
 /// Checks every factorisation of a square of `size`, and lists the ratios.
 fn check_square(batch: usize, size: usize, dtype: DType, device: &Device) -> Result<String> {
     let a = random([batch, size, size]);
-    let definite = a.matmul(&turned(&a))? + identity(size);
+    let definite = a.matmul(&transposed(&a))? + identity(size);
     let (a, definite) = (placed(&a, dtype, device), placed(&definite, dtype, device));
     let general = GENERAL.into_iter().chain(REGULAR).chain([("eigh", residuals::eigh as Residual)]);
     let others: [(_, Residual); 2] =

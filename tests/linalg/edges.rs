@@ -4,7 +4,7 @@ use twinsor::linalg::{self, Basis, MatrixNorm, Triangle};
 use twinsor::{DType, Device, Error, Result, Tensor, s};
 
 use crate::common::on_each_device;
-use crate::matrices::{from_fn, identity, placed, random, turned};
+use crate::matrices::{from_fn, identity, placed, random, transposed};
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T>, start: &str) {
@@ -60,7 +60,7 @@ fn values_that_are_not_finite() {
                 linalg::svdvals(&a),
                 "linalg::svdvals: the matrix holds a NaN or an infinity",
             );
-            assert_refused(linalg::eigh(&turned(&a)), "linalg::eigh: the matrix holds a NaN");
+            assert_refused(linalg::eigh(&transposed(&a)), "linalg::eigh: the matrix holds a NaN");
             assert!(linalg::det(&a)?.to_scalar::<f32>()?.is_nan());
             assert!(
                 linalg::qr(&a, Basis::Reduced)?.1.to_vec::<f32>()?.iter().any(|x| !x.is_finite())
@@ -140,7 +140,7 @@ fn a_batch_takes_the_launches_of_one_matrix() {
     on_each_device(|device| {
         let launches = |batch: usize| {
             let a = random([batch, 5, 5]);
-            let a = placed(&(a.matmul(&turned(&a))? + identity(5)), DType::F32, device);
+            let a = placed(&(a.matmul(&transposed(&a))? + identity(5)), DType::F32, device);
             let before = device.stats().launches;
             let (svd, eigh) = (linalg::svd(&a, Basis::Reduced)?, linalg::eigh(&a)?);
             let results =

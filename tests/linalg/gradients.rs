@@ -4,7 +4,7 @@
 use twinsor::linalg::{self, Basis, MatrixNorm, Triangle};
 use twinsor::{Result, Tensor};
 
-use crate::matrices::{from_fn, identity, random, turned};
+use crate::matrices::{from_fn, identity, random, transposed};
 
 /// Compares the slope of a weighted sum of the results of `function`, along one direction at `x`.
 #[track_caller]
@@ -54,7 +54,7 @@ fn of_factorisations() -> Result<()> {
 #[test]
 fn of_symmetric_matrices() -> Result<()> {
     let root = random([2, 4, 4]);
-    let square = |root: &Tensor| Result::Ok(root.matmul(&turned(root))? + identity(4));
+    let square = |root: &Tensor| Result::Ok(root.matmul(&transposed(root))? + identity(4));
     check(&root, |root| linalg::eigh(&square(root)?).map(<[_; 2]>::from))?;
     check(&root, |root| {
         Ok([linalg::eigvalsh(&square(root)?)?, linalg::cholesky(&square(root)?)?])
@@ -64,7 +64,7 @@ fn of_symmetric_matrices() -> Result<()> {
     let gradients =
         (linalg::cholesky(&leaf)? * &root + linalg::eigh(&leaf)?.1).sum(..)?.backward()?;
     let gradient = gradients.get(&leaf).unwrap();
-    assert!((gradient - turned(gradient)).abs().amax(..)?.to_scalar::<f64>()? < 1e-12);
+    assert!((gradient - transposed(gradient)).abs().amax(..)?.to_scalar::<f64>()? < 1e-12);
     Ok(())
 }
 
@@ -102,7 +102,7 @@ fn of_least_squares_of_any_rank() -> Result<()> {
         let both = random([rows + columns, 2]);
         check(&both, |both| {
             fit(
-                &both.narrow(0, 0, rows)?.matmul(&turned(&both.narrow(0, rows, columns)?))?,
+                &both.narrow(0, 0, rows)?.matmul(&transposed(&both.narrow(0, rows, columns)?))?,
                 &random([rows]),
             )
         })?;

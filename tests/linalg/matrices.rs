@@ -13,7 +13,7 @@ pub fn from_fn([rows, columns]: [usize; 2], element: impl Fn(usize, usize) -> f6
     Tensor::from_slice(&elements, [rows, columns], &Device::cpu()).unwrap()
 }
 
-pub fn turned(a: &Tensor) -> Tensor {
+pub fn transposed(a: &Tensor) -> Tensor {
     a.transpose(-2, -1).unwrap()
 }
 
@@ -38,7 +38,7 @@ pub fn epsilon(dtype: DType) -> f64 {
 pub fn definite(size: usize, smallest: f64) -> Result<Tensor> {
     let (vectors, _) = linalg::qr(&random([size; 2]), Basis::Reduced)?;
     let values = from_fn([1, size], |_, j| smallest.powf(j as f64 / size as f64));
-    (&vectors * values).matmul(&turned(&vectors))
+    (&vectors * values).matmul(&transposed(&vectors))
 }
 
 /// Squares that are hard in different ways. Their lower triangles are as hard for `eigh`.

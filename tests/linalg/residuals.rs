@@ -4,7 +4,7 @@
 use twinsor::linalg::{self, Basis, Triangle};
 use twinsor::{Result, Tensor};
 
-use crate::matrices::{epsilon, identity, on_host, turned};
+use crate::matrices::{epsilon, identity, on_host, transposed};
 
 /// LAPACK's own threshold.
 pub const LIMIT: f64 = 30.0;
@@ -33,7 +33,7 @@ fn restores(product: Tensor, a: &Tensor) -> Result<Tensor> {
 
 fn orthogonality(columns: &Tensor, a: &Tensor) -> Result<Tensor> {
     let ones = identity(columns.size(-1)?);
-    ratio(turned(columns).matmul(columns)? - &ones, &norm(&ones)?, a)
+    ratio(transposed(columns).matmul(columns)? - &ones, &norm(&ones)?, a)
 }
 
 pub fn lu(a: &Tensor) -> Result<Tensor> {
@@ -48,7 +48,7 @@ pub fn lu(a: &Tensor) -> Result<Tensor> {
 pub fn cholesky(a: &Tensor) -> Result<Tensor> {
     let lower = on_host(&linalg::cholesky(a)?);
     assert!(lower.equal(&lower.tril(0)?)?);
-    restores(lower.matmul(&turned(&lower))?, a)
+    restores(lower.matmul(&transposed(&lower))?, a)
 }
 
 pub fn qr(a: &Tensor) -> Result<Tensor> {
@@ -65,8 +65,8 @@ pub fn eigh(a: &Tensor) -> Result<Tensor> {
     let [values, vectors] = <[_; 2]>::from(linalg::eigh(a)?).map(|x| on_host(&x));
     assert!(values.diff(-1)?.ge(0).all(..)?.to_scalar::<bool>()?, "the values do not rise");
     assert!(values.equal(&on_host(&linalg::eigvalsh(a)?))?);
-    let symmetric = on_host(a).tril(0)? + turned(&on_host(a).tril(-1)?);
-    let product = (&vectors * values.unsqueeze(-2)?).matmul(&turned(&vectors))?;
+    let symmetric = on_host(a).tril(0)? + transposed(&on_host(a).tril(-1)?);
+    let product = (&vectors * values.unsqueeze(-2)?).matmul(&transposed(&vectors))?;
     Ok(ratio(product - &symmetric, &norm(&symmetric)?, a)?.maximum(orthogonality(&vectors, a)?))
 }
 
@@ -82,7 +82,7 @@ pub fn svd_with(a: &Tensor, basis: Basis) -> Result<Tensor> {
     let product = (u.narrow(-1, 0, count)? * s.unsqueeze(-2)?).matmul(&vh.narrow(-2, 0, count)?)?;
     Ok(restores(product, a)?
         .maximum(orthogonality(&u, a)?)
-        .maximum(orthogonality(&turned(&vh), a)?))
+        .maximum(orthogonality(&transposed(&vh), a)?))
 }
 
 /// Right-hand sides that `a` can reach.

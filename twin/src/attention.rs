@@ -16,7 +16,7 @@ use twinsor_core::Result;
 
 /// The error bound of each element of the result.
 pub fn error_bound(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Vec<f64>> {
-    let [_, heads, queries, depth] = std::array::from_fn(|axis| op.query.layout.shape[axis]);
+    let [_, heads, queries, head_dim] = std::array::from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width] = std::array::from_fn(|axis| op.value.layout.shape[axis]);
     let dtype = op.query.dtype;
     let (stored, arithmetic) = (Precision::of(dtype), Precision::of(widened(dtype)));
@@ -38,16 +38,16 @@ pub fn error_bound(op: &Attention, trial: &Trial, guide: Guide<'_>) -> Result<Ve
         let count = operand.layout.numel() / (keys * length);
         (0..count).map(|head| of_head(head).fold(0.0, f64::max)).collect()
     };
-    let (longest_key, longest_value) = (longest(&op.key, depth), longest(&op.value, width));
+    let (longest_key, longest_value) = (longest(&op.key, head_dim), longest(&op.value, width));
     let may_hide = op.mask.is_some() || op.diagonal.is_some();
 
     let mut error_bound = Vec::with_capacity(op.output.layout.numel());
     for row in 0..op.output.layout.numel() / width {
         let head = row / queries / (heads / key_heads);
         let (query, key, value) =
-            (norm(&op.query, row, depth), longest_key[head], longest_value[head]);
+            (norm(&op.query, row, head_dim), longest_key[head], longest_value[head]);
         let score = query * key * real(op.scale.scalar()).abs();
-        let error = Terms { count: depth, size: score, peak: score }.error_bound(dtype)
+        let error = Terms { count: head_dim, size: score, peak: score }.error_bound(dtype)
             + cut * score
             + 2.0 * arithmetic.epsilon * offset(op, trial, row);
         let relative = (2.0 * error).exp_m1()

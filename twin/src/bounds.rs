@@ -36,7 +36,7 @@ pub struct Guide<'a> {
 }
 
 impl Guide<'_> {
-    /// The relative error of a term of `dtype`, if its two factors may be cut to TF32's 10 fraction bits.
+    /// The relative error of a term of `dtype`, if its two operands may be cut to TF32's 10 fraction bits.
     pub fn tf32_error(self, dtype: DType) -> f64 {
         if self.tf32 && widened(dtype) == DType::F32 { 1.0 / 512.0 } else { 0.0 }
     }

@@ -34,8 +34,9 @@ impl Judged for Factor {
         Some((0..batch).all(|index| {
             let share = |count: usize| index * (count / batch)..(index + 1) * (count / batch);
             let given = |operand: &Operand| {
-                let turned = Operand { layout: operand.layout.transpose(1, 2), ..*operand };
-                let elements = share(turned.layout.numel()).map(|i| real(trial.get(&turned, i)));
+                let transposed = Operand { layout: operand.layout.transpose(1, 2), ..*operand };
+                let elements =
+                    share(transposed.layout.numel()).map(|i| real(trial.get(&transposed, i)));
                 Columns { elements: elements.collect(), rows }
             };
             let answered = |answer: &Host| -> Vec<_> {
@@ -185,18 +186,20 @@ fn is_qr(input: &Columns, packed: &Columns, scales: &[f64], precision: &Precisio
         if !length.is_finite() || length > precision.largest / 8.0 {
             return true;
         }
-        let mut turned = given.to_vec();
+        let mut reflected = given.to_vec();
         for (k, (vector, scale)) in packed.iter().zip(scales).enumerate().take(column + 1) {
-            let weight = scale * (turned[k] + dot(&vector[k + 1..], &turned[k + 1..]));
-            turned[k] -= weight;
-            turned[k + 1..].iter_mut().zip(&vector[k + 1..]).for_each(|(x, v)| *x -= weight * v);
+            let weight = scale * (reflected[k] + dot(&vector[k + 1..], &reflected[k + 1..]));
+            reflected[k] -= weight;
+            reflected[k + 1..].iter_mut().zip(&vector[k + 1..]).for_each(|(x, v)| *x -= weight * v);
         }
         let error_bound = relative * length + 4.0 * input.rows as f64 * precision.smallest_normal;
         let upper = found[..=column].iter().chain(std::iter::repeat(&0.0));
         let (tail, scale) = (&found[column + 1..], scales[column]);
         let is_orthogonal =
             scale == 0.0 || (scale * (1.0 + dot(tail, tail)) - 2.0).abs() <= relative;
-        if !(is_orthogonal && turned.iter().zip(upper).all(|(x, r)| (x - r).abs() <= error_bound)) {
+        if !(is_orthogonal
+            && reflected.iter().zip(upper).all(|(x, r)| (x - r).abs() <= error_bound))
+        {
             return false;
         }
     }

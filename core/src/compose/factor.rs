@@ -22,7 +22,7 @@ pub(crate) fn factor(op: &Factor, call: &Call<'_>) -> Result<()> {
         Method::Householder(scales) => householder(input, &RawTensor::of(scales, call))?,
         Method::Solve(triangle, unit) => solve(&RawTensor::of(triangle, call), &input, *unit)?,
     };
-    turned(&result).store_into(&RawTensor::of(&op.output, call))
+    transposed(&result).store_into(&RawTensor::of(&op.output, call))
 }
 
 /// The packed factors, and the order of the rows as `[batch, rows, 1]`.
@@ -70,14 +70,14 @@ fn cholesky(x: &RawTensor) -> Result<RawTensor> {
     if size > Factor::PANEL {
         let cut = halve(size);
         let corner = cholesky(&part(x, ..cut, ..cut))?;
-        let beside = solve(&corner, &turned(&part(x, cut.., ..cut)), false)?;
-        let rest = cholesky(&less_product(&part(x, cut.., cut..), &turned(&beside), &beside)?)?;
-        return joined(&joined(&corner, &beside, 2)?, &joined(&turned(&beside), &rest, 2)?, 1);
+        let beside = solve(&corner, &transposed(&part(x, cut.., ..cut)), false)?;
+        let rest = cholesky(&less_product(&part(x, cut.., cut..), &transposed(&beside), &beside)?)?;
+        return joined(&joined(&corner, &beside, 2)?, &joined(&transposed(&beside), &rest, 2)?, 1);
     }
     let [_, column] = coordinates(x)?;
     (0..size).try_fold(x.clone(), |x, k| {
         let (line, root) = (part(&x, .., k..=k), part(&x, k..=k, k..=k).unary(Sqrt)?);
-        let (down, across) = (line.with(Div, &root)?, turned(&line).with(Div, &root)?);
+        let (down, across) = (line.with(Div, &root)?, transposed(&line).with(Div, &root)?);
         around(&column, k, [&x, &down, &x.with(Sub, &down.with(Mul, &across)?)?])?.realized()
     })
 }
@@ -121,7 +121,7 @@ fn householder(mut x: RawTensor, scales: &RawTensor) -> Result<RawTensor> {
         scale.store_into(&target)?;
 
         let vector = choose(&row.with(Eq, k)?, 1, &tail.with(Div, &lead)?)?.realized()?;
-        let weights = turned(&vector).matmul(&x)?.realized()?;
+        let weights = transposed(&vector).matmul(&x)?.realized()?;
         let reflected = x.with(Sub, &vector.with(Mul, &weights.with(Mul, &scale)?)?)?;
         x = around(&column, k, [&x, &around(&row, k, [&x, &new, &vector])?, &reflected])?
             .realized()?;
@@ -152,7 +152,7 @@ fn part(
     }))
 }
 
-fn turned(x: &RawTensor) -> RawTensor {
+fn transposed(x: &RawTensor) -> RawTensor {
     x.view(x.layout().transpose(1, 2))
 }
 

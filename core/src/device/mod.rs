@@ -27,10 +27,10 @@ pub use self::profile::Probe;
 use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
 pub use self::storage::Storage;
-use crate::backend::{Backend, Call, Download, Outcome};
+use crate::backend::{Backend, Call, Download, dispatch};
 use crate::op::{Op, Operand};
 use crate::raw::Busy;
-use crate::{DType, Error, Result, compose, ensure, lock};
+use crate::{DType, Error, Result, ensure, lock};
 
 /// The buffers that an op is run with, by slot.
 pub type Storages = smallvec::SmallVec<[Arc<Storage>; 6]>;
@@ -211,7 +211,7 @@ impl RawDevice {
         let enqueue = || {
             self.0.profiler.observe(op, |probe| {
                 let call = Call { device: self, storages, probe };
-                self.retrying(storages.iter().map(Arc::as_ref), || self.dispatch(op, &call))
+                self.retrying(storages.iter().map(Arc::as_ref), || dispatch(op, &call))
             })
         };
         match self.hook() {
@@ -237,46 +237,6 @@ impl RawDevice {
             storages[output.slot].depend_on(&checks)?;
         }
         self.execute(&op, &storages)
-    }
-
-    fn dispatch(&self, op: &Op, call: &Call<'_>) -> Result<()> {
-        let backend = self.backend();
-        match op {
-            Op::Map(op) => backend.map(op, call),
-            Op::Reduce(op) => backend.reduce(op, call),
-            Op::Scan(op) => backend.scan(op, call),
-            Op::Sort(op) => backend.sort(op, call),
-            Op::Gather(op) => backend.gather(op, call),
-            Op::Scatter(op) => backend.scatter(op, call),
-            Op::Matmul(op) => backend.matmul(op, call),
-            Op::Custom(op) => backend.custom(op, call),
-            Op::MapBatch(op) => {
-                or_else(backend.map_batch(op, call), || compose::map_batch(op, call))
-            }
-            Op::MapReduce(op) => {
-                or_else(backend.map_reduce(op, call), || compose::map_reduce(op, call))
-            }
-            Op::Softmax(op) => or_else(backend.softmax(op, call), || compose::softmax(op, call)),
-            Op::Normalize(op) => {
-                or_else(backend.normalize(op, call), || compose::normalize(op, call))
-            }
-            Op::Conv(op) => or_else(backend.conv(op, call), || compose::conv(op, call)),
-            Op::Attention(op) => {
-                or_else(backend.attention(op, call), || compose::attention(op, call))
-            }
-            Op::Fft(op) => or_else(backend.fft(op, call), || compose::fft(op, call)),
-            Op::SparseProduct(op) => {
-                or_else(backend.sparse_product(op, call), || compose::sparse_product(op, call))
-            }
-            Op::Factor(op) => or_else(backend.factor(op, call), || compose::factor(op, call)),
-        }
-    }
-}
-
-fn or_else(outcome: Result<Outcome>, compose: impl FnOnce() -> Result<()>) -> Result<()> {
-    match outcome? {
-        Outcome::Enqueued => Ok(()),
-        Outcome::Declined => compose(),
     }
 }
 

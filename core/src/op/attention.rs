@@ -15,9 +15,9 @@ use crate::{DType, Number};
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Attention {
-    /// `[batch, heads, queries, depth]`.
+    /// `[batch, heads, queries, head_dim]`.
     pub query: Operand,
-    /// `[batch, key_heads, keys, depth]`.
+    /// `[batch, key_heads, keys, head_dim]`.
     pub key: Operand,
     /// `[batch, key_heads, keys, width]`.
     pub value: Operand,
@@ -49,14 +49,14 @@ impl Described for Attention {
     }
 
     fn validate(&self) -> Checked {
-        let ([batch, heads, queries, depth], dtype) = (axes(&self.query)?, self.query.dtype);
+        let ([batch, heads, queries, head_dim], dtype) = (axes(&self.query)?, self.query.dtype);
         let [_, key_heads, keys, width] = axes(&self.value)?;
         require!(dtype.is_float(), "attention needs floats");
         require!(
             heads.is_multiple_of(key_heads),
             "{key_heads} key heads cannot serve {heads} heads"
         );
-        is(&self.key, dtype, &[batch, key_heads, keys, depth])?;
+        is(&self.key, dtype, &[batch, key_heads, keys, head_dim])?;
         is(&self.value, dtype, &[batch, key_heads, keys, width])?;
         is(&self.output, dtype, &[batch, heads, queries, width])?;
         if let Some(mask) = &self.mask {

@@ -34,7 +34,7 @@ impl ConvGeometry {
 /// Element `[n, g, f, o..]` is the sum, over the channels `c` and the taps `k..`, of
 /// `weight[g, f, c, k..]` times the place of `input[n, g, c]` that the [`ConvGeometry`] of each
 /// axis names. There are always three spatial axes; unused ones come first, have size 1 and are
-/// [`ConvGeometry::PLAIN`]. With any strides on both factors, this is also transposed convolution,
+/// [`ConvGeometry::PLAIN`]. With any strides on both operands, this is also transposed convolution,
 /// and both gradients of either.
 ///
 /// The operands' dtypes and the sum are as in a [`Matmul`](super::Matmul). A term whose place holds

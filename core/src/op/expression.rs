@@ -78,7 +78,7 @@ fn is_typed(
         NodeRule::Scalar(scalar) => {
             fused.scalars.get(usize::from(scalar)).is_some_and(|it| it.arith().dtype() == dtype)
         }
-        NodeRule::Product => product.is_some_and(|factor| all_in(&[factor], dtype)),
+        NodeRule::Product => product.is_some_and(|operand| all_in(&[operand], dtype)),
         NodeRule::Cast(_) => true,
         NodeRule::Unary(Unary::IsNan, _) => operands[0].is_float() && dtype == DType::Bool,
         NodeRule::Unary(Unary::Neg | Unary::Abs, _) => all_in(operands, dtype),

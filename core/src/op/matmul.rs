@@ -5,14 +5,14 @@ use super::{Described, Fused, Operand};
 
 /// Matrix products, followed by an expression.
 ///
-/// All operands have the same batch axes, at least one. The factors may differ in dtype but not in
+/// All operands have the same batch axes, at least one. The two that are multiplied may differ in dtype but not in
 /// arithmetic type, in which (or better) the terms are summed.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Matmul {
-    /// `[batch.., rows, depth]`.
+    /// `[batch.., rows, k]`.
     pub lhs: Operand,
-    /// `[batch.., depth, columns]`.
+    /// `[batch.., k, columns]`.
     pub rhs: Operand,
     /// Over `[batch.., rows, columns]`, with one [`Product`](crate::expr::NodeRule::Product) node.
     pub epilogue: Fused,

@@ -19,11 +19,11 @@ pub struct SparseProduct {
     /// `[count + 1, 2]`: the [`blocks`](Self::blocks) of the offsets, for a backend that shares the
     /// work out by them.
     pub blocks: Operand,
-    /// `[entries]`, each in `0..depth`: the row of `dense` that an entry meets.
+    /// `[entries]`, each in `0..k`: the row of `dense` that an entry meets.
     pub indices: Operand,
     /// `[entries]`.
     pub values: Operand,
-    /// `[depth, width]`.
+    /// `[k, width]`.
     pub dense: Operand,
     /// `[rows, width]`.
     pub output: Operand,
@@ -104,7 +104,7 @@ impl Described for SparseProduct {
         fn shape(operand: &Operand) -> &[usize] {
             &operand.layout.shape
         }
-        let (&[rows, width], &[depth, dense_width], &[entries]) =
+        let (&[rows, width], &[k, dense_width], &[entries]) =
             (shape(&self.output), shape(&self.dense), shape(&self.values))
         else {
             return Err("it needs a vector of values, and two matrices".into());
@@ -118,7 +118,7 @@ impl Described for SparseProduct {
         if let Some(Search { residual, weights, scalars }) = self.search.as_deref() {
             floats.extend([residual].into_iter().chain(weights));
             fits &= floats[2..].iter().all(|vector| shape(vector) == [rows]);
-            fits &= [depth, width] == [rows, 1] && shape(scalars) == [3];
+            fits &= [k, width] == [rows, 1] && shape(scalars) == [3];
             floats.push(scalars);
         }
         require!(fits, "the shapes are not those of a sparse product");

@@ -15,7 +15,7 @@ impl RawTensor {
         diagonal: Option<isize>,
         scale: f64,
     ) -> Result<Self> {
-        let [batch, heads, queries, depth] = std::array::from_fn(|axis| self.shape()[axis]);
+        let [batch, heads, queries, head_dim] = std::array::from_fn(|axis| self.shape()[axis]);
         let (keys, width) = (value.shape()[2], value.shape()[3]);
         let zeros =
             |shape: &[usize]| Self::full(Scalar::Integer(0), shape, self.dtype, &self.device);
@@ -23,7 +23,7 @@ impl RawTensor {
         if keys == 0 || shape.contains(&0) {
             return zeros(&shape);
         }
-        if depth == 0 {
+        if head_dim == 0 {
             let blank = |tensor: &Self| zeros(&[&tensor.shape()[..3], &[1]].concat());
             return blank(self)?.attention([&blank(key)?, value], mask, diagonal, 1.0);
         }

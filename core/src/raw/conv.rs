@@ -39,7 +39,7 @@ impl RawTensor {
             );
         }
         let shape = [batch, groups, filters, sizes[0], sizes[1], sizes[2]];
-        let factors = [(self, self.shape()), (weight, weight.shape())];
-        Self::product(Pairing::Conv(geometries), factors, &shape, dtype)
+        let operands = [(self, self.shape()), (weight, weight.shape())];
+        Self::product(Pairing::Conv(geometries), operands, &shape, dtype)
     }
 }

@@ -39,16 +39,16 @@ impl RawTensor {
         self.status()?;
         let [batch, rows, columns] = std::array::from_fn(|axis| self.shape()[axis]);
         countable(rows)?;
-        let turned = Self::allocate(&[batch, columns, rows], self.dtype, &self.device)?;
+        let transposed = Self::allocate(&[batch, columns, rows], self.dtype, &self.device)?;
         if !self.is_empty() {
             let mut bindings = Bindings::default();
             let op = Factor {
                 input: bindings.operand(self)?,
-                output: bindings.operand(&turned)?,
+                output: bindings.operand(&transposed)?,
                 method: method(&mut bindings)?,
             };
             self.device.execute(&Op::Factor(op), &bindings.0)?;
         }
-        Ok(turned.view(turned.layout.transpose(1, 2)))
+        Ok(transposed.view(transposed.layout.transpose(1, 2)))
     }
 }

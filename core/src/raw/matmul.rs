@@ -10,16 +10,15 @@ use crate::op::Matmul;
 use crate::{DType, Result, Shape, bail};
 
 impl RawTensor {
-    /// The pending product of `[.., rows, depth]` and `[.., depth, columns]`, with the batch axes
-    /// broadcast. Its dtype is that of a sum of the promoted factors.
+    /// The pending product of `[.., rows, k]` and `[.., k, columns]`, with the batch axes
+    /// broadcast. Its dtype is that of a sum of the promoted operands.
     pub fn matmul(&self, rhs: &Self) -> Result<Self> {
         self.matmul_as(rhs, summed(self.dtype.promote(rhs.dtype)))
     }
 
     /// [`matmul`](Self::matmul), summed in the arithmetic type of `dtype` and brought into `dtype`.
     pub fn matmul_as(&self, rhs: &Self, dtype: DType) -> Result<Self> {
-        let ([left @ .., rows, depth], [right @ .., _, columns]) = (self.shape(), rhs.shape())
-        else {
+        let ([left @ .., rows, k], [right @ .., _, columns]) = (self.shape(), rhs.shape()) else {
             bail!(Shape, "needs matrices, not {:?} and {:?}", self.shape(), rhs.shape());
         };
         let Ok(batch) = broadcast_shapes(left, right) else {
@@ -27,15 +26,15 @@ impl RawTensor {
         };
         let batched = |matrix: [usize; 2]| batch.iter().copied().chain(matrix).collect::<Shape>();
         let shape = batched([*rows, *columns]);
-        let (left, right) = (batched([*rows, *depth]), batched([*depth, *columns]));
+        let (left, right) = (batched([*rows, *k]), batched([*k, *columns]));
         Self::product(Pairing::Matmul, [(self, &left), (rhs, &right)], &shape, dtype)
     }
 }
 
-/// Merges the batch axes, and turns those that share the right factor into more rows: a linear
+/// Merges the batch axes, and turns those that share the right operand into more rows: a linear
 /// layer over `[batch, tokens, features]` is one tall product.
 pub(super) fn merge_batches(op: &mut Matmul) {
-    // The right factor takes part as a layout that repeats along the rows.
+    // The right operand takes part as a layout that repeats along the rows.
     let row_axis = op.output.layout.rank() - 2;
     let mut rhs = op.rhs.layout.insert(row_axis, op.output.layout.shape[row_axis], 0);
     let mut layouts: SmallVec<[_; 12]> =

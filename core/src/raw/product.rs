@@ -27,24 +27,24 @@ pub(super) struct Product {
 
 #[expect(clippy::large_enum_variant, reason = "a product is already behind an `Arc`")]
 enum State {
-    Waiting(Factors),
+    Waiting(Operands),
     Stored(Arc<Storage>),
 }
 
 /// Stored operands, in the shapes that their op takes.
-struct Factors {
+struct Operands {
     pairing: Pairing,
     lhs: RawTensor,
     rhs: RawTensor,
 }
 
-impl Drop for Factors {
+impl Drop for Operands {
     fn drop(&mut self) {
         self.storages().for_each(|storage| storage.release_lazily());
     }
 }
 
-/// Which elements of the factors meet in each sum.
+/// Which elements of the operands meet in each sum.
 pub(super) enum Pairing {
     Matmul,
     Conv([ConvGeometry; 3]),
@@ -52,7 +52,7 @@ pub(super) enum Pairing {
 
 impl RawTensor {
     /// A pending product of `shape`, summed in the arithmetic type of `dtype` and brought into
-    /// `dtype`. Each factor is broadcast to the shape beside it.
+    /// `dtype`. Each operand is broadcast to the shape beside it.
     pub(super) fn product(
         pairing: Pairing,
         [lhs, rhs]: [(&Self, &[usize]); 2],
@@ -65,14 +65,14 @@ impl RawTensor {
         }
         device.admit(byte_len(dtype, element_count(shape)?))?;
 
-        let factor = |(tensor, shape): (&Self, &[usize])| {
+        let operand = |(tensor, shape): (&Self, &[usize])| {
             let as_is = Arith::of(tensor.dtype) == Arith::of(dtype);
             let tensor = if as_is { tensor } else { &tensor.cast(dtype)? };
             tensor.broadcast(shape)?.realized()
         };
-        let factors = Factors { pairing, lhs: factor(lhs)?, rhs: factor(rhs)? };
-        factors.storages().for_each(|storage| storage.hold_lazily());
-        let state = Mutex::new(State::Waiting(factors));
+        let operands = Operands { pairing, lhs: operand(lhs)?, rhs: operand(rhs)? };
+        operands.storages().for_each(|storage| storage.hold_lazily());
+        let state = Mutex::new(State::Waiting(operands));
         let mut lazy = bare(dtype);
         lazy.product =
             Some(Arc::new(Product { shape: shape.into(), dtype, site: Site::current(), state }));
@@ -150,15 +150,15 @@ impl Product {
 
     /// Shows `look` the memory that the product has yet to read.
     pub fn for_each_read(&self, look: &mut dyn FnMut(&Arc<Storage>)) {
-        if let State::Waiting(factors) = &*lock(&self.state) {
-            factors.storages().for_each(look);
+        if let State::Waiting(operands) = &*lock(&self.state) {
+            operands.storages().for_each(look);
         }
     }
 
     /// Adds to `checks` those behind the product.
     pub fn add_checks(&self, checks: &mut CheckSet) -> Result<()> {
         match &*lock(&self.state) {
-            State::Waiting(Factors { lhs, rhs, .. }) => {
+            State::Waiting(Operands { lhs, rhs, .. }) => {
                 lhs.add_checks(checks).and(rhs.add_checks(checks))
             }
             State::Stored(storage) => storage.add_checks(&Layout::contiguous(&self.shape), checks),
@@ -168,13 +168,13 @@ impl Product {
     /// Runs the product on its own, unless it has run.
     pub fn realize(&self) -> Result<Arc<Storage>> {
         let mut state = lock(&self.state);
-        let factors = match &*state {
+        let operands = match &*state {
             State::Stored(storage) => return Ok(storage.clone()),
-            State::Waiting(factors) => factors,
+            State::Waiting(operands) => operands,
         };
         let _scope = Site::resume(self.site);
-        let output = RawTensor::allocate(&self.shape, self.dtype, &factors.lhs.device)?;
-        factors.run(&bare(self.dtype), &[0], std::slice::from_ref(&output))?;
+        let output = RawTensor::allocate(&self.shape, self.dtype, &operands.lhs.device)?;
+        operands.run(&bare(self.dtype), &[0], std::slice::from_ref(&output))?;
         let storage = output.storage()?;
         *state = State::Stored(storage.clone());
         Ok(storage)
@@ -188,7 +188,7 @@ impl Product {
         outputs: &[RawTensor],
     ) -> Result<bool> {
         let (mut state, device) = (lock(&self.state), &outputs[0].device);
-        let State::Waiting(factors) = &*state else { return Ok(false) };
+        let State::Waiting(operands) = &*state else { return Ok(false) };
         let plain = epilogue.nodes.iter().position(|node| node.rule == NodeRule::Product);
         let plain = plain.filter(|_| self.is_shared()).map(|node| node as NodeId);
         // The product's own place among the operands goes to one of its two.
@@ -200,7 +200,7 @@ impl Product {
         let extra = plain.map(|_| RawTensor::allocate(&self.shape, self.dtype, device));
         let outputs = outputs.iter().map(|output| output.reshape(&self.shape)).chain(extra);
         let outputs = outputs.collect::<Result<SmallVec<[_; 2]>>>()?;
-        let has_run = factors.run(epilogue, &roots, &outputs)?;
+        let has_run = operands.run(epilogue, &roots, &outputs)?;
         if has_run && plain.is_some() {
             *state = State::Stored(outputs[outputs.len() - 1].storage()?);
         }
@@ -208,9 +208,9 @@ impl Product {
     }
 }
 
-impl Factors {
+impl Operands {
     fn storages(&self) -> impl Iterator<Item = &Arc<Storage>> {
-        [&self.lhs, &self.rhs].into_iter().filter_map(|factor| match &factor.source {
+        [&self.lhs, &self.rhs].into_iter().filter_map(|operand| match &operand.source {
             Source::Stored(storage) => Some(storage),
             Source::Pending(_) | Source::Failed(_) => None,
         })

@@ -11,6 +11,7 @@ use super::matmul::{Tiling, loading};
 use super::{Plan, moves_as_vectors};
 use crate::VendorPath;
 use crate::launch::{Builder, Team};
+use crate::work::{self, Work};
 
 /// With fewer, tiles would be mostly empty.
 const FEWEST_QUERIES: usize = 8;
@@ -128,4 +129,11 @@ impl Plan {
 fn sizes(op: &Attention) -> [usize; 4] {
     let (query, value) = (&op.query.layout.shape, &op.value.layout.shape);
     [query[2], value[2], query[3], value[3]]
+}
+
+impl Work for Attention {
+    fn work(&self) -> u64 {
+        let keys = self.key.layout.shape[2];
+        work::over(&self.query, keys).saturating_add(work::over(&self.output, keys))
+    }
 }

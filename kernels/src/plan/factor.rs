@@ -14,6 +14,7 @@ use twinsor_core::{DType, Layout};
 
 use super::{Plan, single_node, viewed};
 use crate::launch::Builder;
+use crate::work::{self, Work};
 
 const PANEL: usize = Factor::PANEL;
 
@@ -268,4 +269,10 @@ fn part(matrices: &Operand, rows: Range<usize>, columns: Range<usize>) -> Operan
 
 fn transposed(matrices: &Operand) -> Operand {
     viewed(matrices, matrices.layout.transpose(1, 2))
+}
+
+impl Work for Factor {
+    fn work(&self) -> u64 {
+        work::described(self)
+    }
 }

@@ -9,6 +9,7 @@ use twinsor_core::{DType, Number, Scalar};
 
 use super::Plan;
 use crate::launch::Builder;
+use crate::work::{self, Work};
 
 const LARGEST_PRIME: usize = 7;
 
@@ -185,4 +186,10 @@ fn balanced(primes: &[usize], longest: usize) -> Vec<usize> {
     };
     let fitting = (2..primes.len()).map(dealt).find(|sizes| sizes.last() <= Some(&longest));
     fitting.unwrap_or_else(|| primes.into())
+}
+
+impl Work for Fft {
+    fn work(&self) -> u64 {
+        work::described(self)
+    }
 }

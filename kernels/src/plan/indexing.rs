@@ -4,6 +4,10 @@ use twinsor_core::DType;
 use twinsor_core::op::{Gather, Indexed, Operand, Scatter};
 
 use super::Plan;
+use crate::work::{self, Work};
+
+/// An element in an odd place costs a whole line of the cache.
+const RANDOM_ACCESS: usize = 16 * work::MOVE;
 
 impl Plan {
     /// Adds a gather.
@@ -36,5 +40,17 @@ impl Plan {
                 launch.operand(operand);
             }
         });
+    }
+}
+
+impl Work for Gather {
+    fn work(&self) -> u64 {
+        work::over(&self.output, RANDOM_ACCESS)
+    }
+}
+
+impl Work for Scatter {
+    fn work(&self) -> u64 {
+        work::over(&self.values, RANDOM_ACCESS)
     }
 }

@@ -8,6 +8,7 @@ use twinsor_core::op::{Input, Map, MapBatch, Operand};
 use super::{Plan, in_vectors, single_node};
 use crate::kernel::Form;
 use crate::launch::{Builder, NARROW_LIMIT};
+use crate::work::{self, Work};
 
 /// Below this many elements along either axis, a transposed tile would be mostly empty.
 const TRANSPOSE_FROM: usize = 48;
@@ -151,4 +152,16 @@ fn pass_grid(launch: &mut Builder, shape: &[usize], lanes: usize) -> usize {
     let vectors = grid.iter().product();
     launch.shape(&grid).counts([shape[shape.len() - 1], vectors]);
     vectors
+}
+
+impl Work for Map {
+    fn work(&self) -> u64 {
+        work::over(&self.outputs[0], work::element(&self.values, &self.outputs[0]))
+    }
+}
+
+impl Work for MapBatch {
+    fn work(&self) -> u64 {
+        self.maps.iter().map(Work::work).fold(0, u64::saturating_add)
+    }
 }

@@ -10,6 +10,7 @@ use super::{MOST_STEPS, Plan, in_vectors, moves_as_vectors, viewed};
 use crate::Traits;
 use crate::kernel::{Form, Load};
 use crate::launch::Team;
+use crate::work::{self, Work};
 
 /// The registers of a work-item that inputs may take.
 const INPUT_REGISTERS: usize = 64;
@@ -177,5 +178,12 @@ impl Plan {
             launch.counts([op.shape[axis], steps, span, jobs * splits, jobs]).team(team);
             launch.fused(Form::Passes(passes), &spread, &outputs).loading(load);
         });
+    }
+}
+
+impl Work for MapReduce {
+    fn work(&self) -> u64 {
+        let each = work::element(&self.values, &self.outputs[0]) * self.values.expr.folds().count();
+        work::total(self.shape.iter().product(), each)
     }
 }

@@ -7,6 +7,7 @@ use twinsor_core::{DType, Layout};
 
 use super::{Plan, in_vectors, moves_as_vectors, single_node};
 use crate::kernel::{Define, Form, Load};
+use crate::work::{self, Work};
 
 /// A reduction of so many terms is worth a kernel that knows how its operands lie.
 pub(super) const LARGE: usize = 1 << 17;
@@ -102,5 +103,11 @@ impl From<Fold> for Define {
             Fold::Max => "FOLD_MAX",
             Fold::Min => "FOLD_MIN",
         })
+    }
+}
+
+impl Work for Reduce {
+    fn work(&self) -> u64 {
+        work::total(self.shape.iter().product(), work::element(&self.values, &self.output))
     }
 }

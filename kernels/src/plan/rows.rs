@@ -5,6 +5,7 @@ use twinsor_core::op::{Normalize, Operand, Softmax};
 
 use super::{Plan, viewed};
 use crate::launch::{Builder, Team};
+use crate::work::{self, Work};
 
 /// The longest row for one CPU core: it stays in the cache between passes.
 const LONGEST_CPU_ROW: usize = 1 << 16;
@@ -56,5 +57,17 @@ impl Plan {
                 .define("DTYPE", input.dtype);
             build(launch.counts([rows, length]).team(team).operand(input).buffer(output.slot));
         });
+    }
+}
+
+impl Work for Softmax {
+    fn work(&self) -> u64 {
+        work::over(&self.output, 4 * work::MOVE)
+    }
+}
+
+impl Work for Normalize {
+    fn work(&self) -> u64 {
+        work::over(&self.output, 4 * work::MOVE)
     }
 }

@@ -7,6 +7,7 @@ use twinsor_core::op::Scan;
 
 use super::Plan;
 use crate::launch::Team;
+use crate::work::{self, Work};
 
 impl Plan {
     /// Adds a scan.
@@ -57,5 +58,11 @@ impl Plan {
         walk(self, Some(&totals), true);
         self.scan(&totals);
         walk(self, Some(&totals), false);
+    }
+}
+
+impl Work for Scan {
+    fn work(&self) -> u64 {
+        work::over(&self.output, 4 * work::MOVE)
     }
 }

@@ -7,6 +7,7 @@ use twinsor_core::{DType, Layout};
 
 use super::{Plan, viewed};
 use crate::launch::{Builder, Team};
+use crate::work::{self, Work};
 
 /// The most elements that a lone work-item merges.
 const SERIAL_SPAN: usize = 4096;
@@ -64,5 +65,12 @@ impl Plan {
         let step = op.input.layout.strides[1];
         let source = Indexed { base, index: op.indices.clone(), step, extent: length, fault };
         self.gather(&Gather { source, output: op.values.clone() });
+    }
+}
+
+impl Work for Sort {
+    fn work(&self) -> u64 {
+        let passes = self.input.layout.shape[1].max(2).ilog2() as usize;
+        work::over(&self.input, 4 * work::MOVE * passes)
     }
 }

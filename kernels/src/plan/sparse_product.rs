@@ -5,6 +5,7 @@ use twinsor_core::op::{Fold, Input, Operand, Reduce, Reduction, SparseProduct};
 
 use super::{MOST_STEPS, Plan, single_node};
 use crate::launch::Builder;
+use crate::work::{self, Work};
 
 /// The inner products of a search.
 const SUMS: usize = 5;
@@ -83,4 +84,10 @@ fn start<'a>(launch: &'a mut Builder, operand: &Operand) -> &'a mut Builder {
 /// Adds a pointer and the `line_t` of the operand's first axis.
 fn line<'a>(launch: &'a mut Builder, operand: &Operand) -> &'a mut Builder {
     start(launch, operand).stride(operand.layout.strides[0])
+}
+
+impl Work for SparseProduct {
+    fn work(&self) -> u64 {
+        work::described(self)
+    }
 }

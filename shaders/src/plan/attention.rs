@@ -8,10 +8,12 @@ use twinsor_core::{DType, Layout, Result};
 
 use super::{GROUP, LOOP_BUDGET};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::View;
 use crate::{Plan, Target};
+
+const DECODE: Kernel = kernel!("attention_decode": "attention_decode");
 
 const MOST_QUERIES: usize = 7;
 
@@ -65,7 +67,7 @@ pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
         scalars: &[op.scale],
         groups,
         work,
-        ..Draft::new(Kernel::AttentionDecode, DType::F32, &shape, &views)
+        ..Draft::new(DECODE, DType::F32, &shape, &views)
     };
     Planner::run(target, |planner| planner.launch(draft)).map(Some)
 }

@@ -8,13 +8,18 @@ use twinsor_core::layout::merge_axes;
 use twinsor_core::op::Conv;
 use twinsor_core::{Layout, Result};
 
-use super::tiles::{Fetching, Tiles};
+use super::tiles::{Fetching, ProductKernels, Tiles};
 use super::{Expression, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::Operands;
+use crate::shader::kernel;
 use crate::tiling::Tiling;
 use crate::view::{INPUTS, OUTPUTS, View, Views};
 use crate::{Plan, Target};
+
+const KERNELS: ProductKernels = ProductKernels {
+    direct: kernel!("conv_direct": "product_direct" "product" "patches"),
+    tiled: kernel!("conv_tiled": "product_tiled" "product" "patches", each side: "k_tile"),
+};
 
 /// The turns of a loop that finding the next tap takes.
 const TAP_TURNS: usize = 5;
@@ -81,8 +86,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
         let values = [geometry.stride, geometry.dilation, padding, spread, places, pitch as usize];
         arguments.extend(names.into_iter().zip(values));
     }
-    let (kernel, mut constants) =
-        tiles.kernel(Operands::Patches, Fetching::default(), dtype, target);
+    let (kernel, mut constants) = tiles.kernel(KERNELS, Fetching::default(), dtype, target);
     constants
         .push(("SPREAD", op.geometries.iter().any(|geometry| geometry.input_dilation > 1).into()));
 

@@ -7,10 +7,12 @@ use twinsor_core::{Number, Result};
 
 use super::GROUP;
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::View;
 use crate::{Plan, Target};
+
+const FOURIER_PASS: Kernel = kernel!("fourier_pass": "fourier_pass");
 
 const LARGEST_RADIX: usize = 8;
 
@@ -66,7 +68,7 @@ pub fn fft(op: &Fft, target: &Target) -> Result<Option<Plan>> {
                     scalars: &[unit(span * radix)?, unit(radix)?, scale],
                     groups: (points / radix).div_ceil(GROUP),
                     work: 32 * points,
-                    ..Draft::new(Kernel::FourierPass, *dtype, &piece.shape, &views)
+                    ..Draft::new(FOURIER_PASS, *dtype, &piece.shape, &views)
                 })?;
                 (from, given, span) = (to, wanted, span * radix);
             }

@@ -5,21 +5,24 @@ use twinsor_core::{Result, ensure};
 
 use super::map::Cover;
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::{View, Views, insert_axis};
 use crate::{Plan, Target};
 
+pub(super) const GATHER: Kernel = kernel!("gather": "gather" "indexed");
+const SCATTER: Kernel = kernel!("scatter": "scatter" "indexed");
+
 /// Plans a [`Gather`].
 pub fn gather(op: &Gather, target: &Target) -> Result<Plan> {
     let base = View::read("base", &op.source.base);
-    plan(Kernel::Gather, &op.source, base, &[View::written("output", &op.output)], target)
+    plan(GATHER, &op.source, base, &[View::written("output", &op.output)], target)
 }
 
 /// Plans a [`Scatter`].
 pub fn scatter(op: &Scatter, target: &Target) -> Result<Plan> {
     let others = [View::read("values", &op.values), View::read("mask", &op.mask)];
-    plan(Kernel::Scatter, &op.target, View::written("base", &op.target.base), &others, target)
+    plan(SCATTER, &op.target, View::written("base", &op.target.base), &others, target)
 }
 
 fn plan(

@@ -5,10 +5,12 @@ use twinsor_core::op::Map;
 
 use super::{Expression, GROUP};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::{Backing, View, Views, closest_axis, insert_axis, move_axis};
 use crate::{Plan, Target};
+
+const MAP: Kernel = kernel!("map": "map");
 
 /// Plans a [`Map`]: one launch, unless a tensor is too large to bind.
 pub fn map(op: &Map, target: &Target) -> Result<Plan> {
@@ -31,7 +33,7 @@ impl Planner<'_> {
                 scalars: expression.scalars,
                 groups,
                 work: piece.shape.iter().product::<usize>() * cost,
-                ..Draft::new(Kernel::Map, expression.dtype(), &piece.shape, &piece.of(&views))
+                ..Draft::new(MAP, expression.dtype(), &piece.shape, &piece.of(&views))
             })?;
         }
         Ok(())

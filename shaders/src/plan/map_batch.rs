@@ -6,9 +6,12 @@ use twinsor_core::{DType, Layout, Result};
 
 use super::{Expression, GROUP};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::view::{Backing, INPUTS, OUTPUTS, View, Views, closest_axis};
 use crate::{Plan, Target};
+
+/// Its file is copied for each map, as the source is put together.
+const MAP_BATCH: Kernel = kernel!("map_batch":);
 
 /// From so many elements on, a map that reads against the grain of memory needs square tiles.
 const WORTH_TILES: usize = 1 << 12;
@@ -31,7 +34,7 @@ pub fn map_batch(op: &MapBatch, target: &Target) -> Result<Option<Plan>> {
         batch: &batch,
         scalars: &scalars,
         work: work(&op.maps),
-        ..Draft::new(Kernel::MapBatch, DType::F32, &[1; 16][..rank], &views)
+        ..Draft::new(MAP_BATCH, DType::F32, &[1; 16][..rank], &views)
     };
     Planner::run(target, |planner| planner.launch(draft)).map(Some)
 }

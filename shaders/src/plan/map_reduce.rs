@@ -8,10 +8,12 @@ use twinsor_core::{Layout, Result};
 use super::reduce::{Frame, MOST_STEPS};
 use super::{Expression, LOOP_BUDGET, Sharing, is_large};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::{View, Views, closest_axis};
 use crate::{Plan, Target};
+
+const MAP_REDUCE: Kernel = kernel!("map_reduce": "map_reduce" "teams");
 
 /// The vectors of inputs that an invocation can keep in registers.
 const INPUT_VECTORS: usize = 16;
@@ -101,7 +103,7 @@ impl Planner<'_> {
                 scalars: expression.scalars,
                 groups: sharing.groups(tasks),
                 work: piece.shape.iter().product::<usize>() * cost(op, passes),
-                ..Draft::new(Kernel::MapReduce, expression.dtype(), &piece.shape, &piece.of(&views))
+                ..Draft::new(MAP_REDUCE, expression.dtype(), &piece.shape, &piece.of(&views))
             })
         })
     }
@@ -140,11 +142,11 @@ impl Cover {
         if passes.count() > 1 {
             let reused = inputs.filter(|(id, _)| passes.needing(*id).count() > 1).count();
             let vectors = reused.max(loaded.div_ceil(2));
-            let fits = |&held: &usize| terms <= held * teams[1] && held * vectors <= INPUT_VECTORS;
+            let fits = |&each: &usize| terms <= each * teams[1] && each * vectors <= INPUT_VECTORS;
             let mut team = sharing.team.max(terms.div_ceil(most_steps).next_power_of_two());
-            if let Some(held) = [2, 4, 8].into_iter().find(fits) {
+            if let Some(each) = [2, 4, 8].into_iter().find(fits) {
                 (team, batch, in_registers) =
-                    (terms.div_ceil(held).next_power_of_two(), held, true);
+                    (terms.div_ceil(each).next_power_of_two(), each, true);
             }
             sharing = Sharing { team, steps: terms.div_ceil(team), splits: 1 };
         }

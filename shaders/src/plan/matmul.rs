@@ -10,13 +10,20 @@ use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Fold, Matmul, Reduction};
 use twinsor_core::{DType, Result};
 
-use super::tiles::{Constants, Fetching, Tiles};
+use super::tiles::{Constants, Fetching, ProductKernels, Tiles};
 use super::{Expression, LOOP_BUDGET, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::{Kernel, Operands};
+use crate::shader::{Kernel, kernel};
 use crate::tiling::{Piece, Tiling};
 use crate::view::{INPUTS, OUTPUTS, View, Views, insert_axis};
 use crate::{Plan, Target};
+
+const KERNELS: ProductKernels = ProductKernels {
+    direct: kernel!("matmul_direct": "product_direct" "product" "matrices"),
+    tiled: kernel!("matmul_tiled": "product_tiled" "product" "matrices", each side: "k_tile"),
+};
+
+const COOPERATIVE: Kernel = kernel!("matmul_cooperative": "product_cooperative" "product" "matrices", each side: "packed_k_tile");
 
 /// The most terms that one invocation sums.
 const MOST_K: usize = LOOP_BUDGET / 2;
@@ -164,10 +171,10 @@ impl Planner<'_> {
         });
         let packed = (tiles != Tiles::None).then(|| packed(operands, self.target)).flatten();
         let (tiles, (kernel, constants)) = match packed {
-            Some(constants) => (Tiles::Large, (Kernel::CooperativeProduct, constants)),
+            Some(constants) => (Tiles::Large, (COOPERATIVE, constants)),
             None => {
                 let fetching = fetching(tiles, operands, self.target);
-                (tiles, tiles.kernel(Operands::Matrices, fetching, dtype, self.target))
+                (tiles, tiles.kernel(KERNELS, fetching, dtype, self.target))
             }
         };
         let shape = &views[lhs - 1].layout.shape;
@@ -199,10 +206,10 @@ fn fetching(tiles: Tiles, operands: &[View], target: &Target) -> Fetching {
     let last = operands[0].layout.rank() - 1;
     let k = operands[0].layout.shape[last - 1];
     let can_turn = target.dialect.component_stores && k.is_multiple_of(4);
-    let turns = [0, 1].map(|side| can_turn && operands[side].is_aligned(last - 1, 4));
+    let transposes = [0, 1].map(|side| can_turn && operands[side].is_aligned(last - 1, 4));
     let whole_k_tiles = k.is_multiple_of(Tiles::TILE_K_MULTIPLE);
-    let in_vectors = (0..2).all(|side| turns[side] || operands[side].is_aligned(last, 4));
-    Fetching { turns, whole_k_tiles, is_plain: whole_k_tiles && in_vectors && k >= 256 }
+    let in_vectors = (0..2).all(|side| transposes[side] || operands[side].is_aligned(last, 4));
+    Fetching { transposes, whole_k_tiles, is_plain: whole_k_tiles && in_vectors && k >= 256 }
 }
 
 /// If the cooperative kernel can take these operands, which are `[batch.., K, rows or columns]`,

@@ -10,10 +10,13 @@ use twinsor_core::{DType, Layout, Result, Shape};
 
 use super::{Expression, GROUP, LOOP_BUDGET, Sharing, is_large, key_dtype, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::{Backing, INPUTS, View, Views, closest_axis, insert_axis, move_axis};
 use crate::{Plan, Target};
+
+const FOLD: Kernel = kernel!("fold": "reduce" "teams" "fold");
+const CHOOSE: Kernel = kernel!("argmax": "reduce" "teams" "choose");
 
 /// The most terms that are summed one after another, which bounds the error of a float sum.
 pub(super) const MOST_STEPS: usize = 128;
@@ -70,8 +73,8 @@ impl Planner<'_> {
         // What the next pass reads, and the same elements as this pass writes them.
         let (dtype, partial_shape) = (expression.dtype(), [kept_shape, &[splits]].concat());
         let (kernel, fold, partial_dtype) = match reduction {
-            Reduction::Fold(fold) => (Kernel::Fold, Some(fold), widened(dtype)),
-            Reduction::ArgMax | Reduction::ArgMin => (Kernel::Choose, None, key_dtype(dtype)),
+            Reduction::Fold(fold) => (FOLD, Some(fold), widened(dtype)),
+            Reduction::ArgMax | Reduction::ArgMin => (CHOOSE, None, key_dtype(dtype)),
         };
         let mut partials = Views::new();
         if splits > 1 && fold.is_some() {

@@ -5,10 +5,13 @@ use twinsor_core::{Number, Result};
 
 use super::{GROUP, is_large};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::View;
 use crate::{Plan, Target};
+
+const SOFTMAX: Kernel = kernel!("softmax": "softmax" "register_row");
+const NORMALIZE: Kernel = kernel!("normalize": "normalize" "register_row");
 
 /// The vectors that an invocation can hold: few, or as many as leave room for other groups.
 const IN_REGISTERS: [usize; 2] = [2, 8];
@@ -20,7 +23,7 @@ pub fn softmax(op: &Softmax, target: &Target) -> Result<Option<Plan>> {
     }
     let views = [View::read("input", &op.input), View::written("output", &op.output)]
         .map(|view| view.with_layout(|layout| layout.transpose(1, 2)));
-    plan(Kernel::Softmax, &views, ("log", op.log), &[], target)
+    plan(SOFTMAX, &views, ("log", op.log), &[], target)
 }
 
 /// Plans a [`Normalize`], unless its rows are too long.
@@ -34,7 +37,7 @@ pub fn normalize(op: &Normalize, target: &Target) -> Result<Option<Plan>> {
     let (weight, bias) = (optional("weight", &op.weight), optional("bias", &op.bias));
     let views = [input, weight, bias, View::written("output", &op.output)]
         .map(|view| view.with_layout(|layout| layout.insert(1, 1, 0)));
-    plan(Kernel::Normalize, &views, ("centre", op.centre), &[op.eps], target)
+    plan(NORMALIZE, &views, ("centre", op.centre), &[op.eps], target)
 }
 
 /// `views` are `[rows, 1, length]`, and the first is the input.

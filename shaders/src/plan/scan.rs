@@ -7,10 +7,12 @@ use twinsor_core::{DType, Layout, Result};
 
 use super::{GROUP, Sharing};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::{Backing, View};
 use crate::{Plan, Target};
+
+const SCAN: Kernel = kernel!("scan": "scan");
 
 /// The most vectors that are folded one after another, which bounds the error of a float sum.
 const MOST_STEPS: usize = 64;
@@ -64,7 +66,7 @@ impl Planner<'_> {
                         ("first_split", tiling.number(&piece, 2..3) * sharing.splits),
                     ],
                     groups: sharing.groups(piece.shape[0] * piece.shape[1]),
-                    ..Draft::new(Kernel::Scan, dtype, &piece.shape, &views)
+                    ..Draft::new(SCAN, dtype, &piece.shape, &views)
                 })
             })
         };

@@ -7,10 +7,13 @@ use twinsor_core::{DType, Result};
 
 use super::{GROUP, key_dtype};
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::View;
 use crate::{Plan, Target};
+
+const SORT_BLOCKS: Kernel = kernel!("sort_blocks": "sort_blocks");
+const SORT_MERGE: Kernel = kernel!("sort_merge": "sort_merge");
 
 /// The elements that a group sorts. With 64-bit keys they take 12 KiB.
 const BLOCK: usize = 1024;
@@ -30,7 +33,7 @@ pub fn sort(op: &Sort, target: &Target) -> Result<Plan> {
         let fault = base.absent("fault", DType::U32);
         let views =
             [View::read("indices", &op.indices), fault, View::written("output", &op.values)];
-        planner.indexed(Kernel::Gather, base, axis, views.into_iter().collect())
+        planner.indexed(super::indexing::GATHER, base, axis, views.into_iter().collect())
     })
 }
 
@@ -64,7 +67,7 @@ impl Planner<'_> {
                 arguments: &[("width", width), ("flip", if descending { usize::MAX } else { 0 })],
                 groups: (rows * length.div_ceil(width)).div_ceil(BLOCK / width),
                 work: 64 * rows * length,
-                ..Draft::new(Kernel::SortBlocks, input.dtype, &piece.shape, &views)
+                ..Draft::new(SORT_BLOCKS, input.dtype, &piece.shape, &views)
             })?;
             for merge in 0..merges {
                 let [keys, positions] = &sides[(merges - merge) % 2];
@@ -74,7 +77,7 @@ impl Planner<'_> {
                     constants: &[("VECTORS", VECTORS)],
                     arguments: &[("width", width << merge)],
                     groups: (rows * length.div_ceil(4 * VECTORS)).div_ceil(GROUP),
-                    ..Draft::new(Kernel::SortMerge, key, &piece.shape, &views)
+                    ..Draft::new(SORT_MERGE, key, &piece.shape, &views)
                 })?;
             }
         }

@@ -5,10 +5,12 @@ use twinsor_core::{Layout, Result};
 
 use super::GROUP;
 use crate::launch::{Draft, Planner};
-use crate::shader::Kernel;
+use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::View;
 use crate::{Plan, Target};
+
+const SPARSE_PRODUCT: Kernel = kernel!("sparse_product": "sparse_product");
 
 /// The entries that a member of a team should have.
 const SHARE: usize = 4;
@@ -57,12 +59,7 @@ pub fn sparse_product(op: &SparseProduct, target: &Target) -> Result<Option<Plan
                 ],
                 groups: tasks.div_ceil(GROUP >> team),
                 work: 4 * length * piece.shape[1] * piece.shape[2],
-                ..Draft::new(
-                    Kernel::SparseProduct,
-                    op.output.dtype,
-                    &piece.shape,
-                    &piece.of(&views),
-                )
+                ..Draft::new(SPARSE_PRODUCT, op.output.dtype, &piece.shape, &piece.of(&views))
             })
         })
     };

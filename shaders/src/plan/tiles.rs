@@ -6,7 +6,13 @@ use twinsor_core::dtype::widened;
 
 use super::GROUP;
 use crate::Target;
-use crate::shader::{Kernel, Operands};
+use crate::shader::Kernel;
+
+/// The kernels for one kind of operands, without tiles and with them.
+pub(super) struct ProductKernels {
+    pub direct: Kernel,
+    pub tiled: Kernel,
+}
 
 pub(super) type Constants = SmallVec<[(&'static str, usize); 12]>;
 
@@ -25,7 +31,7 @@ pub(super) enum Tiles {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fetching {
     /// For each operand, whether it lies along K in aligned vectors.
-    pub turns: [bool; 2],
+    pub transposes: [bool; 2],
     /// Whether K is a multiple of [`Tiles::TILE_K_MULTIPLE`].
     pub whole_k_tiles: bool,
     /// Whether the K tiles are whole and many, and both operands come in aligned vectors.
@@ -74,13 +80,13 @@ impl Tiles {
     /// The kernel and its constants.
     pub fn kernel(
         self,
-        operands: Operands,
+        kernels: ProductKernels,
         fetching: Fetching,
         dtype: DType,
         target: &Target,
     ) -> (Kernel, Constants) {
         let (group, side, k_tile) = match self {
-            Self::None => return (Kernel::DirectProduct(operands), SmallVec::new()),
+            Self::None => return (kernels.direct, SmallVec::new()),
             Self::Small => (GROUP, 64, 16),
             // Each invocation has 16 × 8 sums, which saves another quarter of the loads.
             Self::Large if fetching.is_plain && target.many_registers => (GROUP / 2, 128, 8),
@@ -100,10 +106,10 @@ impl Tiles {
             ("PADDING", fits(stages, 1).into()),
             ("FETCHES_lhs", vectors * k_tile / group),
             ("FETCHES_rhs", vectors * k_tile / group),
-            ("TRANSPOSES_lhs", fetching.turns[0].into()),
-            ("TRANSPOSES_rhs", fetching.turns[1].into()),
+            ("TRANSPOSES_lhs", fetching.transposes[0].into()),
+            ("TRANSPOSES_rhs", fetching.transposes[1].into()),
             ("WHOLE_K_TILES", fetching.whole_k_tiles.into()),
         ];
-        (Kernel::TiledProduct(operands), constants)
+        (kernels.tiled, constants)
     }
 }

@@ -50,8 +50,8 @@ impl Tensor {
     /// # use twinsor::{Device, RotaryPairs, Tensor};
     /// let x = Tensor::new([[1.0f32, 0.0], [1.0, 0.0]], &Device::cpu())?;
     /// let (cos, sin) = Tensor::new([0, 1], x.device())?.rotary_tables(2, 10_000.0)?;
-    /// let turned = x.rotary_embedding(&cos, &sin, RotaryPairs::HalfSplit)?;
-    /// assert_eq!(turned.to_string(), "[[1.     0.    ]\n [0.5403 0.8415]]");
+    /// let rotated = x.rotary_embedding(&cos, &sin, RotaryPairs::HalfSplit)?;
+    /// assert_eq!(rotated.to_string(), "[[1.     0.    ]\n [0.5403 0.8415]]");
     /// # Ok::<(), twinsor::Error>(())
     /// ```
     #[doc(alias = "rope")]
@@ -77,12 +77,12 @@ impl Tensor {
 
         let (front, rest) =
             (self.narrow(-1, 0, 2 * count)?, self.narrow(-1, 2 * count, features - 2 * count)?);
-        let turned = front.reshape(&self.shape_ending(1, split)[..])?.in_full_precision(|x| {
+        let rotated = front.reshape(&self.shape_ending(1, split)[..])?.in_full_precision(|x| {
             let other = x.flip(partner)?;
             let other = x.coordinates(partner)?.eq(0).if_else(-&other, &other);
             Ok(x * table(cos)? + other * table(sin)?)
         })?;
-        let turned = turned.reshaped(front.shape())?;
-        if 2 * count == features { Ok(turned) } else { Self::cat(&[turned, rest], -1) }
+        let rotated = rotated.reshaped(front.shape())?;
+        if 2 * count == features { Ok(rotated) } else { Self::cat(&[rotated, rest], -1) }
     }
 }

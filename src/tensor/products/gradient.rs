@@ -3,7 +3,7 @@
 use crate::Tensor;
 use crate::autograd::{Edge, Edges};
 
-/// Both factors have at least two axes.
+/// Both operands have at least two axes.
 pub fn matmul(lhs: &Tensor, rhs: &Tensor) -> Edges<2> {
     // A product of f16 is summed into f32 where a bias follows, but its gradient is still of f16.
     let dtype = lhs.dtype().promote(rhs.dtype());
@@ -13,7 +13,7 @@ pub fn matmul(lhs: &Tensor, rhs: &Tensor) -> Edges<2> {
     [
         Edge::to(lhs, move |dy| dy.to_dtype(dtype).matmul(&right.t()?)),
         Edge::to(rhs, move |dy| {
-            // The sum over a batch that shares the factor is one deeper product.
+            // The sum over a batch that shares the operand is one deeper product.
             let rows = |x: Tensor| if is_shared { x.flatten(0, -2) } else { Ok(x) };
             let (left, dy) = (rows(left)?, rows(dy.to_dtype(dtype))?);
             // A weight's gradient stands in memory as the weight does, for the optimiser's sake.

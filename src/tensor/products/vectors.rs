@@ -26,7 +26,7 @@ impl Tensor {
             "needs vectors of one length, not {left:?} and {right:?}"
         );
         Self::checked_contraction([self, other], self.numel(), None, &|dtype| {
-            let [x, y] = [self, other].map(|factor| factor.to_dtype(widened(dtype)));
+            let [x, y] = [self, other].map(|operand| operand.to_dtype(widened(dtype)));
             (x * y).wrapping_sum(0)?.to_dtype(dtype).checked()
         })
     }

@@ -205,18 +205,18 @@ impl QuantizedOptions<'_> {
     }
 }
 
-/// The sums of `terms` products each that `multiply` makes of two centred `factors`, failed if an
+/// The sums of `terms` products each that `multiply` makes of two centred `operands`, failed if an
 /// i32 cannot hold them.
 fn checked_sums(
-    factors: [&Tensor; 2],
+    operands: [&Tensor; 2],
     terms: usize,
     multiply: &dyn Fn([&Tensor; 2]) -> Result<Tensor>,
 ) -> Result<Tensor> {
     // Less its zero point, an integer of 8 bits is at most 255 from 0, though an i32 holds it.
     let bound = 255.0 * 255.0 * terms as f64;
-    check_overflow(DType::I32, bound, factors[0].device(), &|dtype| match dtype {
-        DType::I32 => multiply(factors),
-        _ => multiply(factors.map(|factor| factor.to_dtype(dtype)).each_ref()),
+    check_overflow(DType::I32, bound, operands[0].device(), &|dtype| match dtype {
+        DType::I32 => multiply(operands),
+        _ => multiply(operands.map(|operand| operand.to_dtype(dtype)).each_ref()),
     })
 }
 

@@ -10,8 +10,9 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Option<Vec<Tensor>>> {
     let a = args.tensor("A")?;
     let b = || args.tensor("B");
     // What PyTorch does by a flag is done here by transposing.
-    let turned = |x: Tensor, turn: bool| if turn { x.transpose(-2, -1) } else { Ok(x) };
-    let symmetric = || Outcome::Ok(turned(a.clone(), args.or("UPLO", String::from("L"))? == "U")?);
+    let transposed = |x: Tensor, turn: bool| if turn { x.transpose(-2, -1) } else { Ok(x) };
+    let symmetric =
+        || Outcome::Ok(transposed(a.clone(), args.or("UPLO", String::from("L"))? == "U")?);
     let basis = |complete| if complete { Basis::Complete } else { Basis::Reduced };
     Ok(Some(match op {
         "inv" => vec![linalg::inv(&a)?],
@@ -20,18 +21,18 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Option<Vec<Tensor>>> {
         "lu" => <[_; 3]>::from(linalg::lu(&a)?).into(),
         "cholesky" => {
             let upper = args.or("upper", false)?;
-            vec![turned(linalg::cholesky(&turned(a, upper)?)?, upper)?]
+            vec![transposed(linalg::cholesky(&transposed(a, upper)?)?, upper)?]
         }
         "cholesky_solve" => vec![linalg::cholesky_solve(&b()?, &a)?],
         "lu_solve" => vec![linalg::lu_solve(&linalg::lu_factor(&a)?, &b()?)?],
         "solve" | "solve_triangular" => {
             let right = !args.or("left", true)?;
-            let (a, b) = (turned(a, right)?, turned(b()?, right)?);
+            let (a, b) = (transposed(a, right)?, transposed(b()?, right)?);
             let x = match op {
                 "solve" => linalg::solve(&a, &b)?,
                 _ => linalg::solve_triangular(&a, &b, triangle(args, right)?)?,
             };
-            vec![turned(x, right)?]
+            vec![transposed(x, right)?]
         }
         "qr" => {
             let complete = args.or("mode", String::from("reduced"))? == "complete";
@@ -59,8 +60,8 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Option<Vec<Tensor>>> {
     }))
 }
 
-fn triangle(args: &Args<'_>, turned: bool) -> Outcome<Triangle> {
-    Ok(match (args.get::<bool>("upper")? != turned, args.or("unitriangular", false)?) {
+fn triangle(args: &Args<'_>, transposed: bool) -> Outcome<Triangle> {
+    Ok(match (args.get::<bool>("upper")? != transposed, args.or("unitriangular", false)?) {
         (false, false) => Triangle::Lower,
         (true, false) => Triangle::Upper,
         (false, true) => Triangle::UnitLower,

@@ -1,6 +1,9 @@
 //! Single ops. `scripts/speed/ops.py` has the same rows for PyTorch and NumPy.
 
-use twinsor::{AttentionOptions, Causal, ConvOptions, DType, Order};
+use twinsor::{
+    AttentionOptions, Causal, ConvOptions, CrossEntropyOptions, DType, Gradients, Keep, Order,
+    Reduction, Tensor,
+};
 
 use crate::bench::op::{Job, OpRow};
 
@@ -96,6 +99,28 @@ const fn vector(name: &'static str, job: Job) -> OpRow {
     }
 }
 
+/// The gradient of the logits. Each row's class is made of a random number.
+fn cross_entropy_backward(x: &[Tensor]) -> twinsor::Result<Vec<Tensor>> {
+    let logits = x[0].detach().requires_grad();
+    let classes = (x[1].to_dtype(DType::F32).abs() * 65536.0).to_dtype(DType::I32);
+    let options = CrossEntropyOptions::default().reduction(Reduction::Sum);
+    let loss = logits.cross_entropy(&(classes % logits.size(1)?), options)?;
+    loss.realize()?;
+    Ok(gradient_of(&logits, &loss.backward()?))
+}
+
+/// The gradient of the input. The output and the gradients of the weight and the bias are found too.
+fn layer_norm_backward(x: &[Tensor]) -> twinsor::Result<Vec<Tensor>> {
+    let [input, weight, bias] = [0, 1, 2].map(|number| x[number].detach().requires_grad());
+    let output = input.layer_norm(weight.shape(), Some(&weight), Some(&bias), 1e-5)?;
+    output.realize()?;
+    Ok(gradient_of(&input, &output.backward_with(&x[3])?))
+}
+
+fn gradient_of(leaf: &Tensor, gradients: &Gradients) -> Vec<Tensor> {
+    gradients.get(leaf).cloned().into_iter().collect()
+}
+
 const ADD: Job = compute!(|x| &x[0] + &x[1]);
 
 pub const ROWS: &[OpRow] = &[
@@ -143,6 +168,21 @@ pub const ROWS: &[OpRow] = &[
         )
     },
     rowwise("softmax", "mn", compute!(|x| x[0].softmax(-1)?)),
+    rowwise("var", "mn", compute!(|x| x[0].var(Keep(-1), 1)?)),
+    OpRow {
+        dtype: DType::BF16,
+        sizes: &[8192, 50257],
+        cpu_sizes: &[256, 50257],
+        inputs: &["mn", "m"],
+        ..rowwise("crossentropy-backward", "mn", Job::Compute(cross_entropy_backward))
+    },
+    OpRow {
+        dtype: DType::BF16,
+        sizes: &[32768, 768],
+        cpu_sizes: &[8192, 768],
+        inputs: &["mn", "n", "n", "mn"],
+        ..rowwise("layernorm-backward", "mn", Job::Compute(layer_norm_backward))
+    },
     rowwise("cumsum", "mn", compute!(|x| x[0].cumsum(-1)?)),
     rowwise("transpose", "nm", compute!(|x| x[0].transpose(0, 1)?.contiguous()?)),
     OpRow {

@@ -13,6 +13,7 @@ use super::tiles::loading;
 use super::{Epilogue, Sizes, pass_matrices};
 use crate::launch::Builder;
 use crate::plan::{Plan, viewed};
+use crate::work::{self, Work};
 
 /// The most memory that a CPU's packed patches take at once. They should still be in its cache when
 /// they are multiplied.
@@ -151,4 +152,10 @@ fn window(launch: &mut Builder, op: &Conv) {
     launch.define("VOLUME", !flat || op.geometries[0] != ConvGeometry::PLAIN);
     launch.define("DILATED", op.geometries.iter().any(|geometry| geometry.input_dilation > 1));
     launch.reaches(reach).indices(&fields);
+}
+
+impl Work for Conv {
+    fn work(&self) -> u64 {
+        work::product(&self.output, self.terms(), &self.epilogue)
+    }
 }

@@ -16,6 +16,7 @@ use self::epilogue::Epilogue;
 pub(super) use self::tiles::{Tiling, loading};
 use super::{Plan, in_vectors, viewed};
 use crate::launch::Builder;
+use crate::work::{self, Work};
 
 /// The most terms that one work-item adds up in a row.
 const LONGEST_SUM: usize = 16384;
@@ -118,4 +119,10 @@ fn pass_matrices(launch: &mut Builder, operand: &Operand, k_axis: usize, k_per_s
     let splits =
         lines.insert(lines.rank() - 2, k.div_ceil(k_per_split), k_per_split.min(k) as isize * step);
     launch.reaches(operand.layout.span().end).buffer(operand.slot).layout(&splits).stride(step);
+}
+
+impl Work for Matmul {
+    fn work(&self) -> u64 {
+        work::product(&self.output, self.terms(), &self.epilogue)
+    }
 }

@@ -51,14 +51,14 @@ fn patch_address(outer: u32, position: u32, tap: vec3<u32>) -> u32 {
         * vec3(args.stride_0, args.stride_1, args.stride_2)
         + tap * vec3(args.dilation_0, args.dilation_1, args.dilation_2)
         - vec3(args.padding_0, args.padding_1, args.padding_2);
-    var held = all(place < vec3(args.places_0, args.places_1, args.places_2));
+    var present = all(place < vec3(args.places_0, args.places_1, args.places_2));
     if SPREAD == 1u {
         let spread = vec3(args.spread_0, args.spread_1, args.spread_2);
-        held = held && all(place % spread == vec3(0u));
+        present = present && all(place % spread == vec3(0u));
         place /= spread;
     }
     let offset = args.image_start + dot(place, vec3(args.pitch_0, args.pitch_1, args.pitch_2));
-    return select(PADDING_ADDRESS, address_rhs(vec3(outer, 0u, 0u)) + offset, held);
+    return select(PADDING_ADDRESS, address_rhs(vec3(outer, 0u, 0u)) + offset, present);
 }
 
 // The ks must come in rising order.

@@ -3,7 +3,7 @@
 //! A kernel is specialised by its expression and dtypes, and compiling is most of a check's cost.
 //! So an op that a backend implements is crossed with all that changes its code, while one that is
 //! composed of those needs few dtypes and layouts. Sizes and layouts cost no compiles, except
-//! in products, whose kernels depend on how each factor is stored.
+//! in products, whose kernels depend on how each operand is stored.
 
 mod attention;
 mod binary;

@@ -10,7 +10,7 @@ fn sized([rows, depth, columns]: [usize; 3]) -> Sample {
     product(grid([rows, depth]), grid([depth, columns]))
 }
 
-/// A size with each factor stored by rows and by columns.
+/// A size with each operand stored by rows and by columns.
 fn four_ways([rows, depth, columns]: [usize; 3]) -> [Sample; 4] {
     let ways: [[Arrangement; 2]; 4] =
         [[Contiguous; 2], [Contiguous, Transposed], [Transposed, Contiguous], [Transposed; 2]];

@@ -5,7 +5,7 @@ use crate::sparse::{Csr, Jacobi, SolveOptions, Unconverged, cg};
 
 const REALS: &[DType] = &[F32, F64];
 
-/// The rows of the dense factor.
+/// The rows of the dense operand.
 const DEPTH: usize = 97;
 
 /// Rows of these lengths. Their terms are exact in any order, so one that is lost or doubled shows.
