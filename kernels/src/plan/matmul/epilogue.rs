@@ -1,6 +1,5 @@
 //! What follows a product's sums, and where it goes.
 
-use smallvec::SmallVec;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fused, Matmul, Operand};
 use twinsor_core::{Layout, Shape};
@@ -13,7 +12,7 @@ use crate::plan::single_node;
 #[derive(Clone)]
 pub(super) struct Epilogue {
     values: Fused,
-    outputs: SmallVec<[Operand; 2]>,
+    outputs: Vec<Operand>,
 }
 
 impl Epilogue {
@@ -28,7 +27,7 @@ impl Epilogue {
     /// The one that stores the sums as they are.
     pub fn bare(output: Operand) -> Self {
         let values = single_node(NodeRule::Product, output.dtype, Vec::new());
-        Self { values, outputs: [output].into_iter().collect() }
+        Self { values, outputs: vec![output] }
     }
 
     pub fn shape(&self) -> &Shape {
