@@ -63,7 +63,7 @@ fn faults_are_errors() -> Result<()> {
         sum.with(Binary::Add, &positions.view(positions.layout().permute(&order).flip(axis)))
     });
     let refusal = sum?.to_vec::<i32>().unwrap_err().to_string();
-    assert!(refusal.contains("compiling the shader `Map of i32` failed"), "{refusal}");
+    assert!(refusal.contains("compiling the shader `map of i32` failed"), "{refusal}");
     assert_eq!(doubled(&overreaching)?, [2, 4, 6]);
 
     // An update that is half done is finished, or else nobody sees it.

@@ -6,7 +6,7 @@ use twinsor_core::{Site, bail, ensure};
 
 use super::rule::check_size;
 use super::skips::Skips;
-use super::update::{GroupStep, ParamState};
+use super::update::{GroupStep, ParamState, UpdateQueue};
 use super::{Rule, Schedule};
 use crate::autograd::Guard;
 use crate::{Gradients, Param, Result, Tensor, no_grad};
@@ -161,7 +161,7 @@ impl Optimizer {
         let rates = self.learning_rates();
         rates.iter().try_for_each(|&rate| check_size("scheduled learning rate", rate))?;
         let guard = Guard::over(&self.checked(gradients)?)?;
-        let (mut updates, mut states) = (Vec::new(), Vec::new());
+        let mut queue = UpdateQueue::new(guard.as_ref());
         for (Group { rule, members, .. }, rate) in self.groups.iter_mut().zip(rates) {
             let mut step = GroupStep::new(rule, rate, guard.as_ref());
             for (param, state) in members {
@@ -170,16 +170,10 @@ impl Optimizer {
                     Some(state) => state,
                     None => state.insert(ParamState::new(param, rule)?),
                 };
-                let (update, failures) = no_grad(|| state.update(param, gradient, &mut step))?;
-                updates.push(update);
-                states.push((state, failures));
+                no_grad(|| queue.push(param, gradient, state, &mut step))?;
             }
         }
-        let outcome = Param::apply(&mut updates);
-        for ((state, failures), _) in states.into_iter().zip(&updates).filter(|it| it.1.is_done()) {
-            state.advance(guard.as_ref(), failures);
-        }
-        outcome?;
+        queue.flush()?;
         self.steps = self.steps.saturating_add(1);
         self.skips.note(guard.as_ref().map(|guard| &guard.checks))
     }

@@ -30,6 +30,17 @@ pub(super) struct ParamState {
     pub master: Option<Param>,
 }
 
+/// Updates that wait for others to share a launch with.
+pub(super) struct UpdateQueue<'a> {
+    guard: Option<&'a Guard>,
+    updates: Vec<Update>,
+    states: Vec<(&'a mut ParamState, Failures)>,
+    elements: usize,
+}
+
+/// An update that one kernel cannot hold keeps its intermediate values in memory while it waits.
+const MOST_QUEUED_ELEMENTS: usize = 1 << 23;
+
 /// One step of one group of parameters.
 pub(super) struct GroupStep<'a> {
     rule: &'a Rule,
@@ -79,9 +90,8 @@ impl ParamState {
             && self.slots.iter().chain(&self.master).take(1).all(alike)
     }
 
-    /// The new values of `param` and of its state, and what [`advance`](Self::advance) takes once those are
-    /// stored.
-    pub fn update(
+    /// The new values of `param` and of its state, and the failures that go with those.
+    fn update(
         &mut self,
         param: &Param,
         gradient: &Tensor,
@@ -108,12 +118,6 @@ impl ParamState {
         Ok((Update::unless(skips.as_ref(), &all)?, failures))
     }
 
-    /// Counts a step that `guard` may have cancelled.
-    pub fn advance(&mut self, guard: Option<&Guard>, failures: Failures) {
-        self.steps.advance_unless(guard.map(|guard| &guard.checks));
-        self.failures = failures;
-    }
-
     fn history(&mut self, value: &Tensor) -> History {
         // A parameter without slots may have moved, and its old device has no say here.
         if self.failures.as_ref().is_some_and(|failures| failures.device() != value.device()) {
@@ -123,6 +127,39 @@ impl ParamState {
         self.failures.take_if(|_| bounds.1 == 0);
         let (failures, device) = (self.failures.clone(), value.device().clone());
         History { bounds, failures, dtype: value.dtype(), device }
+    }
+}
+
+impl<'a> UpdateQueue<'a> {
+    pub fn new(guard: Option<&'a Guard>) -> Self {
+        Self { guard, updates: Vec::new(), states: Vec::new(), elements: 0 }
+    }
+
+    pub fn push(
+        &mut self,
+        param: &Param,
+        gradient: &Tensor,
+        state: &'a mut ParamState,
+        step: &mut GroupStep<'_>,
+    ) -> Result<()> {
+        let (update, failures) = state.update(param, gradient, step)?;
+        self.updates.push(update);
+        self.states.push((state, failures));
+        self.elements += gradient.numel();
+        if self.elements > MOST_QUEUED_ELEMENTS { self.flush() } else { Ok(()) }
+    }
+
+    /// Stores the updates, and counts a step for each that was stored.
+    pub fn flush(&mut self) -> Result<()> {
+        let outcome = Param::apply(&mut self.updates);
+        for ((state, failures), update) in self.states.drain(..).zip(self.updates.drain(..)) {
+            if update.is_done() {
+                state.steps.advance_unless(self.guard.map(|guard| &guard.checks));
+                state.failures = failures;
+            }
+        }
+        self.elements = 0;
+        outcome
     }
 }
 

@@ -121,7 +121,7 @@ fn a_step_fails_once_many_have_been_skipped_unnoticed() -> Result<()> {
 }
 
 #[test]
-fn a_guarded_update_is_still_one_launch() {
+fn guarded_updates_still_share_a_launch() {
     on_each_device(|device| {
         let launches = |tables: usize| {
             let net: Vec<_> =
@@ -141,7 +141,9 @@ fn a_guarded_update_is_still_one_launch() {
             };
             step().and_then(|_| step())
         };
-        assert_eq!(launches(3)? - launches(1)?, 2);
+        // A device with few bindings has room for only one such update.
+        let more = launches(2)? - launches(1)?;
+        assert!(more <= u64::from(device.info().backend == "wgpu"), "{more} more launches");
         Ok(())
     });
 }

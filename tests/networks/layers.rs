@@ -207,8 +207,8 @@ fn a_step_of_an_lstm_is_a_product_and_a_map() -> Result<()> {
         counted(&device, |stats| stats.launches, || lstm.forward(&x.slice(s![.., ..steps])?, None))
     };
     launches(1);
-    // The third launch copies the step's output among the others.
-    assert_eq!(launches(30) - launches(20), 10 * 3);
+    // Both counts of outputs are stacked in two launches.
+    assert_eq!(launches(30) - launches(20), 10 * 2);
     Ok(())
 }
 

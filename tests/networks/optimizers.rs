@@ -82,7 +82,7 @@ fn schedules_give_pytorchs_rates() -> Result<()> {
 }
 
 #[test]
-fn an_update_is_one_launch_that_reads_and_compiles_nothing() {
+fn two_updates_are_one_launch_that_reads_and_compiles_nothing() {
     on_each_device(|device| {
         let params = [param(1.0, DType::F32, device)?, param(1.0, DType::F16, device)?];
         let mut optimizer = Optimizer::new(params.clone(), AdamW::new(0.1))?
@@ -94,7 +94,7 @@ fn an_update_is_one_launch_that_reads_and_compiles_nothing() {
             optimizer.step(&gradients)?;
             let after = device.stats();
             let moved = (after.launches - before.launches, after.compiles - before.compiles);
-            assert!(step == 0 || moved == (2, 0), "step {step}: {moved:?}");
+            assert!(step == 0 || moved == (1, 0), "step {step}: {moved:?}");
         }
         assert_eq!((device.stats().downloads, device.stats().uploads), (0, 0));
         Ok(())

@@ -61,7 +61,8 @@ fn step_scalars(op: &SparseProduct, search: &Search, call: &Call<'_>) -> Result<
     let left =
         chosen(&row, [(1, &direction), (3, weighted_image), (4, weighted_residual)], &residual)?;
     let terms = left.with(Mul, &chosen(&row, [(2, &image)], &residual)?)?;
-    let sums = terms.fold(Fold::Sum, &[1], image.dtype())?;
+    // Stored now, or each scalar that waited for them would be stored in a launch of its own.
+    let sums = terms.fold(Fold::Sum, &[1], image.dtype())?.realized()?;
 
     let [mu, gamma, delta, nu, square] =
         std::array::from_fn(|row| sums.view(sums.layout().select(0, row)));

@@ -101,17 +101,10 @@ impl CheckSet {
                 None => self.0.push((round.clone(), *words)),
             }
         }
-        // Another thread may settle a round at any time, so each is looked at once.
-        let mut status = Ok(());
         self.0.retain(|(round, words)| {
-            let Some(failures) = round.get() else { return true };
-            let failure = failures.iter().find(|failure| *words >> failure.word & 1 == 1);
-            if let (Some(failure), Ok(())) = (failure, &status) {
-                status = Err(failure.report());
-            }
-            false
+            round.get().is_none_or(|failures| failures.iter().any(|it| *words >> it.word & 1 == 1))
         });
-        status
+        self.status()
     }
 }
 

@@ -72,14 +72,14 @@ impl<'a> Replacement<'a> {
         Ok(())
     }
 
-    /// Chooses the outputs, and gives the expression and the roots that have yet to be stored in them. There
-    /// is none if the values are more than one map, and so are computed in new memory.
+    /// Chooses the outputs. If the values are one map, this gives its expression and its roots. If not, it
+    /// computes them now, in new memory.
     fn prepare(&mut self) -> Result<Option<(LazyExpr, Vec<NodeId>)>> {
         let (mut lazy, mut roots) = (LazyExpr::default(), Vec::new());
         for value in &self.values {
             roots.push(lazy.include(value, Products::Run)?);
-            let has_reductions = lazy.awaited().next().is_some();
-            if value.is_empty() || has_reductions || !lazy.fits(self.values.len(), &value.device) {
+            let is_map = value.pending_nodes().is_some() && lazy.awaited().next().is_none();
+            if !is_map || !lazy.fits(self.values.len(), &value.device) {
                 drop(lazy);
                 RawTensor::realize_all(&Vec::from_iter(&self.values))?;
                 self.outputs =

@@ -4,3 +4,6 @@
 typedef struct { grid_t grid; index_t first_item, end_item; } share_t;
 
 INLINE int has_item(share_t share, position_t item) { return item >= share.first_item && item < share.end_item; }
+
+// One with no vectors.
+#define NO_SHARE {{{0}}}

@@ -33,12 +33,10 @@ pub(super) fn print(expressions: &[Expression], out: &mut String) -> fmt::Result
             buffers += 1;
         }
         write!(values, "}},")?;
-        let share = format!("shares[{map}]");
-        writeln!(
-            calls,
-            "    if (has_item({share}, item)) FOR_GRID(number, {share}.grid, item - {share}.first_item) \
-             map_vector{suffix}(&batch->map_{map}, grid_vector({share}.grid, number), 0);"
-        )?;
+        if first_alike == map {
+            let alike = (map..expressions.len()).filter(|&other| expressions[other] == *expression);
+            run_alike(suffix, alike, &mut calls)?;
+        }
     }
     writeln!(out, "#include \"lib/batch.cl\"")?;
     writeln!(out, "typedef struct {{{args} }} batch_args_t;")?;
@@ -47,4 +45,24 @@ pub(super) fn print(expressions: &[Expression], out: &mut String) -> fmt::Result
     writeln!(out, "#define FUSED_OPERANDS(name, args) {{{values} }}")?;
     let head = "run_maps(const batch_t *batch, const share_t shares[MAPS], position_t item)";
     writeln!(out, "INLINE void {head} {{\n{calls}}}")
+}
+
+/// The block that runs whichever of the `maps` of one expression has the work-item. They share its code,
+/// which a driver would otherwise compile once for each.
+fn run_alike(suffix: &str, maps: impl Iterator<Item = usize>, out: &mut String) -> fmt::Result {
+    writeln!(
+        out,
+        "    {{\n        operands{suffix}_t operands;\n        share_t share = NO_SHARE;"
+    )?;
+    for (number, map) in maps.enumerate() {
+        let (otherwise, own) = (if number > 0 { "else " } else { "" }, format!("shares[{map}]"));
+        let taken = format!("operands = batch->map_{map}; share = {own};");
+        writeln!(out, "        {otherwise}if (has_item({own}, item)) {{ {taken} }}")?;
+    }
+    writeln!(out, "        FOR_GRID(number, share.grid, item - share.first_item) {{")?;
+    writeln!(
+        out,
+        "            map_vector{suffix}(&operands, grid_vector(share.grid, number), 0);"
+    )?;
+    writeln!(out, "        }}\n    }}")
 }
