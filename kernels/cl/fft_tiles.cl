@@ -120,11 +120,14 @@ KERNEL fft_tiles(const args_t args, __global const real_t *restrict real_input,
     if (stage.mirror_before) mirror_all(role, size, true);
     int span = 1, rest = size;
 #if SIZE
-    UNROLL_FOR(pass, SIZE > 256 ? 3 : SIZE > 16 ? 2 : 1) {
+    // A compiler unrolls this only if it sees beforehand that most radices never occur.
+    const int full_passes = SIZE > 256 ? 2 : SIZE > 16 ? 1 : 0;
+    UNROLL_FOR(pass, full_passes + 1) {
+        const int chosen = pass < full_passes ? 16 : SIZE >> 4 * full_passes;
 #else
     while (rest > 1) {
-#endif
         const int chosen = radix_for(rest);
+#endif
         WITH_CONSTANT(radix, chosen, rest /= radix)
         SYNC();
         WITH_CONSTANT(radix, chosen, combine(radix, registers, role, rest * span, span))

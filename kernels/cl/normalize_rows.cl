@@ -28,7 +28,8 @@ KERNEL normalize_rows(const args_t args, __global const element_t *restrict inpu
 ) {
     __local value_t shared[GROUP];
     row_t row;
-    begin_row(&row, input, args.input, args.rows, args.length, args.team);
+    row_vectors_t vectors;
+    begin_row(&row, vectors, input, args.input, args.rows, args.length, args.team);
     // The second sum finds what rounding left in the first, which matters if the mean is large.
     const value_t mean = CENTRE ? fold_row(&row, SUM, 0, 0, shared) / args.length : 0;
     const value_t correction = CENTRE ? fold_row(&row, SUM, mean, 0, shared) / args.length : 0;

@@ -12,7 +12,8 @@ typedef struct { index_t rows, length; team_t team; layout_t input; } args_t;
 KERNEL softmax(const args_t args, __global const element_t *restrict input, __global element_t *restrict output) {
     __local value_t shared[GROUP];
     row_t row;
-    begin_row(&row, input, args.input, args.rows, args.length, args.team);
+    row_vectors_t vectors;
+    begin_row(&row, vectors, input, args.input, args.rows, args.length, args.team);
     const value_t largest = fold_row(&row, MAXIMUM, 0, 0, shared);
     if (KEEPS_WEIGHTS) FOR_VECTORS(i, &row) {
         value_t *values = values_of(&row, i);

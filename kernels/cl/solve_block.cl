@@ -17,7 +17,9 @@ KERNEL solve_block(const args_t args, __global real_t *triangles, __global real_
     load_square(square, triangle, size);
 
     const index_t first = (coords.along[0] * GROUP + ITEM) * SPAN;
-    for (index_t column = first; column < LESSER(first + SPAN, args.columns); column++) {
+    // Counted from 0, a SPAN of 1 is plainly no loop, so the triangle's loads are not hoisted into registers.
+    for (int turn = 0; turn < SPAN && first + turn < args.columns; turn++) {
+        const index_t column = first + turn;
         real_t x[PANEL];
         UNROLL_FOR(row, PANEL) x[row] = *at(side, LESSER(row, size - 1), column);
         UNROLL_FOR(step, PANEL) if (step < size) {

@@ -8,13 +8,16 @@
 typedef VALUE(DTYPE) value_t;
 typedef STORED(DTYPE) element_t;
 
+// They stand apart from the row, since Intel's compiler leaves a struct with such an array in memory.
+typedef value_t row_vectors_t[IN_REGISTERS ? IN_REGISTERS : 1][LANES];
+
 // A member's share of a row.
 typedef struct {
     __global const element_t *input;
     // The length is 0 for a team that has no row.
     index_t number, start, stride, length;
     team_t team;
-    value_t vectors[IN_REGISTERS ? IN_REGISTERS : 1][LANES];
+    value_t (*vectors)[LANES];
 } row_t;
 
 // Where the member's vector number `i` begins, and how many of its lanes hold elements.
@@ -35,8 +38,9 @@ INLINE void load_columns(value_t *values, const row_t *row, int i, __global cons
     FOR_LANES(lane) values[lane] = UNPACK(DTYPE, loaded[lane]);
 }
 
-INLINE void begin_row(row_t *row, __global const element_t *input, layout_t layout, index_t rows,
-                      index_t length, team_t team) {
+INLINE void begin_row(row_t *row, row_vectors_t vectors, __global const element_t *input, layout_t layout,
+                      index_t rows, index_t length, team_t team) {
+    row->vectors = vectors;
     row->input = input;
     row->number = job_of(team);
     row->start = layout.offset + row->number * layout.stride[1];

@@ -16,7 +16,7 @@
 #else
 #define FOR_LANES(lane) UNROLL_FOR(lane, LANES)
 #define FOR_FIRST_LANES(lane, count) UNROLL_FOR(lane, LANES) if (lane < (count))
-#define FOR_LANE_PAIRS(lane, reach) UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) UNROLL_FOR(lane, reach)
+#define FOR_LANE_PAIRS(lane, reach) UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) FOR_FIRST_LANES(lane, reach)
 // The built-in type of a whole vector.
 #define VECTOR(d) JOIN(STORED(d), LANES)
 #endif
