@@ -10,7 +10,7 @@ use opencl3::types::cl_mem_flags;
 use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily, Options};
 use twinsor_core::memo::BUILT_IN_KERNELS;
 use twinsor_core::{Error, Memo, Result, gate, lock};
-use twinsor_kernels::{Kernel, Launch, Processor, Traits, VendorPath, VendorPaths};
+use twinsor_kernels::{Kernel, Launch, Processor, Profile, Traits, VendorPath, VendorPaths};
 
 use crate::custom::UserPrograms;
 use crate::handle::{Handle, Status};
@@ -72,6 +72,14 @@ impl Context {
         let (info, device) = (&self.info, self.device);
         let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
         let is_cpu = info.kind == DeviceKind::Cpu;
+        let has_query = info.extensions.iter().any(|name| name == "cl_nv_device_attribute_query");
+        let capability = (has_query && info.platform.contains("NVIDIA"))
+            .then(|| device.compute_capability_major_nv().unwrap_or(0));
+        let profile = match family {
+            // It has the most kinds of portable kernels to test, short of those that only NVIDIA's cards run.
+            KernelFamily::Gpu => Profile::AMD_RDNA,
+            _ => Profile::of(&info.vendor, &info.name, capability),
+        };
         let mut traits = Traits {
             processor: Processor::Gpu,
             max_group: info.max_group_size.min(info.max_group_shape[0]),
@@ -80,7 +88,7 @@ impl Context {
             largest_buffer: size(info.largest_buffer),
             // A CPU's compiler does better with a contraction than with a call of `fma`.
             native_fma: !is_cpu && self.has_float_feature(cl::CL_FP_FMA),
-            roomy: false,
+            registers: profile.registers,
             vendor_paths: VendorPaths::default(),
             tf32: options.tf32,
         };
@@ -88,13 +96,8 @@ impl Context {
             let vector_width = device.native_vector_width_float().unwrap_or(4) as usize;
             traits.processor = Processor::Cpu { vector_width };
         }
-        let has_query = info.extensions.iter().any(|name| name == "cl_nv_device_attribute_query");
-        if has_query && info.platform.contains("NVIDIA") && family != KernelFamily::Gpu {
-            let capability = device.compute_capability_major_nv().unwrap_or(0);
-            traits.roomy = capability >= 5;
-            if family == KernelFamily::Auto {
-                traits.vendor_paths = VendorPaths::of_nvidia(capability);
-            }
+        if let (Some(capability), KernelFamily::Auto) = (capability, family) {
+            traits.vendor_paths = VendorPaths::of_nvidia(capability);
         }
         traits
     }
@@ -104,7 +107,7 @@ impl Context {
     pub fn launch_work(&self, traits: &Traits) -> u64 {
         let per_unit: u64 = match self.info.kind {
             DeviceKind::Cpu => return u64::MAX,
-            _ if traits.roomy => 1 << 33,
+            _ if traits.is_roomy() => 1 << 33,
             DeviceKind::DiscreteGpu => 1 << 31,
             _ => 1 << 29,
         };

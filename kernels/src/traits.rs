@@ -27,8 +27,9 @@ pub struct Traits {
     pub largest_buffer: usize,
     /// Whether `fma` is one instruction.
     pub native_fma: bool,
-    /// Whether a work-item is known to have some 250 registers, and loops of any length.
-    pub roomy: bool,
+    /// The 32-bit registers that a work-item can take without spilling, and with enough others beside it to
+    /// hide a wait for memory.
+    pub registers: usize,
     /// The vendor's instructions that kernels may use.
     pub vendor_paths: VendorPaths,
     /// Whether f32 matrix products may round their operands to TF32.
@@ -76,6 +77,11 @@ impl VendorPaths {
 }
 
 impl Traits {
+    /// Whether it is one of the large GPUs on which a work-item has some 250 registers, and loops of any length.
+    pub fn is_roomy(&self) -> bool {
+        self.registers >= 250
+    }
+
     pub(crate) fn is_cpu(&self) -> bool {
         self.processor != Processor::Gpu
     }

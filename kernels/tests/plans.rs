@@ -10,7 +10,7 @@ use twinsor_core::op::{
     Reduce, Reduction, Scan, Softmax, Sort,
 };
 use twinsor_core::{DType, Layout, Number, Shape};
-use twinsor_kernels::{FIRST_SCRATCH, Plan, Processor, Traits, VendorPath, VendorPaths};
+use twinsor_kernels::{FIRST_SCRATCH, Plan, Processor, Profile, Traits, VendorPath, VendorPaths};
 
 fn gpu(max_group: usize, local_memory: usize, compute_units: usize) -> Traits {
     Traits {
@@ -20,7 +20,7 @@ fn gpu(max_group: usize, local_memory: usize, compute_units: usize) -> Traits {
         compute_units,
         largest_buffer: 1 << 40,
         native_fma: true,
-        roomy: false,
+        registers: 128,
         vendor_paths: VendorPaths::default(),
         tf32: false,
     }
@@ -28,7 +28,7 @@ fn gpu(max_group: usize, local_memory: usize, compute_units: usize) -> Traits {
 
 fn nvidia(capability: u32) -> Traits {
     Traits {
-        roomy: true,
+        registers: 255,
         vendor_paths: VendorPaths::of_nvidia(capability),
         ..gpu(1024, 48 << 10, 132)
     }
@@ -162,7 +162,8 @@ fn every_plan_keeps_to_its_devices_limits() {
         [gpu(1, 1 << 10, 1), gpu(48, 16 << 10, 4), gpu(256, 16 << 10, 24), nvidia(8), nvidia(9)];
     // A built kernel may have a lower limit than its device, and the op is then planned again.
     let replanned = (0..9).map(|power| Traits { max_group: 1 << power, ..nvidia(9) });
-    for traits in devices.into_iter().chain(replanned).chain([1, 4, 8, 16].map(cpu)) {
+    let devices = devices.into_iter().chain(Profile::ALL.map(Profile::typical_traits));
+    for traits in devices.chain(replanned).chain([1, 4, 8, 16].map(cpu)) {
         for dtype in [DType::F16, DType::F32, DType::F64, DType::I32] {
             let mut plans: Vec<_> =
                 [1, 77, 4096, 3_000_001].map(|length| required(traits, dtype, length)).concat();
@@ -283,4 +284,22 @@ fn an_optional_op_without_a_kernel_is_left_to_the_core() {
     assert_eq!(names(&attention(nvidia(9), DType::F16, 8)), ["attention_tensor_cores"]);
     assert_eq!(names(&attention(nvidia(9), DType::F32, 7)), ["attention_decode"]);
     assert!(names(&attention(cpu(8), DType::F32, 7)).is_empty());
+}
+
+#[test]
+fn a_gpu_gets_the_register_tile_of_its_family() {
+    for (vendor, name, capability, profile, rows) in [
+        ("Intel(R) Corporation", "Intel(R) Iris(R) Xe Graphics", None, Profile::INTEL, 4),
+        ("Advanced Micro Devices, Inc.", "gfx906:sramecc+:xnack-", None, Profile::AMD_GCN, 4),
+        ("Advanced Micro Devices, Inc.", "gfx1030", None, Profile::AMD_RDNA, 8),
+        ("AMD", "AMD Radeon RX 6800 (radeonsi, navi21, LLVM 15.0.6)", None, Profile::AMD_RDNA, 8),
+        ("ARM", "Mali-G78 r1p1", None, Profile::CAUTIOUS, 4),
+        ("NVIDIA Corporation", "GeForce GT 730", Some(3), Profile::CAUTIOUS, 4),
+        ("NVIDIA Corporation", "NVIDIA H200", Some(9), Profile::NVIDIA, 16),
+    ] {
+        assert_eq!(Profile::of(vendor, name, capability), profile, "{name}");
+        let source =
+            matmul(profile.typical_traits(), DType::F32, [4096; 3]).launches[0].kernel.source();
+        assert!(source.contains(&format!("#define ITEM_ROWS {rows}\n")), "{name}");
+    }
 }

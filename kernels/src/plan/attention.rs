@@ -52,7 +52,8 @@ impl Plan {
 
         let heads: usize = op.query.layout.shape[..2].iter().product();
         let tiling = Tiling::for_attention(&self.traits, heads * queries, value_dim);
-        let walk_is_short = self.traits.roomy || keys * head_dim.max(value_dim) <= LONGEST_WALK;
+        let walk_is_short =
+            self.traits.is_roomy() || keys * head_dim.max(value_dim) <= LONGEST_WALK;
         let Some(tiling) = tiling.filter(|_| value_dim <= 128 && walk_is_short) else { return };
         let team = Team::covering(tiling.group(), tiling.group());
         self.attend("attention_tiles", team, tiling.tile, op, |launch| {

@@ -100,7 +100,7 @@ impl Plan {
     /// adds the arguments after the panel.
     fn lu_panel(&mut self, panel: &Operand, group: usize, build: impl Fn(&mut Builder)) -> usize {
         let [batch, rows, width] = sizes(panel);
-        let in_registers: &[usize] = match (self.traits.is_cpu(), self.traits.roomy) {
+        let in_registers: &[usize] = match (self.traits.is_cpu(), self.traits.is_roomy()) {
             (true, _) => &[],
             (false, false) => &[4],
             (false, true) => &[4, 8, 16],

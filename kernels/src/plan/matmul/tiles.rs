@@ -34,12 +34,18 @@ impl Tiling {
     /// There are `queries` in all heads together.
     pub fn for_attention(traits: &Traits, queries: usize, width: usize) -> Option<Self> {
         let fills_tiles = queries >= MEDIUM.tile[0] * traits.compute_units && width > SMALL.tile[1];
-        let tiling = if traits.roomy && fills_tiles { MEDIUM } else { SMALL };
+        let tiling = match (traits.is_roomy(), fills_tiles) {
+            (true, true) => MEDIUM,
+            (true, false) => SMALL,
+            // It holds two tiles of sums, which leaves fewer registers for the K tiles on their way.
+            (false, _) => Self { k: 8, ..SMALL },
+        };
         let weights = 4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1]);
         tiling.fits(traits, DType::F32, weights).then_some(tiling)
     }
 
-    /// Whether the device can run it, with `more_local` bytes of local memory beside the K tiles.
+    /// Whether the device can run it, with `more_local` bytes of local memory beside the K tiles. The sums may
+    /// take half of the registers.
     fn fits(self, traits: &Traits, sum: DType, more_local: usize) -> bool {
         let (lines, bytes) = (self.tile[0] + self.tile[1], sum.bits() / 8);
         let k_tiles = match self.tensor_cores {
@@ -48,7 +54,7 @@ impl Tiling {
         };
         self.group() <= traits.max_group
             && 2 * k_tiles + more_local <= traits.local_memory
-            && self.item[0] * self.item[1] * bytes <= if traits.roomy { 512 } else { 256 }
+            && self.item[0] * self.item[1] * bytes / 4 <= traits.registers.div_ceil(2)
     }
 
     /// The K of a split with which it should finish first, and an estimate of that time, in
