@@ -1,0 +1,90 @@
+//! The ops of `twinsor bench` at its sizes for a GPU, and the others that have a kernel of their own.
+
+use twinsor_core::DType::{self, F16, F32, I32};
+use twinsor_core::expr::Binary::{Add, Mul, Sub};
+use twinsor_core::expr::Unary::Tanh;
+use twinsor_core::op::{ConvGeometry, Fold, Reduction};
+use twinsor_core::raw::Indices;
+use twinsor_core::raw::fft::Transform;
+use twinsor_core::raw::sparse_product::SparseRows;
+use twinsor_core::{RawDevice, RawTensor, Result};
+
+type Row = fn(&RawDevice) -> Result<RawTensor>;
+
+pub const ROWS: &[(&str, Row)] = &[
+    ("matmul-f32", |on| matmul([4096; 3], F32, on)),
+    ("matmul-f32-odd", |on| matmul([4095, 4097, 4093], F32, on)),
+    ("matmul-f16", |on| matmul([4096; 3], F16, on)),
+    ("matmul-split", |on| matmul([64, 100_000, 64], F32, on)),
+    ("matvec", |on| matmul([1, 8192, 8192], F32, on)),
+    ("matvec-transposed", |on| stored(&[1, 8192], F32, on)?.matmul(&transposed(&square(on)?))),
+    ("chain", |on| square(on)?.with(Mul, &square(on)?)?.unary(Tanh)?.with(Add, &row(on)?)),
+    ("sum", |on| square(on)?.fold(Fold::Sum, &[0, 1], F32)),
+    ("sum-axis0", |on| square(on)?.fold(Fold::Sum, &[0], F32)),
+    ("argmax", |on| square(on)?.reduce(Reduction::ArgMax, &[1], I32)),
+    ("layernorm", |on| square(on)?.normalize(1, true, 1e-5, [Some(&row(on)?); 2])),
+    ("softmax", |on| square(on)?.softmax(1, false)),
+    ("var", |on| {
+        let x = square(on)?;
+        let deviations = x.with(Sub, &x.mean(&[1])?)?;
+        deviations.with(Mul, &deviations)?.mean(&[1])
+    }),
+    ("cumsum", |on| square(on)?.scan(Fold::Sum, 1, None, F32)),
+    ("transpose", |on| transposed(&square(on)?).contiguous()),
+    ("cat", |on| RawTensor::concatenate(&square(on)?, &[&square(on)?], 1, F32)),
+    ("gather", |on| square(on)?.gather(0, &stored(&[64, 8192], I32, on)?, Indices::Trusted)),
+    ("sort", |on| Ok(stored(&[1 << 24], F32, on)?.sort(0, false)?.0)),
+    ("conv-f32", |on| conv(F32, on)),
+    ("conv-f16", |on| conv(F16, on)),
+    ("attention-f32", |on| attention(2048, F32, on)),
+    ("attention-f16", |on| attention(2048, F16, on)),
+    ("attention-decode", |on| attention(1, F32, on)),
+    ("fft", |on| {
+        let (length, wanted) = (8192, 4097);
+        let real = Transform { axis: 1, length, wanted, complex: true, inverse: false, scale: 1.0 };
+        Ok(real.run(&[&square(on)?])?.swap_remove(0))
+    }),
+    ("lu", |on| Ok(stored(&[1, 4096, 4096], F32, on)?.lu()?.0)),
+    ("cholesky", |on| stored(&[1, 4096, 4096], F32, on)?.cholesky()),
+    ("qr", |on| Ok(stored(&[1, 4096, 32], F32, on)?.householder()?.0)),
+    ("spmv", |on| {
+        let [offsets, blocks, indices] =
+            [&[8193][..], &[65, 2], &[1 << 16]].map(|shape| stored(shape, I32, on));
+        let values = &stored(&[1 << 16], F32, on)?;
+        let matrix =
+            SparseRows { offsets: &offsets?, blocks: &blocks?, indices: &indices?, values };
+        Ok(matrix.search(&row(on)?, &row(on)?, None)?.0)
+    }),
+];
+
+fn stored(shape: &[usize], dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+    RawTensor::full(1.into(), shape, dtype, device)?.realized()
+}
+
+fn square(device: &RawDevice) -> Result<RawTensor> {
+    stored(&[8192; 2], F32, device)
+}
+
+fn row(device: &RawDevice) -> Result<RawTensor> {
+    stored(&[8192], F32, device)
+}
+
+fn transposed(matrix: &RawTensor) -> RawTensor {
+    matrix.view(matrix.layout().transpose(0, 1))
+}
+
+fn matmul([rows, k, columns]: [usize; 3], dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+    stored(&[rows, k], dtype, device)?.matmul(&stored(&[k, columns], dtype, device)?)
+}
+
+fn conv(dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+    let images = stored(&[32, 1, 128, 1, 56, 56], dtype, device)?;
+    let padded = ConvGeometry { padding: 1, ..ConvGeometry::PLAIN };
+    let (filters, geometries) = ([1, 128, 128, 1, 3, 3], [ConvGeometry::PLAIN, padded, padded]);
+    images.conv(&stored(&filters, dtype, device)?, geometries, [1, 56, 56], dtype)
+}
+
+fn attention(queries: usize, dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+    let keys = stored(&[8, 16, 2048, 64], dtype, device)?;
+    stored(&[8, 16, queries, 64], dtype, device)?.attention([&keys; 2], None, Some(0), 0.125)
+}
