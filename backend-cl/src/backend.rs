@@ -8,18 +8,12 @@ use opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use opencl3::memory::{
     CL_MAP_READ, CL_MAP_WRITE_INVALIDATE_REGION, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE,
 };
-use twinsor_core::backend::{
-    Backend, Buffer, Call, Download, Elementwise, Indexing, Layers, Memory, Numerics, Outcome,
-    Products, Reductions,
-};
+use twinsor_core::backend::{Backend, Buffer, Call, Download, Memory, Outcome};
 use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
-use twinsor_core::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
-    Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
-};
+use twinsor_core::op::Custom;
 use twinsor_core::{Error, Result, gate, lock};
-use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Work};
+use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, Work, planned_ops};
 
 use crate::command::LaunchCommand;
 use crate::context::Context;
@@ -87,6 +81,10 @@ impl ClBackend {
             self.queue.report_deferred()?;
             work()
         })
+    }
+
+    fn traits(&self) -> Traits {
+        self.planner.traits
     }
 
     /// Enqueues what `plan` makes of `op`, which is declined if that is nothing.
@@ -289,50 +287,4 @@ impl Memory for ClBackend {
     }
 }
 
-/// Implements ops by the plans of the same names.
-macro_rules! planned {
-    (required $($name:ident($op:ty))*) => {$(
-        fn $name(&self, op: &$op, call: &Call<'_>) -> Result<()> {
-            self.run(Plan::$name, op, call).map(drop)
-        }
-    )*};
-    (optional $($name:ident($op:ty))*) => {$(
-        fn $name(&self, op: &$op, call: &Call<'_>) -> Result<Outcome> {
-            self.run(Plan::$name, op, call)
-        }
-    )*};
-}
-
-impl Elementwise for ClBackend {
-    planned!(required map(Map));
-    planned!(optional map_batch(MapBatch));
-
-    fn fits_one_launch(&self, maps: &[Map]) -> bool {
-        Plan::new(self.planner.traits).fits_one_launch(maps)
-    }
-}
-
-impl Reductions for ClBackend {
-    planned!(required reduce(Reduce) scan(Scan) sort(Sort));
-    planned!(optional map_reduce(MapReduce));
-
-    fn takes_whole_rows(&self, rows: Rows) -> bool {
-        self.planner.traits.takes_whole_rows(rows)
-    }
-}
-
-impl Indexing for ClBackend {
-    planned!(required gather(Gather) scatter(Scatter));
-}
-
-impl Products for ClBackend {
-    planned!(required matmul(Matmul));
-}
-
-impl Layers for ClBackend {
-    planned!(optional softmax(Softmax) normalize(Normalize) conv(Conv) attention(Attention));
-}
-
-impl Numerics for ClBackend {
-    planned!(optional fft(Fft) sparse_product(SparseProduct) factor(Factor));
-}
+planned_ops!(for ClBackend);

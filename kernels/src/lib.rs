@@ -11,6 +11,7 @@
 
 mod kernel;
 mod launch;
+mod ops;
 mod plan;
 mod printer;
 mod profile;

@@ -2,14 +2,10 @@
 
 use std::sync::mpsc::Sender;
 
-use twinsor_core::backend::{
-    Backend, Buffer, Call, Elementwise, Indexing, Layers, Memory, Numerics, Outcome, Products,
-    Reductions,
-};
+use twinsor_core::backend::{Backend, Buffer, Call, Memory, Outcome};
 use twinsor_core::device::DeviceInfo;
-use twinsor_core::op::*;
 use twinsor_core::{DType, Result, error};
-use twinsor_kernels::{Kernel, Plan, Traits};
+use twinsor_kernels::{Kernel, Plan, Traits, planned_ops};
 
 pub struct Recorder {
     info: DeviceInfo,
@@ -25,7 +21,11 @@ impl Recorder {
         Self { info, traits, kernels }
     }
 
-    fn record<T>(&self, add: fn(&mut Plan, &T), op: &T) -> Result<Outcome> {
+    fn traits(&self) -> Traits {
+        self.traits
+    }
+
+    fn run<T>(&self, add: fn(&mut Plan, &T), op: &T, _: &Call<'_>) -> Result<Outcome> {
         let mut plan = Plan::new(self.traits);
         add(&mut plan, op);
         let outcome = if plan.launches.is_empty() { Outcome::Declined } else { Outcome::Enqueued };
@@ -68,49 +68,4 @@ impl Memory for Recorder {
     }
 }
 
-macro_rules! recorded {
-    (required $($name:ident($op:ty))*) => {$(
-        fn $name(&self, op: &$op, _: &Call<'_>) -> Result<()> {
-            self.record(Plan::$name, op).map(drop)
-        }
-    )*};
-    (optional $($name:ident($op:ty))*) => {$(
-        fn $name(&self, op: &$op, _: &Call<'_>) -> Result<Outcome> {
-            self.record(Plan::$name, op)
-        }
-    )*};
-}
-
-impl Elementwise for Recorder {
-    recorded!(required map(Map));
-    recorded!(optional map_batch(MapBatch));
-
-    fn fits_one_launch(&self, maps: &[Map]) -> bool {
-        Plan::new(self.traits).fits_one_launch(maps)
-    }
-}
-
-impl Reductions for Recorder {
-    recorded!(required reduce(Reduce) scan(Scan) sort(Sort));
-    recorded!(optional map_reduce(MapReduce));
-
-    fn takes_whole_rows(&self, rows: Rows) -> bool {
-        self.traits.takes_whole_rows(rows)
-    }
-}
-
-impl Indexing for Recorder {
-    recorded!(required gather(Gather) scatter(Scatter));
-}
-
-impl Products for Recorder {
-    recorded!(required matmul(Matmul));
-}
-
-impl Layers for Recorder {
-    recorded!(optional softmax(Softmax) normalize(Normalize) conv(Conv) attention(Attention));
-}
-
-impl Numerics for Recorder {
-    recorded!(optional fft(Fft) sparse_product(SparseProduct) factor(Factor));
-}
+planned_ops!(for Recorder);
