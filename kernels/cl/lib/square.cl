@@ -2,7 +2,7 @@
 // dtype in use, with T as that dtype.
 
 // Loads `rows` vectors from `first` on: by rows, or by columns if those are dense.
-INLINE void TYPED(load_square, T)(STORED(T) square[LANES][LANES], __global const STORED(T) *memory,
+INLINE void TYPED(load_square, T)(STORED(T) (*square)[LANES], __global const STORED(T) *memory,
                                   layout_t layout, vector_t first, int rows) {
     const int by_columns = layout.stride[1] == 1;
     const int lines = by_columns ? first.count : rows, count = by_columns ? rows : first.count;
@@ -13,6 +13,6 @@ INLINE void TYPED(load_square, T)(STORED(T) square[LANES][LANES], __global const
     }
 }
 
-INLINE void TYPED(square_row, T)(STORED(T) *lanes, STORED(T) square[LANES][LANES], layout_t layout, int row) {
+INLINE void TYPED(square_row, T)(STORED(T) *lanes, STORED(T) (*square)[LANES], layout_t layout, int row) {
     FOR_LANES(lane) lanes[lane] = layout.stride[1] == 1 ? square[lane][row] : square[row][lane];
 }
