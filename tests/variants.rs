@@ -12,8 +12,8 @@ mod events;
 mod process;
 
 use twinsor::{
-    AttentionOptions, Causal, ConvOptions, ConvTransposeOptions, DType, Device, DeviceKind, Result,
-    Tensor, bf16, f16, s,
+    AttentionOptions, Causal, ConvOptions, ConvTransposeOptions, DType, Device, DeviceKind, Keep,
+    Result, Tensor, bf16, f16, s,
 };
 
 /// Eighths from -1 to 1, in no simple pattern.
@@ -244,6 +244,25 @@ fn far_positions() -> Result<()> {
         let last = Tensor::arange(0, count, 1, DType::I32, device)?.slice(s![-600..;2])?;
         assert_eq!(last.to_vec::<i32>()?, (count - 600..count).step_by(2).collect::<Vec<_>>());
         assert_eq!(last.amax(..)?.to_scalar::<i32>()?, count - 2);
+        Ok(())
+    })
+}
+
+/// Long rows that do not start a vector are cut where their memory is aligned.
+#[test]
+fn rows_of_an_odd_length() -> Result<()> {
+    on_each_driver(|device, scale| {
+        for dtype in [DType::F32, DType::BF16] {
+            let x = |device: &Device| {
+                eighths(&[40 * scale, 20_003], 3, dtype, device)?.narrow(1, 2, 20_001)
+            };
+            agrees(&format!("{dtype} rows less their largest"), 0.0, device, |device| {
+                Ok(x(device)? - x(device)?.amax(Keep(1))?)
+            })?;
+            agrees(&format!("{dtype} rows by a column"), 0.0, device, |device| {
+                Ok(x(device)? * x(device)?.narrow(1, 5, 1)?)
+            })?;
+        }
         Ok(())
     })
 }

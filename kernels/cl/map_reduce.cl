@@ -11,6 +11,8 @@
 // A split reduction has an outermost axis for the splits, with `jobs_per_split` teams in each, which
 // take `span` of the steps.
 //
+// If it REALIGNS, a row is cut into the vectors that are aligned in the layout `leader`.
+//
 // From the prelude: the constants above; ONE_AXIS, if just one is reduced; WHOLE, if no vector is cut
 // short; and the types and functions of the expression, which printer/passes.rs describes.
 
@@ -19,6 +21,9 @@ typedef struct {
     int first_kept;
     index_t length, steps, span, jobs, jobs_per_split;
     team_t team;
+#if REALIGNS
+    layout_t leader;
+#endif
     fused_args_t fused;
 } args_t;
 
@@ -31,6 +36,8 @@ typedef struct {
     coords_t row;
     // This member's first step, how far apart its steps are, and the end of the team's.
     index_t first, advance, end;
+    // How far the row's first element is past an aligned address.
+    int skew;
 } walk_t;
 
 INLINE vector_t vector_at(const walk_t *walk, index_t step) {
@@ -42,6 +49,7 @@ INLINE vector_t vector_at(const walk_t *walk, index_t step) {
             if (!WHOLE) vector.count = LESSER(walk->length - vector.coords.along[axis], LANES);
         }
     }
+    if (REALIGNS) realign(&vector, walk->length, walk->skew);
     return vector;
 }
 
@@ -82,6 +90,10 @@ KERNEL map_reduce(const args_t args FUSED_BUFFERS(memory)) {
     walk.first = start + member_of(team);
     walk.advance = GROUP == 1 ? 1 : team.size;
     walk.end = LESSER(args.steps, start + args.span);
+#if REALIGNS
+    walk.skew = address_of(walk.row, args.leader) & (LANES - 1);
+    walk.end = (args.length + walk.skew + LANES - 1) / LANES;
+#endif
     vector_t head = vector_at(&walk, 0);
 
     row_t row;

@@ -49,3 +49,11 @@ INLINE vector_t grid_vector(grid_t grid, position_t number) {
 #define FOR_GRID(number, grid, item) \
     for (position_t number = (position_t)(item) * STEPS; \
          number < LESSER((position_t)(item) * STEPS + STEPS, (position_t)(grid).vectors); number++)
+
+// Cuts a line of `length` elements into vectors that are aligned in memory, if its first element is `skew` past an
+// aligned address. The vector is moved back by that from where it starts, and may be left empty.
+INLINE void realign(vector_t *vector, index_t length, int skew) {
+    const index_t end = LESSER(vector->coords.along[0] - skew + LANES, length);
+    vector->coords.along[0] = vector->coords.along[0] > 0 ? vector->coords.along[0] - skew : 0;
+    vector->count = end - vector->coords.along[0];
+}

@@ -25,7 +25,15 @@ impl Plan {
             return self.map_transposed(op, axis);
         }
         let lanes = self.lanes_for(std::slice::from_ref(op));
-        self.over_vectors("map", &op.outputs[0].layout.shape, lanes, |launch| {
+        let (output, steps) = (&op.outputs[0].layout, self.steps());
+        let realigns = self.realigns(output, lanes);
+        let (mut grid, last) =
+            (in_vectors(&output.shape, output.rank() - 1, lanes), output.rank() - 1);
+        grid[last] += usize::from(realigns);
+        let vectors = grid.iter().product::<usize>();
+        self.launch("map", self.traits.group(0), vectors.div_ceil(steps), |launch| {
+            launch.define("LANES", lanes).define("STEPS", steps);
+            launch.shape(&grid).counts([output.shape[last], vectors]).int(realigns);
             launch.fused(Form::Vectors, &op.values, &op.outputs);
         });
     }

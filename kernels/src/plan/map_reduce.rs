@@ -148,8 +148,19 @@ impl Plan {
         let Cover { across, lanes, axis, jobs, steps, team, span, .. } = *cover;
         let is_large = op.shape.iter().product::<usize>() >= LARGE;
         let is_whole = is_large && op.shape[axis].is_multiple_of(lanes);
+        // A streamed row follows the memory of its first input that is read along it.
+        let is_streamed = is_large
+            && !across
+            && !cover.in_registers
+            && span >= steps
+            && op.shape.len() == op.kept + 1;
+        let leader =
+            values.inputs.iter().find(|it| it.slot.is_some() && it.layout.strides[axis] != 0);
+        let leader = leader.filter(|it| is_streamed && self.realigns(&it.layout, lanes));
         let load = |number: usize| match &values.inputs[number].layout {
-            layout if is_whole && moves_as_vectors(layout, axis, lanes) => Load::Dense,
+            layout if is_whole && leader.is_none() && moves_as_vectors(layout, axis, lanes) => {
+                Load::Dense
+            }
             layout if is_large && layout.strides[axis] == 0 => Load::Repeated,
             _ => Load::Any,
         };
@@ -169,13 +180,17 @@ impl Plan {
         self.launch("map_reduce", self.traits.group(8), team.items(jobs * splits), |launch| {
             let reduced_axes = op.shape.len() - op.kept;
             launch.define("LANES", lanes);
-            launch.define("ACROSS", across).define("WHOLE", is_whole);
+            launch.define("ACROSS", across).define("WHOLE", is_whole && leader.is_none());
+            launch.define("REALIGNS", leader.is_some());
             launch.define("ONE_AXIS", is_large && reduced_axes == 1);
             launch.define("BATCH", cover.batch).define("IN_REGISTERS", cover.in_registers);
             launch.define("FOLDING", passes.folding());
             launch.define("STORES_ELEMENTS", passes.stores_elements());
             launch.shape(&grid).int(reduced_axes);
             launch.counts([op.shape[axis], steps, span, jobs * splits, jobs]).team(team);
+            if let Some(leader) = leader {
+                launch.layout(&leader.layout);
+            }
             launch.fused(Form::Passes(passes), &spread, &outputs).loading(load);
         });
     }

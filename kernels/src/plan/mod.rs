@@ -82,6 +82,15 @@ impl Plan {
         }
     }
 
+    /// Whether the rows of `layout` are long and dense, but do not all start a vector of `lanes`. A kernel should then
+    /// cut each where its memory is aligned.
+    fn realigns(&self, layout: &Layout, lanes: usize) -> bool {
+        let last = layout.rank() - 1;
+        let is_long =
+            !self.traits.is_cpu() && layout.strides[last] == 1 && layout.shape[last] >= 16 * lanes;
+        is_long && !moves_as_vectors(&layout.narrow(last, 0, lanes), last, lanes)
+    }
+
     /// The team for each of `jobs` that take `steps` each, and the steps that one team should take.
     /// If `across`, neighbouring jobs read neighbouring memory; otherwise neighbouring steps do.
     /// Long jobs are split until their work-items would keep the device busy `fills` times over.
