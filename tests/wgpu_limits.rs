@@ -17,6 +17,7 @@ use twinsor_core::expr::Binary::{Add, Div, Lt, Mul, Rem, Shr, Sub};
 use twinsor_core::expr::Unary::{Sqrt, Tanh};
 use twinsor_core::op::{ConvGeometry, Fold, Reduction};
 use twinsor_core::raw::Indices;
+use twinsor_core::raw::fft::Transform;
 use twinsor_core::{Layout, RawDevice, RawTensor};
 
 use self::DType::{F16, F32, I8, I32, U32};
@@ -287,6 +288,68 @@ fn convolutions() {
             let bias = below(9, &[filters, 1, 1, 1], F32, device)?;
             let image = viewed(&image, |layout| layout.flip(2).flip(5));
             results.push(image.conv(&weight, geometries, sizes, F32)?.with(Add, &bias)?);
+        }
+        Ok(results)
+    });
+}
+
+/// Few results with long sums, as the gradient of a weight has, in each kind of tile.
+#[test]
+fn convolutions_with_split_k() {
+    let padded = ConvGeometry { padding: 1, stride: 2, ..ConvGeometry::PLAIN };
+    let filled: Pose = |target| target.invocations = 1 << 14;
+    agree_as(&[("wide", wide), ("filled", filled)], 0.0, |device| {
+        let mut results = Vec::new();
+        for (dtype, filters) in [(F32, 60), (F32, 125), (F16, 60), (F16, 125)] {
+            let image = below(3, &[3, 1, 130, 1, 13, 13], dtype, device)?.with(Sub, 1)?;
+            let weight = below(3, &[1, filters, 130, 1, 3, 3], dtype, device)?.with(Sub, 1)?;
+            let bias = below(9, &[filters, 1, 1, 1], dtype, device)?;
+            let geometries = [ConvGeometry::PLAIN, padded, padded];
+            results.push(image.conv(&weight, geometries, [1, 7, 7], dtype)?.with(Add, &bias)?);
+        }
+        Ok(results)
+    });
+}
+
+#[test]
+fn attention() {
+    for (dtype, tolerance) in [(F32, 1e-5), (F16, 3e-3)] {
+        agree_as(POSES, tolerance, |device| {
+            let mut results = Vec::new();
+            for [queries, keys, head_dim, width] in
+                [[300, 70, 24, 40], [9, 31, 7, 127], [70, 30, 96, 128]]
+            {
+                let matrices =
+                    |heads, rows, columns| below(3, &[2, heads, rows, columns], dtype, device);
+                let (key, value) = (matrices(2, keys, head_dim)?, matrices(2, keys, width)?);
+                let query = matrices(4, queries, head_dim)?;
+                let mask = below(9, &[queries, keys], I32, device)?.with(Lt, 7)?;
+                let mask = mask.broadcast(&[2, 4, queries, keys])?;
+                results.push(query.attention([&key, &value], None, Some(-3), 0.25)?);
+                results.push(query.attention([&key, &value], Some(&mask), None, 0.25)?);
+            }
+            Ok(results)
+        });
+    }
+}
+
+/// Every radix, in one pass and in several, along rows and down columns.
+#[test]
+fn transforms() {
+    agree_as(POSES, 1e-5, |device| {
+        let mut results = Vec::new();
+        for (shape, length) in
+            [([5, 800, 1], 840), ([3, 64, 5], 64), ([2, 3000, 1], 3072), ([1, 96, 9], 96)]
+        {
+            let [real, imaginary] = [5, 7].map(|end| below(end, &shape, F32, device));
+            let (real, imaginary, scale) = (real?, imaginary?, (length as f64).sqrt().recip());
+            let forward =
+                Transform { axis: 1, length, wanted: length, complex: true, inverse: false, scale };
+            results.extend(forward.run(&[&real])?);
+            results.extend(
+                Transform { inverse: true, wanted: length / 3, ..forward }
+                    .run(&[&real, &imaginary])?,
+            );
         }
         Ok(results)
     });

@@ -60,33 +60,43 @@ fn enumerate() -> Vec<wgpu::Adapter> {
 }
 
 /// The features to ask of `adapter`. The functions of f64 work on its bits as
-/// a u64. `SHADER_F16` is for users' own shaders.
-fn used_features(adapter: &wgpu::Adapter, info: &DeviceInfo) -> Features {
+/// a u64.
+fn used_features(adapter: &wgpu::Adapter) -> Features {
     let features = adapter.features();
     let mut wanted = Features::IMMEDIATES
         | Features::SHADER_INT64
         | Features::SHADER_F16
+        | Features::SUBGROUP
         | Features::TIMESTAMP_QUERY;
     wanted.set(Features::SHADER_F64, features.contains(Features::SHADER_INT64));
-    wanted.set(Features::MAPPABLE_PRIMARY_BUFFERS, info.unified_memory);
     wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, multiplies_f16(adapter));
     features & wanted
 }
 
-/// What the product of f16 matrices on matrix units needs.
+/// What products on matrix units need.
 pub const COOPERATIVE: Features =
-    Features::SHADER_F16.union(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+    Features::SHADER_F16.union(Features::SUBGROUP).union(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
 
-/// Whether `adapter` has what [`Target::cooperative_f16`] says.
+/// The size of every subgroup, or 0 if it varies.
+pub fn subgroup_size(about: &wgpu::AdapterInfo) -> usize {
+    let size = about.subgroup_min_size as usize;
+    let is_fixed = about.subgroup_min_size == about.subgroup_max_size && size.is_power_of_two();
+    if is_fixed && about.backend == wgpu::Backend::Vulkan { size } else { 0 }
+}
+
+/// The side of the cooperative matrices that the shaders have for such subgroups, or 0.
+pub fn fragment_size(subgroup: usize) -> usize {
+    [8, 16].into_iter().find(|side| side * side == 8 * subgroup).unwrap_or(0)
+}
+
+/// Whether `adapter` has those matrices, for f16 and sums of f32.
 fn multiplies_f16(adapter: &wgpu::Adapter) -> bool {
     use wgpu::CooperativeScalarType::{F16, F32};
-    let about = adapter.get_info();
-    [about.subgroup_min_size, about.subgroup_max_size] == [32; 2]
-        && about.backend == wgpu::Backend::Vulkan
-        && adapter.cooperative_matrix_properties().iter().any(|shape| {
-            [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
-                && (shape.ab_type, shape.cr_type) == (F16, F32)
-        })
+    let side = fragment_size(subgroup_size(&adapter.get_info())) as u32;
+    adapter.cooperative_matrix_properties().iter().any(|shape| {
+        [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
+            && (shape.ab_type, shape.cr_type) == (F16, F32)
+    })
 }
 
 /// Refuses a device that the shaders cannot run on.
@@ -174,13 +184,13 @@ impl Adapter {
         let (name, limits) = (&self.info.name, self.adapter.limits());
         require_limits(&self.info, &limits)?;
         #[expect(unsafe_code, reason = "wgpu calls cooperative matrices experimental")]
-        // SAFETY: no other experimental feature is asked for, and the one shader that uses this
-        // loads and stores only within its own workgroup memory.
+        // SAFETY: no other experimental feature is asked for, and the shaders that use this one
+        // load and store only within their own workgroup memory.
         let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         let descriptor = wgpu::DeviceDescriptor {
             experimental_features,
             label: Some("twinsor"),
-            required_features: used_features(&self.adapter, &self.info),
+            required_features: used_features(&self.adapter),
             required_limits: limits,
             // The pool keeps buffers itself, so wgpu need not hold large blocks in reserve.
             memory_hints: wgpu::MemoryHints::MemoryUsage,

@@ -15,17 +15,15 @@ use crate::pipelines::Pipeline;
 /// What a [`Buffer`](twinsor_core::backend::Buffer) of this backend holds.
 pub struct Handle {
     pub buffer: Gated<wgpu::Buffer>,
-    /// Whether it is ours to map.
-    pub maps: bool,
     id: u64,
     groups: Gated<Arc<BindGroups>>,
 }
 
 impl Handle {
-    pub fn new(buffer: wgpu::Buffer, maps: bool, groups: &Arc<BindGroups>) -> Self {
+    pub fn new(buffer: wgpu::Buffer, groups: &Arc<BindGroups>) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let id = MADE.fetch_add(1, Ordering::Relaxed);
-        Self { buffer: buffer.into(), maps, id, groups: groups.clone().into() }
+        Self { buffer: buffer.into(), id, groups: groups.clone().into() }
     }
 }
 

@@ -34,7 +34,7 @@ impl Device {
         ensure!(is_its_queue.unwrap_or(false), Argument, "the queue is another device's");
         let mut gpu = Gpu::new(device.clone(), queue.clone());
         // Only the adapter could tell the shapes of its matrix units.
-        gpu.target.cooperative_f16 = false;
+        gpu.target.dialect.fragment = 0;
         let gpu = Arc::new(gpu);
         crate::exit::drain_at_exit(&gpu);
         Self::new(info, gpu.target.clone(), gpu, options)
@@ -71,7 +71,7 @@ impl Device {
             })?;
         }
         let bytes = usize::try_from(buffer.size()).unwrap_or(usize::MAX);
-        let handle = Buffer::new(Handle::new(buffer.clone(), false, &self.groups), bytes);
+        let handle = Buffer::new(Handle::new(buffer.clone(), &self.groups), bytes);
         let is_same =
             |known: &Buffer| known.handle::<Handle>().is_ok_and(|known| *known.buffer == *buffer);
         Ok(Adopted {

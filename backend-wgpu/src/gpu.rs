@@ -12,6 +12,7 @@ use twinsor_core::{Memo, Result, bail, error};
 use twinsor_shaders::{Dialect, Shader, Target};
 use wgpu::{DeviceType, ErrorFilter, Features, PollType, SubmissionIndex};
 
+use crate::adapters;
 use crate::custom::Built;
 use crate::pipelines::Pipeline;
 
@@ -103,13 +104,22 @@ fn target(device: &wgpu::Device) -> Target {
         DeviceType::Cpu => (1 << 12, Target::BASELINE.launch_work),
         _ => (Target::BASELINE.invocations, Target::BASELINE.launch_work),
     };
-    let immediates = device.features().contains(Features::IMMEDIATES);
+    let has = |features| device.features().contains(features);
+    let immediates = has(Features::IMMEDIATES);
+    let subgroup = if has(Features::SUBGROUP) { adapters::subgroup_size(&about) } else { 0 };
     Target {
         binding_bytes: binding_bytes - binding_bytes % binding_alignment,
         binding_alignment,
         // A concatenation of sixteen is as much as a batch holds.
         storage_buffers: (limits.max_storage_buffers_per_shader_stage as usize).min(17),
         groups_per_dimension: limits.max_compute_workgroups_per_dimension as usize,
+        // Other GPUs may refuse a large group that needs many registers.
+        largest_group: match about.vendor == NVIDIA || about.device_type == DeviceType::Cpu {
+            true => limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x) as usize,
+            false => Target::GROUP,
+        },
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         invocations,
         launch_work,
@@ -119,7 +129,6 @@ fn target(device: &wgpu::Device) -> Target {
             _ => Target::BASELINE.thin_product,
         },
         many_registers: about.vendor == NVIDIA,
-        cooperative_f16: device.features().contains(crate::adapters::COOPERATIVE),
         dialect: Dialect {
             // naga takes no more than 256 bytes.
             immediate_bytes: if immediates {
@@ -130,6 +139,13 @@ fn target(device: &wgpu::Device) -> Target {
             // Vulkan's memory model makes each component a location of its own.
             component_stores: about.backend == wgpu::Backend::Vulkan,
             coarse_division: about.device_type != DeviceType::Cpu,
+            exact_halves: about.vendor == NVIDIA && about.backend == wgpu::Backend::Vulkan,
+            subgroup,
+            fragment: if has(adapters::COOPERATIVE) {
+                adapters::fragment_size(subgroup)
+            } else {
+                0
+            },
         },
     }
 }

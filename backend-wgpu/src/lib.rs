@@ -32,8 +32,8 @@ use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::gate::{self, Gated};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Reduce,
-    Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
+    Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{Result, ensure};
 pub use twinsor_shaders::Target;
@@ -103,17 +103,13 @@ pub struct Device {
     queue: Gated<Arc<Queue>>,
     groups: Gated<Arc<BindGroups>>,
     staging: Gated<Arc<Staging>>,
-    /// Whether the host maps the pool's buffers themselves.
-    maps: bool,
     /// The application's buffers that are wrapped.
     foreign: Mutex<Vec<Weak<Storage>>>,
 }
 
 impl Device {
     fn new(info: DeviceInfo, target: Target, gpu: Arc<Gpu>, options: &Options) -> Result<Self> {
-        let can_map = gpu.device.features().contains(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS);
         Ok(Self {
-            maps: can_map && info.unified_memory && options.kernels != KernelFamily::Gpu,
             queue: Arc::new(Queue::new(gpu.clone(), options.runs_ahead)?).into(),
             groups: Arc::new(BindGroups::new(target.binding_bytes)).into(),
             staging: Gated::default(),
@@ -224,6 +220,10 @@ impl Layers for Device {
 impl Numerics for Device {
     fn fft(&self, op: &Fft, call: &Call<'_>) -> Result<Outcome> {
         self.run_if_planned(plan::fft(op, &self.target)?, call)
+    }
+
+    fn factor(&self, op: &Factor, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::factor(op, &self.target)?, call)
     }
 
     fn sparse_product(&self, op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {

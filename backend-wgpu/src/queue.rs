@@ -184,15 +184,9 @@ impl Queue {
 
     /// Submits what has been recorded, and returns the latest submission.
     pub fn submit(&self) -> Result<Option<SubmissionIndex>> {
-        self.paused(Ok)
-    }
-
-    /// Submits what has been recorded, and calls `work` with the latest submission. Nothing is
-    /// recorded or submitted until it returns.
-    pub fn paused<T>(&self, work: impl FnOnce(Option<SubmissionIndex>) -> Result<T>) -> Result<T> {
         let mut state = self.state()?;
         self.submit_batch(&mut state)?;
-        work(state.in_flight.back().cloned())
+        Ok(state.in_flight.back().cloned())
     }
 
     /// Waits for all that has been recorded.

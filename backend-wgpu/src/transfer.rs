@@ -1,9 +1,11 @@
-//! Moving bytes between the host and the device, through staging buffers that are kept, or where the
-//! two share their memory, by mapping the buffer itself.
+//! Moving bytes between the host and the device, through staging buffers that are kept.
 //!
-//! A long transfer goes in chunks through two buffers in turn, so the host copies one while the
-//! device copies the other. A transfer takes the buffers that it uses, and only gives back those
-//! that are unmapped again, so threads need not wait for each other and a failure leaves no trace.
+//! That holds where the two share their memory, too. A tensor that the host could map would be write-combined, which
+//! is slow to read, and mapping it would wait for the whole queue.
+//!
+//! A long transfer goes in chunks, so the host copies one while the device copies another. A transfer takes the
+//! buffers that it uses, and gives them back once it has succeeded, so threads need not wait for each other and a
+//! failure leaves no trace.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
@@ -19,15 +21,18 @@ use crate::memory::create_buffer;
 use crate::queue::Queue;
 
 const CHUNK: usize = 8 << 20;
+/// An upload waits for the device only once so many chunks are on their way.
+const UPLOADS_IN_FLIGHT: usize = 8;
 /// The most staging buffers that are kept for downloads, however many were in flight at once.
 const IDLE_DOWNLOADS: usize = 8;
 /// Drivers sleep for longer than a small result takes, so a wait begins by asking.
 const SPIN: Duration = Duration::from_micros(500);
 
-/// Idle staging buffers, each with the last submission that used it.
+/// The staging buffers that no transfer holds.
 #[derive(Default)]
 pub struct Staging {
-    uploads: Mutex<VecDeque<(Buffer, Option<SubmissionIndex>)>>,
+    /// Oldest first. Each is mapped again as soon as the device has copied from it.
+    uploads: Mutex<VecDeque<(Buffer, Mapping)>>,
     downloads: Mutex<Vec<Buffer>>,
 }
 
@@ -37,22 +42,34 @@ impl Staging {
             return queue.write_small(buffer, bytes);
         }
         for (number, chunk) in bytes.chunks(CHUNK).enumerate() {
-            let oldest = Some(lock(&self.uploads))
-                .filter(|idle| idle.len() >= 2)
-                .and_then(|mut idle| idle.pop_front());
-            let (stage, used) = oldest.unzip();
             let size = chunk.len().next_multiple_of(4);
-            let stage = large_enough(queue, stage, size, MapMode::Write)?;
-            Mapping::ask(queue, &stage, MapMode::Write, size, used.flatten())?.wait(queue)?;
+            let stage = large_enough(queue, self.free_upload(queue)?, size, MapMode::Write)?;
             let mut view = stage.get_mapped_range_mut(..size as u64).map_err(unmapped)?;
             view.slice(..chunk.len()).copy_from_slice(chunk);
             drop(view);
             queue.gpu.guarded("an upload", || stage.unmap())?;
             queue.copy((&stage, 0), (buffer, number * CHUNK), size)?;
-            let submission = queue.submit()?;
-            lock(&self.uploads).push_back((stage, submission));
+            let mapping = Mapping::ask(
+                queue,
+                &stage,
+                MapMode::Write,
+                stage.size() as usize,
+                queue.submit()?,
+            )?;
+            lock(&self.uploads).push_back((stage, mapping));
         }
         Ok(())
+    }
+
+    /// The oldest buffer for uploads, mapped, if the device is done with it or no other may be made.
+    fn free_upload(&self, queue: &Queue) -> Result<Option<Buffer>> {
+        queue.gpu.poll(PollType::Poll)?;
+        let mut uploads = lock(&self.uploads);
+        // A mapping that has failed says so when it is waited for.
+        let is_free = uploads.front_mut().is_some_and(|it| it.1.has_arrived().unwrap_or(true));
+        let oldest = (is_free || uploads.len() >= UPLOADS_IN_FLIGHT).then(|| uploads.pop_front());
+        drop(uploads);
+        oldest.flatten().map(|(stage, mapping)| mapping.wait(queue).map(|()| stage)).transpose()
     }
 
     pub fn begin_read(
@@ -131,41 +148,6 @@ impl Download for StagedRead {
         let _inside = gate::enter()?;
         self.copy_to(bytes)
     }
-}
-
-/// Overwrites the start of a buffer that the host can map.
-pub fn write_mapped(queue: &Queue, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-    let size = bytes.len().next_multiple_of(4);
-    while_mapped(queue, buffer, MapMode::Write, size, || {
-        let mut view = buffer.get_mapped_range_mut(..size as u64).map_err(unmapped)?;
-        view.slice(..bytes.len()).copy_from_slice(bytes);
-        Ok(())
-    })
-}
-
-/// Reads from a buffer that the host can map.
-pub fn read_mapped(queue: &Queue, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
-    let size = (offset + bytes.len()).next_multiple_of(4);
-    while_mapped(queue, buffer, MapMode::Read, size, || {
-        let view = buffer.get_mapped_range(..size as u64).map_err(unmapped)?;
-        bytes.copy_from_slice(&view[offset..offset + bytes.len()]);
-        Ok(())
-    })
-}
-
-/// wgpu drops a batch that uses a mapped buffer, so the queue stands still meanwhile.
-fn while_mapped(
-    queue: &Queue,
-    buffer: &Buffer,
-    mode: MapMode,
-    bytes: usize,
-    copy: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    queue.paused(|latest| {
-        let copied =
-            Mapping::ask(queue, buffer, mode, bytes, latest)?.wait(queue).and_then(|()| copy());
-        copied.and(queue.gpu.guarded("a transfer", || buffer.unmap()))
-    })
 }
 
 /// `idle` if it holds `bytes`, or else a new staging buffer.

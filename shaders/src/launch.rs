@@ -6,7 +6,7 @@ use twinsor_core::expr::Expr;
 use twinsor_core::op::{Fold, Operand, Passes, Slot};
 use twinsor_core::{Arith, DType, Layout, Number, Result, Shape, ensure};
 
-use crate::shader::{Alignment, Kernel, Name, Port, Route};
+use crate::shader::{Alignment, Kernel, Name, Packing, Port, Route};
 use crate::view::{Backing, View};
 use crate::{Shader, Target};
 
@@ -77,6 +77,9 @@ pub(crate) struct Draft<'a> {
     pub views: &'a [View],
     /// Whether the shader may depend on how each view's vectors lie.
     pub knows_alignment: bool,
+    /// Whether the kernel writes nothing but the vectors that start at every fourth column, and the shader may
+    /// depend on whether those are whole and aligned.
+    pub stores_vectors: bool,
     pub constants: &'a [(&'static str, usize)],
     /// Each is taken modulo 2³².
     pub arguments: &'a [(&'static str, usize)],
@@ -99,6 +102,7 @@ impl<'a> Draft<'a> {
             row_axes: 1,
             views,
             knows_alignment: false,
+            stores_vectors: false,
             constants: &[],
             arguments: &[],
             expr: None,
@@ -179,7 +183,28 @@ impl<'a> Planner<'a> {
         }
         for view in views {
             let alignment = if draft.knows_alignment { view.alignment() } else { Alignment::Any };
-            self.connect(view, views, alignment, &mut launch)?;
+            let route = route(view, views);
+            let is_whole = || {
+                let columns = shape[shape.len() - 1];
+                draft.stores_vectors
+                    && columns.is_multiple_of(4)
+                    && view.alignment() == Alignment::Aligned
+            };
+            let packing = match (view.dtype.bits(), view.packing, route) {
+                (16, Packing::Any, Route::ReadOnly) => Packing::Vectors,
+                (16, Packing::Any, Route::Writable) if is_whole() => Packing::Vectors,
+                (_, packing, _) => packing,
+            };
+            let View { name, dtype, map, .. } = *view;
+            launch.shader.ports.push(Port {
+                name: Name(name),
+                dtype,
+                map,
+                route,
+                alignment,
+                packing,
+            });
+            self.connect(view, route, &mut launch)?;
         }
         let scalars = draft.scalars.iter().flat_map(|scalar| scalar.bytes().chunks(4));
         launch.arguments.extend(scalars.map(bytemuck::pod_read_unaligned::<u32>));
@@ -187,22 +212,8 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// Adds the port, the binding and the arguments of `view`, which is one of `views`.
-    fn connect(
-        &self,
-        view: &View,
-        views: &[View],
-        alignment: Alignment,
-        launch: &mut Launch,
-    ) -> Result<()> {
-        let route = route(view, views);
-        launch.shader.ports.push(Port {
-            name: Name(view.name),
-            dtype: view.dtype,
-            map: view.map,
-            route,
-            alignment,
-        });
+    /// Adds the binding and the arguments of `view`.
+    fn connect(&self, view: &View, route: Route, launch: &mut Launch) -> Result<()> {
         let origin = match (route, view.place()) {
             (Route::Absent, _) => return Ok(()),
             (Route::Through(_), _) => self.first_bound(view)?,

@@ -6,8 +6,10 @@
 //!
 //! A loop of the form `@unroll for (var i = 0u; i < COUNT; i++) { .. }`, where `COUNT` is a number or a
 //! constant that is one, is written out turn by turn. Arrays that it indexes then stay in registers,
-//! whatever the driver would have chosen.
+//! whatever the driver would have chosen. Of `@if FLAG { .. } @else { .. }`, with such a number and an optional
+//! second block, one block is kept. The other may use what the device lacks.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
@@ -22,8 +24,12 @@ macro_rules! wgsl {
 pub(crate) use wgsl;
 
 /// Types, and the extensions that they need.
-const EXTENSIONS: [(&str, &str); 3] =
-    [("f16", "f16"), ("f64", "wgpu_f64"), ("coop_mat16x16", "wgpu_cooperative_matrix")];
+const EXTENSIONS: [(&str, &str); 4] = [
+    ("f16", "f16"),
+    ("f64", "wgpu_f64"),
+    ("coop_mat8x8", "wgpu_cooperative_matrix"),
+    ("coop_mat16x16", "wgpu_cooperative_matrix"),
+];
 
 static LIBRARY: LazyLock<Module> = LazyLock::new(|| {
     let mut library = Module::default();
@@ -76,10 +82,14 @@ impl Module {
         let (mut source, mut used, mut wanted) = (String::new(), HashSet::new(), vec!["main"]);
         while let Some(name) = wanted.pop() {
             if let Some(declaration) = used.insert(name).then(|| self.get(name)).flatten() {
-                let tokens: Vec<_> = tokens(declaration).collect();
-                self.write_unrolled(&tokens, &mut source);
-                source.push('\n');
-                wanted.extend(tokens.into_iter().filter(is_code).rev());
+                let mut expanded = Vec::new();
+                self.expand(&Vec::from_iter(tokens(declaration)), &mut expanded);
+                source.extend(expanded.iter().map(|token| &**token).chain(["\n"]));
+                let borrowed = expanded.into_iter().rev().filter_map(|token| match token {
+                    Cow::Borrowed(token) => Some(token),
+                    Cow::Owned(_) => None,
+                });
+                wanted.extend(borrowed.filter(is_code));
             }
         }
         let extensions = EXTENSIONS.iter().filter(|(word, _)| used.contains(word));
@@ -87,28 +97,46 @@ impl Module {
         enabled + &source
     }
 
+    pub fn declares(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).or_else(|| LIBRARY.0.get(name)).map(String::as_str)
     }
 
-    /// Copies `tokens`. A marked loop of another form keeps its mark, which no compiler accepts.
-    fn write_unrolled<'a>(&self, mut tokens: &'a [&'a str], source: &mut String) {
+    /// Copies `tokens`. A marked statement of another form keeps its mark, which no compiler accepts.
+    fn expand<'a>(&self, mut tokens: &[&'a str], expanded: &mut Vec<Cow<'a, str>>) {
         while let [token, rest @ ..] = tokens {
-            let Some(Unrolled { counter, count, body, after }) = self.unrolled_loop(tokens) else {
-                source.push_str(token);
+            if let Some(Unrolled { counter, count, body, after }) = self.unrolled_loop(tokens) {
+                for turn in 0..count {
+                    expanded.push(format!("{{ const {counter} = {turn}u;").into());
+                    self.expand(body, expanded);
+                }
+                tokens = after;
+            } else if let Some([kept, after]) = self.conditional(tokens) {
+                self.expand(kept, expanded);
+                tokens = after;
+            } else {
+                expanded.push(Cow::Borrowed(token));
                 tokens = rest;
-                continue;
-            };
-            for turn in 0..count {
-                source.push_str(&format!("{{ const {counter} = {turn}u;"));
-                self.write_unrolled(body, source);
             }
-            tokens = after;
         }
     }
 
+    /// The block that is kept of the `@if` that `tokens` begin with, and what follows that statement.
+    fn conditional<'a, 'b>(&self, tokens: &'b [&'a str]) -> Option<[&'b [&'a str]; 2]> {
+        let ["@", "if", _, flag, rest @ ..] = tokens else { return None };
+        let (first, rest) = rest.split_at(statement_length(rest)?);
+        let (second, after) = match rest {
+            [_, "@", "else", rest @ ..] => rest.split_at(statement_length(rest)?),
+            _ => rest.split_at(0),
+        };
+        Some([if self.number(flag)? > 0 { first } else { second }, after])
+    }
+
     /// The marked loop that `tokens` begin with.
-    fn unrolled_loop<'a>(&self, tokens: &'a [&'a str]) -> Option<Unrolled<'a>> {
+    fn unrolled_loop<'a, 'b>(&self, tokens: &'b [&'a str]) -> Option<Unrolled<'a, 'b>> {
         let ["@", "unroll", statement @ ..] = tokens else { return None };
         let (statement, after) = statement.split_at(statement_length(statement)?);
         let (head, body) = statement.split_at(statement.iter().position(|&it| it == "{")? + 1);
@@ -129,12 +157,12 @@ impl Module {
     }
 }
 
-struct Unrolled<'a> {
+struct Unrolled<'a, 'b> {
     counter: &'a str,
     count: u32,
     /// With the closing brace, but not the opening one.
-    body: &'a [&'a str],
-    after: &'a [&'a str],
+    body: &'b [&'a str],
+    after: &'b [&'a str],
 }
 
 fn declared_name(declaration: &str) -> &str {
@@ -164,10 +192,20 @@ mod tests {
         let text = "const N = 2u; var<private> sum_SIDE: u32; fn INSIDE() {} fn unused() {} \
             @compute fn main() { INSIDE(); @unroll for (var i = 0u; i < N; i++) { sum_SIDE += i; } }";
         let wanted = "@ compute fn main ( ) { INSIDE ( ) ; { const i = 0u ; sum_lhs + = i ; } \
-            { const i = 1u ; sum_lhs + = i ; } } fn INSIDE ( ) { } const N = 2u ; \
+            { const i = 1u ; sum_lhs + = i ; } } fn INSIDE ( ) { } \
             var < private > sum_lhs : u32 ;";
         assert_eq!(linked(text), wanted);
         assert_eq!(linked(&text.replace(' ', " // fn unused; }\n")), wanted);
+    }
+
+    #[test]
+    fn only_the_block_that_is_kept_is_linked() {
+        let text = "const NO = 0u; fn a() {} fn b() {} fn main() { @if NO { a(); } @else { b(); } @if NO { a(); } }";
+        assert_eq!(linked(text), "fn main ( ) { { b ( ) ; } } fn b ( ) { }");
+        assert_eq!(
+            linked(&text.replace("0u", "1u")),
+            "fn main ( ) { { a ( ) ; } { a ( ) ; } } fn a ( ) { }"
+        );
     }
 
     #[test]

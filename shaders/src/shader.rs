@@ -35,17 +35,30 @@ pub struct Shader {
 pub(crate) struct Kernel {
     pub name: &'static str,
     pub files: &'static [&'static str],
-    /// The files that are copied for each operand of a product, with `SIDE` standing for it.
-    pub side_files: &'static [&'static str],
+    pub templates: &'static [Template],
 }
+
+/// A file that is copied for each of `values`, with `word` standing for it.
+pub(crate) struct Template {
+    pub word: &'static str,
+    pub values: &'static [&'static str],
+    pub file: &'static str,
+}
+
+/// The operands of a product.
+pub(crate) const SIDES: &[&str] = &["lhs", "rhs"];
 
 /// A [`Kernel`] of a name and of some files under `wgsl/kernels`.
 macro_rules! kernel {
-    ($name:literal: $($file:literal)* $(, each side: $side:literal)?) => {
+    ($name:literal: $($file:literal)* $(; each $word:ident in $values:expr => $template:literal)*) => {
         $crate::shader::Kernel {
             name: $name,
             files: &[$($crate::link::wgsl!("kernels/", $file)),*],
-            side_files: &[$($crate::link::wgsl!("kernels/", $side))?],
+            templates: &[$($crate::shader::Template {
+                word: stringify!($word),
+                values: $values,
+                file: $crate::link::wgsl!("kernels/", $template),
+            }),*],
         }
     };
 }
@@ -88,6 +101,20 @@ pub(crate) struct Port {
     /// The map of a batch whose shape it has.
     pub map: Option<u8>,
     pub alignment: Alignment,
+    pub packing: Packing,
+}
+
+/// The array that an operand is bound as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Packing {
+    /// One that serves any access: of vectors, or for a narrow dtype of words, which are atomic if they are written.
+    Any,
+    /// Vectors of 16-bit elements, since no less than one is ever written.
+    Vectors,
+    /// Elements, if those have 32 bits or more, since the kernel moves them one by one.
+    Elements,
+    /// Elements of f16, which the kernel reads by itself.
+    Halves,
 }
 
 /// What a shader may assume about the vectors of an operand.

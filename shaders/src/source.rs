@@ -6,9 +6,10 @@ use twinsor_core::Arith;
 use twinsor_core::expr::Expr;
 use twinsor_core::op::Passes;
 
+use crate::Dialect;
 use crate::link::{Module, wgsl};
 use crate::print::{self, Numbering};
-use crate::shader::{Alignment, Name, Port, Route, Shader};
+use crate::shader::{Alignment, Name, Packing, Port, Route, Shader, Template};
 
 /// Adds an expression with folds, a function for each of its passes, and one for each kind of fold.
 fn add_passes(expr: &Expr, passes: &Passes, module: &mut Module) {
@@ -48,6 +49,8 @@ impl Shader {
     pub fn source(&self) -> String {
         let mut module = Module::default();
         module.add(&self.prelude(), &[]);
+        let matrix = format!("coop_mat{0}x{0}", self.dialect.fragment);
+        module.add(wgsl!("library/cooperative"), &[("MATRIX", &matrix)]);
         for port in &self.ports {
             self.add_access(port, &mut module);
         }
@@ -64,16 +67,35 @@ impl Shader {
         for file in self.kernel.files {
             module.add(file, &[("VALUE", self.value.dtype().name()), ("KEY", key), ("FOLD", fold)]);
         }
-        for (file, side) in self.kernel.side_files.iter().flat_map(|it| [(it, "lhs"), (it, "rhs")])
-        {
-            module.add(file, &[("VALUE", self.value.dtype().name()), ("SIDE", side)]);
+        for &Template { word, values, file } in self.kernel.templates {
+            for value in values {
+                module.add(file, &[("VALUE", self.value.dtype().name()), (word, value)]);
+            }
+        }
+        if self.dialect.subgroup > 0 && module.declares("NEEDS_SUBGROUP_ORDER") {
+            module.add(wgsl!("library/subgroup_main"), &[]);
         }
         module.link()
     }
 
     /// The constants, the arguments, the bindings, and `unravel`.
     fn prelude(&self) -> String {
-        let mut text = format!("const COARSE_DIVISION = {};\n", self.dialect.coarse_division);
+        let Dialect { coarse_division, component_stores, exact_halves, subgroup, fragment, .. } =
+            self.dialect;
+        let mut text = format!("const COARSE_DIVISION = {coarse_division};\n");
+        for (name, value) in [
+            ("COMPONENT_STORES", component_stores.into()),
+            ("EXACT_HALVES", exact_halves.into()),
+            ("SUBGROUP", subgroup),
+            ("FRAGMENT", fragment),
+        ] {
+            text += &format!("const {name} = {value}u;\n");
+        }
+        // Shuffles of 64 bits are an extension of their own.
+        for dtype in ["f32", "i32", "u32", "f64", "i64"] {
+            let shuffles = u8::from(subgroup > 0 && dtype.ends_with("32"));
+            text += &format!("const SHUFFLES_{dtype} = {shuffles}u;\n");
+        }
         for (Name(name), value) in &self.constants {
             text += &format!("const {name} = {value}u;\n");
         }
@@ -118,15 +140,21 @@ impl Shader {
         module.add(&format!("fn run(group: u32, item: u32) {{\n{calls}}}"), &[]);
     }
 
-    /// The access file for the binding of `port`, and the type of that array's elements.
-    fn storage(&self, port: &Port) -> (&'static str, String) {
-        match (port.dtype.bits() < 32, port.route == Route::Writable) {
-            (true, true) => (wgsl!("access/packed"), "atomic<u32>".into()),
-            (true, false) => (wgsl!("access/packed"), "u32".into()),
-            (false, true) if !self.dialect.component_stores => {
-                (wgsl!("access/elements"), port.dtype.to_string())
+    /// The access files for the binding of `port`, and the type of that array's elements.
+    fn storage(&self, port: &Port) -> (&'static [&'static str], String) {
+        let is_written = port.route == Route::Writable;
+        match (port.packing, port.dtype.bits() < 32) {
+            (Packing::Halves, _) => (&[], "f16".into()),
+            (Packing::Vectors, _) => {
+                (&[wgsl!("access/packed"), wgsl!("access/packed_vectors")], "vec2<u32>".into())
             }
-            (false, _) => (wgsl!("access/vectors"), format!("vec4<{}>", port.dtype)),
+            (_, true) => {
+                (&[wgsl!("access/packed")], if is_written { "atomic<u32>" } else { "u32" }.into())
+            }
+            (Packing::Any, false) if !is_written || self.dialect.component_stores => {
+                (&[wgsl!("access/vectors")], format!("vec4<{}>", port.dtype))
+            }
+            (_, false) => (&[wgsl!("access/elements")], port.dtype.to_string()),
         }
     }
 
@@ -149,6 +177,9 @@ fn address_{name}(at: vec3<u32>) -> u32 {{
 fn stride_{name}() -> u32 {{
     return args.{name}_stride_{last};
 }}
+fn row_stride_{name}() -> u32 {{
+    return args.{name}_stride_{rows};
+}}
 fn word_{name}(word: u32) -> u32 {{
     return {word}{memory}[word]);
 }}
@@ -158,6 +189,7 @@ fn word_{name}(word: u32) -> u32 {{
             aligned = port.alignment == Alignment::Aligned,
             repeated = port.alignment == Alignment::Repeated,
             last = self.rank() - 1,
+            rows = self.rank() - 2,
         );
         text += &match value {
             Arith::I64 => {
@@ -166,9 +198,9 @@ fn word_{name}(word: u32) -> u32 {{
             _ => format!("fn origin_{name}() -> VALUE {{\n    return 0;\n}}\n"),
         };
 
-        let form = match port.route {
-            Route::Absent => wgsl!("access/absent"),
-            Route::Positions => wgsl!("access/positions"),
+        let forms: &[&str] = match port.route {
+            Route::Absent => &[wgsl!("access/absent")],
+            Route::Positions => &[wgsl!("access/positions")],
             _ => self.storage(owner).0,
         };
         let size = format!("{}u", port.dtype.bits());
@@ -179,7 +211,7 @@ fn word_{name}(word: u32) -> u32 {{
             ("DTYPE", port.dtype.name()),
             ("SIZE", &size),
         ];
-        for text in [&text, wgsl!("access/strided"), form] {
+        for text in [&text, wgsl!("access/strided")].iter().chain(forms) {
             module.add(text, &words);
         }
     }

@@ -11,6 +11,8 @@ pub struct Target {
     pub storage_buffers: usize,
     /// The most groups along one dimension of a grid.
     pub groups_per_dimension: usize,
+    /// The most invocations in a group: at least [`GROUP`](Self::GROUP).
+    pub largest_group: usize,
     /// The memory that a group can share.
     pub workgroup_bytes: usize,
     /// How many invocations keep the device busy. Long ops are cut up until there are as many.
@@ -22,9 +24,6 @@ pub struct Target {
     pub thin_product: usize,
     /// Whether an invocation can keep some 200 values in registers.
     pub many_registers: bool,
-    /// Whether subgroups are always 32 wide, and multiply cooperative matrices of 16 × 16 f16 into
-    /// sums of f32.
-    pub cooperative_f16: bool,
     /// What changes the text of shaders.
     pub dialect: Dialect,
 }
@@ -38,10 +37,17 @@ pub struct Dialect {
     pub component_stores: bool,
     /// Whether f32 division and square roots are approximate, and `fma` rounds once.
     pub coarse_division: bool,
+    /// Whether `pack2x16float` rounds to the nearest even, and both it and its inverse keep subnormal values.
+    pub exact_halves: bool,
+    /// The size of every subgroup, or 0 if there are none or their size varies.
+    pub subgroup: usize,
+    /// The side of the cooperative matrices in which a subgroup multiplies f16 into sums of f32, or 0 if it has
+    /// none. It is 8 or 16, and each invocation holds 8 elements of one.
+    pub fragment: usize,
 }
 
 impl Target {
-    /// The most invocations that a shader has in a group.
+    /// The invocations in a group, unless a shader says otherwise.
     pub const GROUP: usize = 256;
 
     /// A small GPU with nothing beyond what WebGPU promises.
@@ -50,12 +56,19 @@ impl Target {
         binding_alignment: 256,
         storage_buffers: 8,
         groups_per_dimension: 65_535,
+        largest_group: Self::GROUP,
         workgroup_bytes: 16 << 10,
         invocations: 1 << 16,
         launch_work: 1 << 31,
         thin_product: 4,
         many_registers: false,
-        cooperative_f16: false,
-        dialect: Dialect { immediate_bytes: 0, component_stores: false, coarse_division: true },
+        dialect: Dialect {
+            immediate_bytes: 0,
+            component_stores: false,
+            coarse_division: true,
+            exact_halves: false,
+            subgroup: 0,
+            fragment: 0,
+        },
     };
 }

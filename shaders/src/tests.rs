@@ -22,8 +22,14 @@ const LARGE_GPU: Target = Target {
     launch_work: 1 << 31,
     thin_product: 4,
     many_registers: true,
-    cooperative_f16: true,
-    dialect: Dialect { immediate_bytes: 256, component_stores: true, coarse_division: true },
+    dialect: Dialect {
+        immediate_bytes: 256,
+        component_stores: true,
+        coarse_division: true,
+        exact_halves: true,
+        subgroup: 32,
+        fragment: 16,
+    },
 };
 
 /// Checks the plans of `plan` for a large GPU and for the least that WebGPU promises. Only a
@@ -34,8 +40,10 @@ fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
         DType::F64 => Capabilities::SHADER_INT64 | Capabilities::FLOAT64,
         _ => Capabilities::empty(),
     };
-    let extras =
-        Capabilities::IMMEDIATES | Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX;
+    let extras = Capabilities::IMMEDIATES
+        | Capabilities::SHADER_FLOAT16
+        | Capabilities::SUBGROUP
+        | Capabilities::COOPERATIVE_MATRIX;
     for (target, more) in [(Target::BASELINE, needed), (LARGE_GPU, extras)] {
         let mut seen = HashSet::new();
         for launch in plan(&target).into_iter().flat_map(|plan| plan.unwrap().launches) {
@@ -234,7 +242,7 @@ fn every_product_is_valid() {
         check(dtype, |target| {
             shapes.map(|shape| plan::matmul(&matmul(dtype, shape), target)).into()
         });
-        for filters in [1, 128] {
+        for filters in [1, 20, 64, 128] {
             let (sum, shape) = (widened(dtype), [8, 1, filters, 1, 54, 54]);
             let op = Conv {
                 input: dense(0, dtype, &[8, 1, 16, 1, 56, 56]),
@@ -268,21 +276,68 @@ fn rows_are_held_up_to_a_length() {
 }
 
 #[test]
-fn a_attention_decode_attend_in_one_launch() {
+fn attention_has_kernels_for_few_queries_and_for_many() {
     for (dtype, mask) in
         [(DType::F32, None), (DType::F16, Some(DType::Bool)), (DType::BF16, Some(DType::F32))]
     {
-        let op = |queries| Attention {
+        let op = |[queries, width]: [usize; 2]| Attention {
             query: dense(0, dtype, &[2, 6, queries, 64]),
             key: dense(1, dtype, &[2, 3, 5000, 64]),
-            value: dense(2, dtype, &[2, 3, 5000, 30]),
+            value: dense(2, dtype, &[2, 3, 5000, width]),
             mask: mask.map(|dtype| dense(3, dtype, &[2, 6, queries, 5000])),
             diagonal: Some(-1),
             scale: Number::F32(0.1),
-            output: dense(4, dtype, &[2, 6, queries, 30]),
+            output: dense(4, dtype, &[2, 6, queries, width]),
         };
-        check(dtype, |target| vec![plan::attention(&op(2), target).map(Option::unwrap)]);
-        assert!(plan::attention(&op(8), &LARGE_GPU).unwrap().is_none());
+        let ops = [[2, 30], [8, 30], [2000, 64], [100, 128]].map(op);
+        check(dtype, |target| {
+            ops.iter().map(|op| plan::attention(op, target).map(Option::unwrap)).collect()
+        });
+        assert!(plan::attention(&op([8, 129]), &LARGE_GPU).unwrap().is_none());
+    }
+}
+
+#[test]
+fn a_transform_takes_one_launch_if_it_fits_workgroup_memory() {
+    let op = |dtype, length, is_real: bool| {
+        let part = |slot| dense(slot, dtype, &[3, length, 1]);
+        let input = ComplexOperand { real: part(0), imaginary: (!is_real).then(|| part(1)) };
+        let output = ComplexOperand { real: part(2), imaginary: Some(part(3)) };
+        Fft { length, inverse: false, scale: Number::new(1.into(), dtype).unwrap(), input, output }
+    };
+    for dtype in [DType::F32, DType::F64] {
+        let ops = [(1, false), (8192, true), (840, false), (1 << 20, false)]
+            .map(|it| op(dtype, it.0, it.1));
+        check(dtype, |target| {
+            ops.iter().map(|op| plan::fft(op, target).map(Option::unwrap)).collect()
+        });
+    }
+    let launches = |(length, is_real)| {
+        plan::fft(&op(DType::F32, length, is_real), &LARGE_GPU).unwrap().unwrap().launches.len()
+    };
+    assert_eq!(
+        [(8192, true), (4096, false), (8192, false), (1 << 20, true)].map(launches),
+        [1, 1, 2, 3]
+    );
+}
+
+#[test]
+fn every_factorisation_is_valid() {
+    for dtype in [DType::F32, DType::F64] {
+        let op = |method, columns| Factor {
+            method,
+            input: dense(0, dtype, &[2, 100, columns]),
+            output: dense(1, dtype, &[2, columns, 100]),
+        };
+        let ops = [
+            op(Method::Lu(dense(2, DType::I32, &[2, 100])), 70),
+            op(Method::Cholesky, 100),
+            op(Method::Householder(dense(2, dtype, &[2, 30])), 30),
+            op(Method::Solve(dense(2, dtype, &[2, 100, 100]), false), 3),
+        ];
+        check(dtype, |target| {
+            ops.iter().map(|op| plan::factor(op, target).map(Option::unwrap)).collect()
+        });
     }
 }
 

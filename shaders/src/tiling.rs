@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use twinsor_core::Shape;
 use twinsor_core::dtype::byte_len;
+use twinsor_core::{Layout, Shape};
 
 use crate::Target;
 use crate::view::{Backing, View, Views};
@@ -119,6 +119,17 @@ impl Piece {
 }
 
 impl View {
+    /// Its first `axes` as a view of `shape`, which reaches as far as its other axes go. This is only for
+    /// [`Tiling::bind`] and [`Tiling::binds`].
+    pub fn starts(&self, axes: usize, shape: &[usize]) -> Self {
+        let others =
+            self.layout.axes().skip(axes).map(|(size, stride)| (size - 1) as isize * stride.abs());
+        let stride = |axis| if axis < axes { self.layout.strides[axis] } else { 0 };
+        let strides = (0..shape.len()).map(stride).collect();
+        let layout = Layout { shape: shape.into(), strides, offset: self.layout.offset };
+        Self { layout, reach: others.sum(), ..self.clone() }
+    }
+
     /// The longest span that a launch can address, wherever it starts.
     pub fn capacity(&self, target: &Target) -> usize {
         match self.backing {

@@ -10,7 +10,7 @@ use twinsor_core::op::{Fused, Operand};
 use twinsor_core::{DType, Layout};
 
 use crate::Place;
-use crate::shader::Alignment;
+use crate::shader::{Alignment, Packing};
 
 pub(crate) type Views = SmallVec<[View; 4]>;
 
@@ -49,11 +49,12 @@ pub(crate) struct View {
     pub reach: isize,
     /// The map of a batch whose shape it has.
     pub map: Option<u8>,
+    pub packing: Packing,
 }
 
 impl View {
     pub fn new(name: &'static str, backing: Backing, dtype: DType, layout: Layout) -> Self {
-        Self { name, backing, dtype, layout, reach: 0, map: None }
+        Self { name, backing, dtype, layout, reach: 0, map: None, packing: Packing::Any }
     }
 
     pub fn read(name: &'static str, operand: &Operand) -> Self {
@@ -119,6 +120,23 @@ impl View {
             if other == axis { stride == 1 } else { size == 1 || stride % elements as isize == 0 }
         };
         self.layout.offset.is_multiple_of(elements) && self.layout.axes().enumerate().all(aligned)
+    }
+
+    /// The same, for a kernel that moves its elements one by one.
+    pub fn by_elements(self) -> Self {
+        Self {
+            packing: if self.dtype.bits() < 32 { Packing::Any } else { Packing::Elements },
+            ..self
+        }
+    }
+
+    /// This view of f16, which is aligned along its last axis, as one of u32.
+    pub fn in_pairs(mut self) -> Self {
+        let (last, layout) = (self.layout.rank() - 1, &mut self.layout);
+        layout.offset /= 2;
+        layout.strides[..last].iter_mut().for_each(|stride| *stride /= 2);
+        layout.shape[last] = layout.shape[last].div_ceil(2);
+        Self { dtype: DType::U32, ..self }
     }
 
     /// How the vectors along the columns lie.

@@ -1,40 +1,197 @@
-//! Attention from a few queries. With more, the core's composition fills the tiles of its products.
+//! Flash attention: with a group for each of a few queries, and in tiles for more.
 
 use std::array::from_fn;
 
+use smallvec::smallvec;
 use twinsor_core::dtype::widened;
 use twinsor_core::op::{Attention, Operand};
 use twinsor_core::{DType, Layout, Result};
 
+use super::tiles::{Constants, is_cooperative};
 use super::{GROUP, LOOP_BUDGET};
 use crate::launch::{Draft, Planner};
 use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
 use crate::view::View;
-use crate::{Plan, Target};
+use crate::{Dialect, Plan, Target};
 
 const DECODE: Kernel = kernel!("attention_decode": "attention_decode");
 
-const MOST_QUERIES: usize = 7;
+const OPERANDS: &[&str] = &["query", "key", "value"];
+const TILED: Kernel = kernel!("attention_tiled": "attention_tiled" "attention"; each NAME in OPERANDS => "attention_operand");
+const COOPERATIVE: Kernel = kernel!(
+    "attention_cooperative": "attention_cooperative" "attention"; each NAME in OPERANDS => "attention_operand"
+);
 
-/// Plans an [`Attention`], unless it is too large for one launch with a group for each query.
+/// With fewer, tiles would be mostly empty.
+const FEWEST_QUERIES: usize = 8;
+/// The most columns of values whose sums a group holds in tiles.
+const WIDEST: usize = 128;
+
+/// Plans an [`Attention`], unless it is in f64, has wide values, or has more keys than a group can walk.
 pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
+    if widened(op.query.dtype) != DType::F32 {
+        Ok(None)
+    } else if op.query.layout.shape[2] < FEWEST_QUERIES {
+        decode(op, target)
+    } else {
+        in_tiles(op, target)
+    }
+}
+
+/// A layout of the queries' side, with its heads as `[key heads, heads that share one]`.
+fn by_key_head(layout: &Layout, key_heads: usize) -> Layout {
+    let sharing = layout.shape[1] / key_heads;
+    layout.slice(1, 0, key_heads, sharing as isize).insert(2, sharing, layout.strides[1])
+}
+
+/// The keys that the first query sees, which may be fewer than none.
+fn seen_by_first(op: &Attention) -> usize {
+    op.diagonal.map_or(op.key.layout.shape[2], |diagonal| (diagonal + 1) as usize)
+}
+
+/// A kernel of `attention.wgsl`.
+struct Tiled {
+    kernel: Kernel,
+    constants: Constants,
+    /// Those of a group.
+    queries: usize,
+    /// The turns of loops for 64 keys.
+    turns: usize,
+}
+
+impl Tiled {
+    fn cooperative(op: &Attention, target: &Target) -> Option<Self> {
+        let operands = [&op.query, &op.key, &op.value];
+        let in_pieces = |operand: &&Operand| {
+            View::read("", operand).is_aligned(3, 8) && operand.layout.shape[3].is_multiple_of(8)
+        };
+        let head = op.key.layout.shape[3].max(op.value.layout.shape[3]).next_multiple_of(32);
+        if !is_cooperative([op.query.dtype; 2], target)
+            || head > WIDEST
+            || !operands.iter().all(in_pieces)
+        {
+            return None;
+        }
+        let Dialect { subgroup, fragment, .. } = target.dialect;
+        let (keys, sharers) = (32, subgroup / fragment);
+        let constants = smallvec![
+            ("GROUP", 64 * sharers),
+            ("HEAD", head),
+            ("KEYS", keys),
+            ("HEAD_FRAGMENTS", head / fragment),
+            ("BLOCK_FRAGMENTS", keys / fragment),
+            ("CHUNKS", head / keys),
+            ("SHARE", keys / 4 / sharers),
+            ("FETCHES", keys * head / 8 / (64 * sharers)),
+        ];
+        Some(Self { kernel: COOPERATIVE, constants, queries: 64, turns: 2 })
+    }
+
+    fn portable(op: &Attention, target: &Target) -> Self {
+        let (head_dim, vectors) = (op.key.layout.shape[3], op.value.layout.shape[3].div_ceil(64));
+        let queries: usize = op.query.layout.shape[..3].iter().product();
+        let is_roomy = target.many_registers && target.workgroup_bytes >= 48 << 10;
+        let rows =
+            if is_roomy && vectors == 1 && 32 * queries >= target.invocations { 8 } else { 4 };
+        let depth = match target.workgroup_bytes >> 10 {
+            _ if is_roomy && head_dim > 16 => 8,
+            32.. => 4,
+            _ => 2,
+        };
+        let mix_steps = 2 * depth / vectors;
+        let constants = smallvec![
+            ("GROUP", 128),
+            ("ROWS", rows),
+            ("QUADS", rows / 4),
+            ("VECTORS", vectors),
+            ("DEPTH", depth),
+            ("FETCHES", depth / 2),
+            ("MIX_STEPS", mix_steps),
+        ];
+        let turns = 3 * (head_dim.div_ceil(4 * depth) + 16 / mix_steps);
+        Self { kernel: TILED, constants, queries: 8 * rows, turns }
+    }
+}
+
+fn in_tiles(op: &Attention, target: &Target) -> Result<Option<Plan>> {
+    let [batch, heads, queries, head_dim] = from_fn(|axis| op.query.layout.shape[axis]);
+    let [_, key_heads, keys, width] = from_fn(|axis| op.value.layout.shape[axis]);
+    if width > WIDEST {
+        return Ok(None);
+    }
+    let mut tiled = Tiled::cooperative(op, target).unwrap_or_else(|| Tiled::portable(op, target));
+
+    // Every view is over [batch, key heads, heads that share one, rows, columns].
+    let of_queries = |view: View| view.with_layout(|layout| by_key_head(layout, key_heads));
+    let of_keys = |view: View| view.with_layout(|layout| layout.insert(2, heads / key_heads, 0));
+    let output = of_queries(View::written("output", &op.output));
+    let mask = op.mask.as_ref().map(|mask| of_queries(View::read("mask", mask)));
+    let mask = mask.unwrap_or_else(|| output.absent("mask", DType::F32));
+    tiled.constants.push(("HIDES", (mask.dtype == DType::Bool).into()));
+    let operands = [
+        of_keys(View::read("key", &op.key)),
+        of_keys(View::read("value", &op.value)),
+        of_queries(View::read("query", &op.query)),
+    ];
+    let operands =
+        operands.map(|view| if tiled.kernel == COOPERATIVE { view.in_pairs() } else { view });
+    let views = [&operands[..], &[mask, output]].concat();
+
+    // Launches are cut along the heads and the queries. The keys and the values stay whole.
+    let shape = [batch, key_heads, heads / key_heads, queries];
+    let cut_axes = |number: usize| if number < 2 { 3 } else { 4 };
+    let starts: Vec<_> = (views.iter().enumerate())
+        .map(|(number, view)| view.starts(cut_axes(number), &shape))
+        .collect();
+    let (mut tiling, cost) = (Tiling::new(&shape), keys.saturating_mul(head_dim + width) / 4);
+    tiling.bind(&starts, 0..4, target);
+    tiling.limit_work(0..4, cost, target);
+    if !tiling.binds(&starts, target) || keys.div_ceil(64) * tiled.turns > LOOP_BUDGET {
+        return Ok(None);
+    }
+    let launches = |planner: &mut Planner<'_>| {
+        tiling.pieces().try_for_each(|piece| {
+            let cut = |(number, view): (usize, &View)| {
+                let narrow =
+                    |all: Layout, axis| all.narrow(axis, piece.start[axis], piece.shape[axis]);
+                view.clone().with_layout(|all| (0..cut_axes(number)).fold(all.clone(), narrow))
+            };
+            let views: Vec<_> = views.iter().enumerate().map(cut).collect();
+            planner.launch(Draft {
+                constants: &tiled.constants,
+                knows_alignment: true,
+                stores_vectors: true,
+                arguments: &[
+                    ("keys", keys),
+                    ("head_dim", head_dim),
+                    ("seen_by_first", seen_by_first(op).wrapping_add(piece.start[3])),
+                ],
+                scalars: &[op.scale],
+                groups: piece.shape[..3].iter().product::<usize>()
+                    * piece.shape[3].div_ceil(tiled.queries),
+                work: piece.shape.iter().product::<usize>() * cost,
+                ..Draft::new(tiled.kernel, DType::F32, &views[4].layout.shape, &views)
+            })
+        })
+    };
+    Planner::run(target, launches).map(Some)
+}
+
+/// One launch with a group for each query, unless that would be too large.
+fn decode(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     let [batch, heads, queries, head_dim] = from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width] = from_fn(|axis| op.value.layout.shape[axis]);
     let (sharing, groups) = (heads / key_heads, batch * heads * queries);
     let vectors = width.div_ceil(4).next_power_of_two();
     let turns = keys.div_ceil(GROUP) * (head_dim.div_ceil(4) + 2 * vectors);
     let work = groups.saturating_mul(keys).saturating_mul(head_dim + width);
-    let is_small = queries <= MOST_QUERIES && vectors <= GROUP && turns <= LOOP_BUDGET / 8;
-    if !is_small || work > target.launch_work || widened(op.query.dtype) != DType::F32 {
+    if vectors > GROUP || turns > LOOP_BUDGET / 8 || work > target.launch_work {
         return Ok(None);
     }
 
     // Every view is over [batch, key heads, heads that share one, queries, rows, columns].
-    let by_head = |layout: &Layout| {
-        let shared = layout.slice(1, 0, key_heads, sharing as isize);
-        shared.insert(2, sharing, layout.strides[1])
-    };
+    let by_head = |layout: &Layout| by_key_head(layout, key_heads);
     let of_query = |view: View| view.with_layout(|layout| by_head(layout).insert(4, 1, 0));
     let of_keys = |name, operand: &Operand| {
         let repeated = |layout: &Layout| layout.insert(2, queries, 0).insert(2, sharing, 0);
@@ -54,7 +211,6 @@ pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
         return Ok(None);
     }
 
-    let seen_by_first = op.diagonal.map_or(keys, |diagonal| (diagonal + 1) as usize);
     let shape = [batch, key_heads, sharing, queries, keys, width];
     let draft = Draft {
         constants: &[("HIDES", hides.into())],
@@ -62,7 +218,7 @@ pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
             ("queries", queries),
             ("head_dim", head_dim),
             ("vectors", vectors),
-            ("seen_by_first", seen_by_first),
+            ("seen_by_first", seen_by_first(op)),
         ],
         scalars: &[op.scale],
         groups,

@@ -3,7 +3,7 @@
 use twinsor_core::Result;
 use twinsor_core::op::Map;
 
-use super::{Expression, GROUP};
+use super::{Expression, GROUP, is_large};
 use crate::launch::{Draft, Planner};
 use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
@@ -32,6 +32,7 @@ impl Planner<'_> {
                 expr: Some(expression.expr),
                 scalars: expression.scalars,
                 groups,
+                stores_vectors: is_large(&piece.shape),
                 work: piece.shape.iter().product::<usize>() * cost,
                 ..Draft::new(MAP, expression.dtype(), &piece.shape, &piece.of(&views))
             })?;

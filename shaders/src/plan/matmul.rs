@@ -10,50 +10,109 @@ use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Fold, Matmul, Reduction};
 use twinsor_core::{DType, Result};
 
-use super::tiles::{Constants, Fetching, ProductKernels, Tiles};
-use super::{Expression, LOOP_BUDGET, leaf};
+use super::map::Cover;
+use super::tiles::{Constants, Fetching, Tiles, is_cooperative};
+use super::{Expression, LOOP_BUDGET, is_large, leaf};
 use crate::launch::{Draft, Planner};
-use crate::shader::{Kernel, kernel};
+use crate::shader::{Kernel, SIDES, kernel};
 use crate::tiling::{Piece, Tiling};
 use crate::view::{INPUTS, OUTPUTS, View, Views, insert_axis};
 use crate::{Plan, Target};
 
-const KERNELS: ProductKernels = ProductKernels {
-    direct: kernel!("matmul_direct": "product_direct" "product" "matrices"),
-    tiled: kernel!("matmul_tiled": "product_tiled" "product" "matrices", each side: "k_tile"),
-};
-
-const COOPERATIVE: Kernel = kernel!("matmul_cooperative": "product_cooperative" "product" "matrices", each side: "packed_k_tile");
+const DIRECT: Kernel = kernel!("matmul_direct": "product_direct" "product" "matrices"; each SIDE in SIDES => "matrix_reader");
+const TILED: Kernel = kernel!(
+    "matmul_tiled": "product_tiled" "product" "matrices";
+    each SIDE in SIDES => "matrix_reader"; each SIDE in SIDES => "k_tile"
+);
+const COOPERATIVE: Kernel = kernel!(
+    "matmul_cooperative": "product_cooperative" "product" "matrices";
+    each SIDE in SIDES => "matrix_reader"; each SIDE in SIDES => "packed_k_tile"
+);
+const SPLIT_K_SUM: Kernel = kernel!("split_k_sum": "split_k_sum");
 
 /// The most terms that one invocation sums.
-const MOST_K: usize = LOOP_BUDGET / 2;
+pub(super) const MOST_K: usize = LOOP_BUDGET / 2;
+/// With more splits than this, their sum is worth sharing out as a reduction.
+const MANY_SPLITS: usize = 128;
 /// The least K that is worth a reduction, whose epilogue is another launch.
 const LEAST_K: usize = 128;
 const SUM: Reduction = Reduction::Fold(Fold::Sum);
 
 /// Plans a [`Matmul`].
 pub fn matmul(op: &Matmul, target: &Target) -> Result<Plan> {
-    // The operands are seen over [batch.., rows, columns, K].
-    let (shape, rank) = (&op.output.layout.shape, op.output.layout.rank());
-    let (rows, columns) = (shape[rank - 2], shape[rank - 1]);
-    let operands = [
-        View::read("lhs", &op.lhs).with_layout(|lhs| lhs.insert(rank - 1, columns, 0)),
-        View::read("rhs", &op.rhs)
-            .with_layout(|rhs| rhs.transpose(rank - 2, rank - 1).insert(rank - 2, rows, 0)),
-    ];
-    let results = View::around(&op.epilogue, op.outputs());
-    let (epilogue, k) = (Expression::of(&op.epilogue), op.lhs.layout.shape[rank - 1]);
-    Planner::run(target, |planner| {
-        if rows.min(columns) <= 4 && k >= LEAST_K {
-            planner.dot_products(&operands, epilogue, results)
-        } else {
-            planner.product(&operands, epilogue, results)
-        }
-    })
+    Planner::run(target, |planner| planner.matmul(op))
 }
 
 /// In these functions, `results` are the inputs of the epilogue and then its outputs.
 impl Planner<'_> {
+    pub(super) fn matmul(&mut self, op: &Matmul) -> Result<()> {
+        // The operands are seen over [batch.., rows, columns, K].
+        let (shape, rank) = (&op.output.layout.shape, op.output.layout.rank());
+        let (rows, columns) = (shape[rank - 2], shape[rank - 1]);
+        let operands = [
+            View::read("lhs", &op.lhs).with_layout(|lhs| lhs.insert(rank - 1, columns, 0)),
+            View::read("rhs", &op.rhs)
+                .with_layout(|rhs| rhs.transpose(rank - 2, rank - 1).insert(rank - 2, rows, 0)),
+        ];
+        let results = View::around(&op.epilogue, op.outputs());
+        let (epilogue, k) = (Expression::of(&op.epilogue), op.lhs.layout.shape[rank - 1]);
+        if rows.min(columns) <= 4 && k >= LEAST_K {
+            self.dot_products(&operands, epilogue, results)
+        } else {
+            self.product(&operands, epilogue, results)
+        }
+    }
+
+    /// Memory for so many `splits` of results of `shape`, as the first axis. Each row starts a vector.
+    pub(super) fn partials(&mut self, dtype: DType, splits: usize, shape: &[usize]) -> View {
+        let (mut padded, last) = ([&[splits], shape].concat(), shape.len());
+        padded[last] = padded[last].next_multiple_of(4);
+        let partials = self.scratch(OUTPUTS[0], dtype, &padded);
+        partials.with_layout(|padded| padded.narrow(last, 0, shape[last - 1]))
+    }
+
+    /// Sums [`partials`](Self::partials) over their splits, and stores the epilogue of that.
+    pub(super) fn sum_splits(
+        &mut self,
+        partials: &View,
+        epilogue: Expression<'_>,
+        mut results: Views,
+    ) -> Result<()> {
+        let (splits, split_stride) = (partials.layout.shape[0], partials.layout.strides[0]);
+        let (dtype, mut first) =
+            (partials.dtype, partials.clone().with_layout(|all| all.select(0, 0)));
+        if splits > MANY_SPLITS || partials.span().len() > partials.capacity(self.target) / 2 {
+            let terms = first.reading(INPUTS[0]);
+            let terms = terms.with_layout(|first| first.insert(first.rank(), splits, split_stride));
+            return self.sum_then(
+                &leaf(NodeRule::Input(0), dtype),
+                smallvec![terms],
+                epilogue,
+                results,
+            );
+        }
+        first.reach = (splits - 1) as isize * split_stride;
+        results.push(first.reading("partials"));
+        let cover = Cover::arrange(&mut results);
+        let mut tiling = Tiling::new(&results[0].layout.shape);
+        tiling.bind(&results, 0..tiling.tile.len(), self.target);
+        tiling.pieces().try_for_each(|piece| {
+            let (across, groups) = cover.tiles(&piece.shape);
+            self.launch(Draft {
+                arguments: &[
+                    ("across", across),
+                    ("splits", splits),
+                    ("split_stride", split_stride as usize),
+                ],
+                expr: Some(epilogue.expr),
+                scalars: epilogue.scalars,
+                groups,
+                work: piece.shape.iter().product::<usize>() * (splits + epilogue.cost()),
+                ..Draft::new(SPLIT_K_SUM, dtype, &piece.shape, &piece.of(&results))
+            })
+        })
+    }
+
     fn dot_products(
         &mut self,
         operands: &[View; 2],
@@ -111,7 +170,8 @@ impl Planner<'_> {
         let (tile, k) = (&tiling.tile[..deep], tiling.tile[deep]);
         let is_thin = tile[deep - 2].min(tile[deep - 1]) <= self.target.thin_product;
         let tiles = if is_thin { Tiles::None } else { Tiles::choose(tile, dtype, self.target) };
-        let splits = tiles.splits(tile, k, self.target).max(k.div_ceil(MOST_K));
+        let filling = Some(tiles.splits(tile, [k, 128], self.target)).filter(|&splits| splits >= 4);
+        let splits = filling.unwrap_or(1).max(k.div_ceil(MOST_K));
         let all_splits = splits * tiling.count(deep..deep + 1);
 
         let mut launches = |planner: &mut Self, epilogue, mut views: Views, split_stride: usize| {
@@ -130,14 +190,11 @@ impl Planner<'_> {
         if all_splits == 1 {
             return launches(self, epilogue, results, 0);
         }
-        let partials = self.scratch(OUTPUTS[0], dtype, &[&[all_splits], &shape[..deep]].concat());
+        let partials = self.partials(dtype, all_splits, &shape[..deep]);
         let first = partials.clone().with_layout(|all| all.select(0, 0));
-        let (bare, stride) = (leaf(NodeRule::Product, dtype), first.layout.numel());
+        let (bare, stride) = (leaf(NodeRule::Product, dtype), partials.layout.strides[0] as usize);
         launches(self, Expression::plain(&bare), smallvec![first], stride)?;
-        let terms = partials
-            .reading(INPUTS[0])
-            .with_layout(|all| all.select(0, 0).insert(deep, all_splits, all.strides[0]));
-        self.sum_then(&leaf(NodeRule::Input(0), dtype), smallvec![terms], epilogue, results)
+        self.sum_splits(&partials, epilogue, results)
     }
 
     /// One launch. `views` end with the output and the two operands. K is cut into `splits`,
@@ -170,17 +227,24 @@ impl Planner<'_> {
             usize::from(strides[1].abs() > strides[0].abs())
         });
         let packed = (tiles != Tiles::None).then(|| packed(operands, self.target)).flatten();
-        let (tiles, (kernel, constants)) = match packed {
-            Some(constants) => (Tiles::Large, (COOPERATIVE, constants)),
-            None => {
+        let (tiles, kernel, constants) = match (packed, tiles) {
+            (Some(k_major), _) => {
+                let tiles = Tiles::broad(piece.shape[deep - 2]);
+                let whole_k_tiles = k.is_multiple_of(Tiles::TILE_K_MULTIPLE);
+                let fetching = Fetching { k_major, whole_k_tiles, is_plain: false };
+                (tiles, COOPERATIVE, tiles.cooperative_constants(fetching, self.target))
+            }
+            (None, Tiles::None) => (tiles, DIRECT, Constants::new()),
+            (None, _) => {
                 let fetching = fetching(tiles, operands, self.target);
-                (tiles, tiles.kernel(KERNELS, fetching, dtype, self.target))
+                (tiles, TILED, tiles.constants(fetching, dtype, self.target))
             }
         };
         let shape = &views[lhs - 1].layout.shape;
         self.launch(Draft {
             constants: &constants,
-            knows_alignment: tiles == Tiles::Large,
+            knows_alignment: matches!(tiles, Tiles::Wide | Tiles::Large),
+            stores_vectors: is_large(shape),
             arguments: &[
                 ("k", k),
                 ("k_per_split", k.div_ceil(splits).next_multiple_of(Tiles::TILE_K_MULTIPLE)),
@@ -209,30 +273,30 @@ fn fetching(tiles: Tiles, operands: &[View], target: &Target) -> Fetching {
     let transposes = [0, 1].map(|side| can_turn && operands[side].is_aligned(last - 1, 4));
     let whole_k_tiles = k.is_multiple_of(Tiles::TILE_K_MULTIPLE);
     let in_vectors = (0..2).all(|side| transposes[side] || operands[side].is_aligned(last, 4));
-    Fetching { transposes, whole_k_tiles, is_plain: whole_k_tiles && in_vectors && k >= 256 }
+    Fetching {
+        k_major: transposes,
+        whole_k_tiles,
+        is_plain: whole_k_tiles && in_vectors && k >= 256,
+    }
 }
 
 /// If the cooperative kernel can take these operands, which are `[batch.., K, rows or columns]`,
-/// turns them into lines of u32 as it wants them, and returns its constants.
-fn packed(operands: &mut [View], target: &Target) -> Option<Constants> {
-    const WORKGROUP_BYTES: usize = 48 << 10;
+/// turns them into pairs as it wants them, and says of each whether its pieces lie along K.
+fn packed(operands: &mut [View], target: &Target) -> Option<[bool; 2]> {
     let last = operands[0].layout.rank() - 1;
     let k_major = |view: &View| {
         let k_major = view.is_aligned(last - 1, 8) && view.layout.shape[last - 1].is_multiple_of(8);
-        (view.dtype == DType::F16 && (k_major || view.is_aligned(last, 8))).then_some(k_major)
+        (k_major || view.is_aligned(last, 8)).then_some(k_major)
     };
-    let k_major = [k_major(&operands[0])?, k_major(&operands[1])?];
-    if !target.cooperative_f16 || target.workgroup_bytes < WORKGROUP_BYTES {
+    if !is_cooperative([operands[0].dtype, operands[1].dtype], target) {
         return None;
     }
-    for (View { dtype, layout, .. }, k_major) in operands.iter_mut().zip(k_major) {
+    let k_major = [k_major(&operands[0])?, k_major(&operands[1])?];
+    for (view, k_major) in operands.iter_mut().zip(k_major) {
         if k_major {
-            *layout = layout.transpose(last - 1, last);
+            view.layout = view.layout.transpose(last - 1, last);
         }
-        *dtype = DType::U32;
-        layout.offset /= 2;
-        layout.strides[..last].iter_mut().for_each(|stride| *stride /= 2);
-        layout.shape[last] = layout.shape[last].div_ceil(2);
+        *view = view.clone().in_pairs();
     }
-    Some(smallvec![("K_MAJOR_lhs", k_major[0].into()), ("K_MAJOR_rhs", k_major[1].into())])
+    Some(k_major)
 }

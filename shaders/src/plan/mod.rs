@@ -1,12 +1,12 @@
 //! From an op to its launches: a function for each op, and a file for each family.
 //!
 //! Each fails only where an op cannot be cut into few enough pieces that the device can bind.
-//! Factorisations have none: the core composes them, by another algorithm than OpenCL's kernels have.
 //!
 //! Invariant: no invocation goes round loops more than `LOOP_BUDGET` times in all.
 
 mod attention;
 mod conv;
+mod factor;
 mod fft;
 mod indexing;
 mod map;
@@ -26,6 +26,7 @@ use twinsor_core::{DType, Number};
 
 pub use self::attention::attention;
 pub use self::conv::conv;
+pub use self::factor::factor;
 pub use self::fft::fft;
 pub use self::indexing::{gather, scatter};
 pub use self::map::map;

@@ -1,4 +1,4 @@
-//! The choice of kernel for a product, which matrices and convolutions share.
+//! The choice of tiles for a product, which matrices and convolutions share.
 
 use smallvec::{SmallVec, smallvec};
 use twinsor_core::DType;
@@ -6,15 +6,8 @@ use twinsor_core::dtype::widened;
 
 use super::GROUP;
 use crate::Target;
-use crate::shader::Kernel;
 
-/// The kernels for one kind of operands, without tiles and with them.
-pub(super) struct ProductKernels {
-    pub direct: Kernel,
-    pub tiled: Kernel,
-}
-
-pub(super) type Constants = SmallVec<[(&'static str, usize); 12]>;
+pub(super) type Constants = SmallVec<[(&'static str, usize); 20]>;
 
 /// The results that a group computes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,15 +16,17 @@ pub(super) enum Tiles {
     None,
     /// 64 × 64.
     Small,
-    /// 128 × 128, which takes half as many loads for each term.
+    /// 64 × 128.
+    Wide,
+    /// 128 × 128, which takes half as many loads for each term as small tiles.
     Large,
 }
 
-/// What the kernel for large tiles is told about its operands, to spare it choices at each K tile.
+/// What a tiled kernel is told about its operands, to spare it choices at each K tile.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fetching {
-    /// For each operand, whether it lies along K in aligned vectors.
-    pub transposes: [bool; 2],
+    /// For each operand, whether its vectors lie along K.
+    pub k_major: [bool; 2],
     /// Whether K is a multiple of [`Tiles::TILE_K_MULTIPLE`].
     pub whole_k_tiles: bool,
     /// Whether the K tiles are whole and many, and both operands come in aligned vectors.
@@ -57,59 +52,88 @@ impl Tiles {
         }
     }
 
-    /// For results of the shape `[batch.., rows, columns]`.
-    pub fn groups(self, shape: &[usize]) -> usize {
-        let (batch, matrix) = shape.split_at(shape.len() - 2);
-        let squares = |side| -> usize {
-            batch.iter().copied().chain(matrix.iter().map(|size| size.div_ceil(side))).product()
-        };
+    /// Of wide and large tiles, those that waste less on so many `rows`.
+    pub fn broad(rows: usize) -> Self {
+        let is_wide = 5 * rows.next_multiple_of(64) <= 4 * rows.next_multiple_of(128);
+        if is_wide { Self::Wide } else { Self::Large }
+    }
+
+    /// The rows and columns of a tile, or of a block if there are no tiles.
+    pub fn size(self) -> [usize; 2] {
         match self {
-            Self::None => squares(4).div_ceil(GROUP),
-            Self::Small => squares(64),
-            Self::Large => squares(128),
+            Self::None => [4, 4],
+            Self::Small => [64, 64],
+            Self::Wide => [64, 128],
+            Self::Large => [128, 128],
         }
     }
 
-    /// The splits that K is worth cutting into, where the results leave the device idle.
-    pub fn splits(self, shape: &[usize], k: usize, target: &Target) -> usize {
-        const LEAST_K: usize = 128;
-        let splits = (target.invocations / (8 * GROUP * self.groups(shape))).min(k / LEAST_K);
-        if splits >= 4 { splits } else { 1 }
+    /// For results of the shape `[batch.., rows, columns]`.
+    pub fn groups(self, shape: &[usize]) -> usize {
+        let (batch, matrix) = shape.split_at(shape.len() - 2);
+        let along = matrix.iter().zip(self.size()).map(|(size, side)| size.div_ceil(side));
+        let tiles: usize = batch.iter().copied().chain(along).product();
+        if self == Self::None { tiles.div_ceil(GROUP) } else { tiles }
     }
 
-    /// The kernel and its constants.
-    pub fn kernel(
-        self,
-        kernels: ProductKernels,
-        fetching: Fetching,
-        dtype: DType,
-        target: &Target,
-    ) -> (Kernel, Constants) {
-        let (group, side, k_tile) = match self {
-            Self::None => return (kernels.direct, SmallVec::new()),
-            Self::Small => (GROUP, 64, 16),
+    /// The splits of K that would fill the device, where the results leave it idle. Each has at least `least_k`.
+    pub fn splits(self, shape: &[usize], [k, least_k]: [usize; 2], target: &Target) -> usize {
+        let share = if self == Self::Wide { 4 } else { 8 };
+        (target.invocations / (share * GROUP * self.groups(shape))).min(k / least_k).max(1)
+    }
+
+    /// The constants of `product_tiled.wgsl`, of which the first is the size of a group.
+    pub fn constants(self, fetching: Fetching, dtype: DType, target: &Target) -> Constants {
+        let (group, k_tile) = match self {
+            Self::None | Self::Small => (GROUP, 16),
+            Self::Wide => (GROUP / 2, 8),
             // Each invocation has 16 × 8 sums, which saves another quarter of the loads.
-            Self::Large if fetching.is_plain && target.many_registers => (GROUP / 2, 128, 8),
-            Self::Large => (GROUP, 128, 8),
+            Self::Large if fetching.is_plain && target.many_registers => (GROUP / 2, 8),
+            Self::Large => (GROUP, 8),
         };
-        let (vectors, vector_bytes) = (side / 4, widened(dtype).bits() / 2);
-        let fits = |stages, padding| {
-            2 * stages * k_tile * (vectors + padding) * vector_bytes <= target.workgroup_bytes
+        let ([down, across], vector_bytes) =
+            (self.size().map(|side| side / 4), widened(dtype).bits() / 2);
+        let fits = |stages: usize, padding: usize| {
+            stages * k_tile * (down + across + 2 * padding) * vector_bytes <= target.workgroup_bytes
         };
         let stages = if fits(2, 0) { 2 } else { 1 };
-        let constants = smallvec![
+        let in_elements = fetching.k_major.map(|it| it && !target.dialect.component_stores);
+        smallvec![
             ("GROUP", group),
-            ("BLOCKS_DOWN", vectors / (group / 16)),
-            ("BLOCKS_ACROSS", vectors / 16),
+            ("BLOCKS_DOWN", down / (group / 16)),
+            ("BLOCKS_ACROSS", across / 16),
             ("TILE_K", k_tile),
             ("STAGES", stages),
             ("PADDING", fits(stages, 1).into()),
-            ("FETCHES_lhs", vectors * k_tile / group),
-            ("FETCHES_rhs", vectors * k_tile / group),
-            ("TRANSPOSES_lhs", fetching.transposes[0].into()),
-            ("TRANSPOSES_rhs", fetching.transposes[1].into()),
+            ("FETCHES_lhs", down * k_tile / group),
+            ("FETCHES_rhs", across * k_tile / group),
+            ("TRANSPOSES_lhs", fetching.k_major[0].into()),
+            ("TRANSPOSES_rhs", fetching.k_major[1].into()),
+            ("IN_ELEMENTS_lhs", in_elements[0].into()),
+            ("IN_ELEMENTS_rhs", in_elements[1].into()),
             ("WHOLE_K_TILES", fetching.whole_k_tiles.into()),
-        ];
-        (kernels.tiled, constants)
+        ]
     }
+
+    /// The constants of `product_cooperative.wgsl` for wide or large tiles, likewise.
+    pub fn cooperative_constants(self, fetching: Fetching, target: &Target) -> Constants {
+        let [rows, columns] = self.size();
+        let stages = if target.workgroup_bytes >= 48 << 10 { 2 } else { 1 };
+        smallvec![
+            ("GROUP", GROUP),
+            ("PATCHES_DOWN", rows / 32),
+            ("K_STEPS", Self::TILE_K_MULTIPLE / target.dialect.fragment),
+            ("STAGES", stages),
+            ("FETCHES_lhs", rows / 64),
+            ("FETCHES_rhs", columns / 64),
+            ("K_MAJOR_lhs", fetching.k_major[0].into()),
+            ("K_MAJOR_rhs", fetching.k_major[1].into()),
+            ("WHOLE_K_TILES", fetching.whole_k_tiles.into()),
+        ]
+    }
+}
+
+/// Whether the device multiplies `operands` in cooperative matrices.
+pub(super) fn is_cooperative(operands: [DType; 2], target: &Target) -> bool {
+    target.dialect.fragment > 0 && target.workgroup_bytes >= 32 << 10 && operands == [DType::F16; 2]
 }

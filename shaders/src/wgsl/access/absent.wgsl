@@ -8,6 +8,10 @@ fn stride_NAME() -> u32 {
     return 0u;
 }
 
+fn row_stride_NAME() -> u32 {
+    return 0u;
+}
+
 fn read_NAME(address: u32) -> VALUE {
     return VALUE(0);
 }

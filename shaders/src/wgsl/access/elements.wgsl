@@ -1,5 +1,5 @@
-// An operand of 32 or 64 bits, where MEMORY is an array of VALUE. This is for outputs on devices
-// that may rewrite a whole vector to change one component.
+// An operand of 32 or 64 bits, where MEMORY is an array of VALUE. This is for kernels that move single
+// elements, and for outputs on devices that may rewrite a whole vector to change one component.
 
 fn read_NAME(address: u32) -> VALUE {
     return MEMORY[address];

@@ -8,11 +8,15 @@ fn read_NAME(address: u32) -> VALUE {
     return decode_DTYPE(word_NAME(address / PER_WORD) >> (address % PER_WORD * SIZE));
 }
 
-fn read_vector_NAME(vector: u32) -> vec4<VALUE> {
-    var words = vec2(word_NAME(vector * (SIZE / 8u)));
+fn two_words_NAME(vector: u32) -> vec2<u32> {
     if SIZE == 16u {
-        words.y = word_NAME(vector * 2u + 1u);
+        return vec2(word_NAME(vector * 2u), word_NAME(vector * 2u + 1u));
     }
+    return vec2(word_NAME(vector));
+}
+
+fn read_vector_NAME(vector: u32) -> vec4<VALUE> {
+    let words = two_words_NAME(vector);
     let lanes = words.xxyy >> (LANES * SIZE % 32u);
     return vec4(
         decode_DTYPE(lanes.x),
@@ -29,13 +33,17 @@ fn write_NAME(address: u32, value: VALUE) {
     atomicOr(&MEMORY[address / PER_WORD], encode_DTYPE(value) << shift);
 }
 
+fn encoded_pairs_NAME(values: vec4<VALUE>) -> vec2<u32> {
+    let even = vec2(encode_DTYPE(values.x), encode_DTYPE(values.z));
+    return even | (vec2(encode_DTYPE(values.y), encode_DTYPE(values.w)) << vec2(SIZE));
+}
+
 fn write_vector_NAME(vector: u32, values: vec4<VALUE>) {
-    let lower = encode_DTYPE(values.x) | (encode_DTYPE(values.y) << SIZE);
-    let upper = encode_DTYPE(values.z) | (encode_DTYPE(values.w) << SIZE);
+    let pairs = encoded_pairs_NAME(values);
     if SIZE == 16u {
-        atomicStore(&MEMORY[vector * 2u], lower);
-        atomicStore(&MEMORY[vector * 2u + 1u], upper);
+        atomicStore(&MEMORY[vector * 2u], pairs.x);
+        atomicStore(&MEMORY[vector * 2u + 1u], pairs.y);
     } else {
-        atomicStore(&MEMORY[vector], lower | (upper << 16u));
+        atomicStore(&MEMORY[vector], pairs.x | (pairs.y << 16u));
     }
 }

@@ -1,82 +1,121 @@
 // Products of f16 matrices on the device's matrix units, summed in f32.
 //
-// A group computes a tile of 128 x 128. Each of its eight subgroups of 32 computes 4 x 2 fragments
-// of 16 x 16. The operands pass through workgroup memory in K tiles: see packed_k_tile.wgsl.
+// A group computes a tile of PATCHES_DOWN x 2 patches of 32 x 64, and each subgroup one fragment of each
+// patch. The operands pass through workgroup memory in K tiles of K_STEPS fragments: see packed_k_tile.wgsl.
 
-const TILE_K = 32u;
-const TILE = 128u;
+const NEEDS_SUBGROUP_ORDER = true;
 
-alias Left = coop_mat16x16<f16, A>;
-alias Right = coop_mat16x16<f16, B>;
-alias Sums = coop_mat16x16<f32, C>;
+const TILE_K = K_STEPS * FRAGMENT;
+const PATCH = vec2(32u, 64u);
+const LINES_lhs = PATCHES_DOWN * PATCH.x;
+const LINES_rhs = 2u * PATCH.y;
 
-// A fragment for each subgroup, on its way to the epilogue.
-var<workgroup> finished: array<f32, 8u * 256u>;
+// A patch on its way to the epilogue, fragment by fragment.
+var<workgroup> finished: array<vec4<f32>, PATCH.x * PATCH.y / 4u>;
+
+const FRAGMENTS_ACROSS = PATCH.y / FRAGMENT;
+const FRAGMENT_VECTORS = FRAGMENT * FRAGMENT / 4u;
 
 fn left_fragment(stage: u32, k: u32, row: u32) -> Left {
-    if K_MAJOR_lhs == 1u {
+    @if K_MAJOR_lhs {
         return coopLoadT<Left>(&k_tiles_lhs[slot_lhs(stage, k, row)], PITCH_lhs);
+    } @else {
+        return coopLoad<Left>(&k_tiles_lhs[slot_lhs(stage, k, row)], PITCH_lhs);
     }
-    return coopLoad<Left>(&k_tiles_lhs[slot_lhs(stage, k, row)], PITCH_lhs);
 }
 
 fn right_fragment(stage: u32, k: u32, column: u32) -> Right {
-    if K_MAJOR_rhs == 1u {
+    @if K_MAJOR_rhs {
         return coopLoad<Right>(&k_tiles_rhs[slot_rhs(stage, k, column)], PITCH_rhs);
+    } @else {
+        return coopLoadT<Right>(&k_tiles_rhs[slot_rhs(stage, k, column)], PITCH_rhs);
     }
-    return coopLoadT<Right>(&k_tiles_rhs[slot_rhs(stage, k, column)], PITCH_rhs);
 }
 
-// Stores the epilogue of the fragment whose first result is at `corner`.
-fn finish_fragment(sums: Sums, corner: vec3<u32>, item: u32) {
-    let start = item / 32u * 256u;
-    workgroupBarrier();
-    coopStoreT(sums, &finished[start], 16u);
-    workgroupBarrier();
-    for (var vector = item % 32u; vector < 64u; vector += 32u) {
-        let at = corner + vec3(0u, vector / 4u, vector % 4u * 4u);
-        if at.y < args.rows && at.z < args.columns {
-            let i = start + vector * 4u;
-            let values = vec4(finished[i], finished[i + 1u], finished[i + 2u], finished[i + 3u]);
-            let count = vector_length(at.z);
-            store_results(at, count, evaluate(load_inputs(at, count), values));
+// One of the two vectors of a patch that an invocation takes through the epilogue.
+struct Pending {
+    at: vec3<u32>,
+    is_inside: bool,
+    inputs: Inputs,
+}
+
+// Its row and column in the patch.
+fn within_patch(item: u32, half: u32) -> vec2<u32> {
+    return vec2(half * 16u + item / 16u, item % 16u * 4u);
+}
+
+// Starts to load the epilogue's inputs. Outside the product, those are the last vector's.
+fn begin_epilogue(corner: vec3<u32>, number: u32, item: u32) -> array<Pending, 2> {
+    var pending: array<Pending, 2>;
+    let size = product_shape().yz;
+    @unroll for (var half = 0u; half < 2u; half++) {
+        let place = corner.yz + vec2(number / 2u, number % 2u) * PATCH + within_patch(item, half);
+        let at = result_position(vec3(corner.x, min(place, (size - 1u) & vec2(~0u, ~3u))));
+        pending[half] = Pending(at, all(place < size), load_inputs(at, vector_length(at.z)));
+    }
+    return pending;
+}
+
+fn finish_patch(pending: array<Pending, 2>, item: u32) {
+    @unroll for (var half = 0u; half < 2u; half++) {
+        let place = within_patch(item, half);
+        let fragment = dot(place / FRAGMENT, vec2(FRAGMENTS_ACROSS, 1u));
+        let sums = finished[fragment * FRAGMENT_VECTORS + dot(place % FRAGMENT, vec2(FRAGMENT, 1u)) / 4u];
+        if pending[half].is_inside {
+            let at = pending[half].at;
+            store_results(at, vector_length(at.z), evaluate(pending[half].inputs, sums));
         }
     }
 }
 
 fn run(group: u32, item: u32) {
-    let tiles = (vec2(args.rows, args.columns) + TILE - 1u) / TILE;
-    let outer = group / tiles.y / tiles.x;
-    let corner = vec2(group / tiles.y % tiles.x, group % tiles.y) * TILE;
-    let own = vec2(item / 128u * 64u, item / 32u % 4u * 32u);
-    let range = k_range(outer);
-    var sums: array<Sums, 8>;
+    let corner = tile_corner(group, vec2(LINES_lhs, LINES_rhs));
+    let subgroup = item / SUBGROUP;
+    let own = vec2(subgroup / FRAGMENTS_ACROSS, subgroup % FRAGMENTS_ACROSS) * FRAGMENT;
+    let range = k_range(corner.x);
+    var sums: array<array<Sums, 2>, PATCHES_DOWN>;
 
-    let left_tile = vec3(outer, corner.x, args.rows);
-    let right_tile = vec3(outer, corner.y, args.columns);
-    var next_left = fetch_k_tile_lhs(item, left_tile, range);
-    var next_right = fetch_k_tile_rhs(item, right_tile, range);
+    var left_reader = begin_lhs(item, corner.xy, range.x);
+    var right_reader = begin_rhs(item, corner.xz, range.x);
+    var next_left = fetch_k_tile_lhs(&left_reader, item, corner.y, range);
+    var next_right = fetch_k_tile_rhs(&right_reader, item, corner.z, range);
     var stage = 0u;
     for (var done = range.x + TILE_K; done < range.y + TILE_K; done += TILE_K) {
         store_tile_lhs(next_left, item, stage);
         store_tile_rhs(next_right, item, stage);
         workgroupBarrier();
-        next_left = fetch_k_tile_lhs(item, left_tile, vec2(done, range.y));
-        next_right = fetch_k_tile_rhs(item, right_tile, vec2(done, range.y));
+        next_left = fetch_k_tile_lhs(&left_reader, item, corner.y, vec2(done, range.y));
+        next_right = fetch_k_tile_rhs(&right_reader, item, corner.z, vec2(done, range.y));
 
-        @unroll for (var half = 0u; half < 2u; half++) {
-            let first = right_fragment(stage, half * 16u, own.y);
-            let second = right_fragment(stage, half * 16u, own.y + 16u);
-            @unroll for (var i = 0u; i < 4u; i++) {
-                let left = left_fragment(stage, half * 16u, own.x + i * 16u);
-                sums[2u * i] = coopMultiplyAdd(left, first, sums[2u * i]);
-                sums[2u * i + 1u] = coopMultiplyAdd(left, second, sums[2u * i + 1u]);
+        @unroll for (var k = 0u; k < K_STEPS; k++) {
+            let first = right_fragment(stage, k * FRAGMENT, own.y);
+            let second = right_fragment(stage, k * FRAGMENT, own.y + PATCH.y);
+            @unroll for (var i = 0u; i < PATCHES_DOWN; i++) {
+                let left = left_fragment(stage, k * FRAGMENT, own.x + i * PATCH.x);
+                sums[i][0] = coopMultiplyAdd(left, first, sums[i][0]);
+                sums[i][1] = coopMultiplyAdd(left, second, sums[i][1]);
             }
         }
-        stage ^= 1u;
+        if STAGES == 1u {
+            workgroupBarrier();
+        }
+        stage ^= STAGES - 1u;
     }
 
-    @unroll for (var i = 0u; i < 8u; i++) {
-        finish_fragment(sums[i], vec3(outer, corner + own + vec2(i / 2u, i % 2u) * 16u), item);
+    // The loop has one copy of the epilogue, and no index that would keep the sums out of registers.
+    var next = begin_epilogue(corner, 0u, item);
+    for (var number = 0u; number < 2u * PATCHES_DOWN; number++) {
+        workgroupBarrier();
+        @unroll for (var i = 0u; i < PATCHES_DOWN; i++) {
+            @unroll for (var j = 0u; j < 2u; j++) {
+                if number == 2u * i + j {
+                    coopStoreT(sums[i][j], &finished[subgroup * FRAGMENT_VECTORS], FRAGMENT / 4u);
+                }
+            }
+        }
+        workgroupBarrier();
+        let pending = next;
+        next = begin_epilogue(corner, min(number + 1u, 2u * PATCHES_DOWN - 1u), item);
+        finish_patch(pending, item);
     }
 }

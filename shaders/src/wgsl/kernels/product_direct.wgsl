@@ -11,13 +11,13 @@ fn run(group: u32, item: u32) {
         return;
     }
     let range = k_range(at.x);
-    var left = reader_lhs(at.x, at.y);
-    var right = reader_rhs(at.x, at.z);
+    let left = reader_lhs(vec3(at.x, range.x, at.y));
+    let right = reader_rhs(vec3(at.x, range.x, at.z));
     var block: Block;
     for (var k = range.x; k < range.y; k++) {
-        block = accumulate(block, fetch_lhs(&left, k), fetch_rhs(&right, k));
+        block = accumulate(block, fetch_lines_lhs(left, k), fetch_lines_rhs(right, k));
     }
     for (var row = 0u; row < 4u; row++) {
-        block = finish_row(block, at + vec3(0u, row, 0u));
+        block = finish_row(block, at + vec3(0u, row, 0u), at.y + row < args.rows);
     }
 }

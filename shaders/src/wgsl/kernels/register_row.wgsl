@@ -1,6 +1,8 @@
 // What softmax and normalisation share. A team of `args.team` invocations holds a row of `input` in
 // registers, IN_REGISTERS vectors each, so the row is read once.
 
+const NEEDS_SUBGROUP_ORDER = true;
+
 alias Registers = array<vec4<VALUE>, IN_REGISTERS>;
 
 var<workgroup> exchange: array<vec2<VALUE>, GROUP>;
@@ -41,26 +43,42 @@ fn lane_sum(values: vec4<VALUE>) -> VALUE {
     return (values.x + values.y) + (values.z + values.w);
 }
 
+fn joined(a: vec2<VALUE>, b: vec2<VALUE>, summed: bool) -> vec2<VALUE> {
+    return select(max(a, b), a + b, summed);
+}
+
 fn gathered(first: u32, count: u32, spacing: u32, summed: bool) -> vec2<VALUE> {
     var total = exchange[first];
     for (var i = 1u; i < count; i++) {
-        let other = exchange[first + i * spacing];
-        total = select(max(total, other), total + other, summed);
+        total = joined(total, exchange[first + i * spacing], summed);
     }
     return total;
 }
 
-// The sums of what the members of a team pass, or else the largest. A few leaders each gather from
-// some members, and then everyone from the leaders.
+// The sums of what the members of a team pass, or else the largest, in the way of team_fold.wgsl.
 fn across_team(own: vec2<VALUE>, item: u32, summed: bool) -> vec2<VALUE> {
     let member = item % args.team;
-    let leaders = min(args.team, 16u);
-    workgroupBarrier();
-    exchange[item] = own;
-    workgroupBarrier();
-    if member < leaders {
-        exchange[item] = gathered(item, args.team / leaders, leaders, summed);
+    @if SHUFFLES_VALUE {
+        var total = own;
+        for (var reach = 1u; reach < min(args.team, SUBGROUP); reach *= 2u) {
+            total = joined(total, subgroupShuffleXor(total, reach), summed);
+        }
+        if args.team <= SUBGROUP {
+            return total;
+        }
+        workgroupBarrier();
+        exchange[item] = total;
+        workgroupBarrier();
+        return gathered(item - member, args.team / SUBGROUP, SUBGROUP, summed);
+    } @else {
+        let leaders = min(args.team, 16u);
+        workgroupBarrier();
+        exchange[item] = own;
+        workgroupBarrier();
+        if member < leaders {
+            exchange[item] = gathered(item, args.team / leaders, leaders, summed);
+        }
+        workgroupBarrier();
+        return gathered(item - member, leaders, 1u, summed);
     }
-    workgroupBarrier();
-    return gathered(item - member, leaders, 1u, summed);
 }

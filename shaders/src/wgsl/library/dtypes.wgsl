@@ -2,7 +2,8 @@
 //
 // `encode` brings a value into a dtype that is narrower than a word and gives its bits; `decode`
 // reads the low bits of a word. The conversions of f16 are written out because WGSL leaves the
-// rounding of `pack2x16float` open, and lets both it and its inverse flush subnormal values.
+// rounding of `pack2x16float` open, and lets both it and its inverse flush subnormal values. Where EXACT_HALVES
+// is 1, the device does neither.
 
 const WIDTH_i32 = 32u;
 const WIDTH_u32 = 32u;
@@ -53,6 +54,23 @@ fn decode_bf16(word: u32) -> f32 {
 }
 
 fn encode_f16(value: f32) -> u32 {
+    @if EXACT_HALVES {
+        // With `args.zero`, a driver cannot drop a rounding that is decoded again at once.
+        return pack2x16float(vec2(value, 0.0)) | args.zero;
+    } @else {
+        return encode_f16_by_bits(value);
+    }
+}
+
+fn decode_f16(word: u32) -> f32 {
+    @if EXACT_HALVES {
+        return unpack2x16float(word).x;
+    } @else {
+        return decode_f16_by_bits(word);
+    }
+}
+
+fn encode_f16_by_bits(value: f32) -> u32 {
     let magnitude = magnitude_bits_f32(value);
     let normal = min(shift_rounding(magnitude - (112u << 23u), 13u), 0x7C00u);
     let subnormal = shift_rounding(
@@ -63,7 +81,7 @@ fn encode_f16(value: f32) -> u32 {
     return select(number, 0x7E00u, is_nan_f32(value)) | ((bitcast<u32>(value) >> 16u) & 0x8000u);
 }
 
-fn decode_f16(word: u32) -> f32 {
+fn decode_f16_by_bits(word: u32) -> f32 {
     let magnitude = word & 0x7FFFu;
     let normal = (magnitude << 13u) + select(112u << 23u, 224u << 23u, magnitude >= 0x7C00u);
     let subnormal = bitcast<u32>(f32(magnitude) * 0x1p-24);
