@@ -26,17 +26,35 @@ kernel void planted(global float* x, global const int* at) {
 }
 """
 
+# Debian's version has the instruction, but not yet the name that Khronos gives it.
+INTEL_DOT = """
+int __builtin_IB_dp4a_ss(int, int, int) __attribute__((const));
+#define dot_4x8packed_ss_int(a, b) __builtin_IB_dp4a_ss(0, a, b)
+"""
+
+
+class BuildError(Exception):
+    pass
+
 
 def run(command: list[str | Path], **variables: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
     if done.returncode != 0:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
+        raise BuildError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout + done.stderr
+
+
+def needs_opencl_3(program: Path) -> bool:
+    return bool(re.search("#define (DIALECT KHRONOS|INTEGER_DOT KHRONOS_DOT)", program.read_text()))
 
 
 def intel(program: Path, chip: str) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        command: list[str | Path] = ["ocloc", "compile", "-file", program, "-device", chip]
+        source = Path(folder, program.name)
+        source.write_text(INTEL_DOT + program.read_text())
+        command: list[str | Path] = ["ocloc", "compile", "-file", source, "-device", chip]
+        if needs_opencl_3(program):
+            command += ["-options", "-w -cl-std=CL3.0"]
         run(
             [*command, "-out_dir", folder],
             IGC_ShaderDumpEnable="1",
@@ -46,7 +64,7 @@ def intel(program: Path, chip: str) -> int:
         paths = [path for path in Path(folder).iterdir() if path.suffix in (".asm", ".cos")]
         listings = [path.read_text() for path in paths]
     if not listings:
-        sys.exit(f"ocloc left no listing of {program}")
+        raise BuildError(f"ocloc left no listing of {program}")
     sizes = re.findall(
         r"(?:spill size|private memory size|PrivateMemorySize=) (\d+)", "".join(listings)
     )
@@ -60,31 +78,74 @@ def amd(program: Path, chip: str) -> int:
     return max(map(int, re.findall(r"; ScratchSize: (\d+)", listing)))
 
 
+def nvidia(program: Path, chip: str) -> int:
+    """LLVM stands in for the driver's front end, and NVIDIA's `ptxas` allocates the registers."""
+    # That driver has the generic address space, in which arrays and pointers convert differently.
+    clang = ["clang-15", "-target", "nvptx64-nvidia-nvcl", "-Dasm=__asm__", "-w"]
+    run([*clang, "-cl-std=CL2.0", "-fsyntax-only", program])
+    options = "-cl-std=CL1.2 -march=sm_75 -O3 -S -o -"
+    builtins = "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc"
+    ptx = run([*clang, *options.split(), *builtins.split(), program])
+    ptx = re.sub(r"\.version .*\n\.target \w+", f".version 8.7\n.target {chip}", ptx)
+    # The driver takes more local memory than `ptxas` does. Its size changes no register.
+    ptx = re.sub(r"(\.shared .*)\[\d{6}\]", r"\1[49152]", ptx)
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "program.ptx")
+        source.write_text(ptx.replace("//sm_90a ", ""))
+        report = run(["ptxas", "-v", "-arch", chip, "-o", Path(folder, "program.cubin"), source])
+    return max(map(int, re.findall(r"(\d+) bytes (?:stack frame|spill stores)", report)))
+
+
+def front_end(program: Path, extension: str) -> int:
+    """For a GPU whose compiler cannot be had. It finds errors, but knows nothing of registers."""
+    options = f"-cl-std=CL1.2 -target spir64 -fsyntax-only -w -D{extension}"
+    run(["clang-15", *options.split(), "-include", "opencl-c.h", program])
+    return 0
+
+
 TARGETS: list[tuple[str, Compiler, str]] = [
-    ("intel", intel, "skl"),
-    ("intel", intel, "tgllp"),
-    ("intel", intel, "dg2"),
+    ("intel-gen9", intel, "skl"),
+    ("intel-xe-lp", intel, "tgllp"),
+    ("intel-arc", intel, "dg2"),
     ("amd-gcn", amd, "gfx900"),
     ("amd-rdna", amd, "gfx1030"),
+    ("nvidia-turing", nvidia, "sm_75"),
+    ("nvidia-ampere", nvidia, "sm_86"),
+    ("nvidia-hopper", nvidia, "sm_90a"),
+    ("nvidia-blackwell", nvidia, "sm_120"),
+    ("mali", front_end, "cl_arm_integer_dot_product_int8"),
+    ("adreno", front_end, "cl_khr_fp16"),
+    ("apple", front_end, "cl_khr_fp64"),
+    ("cautious", front_end, "cl_khr_fp64"),
 ]
+
+
+def complaint(compiler: Compiler, program: Path, chip: str) -> str | None:
+    try:
+        size = compiler(program, chip)
+    except BuildError as error:
+        return str(error)
+    return f"{program.name} keeps {size} bytes in memory" if size else None
 
 
 def check(folder: Path, compiler: Compiler, chip: str) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         planted = Path(scratch, "planted.cl")
-        planted.write_text(PLANTED)
-        if compiler(planted, chip) == 0:
-            sys.exit(f"{chip}: the planted spill went unnoticed")
+        planted.write_text(PLANTED.replace("int i", "i") if compiler is front_end else PLANTED)
+        expected = "undeclared identifier" if compiler is front_end else "bytes in memory"
+        if expected not in (found := complaint(compiler, planted, chip) or ""):
+            sys.exit(f"{folder.name}: the planted fault went unnoticed\n{found}")
     programs = sorted(folder.glob("*.cl"))
     if not programs:
         sys.exit(f"{folder} has no programs")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sizes = list(pool.map(lambda program: compiler(program, chip), programs))
-    print(f"{chip}: {sizes.count(0)} of {len(programs)} programs stay in registers", flush=True)
-    for program, size in zip(programs, sizes, strict=True):
-        if size:
-            print(f"  {program.name} keeps {size} bytes in memory")
-    return not any(sizes)
+        complaints = list(pool.map(lambda program: complaint(compiler, program, chip), programs))
+    verdict = "are valid" if compiler is front_end else f"stay in registers on {chip}"
+    print(f"{folder.name}: {complaints.count(None)} of {len(programs)} programs {verdict}")
+    for text in filter(None, complaints):
+        print(f"  {text}")
+    sys.stdout.flush()
+    return not any(complaints)
 
 
 def main() -> None:

@@ -58,6 +58,8 @@ mod profile;
 mod real;
 pub mod sparse;
 mod tensor;
+#[cfg(feature = "opencl")]
+mod tuner;
 
 pub use half::{bf16, f16};
 pub use twinsor_core::device::profile::Clock;
@@ -79,3 +81,5 @@ pub use self::tensor::{
     QuantizedOptions, Reduction, Replacement, Resize, RoiAlignOptions, RotaryPairs, RunningStats,
     ScaleFactor, ScatterOptions, Side, Tensor, Tolerance,
 };
+#[cfg(feature = "opencl")]
+pub use self::tuner::{Tuned, Tuner, TuningSteps};

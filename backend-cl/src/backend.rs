@@ -5,15 +5,13 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::{ptr, thread};
 
 use opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
-use opencl3::memory::{
-    CL_MAP_READ, CL_MAP_WRITE_INVALIDATE_REGION, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE,
-};
+use opencl3::memory::{CL_MAP_READ, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use twinsor_core::backend::{Backend, Buffer, Call, Download, Memory, Outcome};
 use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
 use twinsor_core::op::Custom;
 use twinsor_core::{Error, Result, gate, lock};
-use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, Work, planned_ops};
+use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, Tunable, Work, planned_ops};
 
 use crate::command::LaunchCommand;
 use crate::context::Context;
@@ -24,6 +22,7 @@ use crate::program::Program;
 use crate::queue::{Grid, Queue};
 use crate::staging::Staging;
 use crate::submitter::Submitter;
+use crate::uploads::Uploads;
 
 /// Below this size a read gains nothing from pinned memory, and no transfer from a mapping.
 const LARGE_TRANSFER: usize = 1 << 16;
@@ -34,6 +33,8 @@ pub struct ClBackend {
     pub(crate) submitter: Submitter,
     /// Where the device does not share the host's memory, or is to be tested as if it did not.
     staging: Option<Staging>,
+    /// Where there is no staging.
+    uploads: Uploads,
     /// The queue for timed launches, from the first profile on.
     timed: OnceLock<Handle>,
     /// The user's buffers that are wrapped.
@@ -52,7 +53,8 @@ impl ClBackend {
         let staged = !context.info.unified_memory || options.kernels == KernelFamily::Gpu;
         let staging = staged.then(|| Staging::new(context.clone(), queue.clone()));
         let (submitter, (timed, foreign)) = (Submitter::new(&queue), Default::default());
-        Self { submitter, staging, timed, foreign, queue, context, planner }
+        let uploads = Uploads::new(queue.clone());
+        Self { submitter, staging, uploads, timed, foreign, queue, context, planner }
     }
 
     /// With the submission thread, if that has a core to itself or is to be tested. The queue is
@@ -83,6 +85,11 @@ impl ClBackend {
         })
     }
 
+    /// As [`in_order`](Self::in_order), for work that waits for the whole queue.
+    fn waiting(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.in_order(|| self.queue.finishing(wait).map(|()| self.uploads.release()))
+    }
+
     fn traits(&self) -> Traits {
         self.planner.traits
     }
@@ -90,11 +97,17 @@ impl ClBackend {
     /// Enqueues what `plan` makes of `op`, which is declined if that is nothing.
     ///
     /// An op that updates a tensor in place is one launch, so any other may fail after its first.
-    fn run<T: Work>(&self, plan: fn(&mut Plan, &T), op: &T, call: &Call<'_>) -> Result<Outcome> {
+    fn run<T: Work + Tunable>(
+        &self,
+        plan: fn(&mut Plan, &T),
+        op: &T,
+        call: &Call<'_>,
+    ) -> Result<Outcome> {
         // Passing the gate again costs next to nothing while this is held.
         let mut inside = Some(gate::enter()?);
         let Prepared { planned, programs, weight } = self.in_driver(|| {
-            self.planner.prepare(&|planned| plan(planned, op), op.work(), call.counters())
+            let variant = self.planner.tuning.variant_for(op);
+            self.planner.prepare(&|planned| plan(planned, op), op.work(), variant, call.counters())
         })?;
         if programs.is_empty() {
             return Ok(Outcome::Declined);
@@ -229,28 +242,14 @@ impl Memory for ClBackend {
         let buffer = buffer.handle()?;
         self.in_order(|| match &self.staging {
             Some(staging) => staging.write(buffer, bytes),
-            None if bytes.len() >= LARGE_TRANSFER => {
-                // SAFETY: the mapping is this long.
-                let copy = |mapped| unsafe { ptr::copy(bytes.as_ptr(), mapped, bytes.len()) };
-                self.queue.while_mapped(
-                    buffer,
-                    0,
-                    bytes.len(),
-                    CL_MAP_WRITE_INVALIDATE_REGION,
-                    copy,
-                )
-            }
-            None => {
-                // SAFETY: the write waits, so the slice outlives it.
-                unsafe { self.queue.write(buffer, 0, bytes.as_ptr(), bytes.len(), true) }.map(drop)
-            }
+            None => self.uploads.write(buffer, bytes, bytes.len() >= LARGE_TRANSFER),
         })
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
         self.queue.status()?;
         let (buffer, size) = (buffer.handle()?, bytes.len());
-        self.in_order(|| match &self.staging {
+        self.waiting(|| match &self.staging {
             Some(staging) if size >= LARGE_TRANSFER => staging.read(buffer, offset, bytes),
             None if size >= LARGE_TRANSFER => {
                 // SAFETY: the mapping is this long.
@@ -283,7 +282,7 @@ impl Memory for ClBackend {
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.in_order(|| self.queue.drain()).and(self.queue.status())
+        self.waiting(|| self.queue.drain()).and(self.queue.status())
     }
 }
 

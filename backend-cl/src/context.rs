@@ -7,17 +7,17 @@ use std::sync::{Arc, Mutex};
 use opencl3::device::{self as cl, Device};
 use opencl3::memory;
 use opencl3::types::cl_mem_flags;
-use twinsor_core::device::{Counters, DeviceInfo, DeviceKind, KernelFamily, Options};
+use twinsor_core::device::{Counters, DeviceInfo, DeviceKind};
 use twinsor_core::memo::BUILT_IN_KERNELS;
-use twinsor_core::{Error, Memo, Result, gate, lock};
-use twinsor_kernels::{Kernel, Launch, Processor, Profile, Traits, VendorPath, VendorPaths};
+use twinsor_core::{Error, Memo, Result, ensure, gate, lock};
+use twinsor_kernels::{Dialect, Kernel, Launch, Subgroups, Traits, VendorPath};
 
 use crate::custom::UserPrograms;
 use crate::handle::{Handle, Status};
 use crate::program::Program;
 
-/// Finds out whether a vendor's path is right on the device of a context.
-pub type Trial = fn(&Context, VendorPath) -> bool;
+/// Finds out whether a vendor's path is right on the device of a context, as it is planned for these traits.
+pub type Trial = fn(&Context, &Traits, VendorPath) -> bool;
 
 pub struct Context {
     pub device: Device,
@@ -26,7 +26,7 @@ pub struct Context {
     /// Kernels of vendors' paths that did not build, and are not tried again.
     unbuildable: Memo<Kernel, (), BUILT_IN_KERNELS>,
     pub custom: UserPrograms,
-    verdicts: Mutex<HashMap<VendorPath, bool>>,
+    verdicts: Mutex<HashMap<(VendorPath, Option<Subgroups>), bool>>,
     pub handle: Handle,
 }
 
@@ -66,54 +66,6 @@ impl Context {
         }
     }
 
-    /// What the choice of kernels may assume under `options`.
-    pub fn traits(&self, options: &Options) -> Traits {
-        let family = options.kernels;
-        let (info, device) = (&self.info, self.device);
-        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
-        let is_cpu = info.kind == DeviceKind::Cpu;
-        let has_query = info.extensions.iter().any(|name| name == "cl_nv_device_attribute_query");
-        let capability = (has_query && info.platform.contains("NVIDIA"))
-            .then(|| device.compute_capability_major_nv().unwrap_or(0));
-        let profile = match family {
-            // It has the most kinds of portable kernels to test, short of those that only NVIDIA's cards run.
-            KernelFamily::Gpu => Profile::AMD_RDNA,
-            _ => Profile::of(&info.vendor, &info.name, capability),
-        };
-        let mut traits = Traits {
-            processor: Processor::Gpu,
-            max_group: info.max_group_size.min(info.max_group_shape[0]),
-            local_memory: size(info.local_memory),
-            compute_units: info.compute_units.unwrap_or(1).max(1) as usize,
-            largest_buffer: size(info.largest_buffer),
-            // A CPU's compiler does better with a contraction than with a call of `fma`.
-            native_fma: !is_cpu && self.has_float_feature(cl::CL_FP_FMA),
-            registers: profile.registers,
-            vendor_paths: VendorPaths::default(),
-            tf32: options.tf32,
-        };
-        if is_cpu && family != KernelFamily::Gpu {
-            let vector_width = device.native_vector_width_float().unwrap_or(4) as usize;
-            traits.processor = Processor::Cpu { vector_width };
-        }
-        if let (Some(capability), KernelFamily::Auto) = (capability, family) {
-            traits.vendor_paths = VendorPaths::of_nvidia(capability);
-        }
-        traits
-    }
-
-    /// The [`Work`](twinsor_kernels::Work) that the weakest device of this kind and size does in about
-    /// a quarter of a second. Nothing watches over a CPU.
-    pub fn launch_work(&self, traits: &Traits) -> u64 {
-        let per_unit: u64 = match self.info.kind {
-            DeviceKind::Cpu => return u64::MAX,
-            _ if traits.is_roomy() => 1 << 33,
-            DeviceKind::DiscreteGpu => 1 << 31,
-            _ => 1 << 29,
-        };
-        per_unit * traits.compute_units as u64
-    }
-
     /// The program of `kernel`, which is built unless it is held.
     pub fn program(&self, kernel: &Kernel, counters: &Counters) -> Result<Arc<Program>> {
         self.programs.get(kernel, || self.build(kernel, counters))
@@ -125,10 +77,11 @@ impl Context {
         &self,
         path: VendorPath,
         trial: Trial,
+        traits: &Traits,
         launches: &[Launch],
         counters: &Counters,
     ) -> Result<Option<Vec<Arc<Program>>>> {
-        if !*lock(&self.verdicts).entry(path).or_insert_with(|| trial(self, path)) {
+        if !self.passes(path, trial, traits) {
             return Ok(None);
         }
         let usable = |launch: &Launch| {
@@ -136,6 +89,13 @@ impl Context {
             Ok(program.filter(|program| program.fits(launch)))
         };
         launches.iter().map(usable).collect()
+    }
+
+    /// Whether `path` passes its `trial`, which runs once.
+    pub fn passes(&self, path: VendorPath, trial: Trial, traits: &Traits) -> bool {
+        *lock(&self.verdicts)
+            .entry((path, traits.subgroups))
+            .or_insert_with(|| trial(self, traits, path))
     }
 
     fn optional_program(
@@ -167,10 +127,19 @@ impl Context {
         if self.info.kind == DeviceKind::Cpu && !kernel.is_cpu_shaped() {
             options += " -cl-opt-disable";
         }
-        Program::build(self, &kernel.source(), kernel.name(), &options, counters)
-    }
-
-    fn has_float_feature(&self, feature: u64) -> bool {
-        self.device.single_fp_config().is_ok_and(|features| features & feature != 0)
+        if kernel.needs_opencl_3() {
+            options += " -cl-std=CL3.0";
+        }
+        let program = Program::build(self, &kernel.source(), kernel.name(), &options, counters)?;
+        if let Some(Subgroups { dialect: Dialect::Khronos, width }) = kernel.subgroups() {
+            let own = program.subgroup_width(self, kernel.group())?;
+            ensure!(
+                own.is_power_of_two() && own >= width,
+                Unsupported,
+                "`{}` needs sub-groups of {width} work-items, and gets {own}",
+                kernel.name()
+            );
+        }
+        Ok(program)
     }
 }

@@ -69,6 +69,8 @@ impl Installed {
     /// A missing library, and a platform or a device that does not answer, are simply not there.
     fn search() -> Self {
         let _loading = gate::loading();
+        #[cfg(target_os = "android")]
+        crate::android::name_libraries();
         let mut installed = Self { platforms: Vec::new(), devices: Vec::new() };
         for found in opencl3::platform::get_platforms().unwrap_or_default() {
             let mut platform = Platform::default();
@@ -142,7 +144,7 @@ fn describe(device: Device) -> opencl3::Result<Option<DeviceInfo>> {
 }
 
 /// The major and minor number in `OpenCL 1.1 Mesa 22.3.6` or `OpenCL C 1.2`.
-fn version(text: &str) -> Option<(u32, u32)> {
+pub fn version(text: &str) -> Option<(u32, u32)> {
     let (major, minor) = text.split_whitespace().find_map(|word| word.split_once('.'))?;
     Some((major.parse().ok()?, minor.parse().ok()?))
 }

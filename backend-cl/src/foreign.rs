@@ -28,7 +28,7 @@ impl ClBackend {
     /// `raw` is null or a valid queue.
     pub unsafe fn on_queue(raw: *mut c_void, options: &Options) -> Result<Self> {
         ensure!(!raw.is_null(), Argument, "the queue is null");
-        let _loading = gate::loading()?;
+        let (installed, _loading) = (Installed::get()?, gate::loading()?);
         let about =
             |what| queue::get_command_queue_info(raw, what).or_failed_to("describe the queue");
         let properties = about(queue::CL_QUEUE_PROPERTIES)?.to_ulong();
@@ -41,7 +41,7 @@ impl ClBackend {
         let [context, device] = [queue::CL_QUEUE_CONTEXT, queue::CL_QUEUE_DEVICE]
             .map(|what| about(what).map(|pointer| pointer.to_ptr() as *mut c_void));
         let device = opencl3::device::Device::new(device?);
-        let info = Installed::get()?.describe(device)?;
+        let info = installed.describe(device)?;
         // SAFETY: the queue is valid, and keeps its context alive.
         let (context, handle) = unsafe {
             (
@@ -55,7 +55,7 @@ impl ClBackend {
         };
         let context = Arc::new(Context::on(context, device, info));
         let queue = Queue::on(handle, &context)?;
-        Ok(Self::new(queue, Planner::new(context, options, vendor::passes), options))
+        Ok(Self::new(queue, Planner::new(context, options, vendor::passes)?, options))
     }
 
     /// Its `cl_context`, `cl_device_id` and `cl_command_queue`.

@@ -4,13 +4,15 @@
 //! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
 //!
 //! Each physical device has one [`context`] with its compiled [`program`]s, until the process ends or
-//! the device is lost. Each Twinsor device on it is a [`backend`] with its own [`planner`] and in-order
+//! the device is lost. Each Twinsor device on it is a [`backend`] with its own [`planner`], [`tuning`] and in-order
 //! [`queue`], and on a GPU a [`submitter`]. The trials of a [`vendor`]'s paths stand on all of those. A
 //! device on a user's queue has a context of its own: see [`foreign`].
 
 #![expect(unsafe_code, reason = "the driver's API is C")]
 #![allow(rustdoc::private_intra_doc_links)]
 
+#[cfg(target_os = "android")]
+mod android;
 mod backend;
 mod cache;
 mod command;
@@ -26,15 +28,21 @@ mod queue;
 mod staging;
 mod submitter;
 mod timing;
+mod traits;
+mod tuning;
+mod uploads;
 mod vendor;
 
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::{Options, Platform};
 use twinsor_core::{Result, error, gate};
+pub use twinsor_kernels::{Specimen, Variant};
 
 pub use crate::backend::ClBackend;
 use crate::discovery::Installed;
 use crate::planner::Planner;
+pub use crate::traits::profile_named;
+pub use crate::tuning::{Recorded, Tuning, usual_folder as usual_tuning_folder};
 
 /// Finds and opens OpenCL devices.
 pub struct OpenCl;
@@ -84,6 +92,6 @@ fn open(number: usize, options: &Options) -> Result<ClBackend> {
     let device = Installed::get()?.devices.get(number);
     let device = device.ok_or_else(|| error!(Device, "there is no OpenCL device {number}"))?;
     let (queue, context) = device.open()?;
-    let planner = Planner::new(context, options, vendor::passes);
+    let planner = Planner::new(context, options, vendor::passes)?;
     Ok(ClBackend::new(queue, planner, options).with_submission_thread(options))
 }

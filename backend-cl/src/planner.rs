@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use twinsor_core::device::{Counters, Options};
+use twinsor_core::device::{Counters, KernelFamily, Options};
 use twinsor_core::{Result, bail, ensure};
-use twinsor_kernels::{Launch, Plan, Traits, VendorPath, VendorPaths};
+use twinsor_kernels::{Family, Launch, Plan, Traits, Variant, VendorPath, VendorPaths};
 
 use crate::context::{Context, Trial};
 use crate::program::Program;
 use crate::queue::WEIGHT_PER_MARK;
+use crate::tuning::Tuning;
 
 /// Plans the ops of one Twinsor device.
 pub struct Planner {
@@ -16,6 +17,7 @@ pub struct Planner {
     pub traits: Traits,
     /// The most [`Work`](twinsor_kernels::Work) in one launch.
     pub launch_work: u64,
+    pub tuning: Tuning,
     /// What a vendor's path must pass. A planner that serves a trial has none, and every op of its own
     /// must take the path.
     trial: Option<Trial>,
@@ -30,17 +32,43 @@ pub struct Prepared {
 }
 
 impl Planner {
-    pub fn new(context: Arc<Context>, options: &Options, trial: Trial) -> Self {
-        let traits = context.traits(options);
-        Self { launch_work: context.launch_work(&traits), context, traits, trial: Some(trial) }
+    /// Fails if `options` ask for kernels that the device cannot run.
+    pub fn new(context: Arc<Context>, options: &Options, trial: Trial) -> Result<Self> {
+        let (traits, tuning) = (context.traits(options)?, Tuning::open(&context.info, options));
+        ensure!(
+            options.kernels != KernelFamily::Subgroups
+                || context.passes(VendorPath::Subgroups, trial, &traits),
+            Unsupported,
+            "{} cannot run the kernels `subgroups`: they do not build there, or do not match the portable ones",
+            context.info.name
+        );
+        Ok(Self { launch_work: context.launch_work(), context, traits, tuning, trial: Some(trial) })
     }
 
     /// One that takes `path` untried, even for ops too small to gain by it.
-    pub fn on_trial(context: Arc<Context>, path: VendorPath) -> Self {
-        let ordinary = context.traits(&Options::default());
-        let vendor_paths = VendorPaths::default().with(path, true);
-        let traits = Traits { vendor_paths, tf32: true, compute_units: 1, ..ordinary };
-        Self { launch_work: context.launch_work(&ordinary), context, traits, trial: None }
+    pub fn on_trial(context: Arc<Context>, ordinary: &Traits, path: VendorPath) -> Self {
+        let vendor_paths = VendorPaths::NONE.with(path, true);
+        let family = match path {
+            VendorPath::Subgroups => Family::Subgroups,
+            VendorPath::IntegerDot => Family::Registers,
+            VendorPath::Products
+            | VendorPath::Attention
+            | VendorPath::Hopper
+            | VendorPath::HopperTf32 => Family::Tiles,
+        };
+        let traits = Traits { family, vendor_paths, tf32: true, compute_units: 1, ..*ordinary };
+        Self {
+            launch_work: context.launch_work(),
+            context,
+            traits,
+            tuning: Tuning::default(),
+            trial: None,
+        }
+    }
+
+    /// Another like it, whose choices start out as its own and are never saved.
+    pub fn for_trials(&self) -> Self {
+        Self { context: self.context.clone(), tuning: self.tuning.unsaved(), ..*self }
     }
 
     /// What a launch of `work` counts for in [`Queue::pace`](crate::queue::Queue::pace).
@@ -55,11 +83,12 @@ impl Planner {
         &self,
         plan: &dyn Fn(&mut Plan),
         work: u64,
+        variant: Option<Variant>,
         counters: &Counters,
     ) -> Result<Prepared> {
         let mut traits = self.traits;
         loop {
-            let mut planned = Plan::new(traits);
+            let mut planned = Plan::varied(traits, variant);
             plan(&mut planned);
             if self.trial.is_none() && planned.vendor_path.is_none() {
                 bail!(Driver, "the device's limits rule the path out");
@@ -73,7 +102,7 @@ impl Planner {
             let (launches, weight) = (&planned.launches, self.weight(work));
 
             if let Some((path, trial)) = planned.vendor_path.zip(self.trial) {
-                match self.context.vendor_programs(path, trial, launches, counters)? {
+                match self.context.vendor_programs(path, trial, &self.traits, launches, counters)? {
                     Some(programs) => return Ok(Prepared { planned, programs, weight }),
                     None => traits.vendor_paths = traits.vendor_paths.with(path, false),
                 }

@@ -11,7 +11,7 @@ use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use opencl3::types::cl_int;
 use opencl3::{kernel, program};
 use twinsor_core::device::Counters;
-use twinsor_core::{Result, bail, ensure, error, gate};
+use twinsor_core::{Result, bail, ensure, error, gate, lock};
 use twinsor_kernels::Launch;
 
 use crate::cache;
@@ -75,6 +75,16 @@ impl Program {
             .or_failed_to("tell a kernel's limits")?
             .to_size();
         Ok(Self { kernel: Mutex::new(kernel), max_group, launched: AtomicBool::new(false) })
+    }
+
+    /// The work-items of its sub-groups, in a work-group of so many.
+    pub fn subgroup_width(&self, context: &Context, group: usize) -> Result<usize> {
+        let (kernel, asked) =
+            (lock(&self.kernel).raw(), kernel::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE);
+        let (bytes, group) = (size_of_val(&group), (&raw const group).cast());
+        let width =
+            kernel::get_kernel_sub_group_info(kernel, context.device.id(), asked, bytes, group);
+        Ok(width.or_failed_to("tell a kernel's sub-groups")?.to_size())
     }
 
     /// Whether it runs with the groups of `launch`. Only a built kernel tells its own limit, which can

@@ -37,6 +37,8 @@ pub struct Queue {
     probe: Handle,
     /// The weight of all launches so far.
     weight: AtomicUsize,
+    /// That of the launches which the host has waited for.
+    finished_weight: AtomicUsize,
     failure: OnceLock<Error>,
     deferred: Mutex<Option<Error>>,
     /// Whether there is such an error, for ops that should not take its lock just to look.
@@ -88,6 +90,11 @@ impl Event {
         Ok(status.or_failed_to("tell how far its work is")?.to_int() <= CL_COMPLETE)
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        let status = get_event_info(self.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS);
+        status.is_ok_and(|status| status.to_int() == CL_COMPLETE)
+    }
+
     fn has_failed(&self) -> bool {
         let status = get_event_info(self.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS);
         status.is_ok_and(|status| status.to_int() < 0)
@@ -106,6 +113,7 @@ impl Queue {
             handle,
             probe,
             weight: AtomicUsize::new(0),
+            finished_weight: AtomicUsize::new(0),
             failure: OnceLock::new(),
             deferred: Mutex::default(),
             has_deferred: AtomicBool::new(false),
@@ -219,6 +227,17 @@ impl Queue {
         if before % WEIGHT_PER_MARK + weight >= WEIGHT_PER_MARK {
             self.after_launch(self.submit_batch());
         }
+    }
+
+    /// Runs `wait`, which waits for all that is in the queue.
+    pub fn finishing(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        let weight = self.weight.load(Ordering::Relaxed);
+        wait().map(|()| self.finished_weight.store(weight, Ordering::Relaxed))
+    }
+
+    /// Whether nothing has been launched since the last such wait.
+    pub fn is_idle(&self) -> bool {
+        self.finished_weight.load(Ordering::Relaxed) == self.weight.load(Ordering::Relaxed)
     }
 
     /// Has [`pace`](Self::pace) never wait.

@@ -1,6 +1,6 @@
-//! Trials of the kernels that use a vendor's own instructions.
+//! Trials of the kernels that use a vendor's own instructions, or an extension.
 //!
-//! Such a kernel leans on more than the OpenCL specification promises. So before the first one of a
+//! Such a kernel leans on more than OpenCL 1.2 promises. So before the first one of a
 //! [`VendorPath`] runs on a device, an op with ragged sizes runs both through the path and through
 //! a portable kernel. Only if they build and agree is the path taken.
 //!
@@ -12,8 +12,9 @@ use std::sync::Arc;
 
 use half::f16;
 use twinsor_core::device::{KernelFamily, Options};
-use twinsor_core::{Element, RawDevice, RawTensor, Result, Site};
-use twinsor_kernels::VendorPath;
+use twinsor_core::op::Fold;
+use twinsor_core::{DType, RawDevice, RawTensor, Result, Site};
+use twinsor_kernels::{Traits, VendorPath};
 
 use crate::backend::ClBackend;
 use crate::cache;
@@ -22,9 +23,9 @@ use crate::planner::Planner;
 use crate::queue::Queue;
 
 /// Whether `path` gives the portable kernels' answers on this device.
-pub fn passes(context: &Context, path: VendorPath) -> bool {
+pub fn passes(context: &Context, traits: &Traits, path: VendorPath) -> bool {
     let info = &context.info;
-    let name = format!("verdict on {path:?} with {:?}", context.traits(&Options::default()));
+    let name = format!("verdict on {path:?} with {traits:?}");
     let mut key =
         vec![&info.platform[..], &info.name, &info.driver, &name, env!("CARGO_PKG_VERSION")];
     key.extend(twinsor_kernels::sources().chain([include_str!("vendor.rs")]));
@@ -33,7 +34,7 @@ pub fn passes(context: &Context, path: VendorPath) -> bool {
         return verdict == [1];
     }
     let _scope = Site::resume(None);
-    let outcome = trial(context, path);
+    let outcome = trial(context, traits, path);
     tracing::debug!(?path, ?outcome, "tried a vendor's path");
     // An error may pass, as a lack of memory does, so only a comparison is remembered.
     if let Ok(agrees) = outcome {
@@ -42,40 +43,67 @@ pub fn passes(context: &Context, path: VendorPath) -> bool {
     outcome.unwrap_or(false)
 }
 
-fn trial(users: &Context, path: VendorPath) -> Result<bool> {
+fn trial(users: &Context, traits: &Traits, path: VendorPath) -> Result<bool> {
     let context = Arc::new(Context::new(users.device, users.info.clone())?);
     let run = |planner: Planner| {
         let backend = ClBackend::new(Queue::new(&context)?, planner, &Options::default());
         let device = RawDevice::new(Box::new(backend), Options::default());
-        match path {
-            VendorPath::HopperTf32 => answers(&device, path, |value| value),
-            _ => answers(&device, path, f16::from_f32),
-        }
+        answers(&device, path)
     };
     let portable = Options { kernels: KernelFamily::Portable, ..Options::default() };
-    let expected = run(Planner::new(context.clone(), &portable, |_, _| false))?;
-    let found = run(Planner::on_trial(context.clone(), path))?;
+    let expected = run(Planner::new(context.clone(), &portable, |_, _, _| false)?)?;
+    let found = run(Planner::on_trial(context.clone(), traits, path))?;
     // Products of eighths are exact. Attention rounds its weights, and its results are at most 1.
     let tolerance = if path == VendorPath::Attention { 4e-3 } else { 0.0 };
     Ok(expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= tolerance))
 }
 
-/// The results of an op that takes `path` across the edges of its tiles, on eighths from -1 to 1.
-fn answers<T: Element + Into<f32>>(
-    device: &RawDevice,
-    path: VendorPath,
-    element: fn(f32) -> T,
-) -> Result<Vec<f32>> {
-    let input = |seed: usize, shape: &[usize]| {
-        let eighths = |i: usize| element(((i * (i % 1021) / 7 + i * seed) % 17) as f32 / 8.0 - 1.0);
-        let values: Vec<_> = (0..shape.iter().product()).map(eighths).collect();
-        RawTensor::from_bytes(bytemuck::cast_slice(&values), shape, T::DTYPE, device)
+/// The results of ops that take `path` across the edges of their tiles, on eighths from -1 to 1, or on integers.
+fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<f64>> {
+    let input = |seed: usize, shape: &[usize], dtype: DType| {
+        let steps = (0..shape.iter().product())
+            .map(|i: usize| ((i * (i % 1021) / 7 + i * seed) % 17) as f64);
+        let host = match dtype.is_float() {
+            true => steps.map(|step| step / 8.0 - 1.0).collect::<Vec<_>>(),
+            false => steps
+                .map(|step| step * 15.0 - if dtype == DType::I8 { 128.0 } else { 0.0 })
+                .collect(),
+        };
+        RawTensor::from_bytes(&encoded(&host, dtype), shape, dtype, device)
     };
-    let result = if path == VendorPath::Attention {
-        let [query, key, value] = [3, 5, 7].map(|seed| input(seed, &[1, 2, 200, 56]));
-        query?.attention([&key?, &value?], None, Some(0), 0.5)?
-    } else {
-        input(3, &[264, 328])?.matmul(&input(5, &[328, 488])?)?
+    let product = |dtype| input(3, &[264, 328], dtype)?.matmul(&input(5, &[328, 488], dtype)?);
+    let results = match path {
+        VendorPath::Products | VendorPath::Hopper => vec![product(DType::F16)?],
+        VendorPath::HopperTf32 => vec![product(DType::F32)?],
+        VendorPath::IntegerDot => vec![product(DType::I8)?, product(DType::U8)?],
+        VendorPath::Subgroups => {
+            vec![
+                product(DType::F32)?,
+                input(7, &[70, 101], DType::F32)?.fold(Fold::Sum, &[1], DType::F32)?,
+            ]
+        }
+        VendorPath::Attention => {
+            let [query, key, value] =
+                [3, 5, 7].map(|seed| input(seed, &[1, 2, 200, 56], DType::F16));
+            vec![query?.attention([&key?, &value?], None, Some(0), 0.5)?]
+        }
     };
-    Ok(result.to_vec::<T>()?.into_iter().map(T::into).collect())
+    let read = |result: RawTensor| -> Result<Vec<f64>> {
+        Ok(match result.dtype() {
+            DType::F16 => result.to_vec::<f16>()?.into_iter().map(f64::from).collect(),
+            DType::I32 => result.to_vec::<i32>()?.into_iter().map(f64::from).collect(),
+            _ => result.to_vec::<f32>()?.into_iter().map(f64::from).collect(),
+        })
+    };
+    Ok(results.into_iter().map(read).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The bytes of `values` in one of the dtypes of the trials.
+fn encoded(values: &[f64], dtype: DType) -> Vec<u8> {
+    let values = values.iter();
+    match dtype {
+        DType::F16 => values.flat_map(|&value| f16::from_f64(value).to_ne_bytes()).collect(),
+        DType::F32 => values.flat_map(|&value| (value as f32).to_ne_bytes()).collect(),
+        _ => values.map(|&value| value as i32 as u8).collect(),
+    }
 }

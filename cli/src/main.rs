@@ -3,12 +3,14 @@
 mod bench;
 mod check;
 mod devices;
+mod tune;
 
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use twinsor::Device;
 
@@ -21,6 +23,7 @@ enum Command {
     Devices(devices::Options),
     Check(check::Options),
     Bench(bench::Options),
+    Tune(tune::Options),
 }
 
 fn main() -> ExitCode {
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         Command::Devices(options) => devices::run(&options, out),
         Command::Check(options) => check::run(&options, out),
         Command::Bench(options) => bench::run(&options, out),
+        Command::Tune(options) => tune::run(&options, out),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader that has seen enough, such as `head`, is no failure.
@@ -55,6 +59,12 @@ fn open(spec: Option<&str>) -> Result<Device> {
 /// One of a list of names. An empty one would be part of every name.
 fn parse_name(text: &str) -> Result<String, &'static str> {
     Some(text.trim()).filter(|name| !name.is_empty()).map(String::from).ok_or("a name is empty")
+}
+
+/// A bar on stderr, if that is a terminal.
+fn progress_bar() -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {msg}")?;
+    Ok(ProgressBar::no_length().with_style(style))
 }
 
 fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {

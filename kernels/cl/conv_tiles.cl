@@ -1,8 +1,5 @@
-// A convolution for GPUs, by implicit GEMM: the im2col matrix is never stored.
-//
-// The product's rows are a group's filters. Its columns are the `positions` of each image in turn,
-// padded to `pitch` so that no vector leaves its image; there are `columns` in all. `shape` counts the
-// work-groups by column, row, split of K and group. Layouts have those axes, and then the image.
+// A convolution by implicit GEMM through local memory: the im2col matrix is never stored. K counts the taps of each
+// channel in turn.
 //
 // From the prelude: LHS_K_MAJOR and LHS_WIDTH, for the left loader; TENSOR_CORES; and what the files
 // included need.
@@ -24,28 +21,7 @@
 
 #include "lib/gemm/im2col_loader.cl"
 #include "lib/gemm/main_loop.cl"
-
-enum { IMAGE = 4 };
-
-typedef struct {
-    shape_t shape;
-    index_t rows, columns, positions, pitch;
-    split_k_t k;
-    window_t window;
-    matrices_t weight;
-    layout_t input;
-    fused_args_t fused;
-} args_t;
-
-INLINE vector_t output_vector(const args_t *args, coords_t coords) {
-    const position_t column = coords.along[COLUMN];
-    coords.along[IMAGE] = column / args->pitch;
-    coords.along[COLUMN] = column % args->pitch;
-    const int count = column < args->columns ? LESSER(args->positions - coords.along[COLUMN], LANES) : 0;
-    const vector_t vector = {coords, COLUMN, count};
-    return vector;
-}
-
+#include "lib/gemm/conv_args.cl"
 #include "lib/gemm/store_tile.cl"
 
 KERNEL conv_tiles(const args_t args, __global const STORED(LHS) *restrict weight,

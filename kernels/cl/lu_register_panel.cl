@@ -31,7 +31,7 @@ INLINE void broadcast_pivot_row(real_t pivot_row[STRIP], const strip_t *strip, m
 // as a division, which takes far longer. That needs a pivot that is neither huge nor tiny.
 INLINE void find_multipliers(real_t multipliers[ITEM_ROWS], const strip_t *strip, real_t pivot) {
     const real_t reciprocal = 1 / pivot;
-    if (NATIVE_FMA && fabs(pivot) > 0x1p-64f && fabs(pivot) < 0x1p64f) {
+    if (FAST_FMA && fabs(pivot) > 0x1p-64f && fabs(pivot) < 0x1p64f) {
         UNROLL_FOR(i, ITEM_ROWS) {
             const real_t guess = strip->values[i][0] * reciprocal;
             multipliers[i] = fma(fma(-guess, pivot, strip->values[i][0]), reciprocal, guess);

@@ -77,7 +77,7 @@ INLINE void run_pass(int pass, const walk_t *walk, const operands_t *operands, c
 }
 
 KERNEL map_reduce(const args_t args FUSED_BUFFERS(memory)) {
-    __local ulong exchange[GROUP];
+    TEAM_MEMORY(ulong, exchange);
     const operands_t operands = FUSED_OPERANDS(memory, args.fused);
     const team_t team = args.team;
 

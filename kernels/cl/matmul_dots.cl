@@ -7,7 +7,7 @@
 // dense, so that the loop has no branch; and what lib/gemm/product.cl needs.
 
 #include "lib/gemm/product.cl"
-#include "lib/team.cl"
+#include "lib/exchange.cl"
 
 // The outputs of a team, and what one step takes of K.
 #define RESULTS (ACROSS ? LANES : 1)
@@ -73,7 +73,9 @@ KERNEL matmul_dots(const args_t args, __global const STORED(LHS) *restrict lhs,
     for (; k < end; k += stride) take_step(&args, lhs, rhs, vector, k, end, sums);
 
     if (!ACROSS) FOR_LANE_PAIRS(lane, reach) sums[lane] = OF(add, SUM)(sums[lane], sums[lane + reach]);
-#if GROUP > 1
+#if SUBGROUP
+    FOR_ROUNDS(reach, team) sums[0] = OF(add, SUM)(sums[0], OF(shuffle, SUM)(sums[0], partner_lane(reach)));
+#elif THROUGH_LOCAL_MEMORY
     __local sum_t shared[RESULTS][GROUP];
     UNROLL_FOR(lane, RESULTS) shared[lane][ITEM] = sums[lane];
     FOR_ROUNDS(reach, team) {

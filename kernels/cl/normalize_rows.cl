@@ -26,7 +26,7 @@ KERNEL normalize_rows(const args_t args, __global const element_t *restrict inpu
                       , __global const element_t *restrict bias
 #endif
 ) {
-    __local value_t shared[GROUP];
+    TEAM_MEMORY(value_t, shared);
     row_t row;
     row_vectors_t vectors;
     begin_row(&row, vectors, input, args.input, args.rows, args.length, args.team);

@@ -14,7 +14,7 @@
 // axis, `across` is ACROSS, and every vector is whole and dense, so the loop has no branch.
 
 #include "lib/fold.cl"
-#include "lib/team.cl"
+#include "lib/exchange.cl"
 
 typedef struct {
     shape_t shape;
@@ -78,6 +78,7 @@ INLINE void take_step(const args_t *args, const operands_t *operands, __global c
     }
 }
 
+#if THROUGH_LOCAL_MEMORY
 // Leaves member 0 with the team's results in the first `count` lanes.
 INLINE void merge_team(partials_t *partials, int count, team_t team, __local value_t values[][GROUP],
                        __local int positions[][GROUP]) {
@@ -95,6 +96,7 @@ INLINE void merge_team(partials_t *partials, int count, team_t team, __local val
         }
     }
 }
+#endif
 
 KERNEL reduce(const args_t args, __global STORED(OUTPUT) *output, __global value_t *split_values,
               __global int *split_positions, __global const int *earlier FUSED_BUFFERS(memory)) {
@@ -124,7 +126,12 @@ KERNEL reduce(const args_t args, __global STORED(OUTPUT) *output, __global value
     if (!across) FOR_LANE_PAIRS(lane, reach) {
         merge(&partials, lane, partials.values[lane + reach], partials.positions[lane + reach]);
     }
-#if GROUP > 1
+#if SUBGROUP
+    FOR_ROUNDS(reach, team) {
+        const int position = LOCATES ? shuffle_word(partials.positions[0], partner_lane(reach)) : 0;
+        merge(&partials, 0, OF(shuffle, DTYPE)(partials.values[0], partner_lane(reach)), position);
+    }
+#elif THROUGH_LOCAL_MEMORY
     __local value_t team_values[LANES][GROUP];
     __local int team_positions[LOCATES ? LANES : 1][GROUP];
     merge_team(&partials, across ? LANES : 1, team, team_values, team_positions);

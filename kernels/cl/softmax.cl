@@ -10,7 +10,7 @@
 typedef struct { index_t rows, length; team_t team; layout_t input; } args_t;
 
 KERNEL softmax(const args_t args, __global const element_t *restrict input, __global element_t *restrict output) {
-    __local value_t shared[GROUP];
+    TEAM_MEMORY(value_t, shared);
     row_t row;
     row_vectors_t vectors;
     begin_row(&row, vectors, input, args.input, args.rows, args.length, args.team);

@@ -9,7 +9,7 @@ use twinsor_core::expr::{Expr, NodeRule};
 use twinsor_core::op::Passes;
 use twinsor_core::{Arith, DType};
 
-use crate::{printer, source};
+use crate::{Dialect, IntegerDot, Subgroups, printer, source};
 
 const IN_PIECES: (&str, Define) = ("IN_PIECES", Define::Number(1));
 
@@ -18,6 +18,7 @@ const IN_PIECES: (&str, Define) = ("IN_PIECES", Define::Number(1));
 pub struct Kernel {
     pub(crate) name: &'static str,
     pub(crate) group: usize,
+    pub(crate) subgroups: Option<Subgroups>,
     pub(crate) defines: Vec<(&'static str, Define)>,
     pub(crate) expressions: SmallVec<[Expression; 1]>,
 }
@@ -56,6 +57,17 @@ impl From<bool> for Define {
 impl From<DType> for Define {
     fn from(dtype: DType) -> Self {
         Self::DType(dtype)
+    }
+}
+
+impl From<Option<IntegerDot>> for Define {
+    fn from(dot: Option<IntegerDot>) -> Self {
+        Self::Word(match dot {
+            None => "0",
+            Some(IntegerDot::Khronos) => "KHRONOS_DOT",
+            Some(IntegerDot::Arm) => "ARM_DOT",
+            Some(IntegerDot::Nvidia) => "NVIDIA_DOT",
+        })
     }
 }
 
@@ -114,6 +126,17 @@ impl Kernel {
         self.group
     }
 
+    /// The sub-groups that it shuffles in.
+    pub fn subgroups(&self) -> Option<Subgroups> {
+        self.subgroups
+    }
+
+    /// Whether it has to be built as OpenCL C 3.0.
+    pub fn needs_opencl_3(&self) -> bool {
+        self.subgroups.is_some_and(|subgroups| subgroups.dialect == Dialect::Khronos)
+            || self.defines.contains(&("INTEGER_DOT", Some(IntegerDot::Khronos).into()))
+    }
+
     /// Whether it is shaped for a CPU device.
     pub fn is_cpu_shaped(&self) -> bool {
         self.defines.contains(&("CPU_SHAPED", true.into()))
@@ -148,6 +171,10 @@ impl Kernel {
 
         writeln!(out, "#define GROUP {}", self.group)?;
         writeln!(out, "#define USES_F64 {}", u8::from(used.contains(&Arith::F64)))?;
+        writeln!(out, "#define SUBGROUP {}", self.subgroups.map_or(0, |it| it.width))?;
+        if let Some(Subgroups { dialect, .. }) = self.subgroups {
+            writeln!(out, "#define DIALECT {}", format!("{dialect:?}").to_uppercase())?;
+        }
         for (name, value) in &self.defines {
             writeln!(out, "#define {name} {value}")?;
         }
@@ -162,7 +189,11 @@ impl Kernel {
                 let (dtype, is_f32) = (arith.dtype(), u8::from(arith == Arith::F32));
                 let file = if dtype.is_float() { "real" } else { "integer" };
                 writeln!(out, "#define T {dtype}\n#define IS_F32 {is_f32}")?;
-                writeln!(out, "#include \"lib/{file}.cl\"\n#undef T\n#undef IS_F32")?;
+                writeln!(out, "#include \"lib/{file}.cl\"")?;
+                if self.subgroups.is_some() {
+                    writeln!(out, "#include \"lib/shuffle.cl\"")?;
+                }
+                writeln!(out, "#undef T\n#undef IS_F32")?;
             }
         }
         if self.defines.iter().any(|&(name, _)| name == "LANES") {

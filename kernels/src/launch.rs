@@ -6,14 +6,14 @@ use smallvec::SmallVec;
 use twinsor_core::op::{Fused, Operand, Slot};
 use twinsor_core::{Layout, Number};
 
-use crate::Traits;
 use crate::kernel::{Define, Expression, Form, Kernel, Load};
+use crate::{Subgroups, Traits};
 
 /// Sizes and addresses below this leave a 32-bit index room for the overhang of vectors and tiles.
 pub(crate) const NARROW_LIMIT: usize = 1 << 30;
 
 /// A kernel with its arguments, to be run over a one-dimensional grid.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     /// What runs.
     pub kernel: Kernel,
@@ -69,6 +69,15 @@ impl Team {
     }
 }
 
+/// How the members of a team pass values to each other. See `lib/exchange.cl`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Exchange {
+    /// Each team is one work-item.
+    None,
+    Shuffles(Subgroups),
+    LocalMemory,
+}
+
 /// A field of `args_t`, before the width of an index and the number of axes are known.
 #[derive(Clone, Copy)]
 enum Field {
@@ -100,6 +109,7 @@ impl Builder {
             kernel: Kernel {
                 name,
                 group,
+                subgroups: None,
                 defines: Vec::with_capacity(24),
                 expressions: SmallVec::new(),
             },
@@ -109,7 +119,7 @@ impl Builder {
             reach: 0,
             least_rank: 4,
         };
-        builder.define("CPU_SHAPED", traits.is_cpu()).define("NATIVE_FMA", traits.native_fma);
+        builder.define("CPU_SHAPED", traits.is_cpu()).define("FAST_FMA", traits.fast_fma);
         builder
     }
 
@@ -140,6 +150,20 @@ impl Builder {
 
     pub fn team(&mut self, team: Team) -> &mut Self {
         self.int(team.size).int(team.spacing)
+    }
+
+    /// Has the kernel shuffle in `subgroups`, if there are any.
+    pub fn shuffling(&mut self, subgroups: Option<Subgroups>) -> &mut Self {
+        self.kernel.subgroups = subgroups;
+        self
+    }
+
+    /// Defines what `lib/exchange.cl` needs.
+    pub fn exchange(&mut self, exchange: Exchange) -> &mut Self {
+        if let Exchange::Shuffles(subgroups) = exchange {
+            self.shuffling(Some(subgroups));
+        }
+        self.define("THROUGH_LOCAL_MEMORY", exchange == Exchange::LocalMemory)
     }
 
     /// An `index_t` for each of `counts`.

@@ -12,31 +12,85 @@ pub enum Processor {
     Gpu,
 }
 
+/// How the work-items of a GPU's products, convolutions, attention and reductions share their operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Family {
+    /// Through local memory, between barriers.
+    Tiles,
+    /// Not at all: each reads its own, and counts on the caches.
+    Registers,
+    /// By shuffles within sub-groups.
+    Subgroups,
+}
+
+/// The sub-groups that kernels may shuffle in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Subgroups {
+    /// Whose functions those kernels call.
+    pub dialect: Dialect,
+    /// Their work-items: 8 or 16. The hardware's own may be wider.
+    pub width: usize,
+}
+
+/// One of the ways that OpenCL C has for a shuffle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// `cl_intel_subgroups`, which has block reads too, with `cl_intel_required_subgroup_size`.
+    Intel,
+    /// `cl_khr_subgroup_shuffle`, in OpenCL C 3.0.
+    Khronos,
+    /// Inline PTX.
+    Nvidia,
+}
+
+/// An instruction for the dot product of four 8-bit integers with four others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IntegerDot {
+    /// `cl_khr_integer_dot_product`, in OpenCL C 3.0.
+    Khronos,
+    /// `cl_arm_integer_dot_product_int8`, whose operands have the same sign.
+    Arm,
+    /// Inline PTX.
+    Nvidia,
+}
+
 /// All that a [`Plan`](crate::Plan) knows about a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Traits {
     /// The shape of kernel that suits it.
     pub processor: Processor,
+    /// On a GPU, the kernels that it takes if it can.
+    pub family: Family,
     /// The most work-items in a one-dimensional work-group.
     pub max_group: usize,
     /// The bytes of local memory that a work-group can have.
     pub local_memory: usize,
+    /// Whether that is memory of its own, and not just a part of global memory.
+    pub has_local_memory: bool,
+    /// Whether it shares the host's memory, which is slow beside a GPU's arithmetic.
+    pub unified_memory: bool,
+    /// The most bytes in the arguments of a launch.
+    pub argument_bytes: usize,
     /// How many work-groups run side by side, at least.
     pub compute_units: usize,
     /// The most bytes in one buffer.
     pub largest_buffer: usize,
-    /// Whether `fma` is one instruction.
-    pub native_fma: bool,
+    /// Whether `fma` is one instruction, and as fast as a multiplication.
+    pub fast_fma: bool,
     /// The 32-bit registers that a work-item can take without spilling, and with enough others beside it to
     /// hide a wait for memory.
     pub registers: usize,
+    /// What [`VendorPath::Subgroups`] stands on.
+    pub subgroups: Option<Subgroups>,
+    /// What [`VendorPath::IntegerDot`] stands on.
+    pub integer_dot: Option<IntegerDot>,
     /// The vendor's instructions that kernels may use.
     pub vendor_paths: VendorPaths,
     /// Whether f32 matrix products may round their operands to TF32.
     pub tf32: bool,
 }
 
-/// A family of kernels that use NVIDIA's tensor cores, through inline PTX.
+/// Kernels that go beyond OpenCL C 1.2. The first four use NVIDIA's tensor cores, through inline PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VendorPath {
     /// Products and convolutions in f16 and bf16, from compute capability 8.0 on.
@@ -47,19 +101,26 @@ pub enum VendorPath {
     Hopper,
     /// Large products in TF32, on compute capability 9.0.
     HopperTf32,
+    /// Those of [`Family::Subgroups`].
+    Subgroups,
+    /// Products and convolutions of 8-bit integers.
+    IntegerDot,
 }
 
 /// A set of [`VendorPath`]s.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct VendorPaths(u8);
 
 impl VendorPaths {
-    /// Those that an NVIDIA device of this major compute capability should have.
-    pub fn of_nvidia(capability: u32) -> Self {
+    /// The empty set.
+    pub const NONE: Self = Self(0);
+
+    /// Those on tensor cores that an NVIDIA device of this major compute capability should have.
+    pub const fn of_nvidia(capability: u32) -> Self {
         let from_ampere =
-            Self::default().with(VendorPath::Products, true).with(VendorPath::Attention, true);
+            Self::NONE.with(VendorPath::Products, true).with(VendorPath::Attention, true);
         match capability {
-            ..=7 => Self::default(),
+            ..=7 => Self::NONE,
             9 => from_ampere.with(VendorPath::Hopper, true).with(VendorPath::HopperTf32, true),
             _ => from_ampere,
         }
@@ -67,8 +128,8 @@ impl VendorPaths {
 
     /// The same set, with or without `path`.
     #[must_use]
-    pub fn with(self, path: VendorPath, present: bool) -> Self {
-        Self(self.0 & !(1 << path as u8) | u8::from(present) << path as u8)
+    pub const fn with(self, path: VendorPath, present: bool) -> Self {
+        Self(self.0 & !(1 << path as u8) | (present as u8) << path as u8)
     }
 
     pub(crate) fn contains(self, path: VendorPath) -> bool {
@@ -77,6 +138,47 @@ impl VendorPaths {
 }
 
 impl Traits {
+    /// The same, with the paths of the sub-groups and the integer dot product that it has.
+    #[must_use]
+    pub fn with_extensions(mut self) -> Self {
+        self.vendor_paths = (self.vendor_paths)
+            .with(VendorPath::Subgroups, self.subgroups.is_some())
+            .with(VendorPath::IntegerDot, self.integer_dot.is_some());
+        self
+    }
+
+    /// The sub-groups that kernels shuffle in, if that is their family and the path is open.
+    pub(crate) fn shuffles(&self) -> Option<Subgroups> {
+        let is_open =
+            self.family == Family::Subgroups && self.vendor_paths.contains(VendorPath::Subgroups);
+        self.subgroups.filter(|subgroups| is_open && subgroups.width <= self.max_group)
+    }
+
+    /// The family of its kernels, or what stands in for sub-groups that it cannot use.
+    pub(crate) fn usable_family(&self) -> Family {
+        match self.family {
+            Family::Subgroups if self.shuffles().is_some() => Family::Subgroups,
+            Family::Subgroups if self.has_local_memory => Family::Tiles,
+            Family::Subgroups | Family::Registers => Family::Registers,
+            Family::Tiles => Family::Tiles,
+        }
+    }
+
+    /// The most work-items of a `group` that should share one job. If `across`, they would not be neighbours.
+    pub(crate) fn largest_team(&self, group: usize, across: bool) -> usize {
+        match (self.usable_family(), self.shuffles()) {
+            (Family::Tiles, _) => group,
+            (_, Some(_)) if self.has_local_memory => group,
+            (_, Some(subgroups)) if !across => subgroups.width.min(group),
+            _ => 1,
+        }
+    }
+
+    /// Moving an element through memory takes as long as this many multiply-adds.
+    pub(crate) fn element_cost(&self) -> f32 {
+        if self.unified_memory { 80.0 } else { 40.0 }
+    }
+
     /// Whether it is one of the large GPUs on which a work-item has some 250 registers, and loops of any length.
     pub fn is_roomy(&self) -> bool {
         self.registers >= 250

@@ -10,27 +10,29 @@ use twinsor_core::op::{
     Reduce, Reduction, Scan, Softmax, Sort,
 };
 use twinsor_core::{DType, Layout, Number, Shape};
-use twinsor_kernels::{FIRST_SCRATCH, Plan, Processor, Profile, Traits, VendorPath, VendorPaths};
+use twinsor_kernels::{
+    FIRST_SCRATCH, Plan, Processor, Profile, Traits, Variant, VendorPath, VendorPaths,
+};
 
 fn gpu(max_group: usize, local_memory: usize, compute_units: usize) -> Traits {
     Traits {
-        processor: Processor::Gpu,
         max_group,
         local_memory,
         compute_units,
         largest_buffer: 1 << 40,
-        native_fma: true,
-        registers: 128,
-        vendor_paths: VendorPaths::default(),
-        tf32: false,
+        ..typical("amd-rdna")
     }
+}
+
+fn typical(profile: &str) -> Traits {
+    Profile::named(profile).unwrap().typical.with_extensions()
 }
 
 fn nvidia(capability: u32) -> Traits {
     Traits {
-        registers: 255,
+        largest_buffer: 1 << 40,
         vendor_paths: VendorPaths::of_nvidia(capability),
-        ..gpu(1024, 48 << 10, 132)
+        ..typical("nvidia-hopper")
     }
 }
 
@@ -162,7 +164,7 @@ fn every_plan_keeps_to_its_devices_limits() {
         [gpu(1, 1 << 10, 1), gpu(48, 16 << 10, 4), gpu(256, 16 << 10, 24), nvidia(8), nvidia(9)];
     // A built kernel may have a lower limit than its device, and the op is then planned again.
     let replanned = (0..9).map(|power| Traits { max_group: 1 << power, ..nvidia(9) });
-    let devices = devices.into_iter().chain(Profile::ALL.map(Profile::typical_traits));
+    let devices = devices.into_iter().chain(Profile::ALL.map(|profile| typical(profile.name)));
     for traits in devices.chain(replanned).chain([1, 4, 8, 16].map(cpu)) {
         for dtype in [DType::F16, DType::F32, DType::F64, DType::I32] {
             let mut plans: Vec<_> =
@@ -183,7 +185,10 @@ fn every_plan_keeps_to_its_devices_limits() {
                 let mut scratch =
                     launch.buffers.iter().filter_map(|it| it.checked_sub(FIRST_SCRATCH));
                 assert!(scratch.all(|number| plan.scratch[number] > 0), "{what}");
-                assert!(launch.args.len() + 8 * launch.buffers.len() <= 1024, "{what}");
+                assert!(
+                    launch.args.len() + 8 * launch.buffers.len() <= traits.argument_bytes,
+                    "{what}"
+                );
             }
         }
     }
@@ -287,19 +292,68 @@ fn an_optional_op_without_a_kernel_is_left_to_the_core() {
 }
 
 #[test]
-fn a_gpu_gets_the_register_tile_of_its_family() {
-    for (vendor, name, capability, profile, rows) in [
-        ("Intel(R) Corporation", "Intel(R) Iris(R) Xe Graphics", None, Profile::INTEL, 4),
-        ("Advanced Micro Devices, Inc.", "gfx906:sramecc+:xnack-", None, Profile::AMD_GCN, 4),
-        ("Advanced Micro Devices, Inc.", "gfx1030", None, Profile::AMD_RDNA, 8),
-        ("AMD", "AMD Radeon RX 6800 (radeonsi, navi21, LLVM 15.0.6)", None, Profile::AMD_RDNA, 8),
-        ("ARM", "Mali-G78 r1p1", None, Profile::CAUTIOUS, 4),
-        ("NVIDIA Corporation", "GeForce GT 730", Some(3), Profile::CAUTIOUS, 4),
-        ("NVIDIA Corporation", "NVIDIA H200", Some(9), Profile::NVIDIA, 16),
+fn a_gpu_gets_the_kernels_of_its_profile() {
+    const AMD: &str = "Advanced Micro Devices, Inc.";
+    const INTEL: &str = "Intel(R) Corporation";
+    const NVIDIA: &str = "NVIDIA Corporation";
+    for (vendor, name, capability, profile, [rows, subgroup], kernel) in [
+        (INTEL, "Intel(R) UHD Graphics 620", None, "intel-gen9", [8, 8], "matmul_registers"),
+        (INTEL, "Intel(R) UHD Graphics 770", None, "intel-xe-lp", [8, 8], "matmul_registers"),
+        (INTEL, "Intel(R) Iris(R) Xe Graphics", None, "intel-xe-lp", [8, 8], "matmul_registers"),
+        (INTEL, "Intel(R) Arc(TM) A770 Graphics", None, "intel-arc", [8, 8], "matmul_registers"),
+        (AMD, "gfx906:sramecc+:xnack-", None, "amd-gcn", [4, 0], "matmul_tiles"),
+        (AMD, "gfx1030", None, "amd-rdna", [8, 0], "matmul_tiles"),
+        (
+            "AMD",
+            "AMD Radeon RX 6800 (radeonsi, navi21, LLVM 15.0.6)",
+            None,
+            "amd-rdna",
+            [8, 0],
+            "matmul_tiles",
+        ),
+        ("ARM", "Mali-G78 r1p1", None, "mali", [4, 0], "matmul_registers"),
+        ("QUALCOMM", "QUALCOMM Adreno(TM) 740", None, "adreno", [8, 0], "matmul_registers"),
+        ("Apple", "Apple M1", None, "apple", [4, 0], "matmul_tiles"),
+        (
+            "Imagination Technologies",
+            "PowerVR Rogue GE8320",
+            None,
+            "cautious",
+            [4, 0],
+            "matmul_tiles",
+        ),
+        (NVIDIA, "GeForce GT 730", Some(3), "cautious", [4, 0], "matmul_tiles"),
+        (NVIDIA, "NVIDIA H200", Some(9), "nvidia-hopper", [16, 0], "matmul_tiles"),
+        (NVIDIA, "NVIDIA GeForce RTX 5080", Some(12), "nvidia-blackwell", [16, 0], "matmul_tiles"),
     ] {
-        assert_eq!(Profile::of(vendor, name, capability), profile, "{name}");
-        let source =
-            matmul(profile.typical_traits(), DType::F32, [4096; 3]).launches[0].kernel.source();
+        assert_eq!(Profile::of(vendor, name, capability).name, profile, "{name}");
+        let plan = matmul(typical(profile), DType::F32, [4096; 3]);
+        let source = plan.launches[0].kernel.source();
+        assert_eq!(names(&plan), [kernel], "{name}");
         assert!(source.contains(&format!("#define ITEM_ROWS {rows}\n")), "{name}");
+        assert!(source.contains(&format!("#define SUBGROUP {subgroup}\n")), "{name}");
     }
+}
+
+#[test]
+fn without_its_subgroups_a_gpu_takes_the_family_that_suits_its_local_memory() {
+    let closed = Traits { vendor_paths: VendorPaths::NONE, ..typical("intel-arc") };
+    for (has_local_memory, kernel) in [(true, "matmul_tiles"), (false, "matmul_registers")] {
+        let plan = matmul(Traits { has_local_memory, ..closed }, DType::F32, [4096; 3]);
+        assert_eq!((&names(&plan)[..], plan.vendor_path), (&[kernel][..], None));
+    }
+}
+
+#[test]
+fn products_of_bytes_take_the_integer_dot_product() {
+    for profile in Profile::ALL {
+        let plan = matmul(typical(profile.name), DType::I8, [1024; 3]);
+        let takes_it = plan.vendor_path == Some(VendorPath::IntegerDot);
+        assert_eq!(takes_it, profile.typical.integer_dot.is_some(), "{}", profile.name);
+    }
+}
+
+#[test]
+fn every_variant_has_a_name_of_its_own() {
+    assert!(Variant::all().all(|variant| Variant::named(&variant.to_string()) == Some(variant)));
 }

@@ -13,6 +13,7 @@ use twinsor_core::{DType, Layout, Number, Result, Shape};
 use crate::{Dialect, Plan, Target, plan};
 
 const LARGE_GPU: Target = Target {
+    largest_group: 1024,
     binding_bytes: (1 << 31) - 32,
     binding_alignment: 32,
     storage_buffers: 17,

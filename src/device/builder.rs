@@ -27,10 +27,12 @@ use crate::{KernelFamily, Result};
 pub struct DeviceBuilder {
     spec: String,
     fusion: Option<bool>,
+    gpu_profile: Option<String>,
     kernels: Option<KernelFamily>,
     memory_limit: Option<usize>,
     poison: Option<bool>,
     tf32: Option<bool>,
+    tuning_folder: Option<PathBuf>,
     carry_on: Option<bool>,
     replay_folder: Option<PathBuf>,
 }
@@ -40,10 +42,12 @@ impl DeviceBuilder {
         Self {
             spec: spec.into(),
             fusion: None,
+            gpu_profile: None,
             kernels: None,
             memory_limit: None,
             poison: None,
             tf32: None,
+            tuning_folder: None,
             carry_on: None,
             replay_folder: None,
         }
@@ -55,7 +59,21 @@ impl DeviceBuilder {
         Self { fusion: Some(fusion), ..self }
     }
 
-    /// Which kernels run. The variable is `TWINSOR_KERNELS`: `auto`, `portable` or `gpu`.
+    /// The kind of GPU that OpenCL's kernels are chosen for, such as `mali` or `intel-arc`, in place of the one that
+    /// the device seems to be. The variable is `TWINSOR_GPU_PROFILE`.
+    #[cfg(feature = "opencl")]
+    pub fn gpu_profile(self, name: &str) -> Self {
+        Self { gpu_profile: Some(name.into()), ..self }
+    }
+
+    /// Where the [tuner](Device::tuner) saves its files, and where the device looks for its own as it opens. The
+    /// variable is `TWINSOR_TUNING_DIR`, and the default `twinsor/tuning` in the user's folder for local data.
+    #[cfg(feature = "opencl")]
+    pub fn tuning_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { tuning_folder: Some(folder.into()), ..self }
+    }
+
+    /// Which kernels run. The variable is `TWINSOR_KERNELS`: `auto`, `portable`, `gpu`, `registers` or `subgroups`.
     pub fn kernels(self, kernels: KernelFamily) -> Self {
         Self { kernels: Some(kernels), ..self }
     }
@@ -132,7 +150,18 @@ impl DeviceBuilder {
 
     fn options(&self) -> Result<Options> {
         let default = Options::default();
+        let gpu_profile =
+            setting(self.gpu_profile.clone(), "TWINSOR_GPU_PROFILE", |name| Ok(name.into()))?;
+        let tuning_folder =
+            self.tuning_folder.clone().or(variable("TWINSOR_TUNING_DIR")?.map(PathBuf::from));
+        #[cfg(feature = "opencl")]
+        let tuning_folder = {
+            gpu_profile.as_deref().map(twinsor_backend_cl::profile_named).transpose()?;
+            tuning_folder.or_else(twinsor_backend_cl::usual_tuning_folder)
+        };
         Ok(Options {
+            gpu_profile,
+            tuning_folder,
             fusion: setting(self.fusion, "TWINSOR_FUSION", switch)?.unwrap_or(default.fusion),
             kernels: setting(self.kernels, "TWINSOR_KERNELS", family)?.unwrap_or(default.kernels),
             memory_limit: setting(self.memory_limit, "TWINSOR_MEMORY_LIMIT", byte_count)?,
@@ -181,7 +210,9 @@ fn family(text: &str) -> Result<KernelFamily, &'static str> {
         "auto" => Ok(KernelFamily::Auto),
         "portable" => Ok(KernelFamily::Portable),
         "gpu" => Ok(KernelFamily::Gpu),
-        _ => Err("`auto`, `portable` or `gpu`"),
+        "registers" => Ok(KernelFamily::Registers),
+        "subgroups" => Ok(KernelFamily::Subgroups),
+        _ => Err("`auto`, `portable`, `gpu`, `registers` or `subgroups`"),
     }
 }
 

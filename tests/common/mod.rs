@@ -3,7 +3,7 @@
 //! Tests take the best device of each backend that is installed, and say which. With
 //! `TWINSOR_REQUIRE_BACKENDS=1`, which `scripts/test` sets, a backend without one is a failure.
 //! `TWINSOR_TEST_DEVICES` names others instead, separated by commas: `opencl:1,wgpu`. A spec
-//! followed by `/gpu` or `/portable` runs that family of kernels.
+//! followed by `/gpu`, `/portable`, `/registers` or `/subgroups` runs that family of kernels.
 
 #![allow(dead_code, reason = "each test program uses its own part")]
 
@@ -75,6 +75,8 @@ pub fn target(text: &str) -> Target {
         None => (text, KernelFamily::Auto),
         Some((spec, "gpu")) => (spec, KernelFamily::Gpu),
         Some((spec, "portable")) => (spec, KernelFamily::Portable),
+        Some((spec, "registers")) => (spec, KernelFamily::Registers),
+        Some((spec, "subgroups")) => (spec, KernelFamily::Subgroups),
         Some((_, family)) => panic!("there is no family of kernels called `{family}`"),
     };
     Target { spec: spec.into(), kernels }

@@ -39,11 +39,11 @@ pub struct Options {
 }
 
 /// A size for each of a row's axes.
-type Sizes = Box<[usize]>;
+pub type Sizes = Box<[usize]>;
 
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let device = open(options.device.as_deref())?;
-    let plan = plan(options, device.info().kind)?;
+    let plan = plan(&options.filter, &options.size, device.info().kind)?;
     if !options.list {
         // The results are still wanted if nobody reads this.
         let _ = writeln!(io::stderr(), "timing {device}");
@@ -71,26 +71,29 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
 }
 
 /// The rows to run, each with its sizes.
-fn plan(options: &Options, kind: DeviceKind) -> Result<Vec<(Row, &[usize])>> {
+pub fn plan<'a>(
+    filter: &[String],
+    size: &'a [Sizes],
+    kind: DeviceKind,
+) -> Result<Vec<(Row, &'a [usize])>> {
     let mut rows = rows::all();
     let names = |text: &String, row: &Row| row.name.contains(text);
-    if let Some(text) = options.filter.iter().find(|text| !rows.iter().any(|row| names(text, row)))
-    {
+    if let Some(text) = filter.iter().find(|text| !rows.iter().any(|row| names(text, row))) {
         let known: Vec<_> = rows.iter().map(|row| row.name).collect();
         return Err(format!("no row has `{text}` in its name: {}", known.join(", ")).into());
     }
-    if !options.filter.is_empty() {
-        rows.retain(|row| options.filter.iter().any(|text| names(text, row)));
-    } else if !options.size.is_empty() {
+    if !filter.is_empty() {
+        rows.retain(|row| filter.iter().any(|text| names(text, row)));
+    } else if !size.is_empty() {
         // Sizes that suit a matrix mean something else to a network or a solver.
         rows.retain(|row| matches!(row.work, Work::Op(_)));
     }
-    if options.size.is_empty() {
+    if size.is_empty() {
         let usual = |row: Row| if kind == DeviceKind::Cpu { row.cpu_sizes } else { row.sizes };
         return Ok(rows.into_iter().map(|row| (row, usual(row))).collect());
     }
     let mut plan = Vec::new();
-    for sizes in &options.size {
+    for sizes in size {
         let fitting = rows.iter().filter(|row| row.sizes.len() == sizes.len());
         if fitting.clone().next().is_none() {
             let usual = |row: &Row| format!("{} is {}", row.name, report::joined(row.sizes));
@@ -102,7 +105,7 @@ fn plan(options: &Options, kind: DeviceKind) -> Result<Vec<(Row, &[usize])>> {
     Ok(plan)
 }
 
-fn parse_sizes(text: &str) -> Result<Sizes, &'static str> {
+pub fn parse_sizes(text: &str) -> Result<Sizes, &'static str> {
     let sizes = text.split('x').map(|size| size.trim().parse().map(NonZeroUsize::get));
     sizes.collect::<Result<_, _>>().map_err(|_| "write positive sizes with `x` between them")
 }

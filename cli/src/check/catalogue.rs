@@ -2,13 +2,12 @@
 
 use std::io::Write;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use twinsor::parity::{Check, Finding, Report, Verdict};
 use twinsor::{DType, Device};
 
 use super::Options;
-use crate::{Result, open, write_json};
+use crate::{Result, open, progress_bar, write_json};
 
 /// Prints the findings, and says whether they all agree.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
@@ -24,8 +23,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
     let private = |spec| Device::builder(spec).poison(true).tf32(false).build();
     let devices = specs.into_iter().map(private).collect::<Result<Vec<_>, _>>()?;
 
-    let style = ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {msg}")?;
-    let bar = ProgressBar::no_length().with_style(style);
+    let bar = progress_bar()?;
     let mut check = Check::new(devices.clone()).progress(|progress| {
         bar.set_length(progress.total as u64);
         bar.set_position(progress.done as u64);

@@ -1,5 +1,7 @@
 //! The settings that are fixed when a device is made.
 
+use std::path::PathBuf;
+
 /// Which kernels a device runs. All give the same answers, within rounding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -11,8 +13,12 @@ pub enum KernelFamily {
     Auto,
     /// Those shaped for the device, without any vendor's own instructions.
     Portable,
-    /// Those shaped for a GPU, even on a CPU device, where they are slow. This is for testing them.
+    /// Those shaped for a GPU with local memory, even on a CPU device, where they are slow. This is for testing them.
     Gpu,
+    /// On any OpenCL device, register tiles with no local memory and no barrier, as for Mali and Adreno.
+    Registers,
+    /// On an OpenCL device that has them, sub-group shuffles, as for Intel's GPUs.
+    Subgroups,
 }
 
 /// The settings that are fixed when a device is made.
@@ -20,6 +26,8 @@ pub enum KernelFamily {
 pub struct Options {
     /// Whether elementwise ops wait to be run together.
     pub fusion: bool,
+    /// The name of the kind of GPU that OpenCL plans for, in place of the one that the device seems to be.
+    pub gpu_profile: Option<String>,
     /// Which kernels run.
     pub kernels: KernelFamily,
     /// The most bytes that the device may hold, idle buffers included.
@@ -31,17 +39,21 @@ pub struct Options {
     pub runs_ahead: bool,
     /// Whether f32 matrix products may round their operands to TF32, where that is faster.
     pub tf32: bool,
+    /// Where tuning files are. With none, the device is not tuned.
+    pub tuning_folder: Option<PathBuf>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             fusion: true,
+            gpu_profile: None,
             kernels: KernelFamily::Auto,
             memory_limit: None,
             poison: false,
             runs_ahead: false,
             tf32: false,
+            tuning_folder: None,
         }
     }
 }

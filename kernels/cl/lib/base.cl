@@ -1,7 +1,8 @@
 // What every kernel stands on: the dtypes, and what OpenCL C has no words for.
 //
 // From the prelude: GROUP, the work-group's size; CPU_SHAPED, whether code should suit a compiler
-// that vectorises loops; NATIVE_FMA; USES_F64.
+// that vectorises loops; FAST_FMA, whether `fma` is one quick instruction; USES_F64; SUBGROUP, the width of
+// the sub-groups that the kernel shuffles in, or 0.
 //
 // A dtype `d` is a token such as `f16`. It stands in memory as STORED(d) and in a variable as
 // VALUE(d); UNPACK and PACK convert between the two, and NARROW brings a computed value into the
@@ -15,7 +16,7 @@
 
 // A kernel's first parameter is its `args_t`, which holds all that is no buffer. A driver's time for a
 // launch grows with the number of arguments, and not with their size.
-#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) SUBGROUP_ATTRIBUTE void
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define UNROLL_FOR(index, count) UNROLL for (int index = 0; index < (count); index++)
@@ -23,12 +24,18 @@
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 
+#if SUBGROUP
+#include "lib/subgroup.cl"
+#else
+#define SUBGROUP_ATTRIBUTE
+#define LEADING_ITEM ITEM
+#define ITEM (GROUP > 1 ? (int)get_local_id(0) : 0)
+#endif
+
 #if GROUP > 1
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
-#define ITEM ((int)get_local_id(0))
 #else
 #define SYNC()
-#define ITEM 0
 #endif
 
 #define STORED(d) JOIN(stored_, d)

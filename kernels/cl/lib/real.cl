@@ -32,7 +32,7 @@ INLINE V OF(min, T)(V a, V b) { return (a <= b) | (a != a) ? a : b; }
 // In one rounding if the device has an instruction for that; `fma` would be emulated if not.
 INLINE V OF(multiply_add, T)(V a, V b, V c) {
 #pragma OPENCL FP_CONTRACT ON
-    return NATIVE_FMA ? fma(a, b, c) : a * b + c;
+    return FAST_FMA ? fma(a, b, c) : a * b + c;
 }
 
 INLINE V OF(rem, T)(V a, V b) {

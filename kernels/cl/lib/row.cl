@@ -1,7 +1,7 @@
 // A team's passes over one row of floats, for softmax and normalisation.
 //
 // From the prelude: DTYPE; IN_REGISTERS, the vectors that each member keeps in registers between passes,
-// so that the row is read once. If that is 0, which suits a CPU's caches, each pass reads it again.
+// so that the row is read once. If that is 0, each pass reads it again, from the caches.
 
 #include "lib/team_max_and_sum.cl"
 
@@ -59,7 +59,7 @@ typedef enum { MAXIMUM, SUM, SUM_OF_SQUARES, SUM_OF_EXPONENTIALS } statistic_t;
 
 // A statistic of the row's elements less `shift` and then less `correction`. The whole team gets it.
 INLINE value_t fold_row(row_t *row, const statistic_t statistic, value_t shift, value_t correction,
-                        __local value_t shared[GROUP]) {
+                        __local value_t *shared) {
     const value_t identity = statistic == MAXIMUM ? OF(lowest, DTYPE) : 0;
     value_t partials[LANES];
     FOR_LANES(lane) partials[lane] = identity;

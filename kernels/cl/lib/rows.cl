@@ -2,7 +2,7 @@
 //
 // From the prelude: ACROSS, whether each lane of a vector belongs to a row of its own.
 
-#include "lib/team.cl"
+#include "lib/exchange.cl"
 
 // The rows that a vector belongs to. PoCL miscompiles a loop of one round that is marked for its vectoriser.
 #if ACROSS

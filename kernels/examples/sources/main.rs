@@ -21,7 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let folder = root.join(profile.name);
         fs::create_dir_all(&folder)?;
         let (sender, planned) = mpsc::channel();
-        let recorder = Recorder::new(profile.typical_traits(), sender);
+        let recorder = Recorder::new(profile.typical.with_extensions(), sender);
         let (device, mut known) = (RawDevice::new(Box::new(recorder), Options::default()), vec![]);
         for (row, run) in rows::ROWS {
             run(&device)?.storage()?;

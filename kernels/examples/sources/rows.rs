@@ -1,6 +1,6 @@
 //! The ops of `twinsor bench` at its sizes for a GPU, and the others that have a kernel of their own.
 
-use twinsor_core::DType::{self, F16, F32, I32};
+use twinsor_core::DType::{self, F16, F32, I8, I32};
 use twinsor_core::expr::Binary::{Add, Mul, Sub};
 use twinsor_core::expr::Unary::Tanh;
 use twinsor_core::op::{ConvGeometry, Fold, Reduction};
@@ -15,6 +15,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("matmul-f32", |on| matmul([4096; 3], F32, on)),
     ("matmul-f32-odd", |on| matmul([4095, 4097, 4093], F32, on)),
     ("matmul-f16", |on| matmul([4096; 3], F16, on)),
+    ("matmul-i8", |on| matmul([4096; 3], I8, on)),
     ("matmul-split", |on| matmul([64, 100_000, 64], F32, on)),
     ("matvec", |on| matmul([1, 8192, 8192], F32, on)),
     ("matvec-transposed", |on| stored(&[1, 8192], F32, on)?.matmul(&transposed(&square(on)?))),
@@ -34,8 +35,11 @@ pub const ROWS: &[(&str, Row)] = &[
     ("cat", |on| RawTensor::concatenate(&square(on)?, &[&square(on)?], 1, F32)),
     ("gather", |on| square(on)?.gather(0, &stored(&[64, 8192], I32, on)?, Indices::Trusted)),
     ("sort", |on| Ok(stored(&[1 << 24], F32, on)?.sort(0, false)?.0)),
-    ("conv-f32", |on| conv(F32, on)),
-    ("conv-f16", |on| conv(F16, on)),
+    ("conv-f32", |on| conv([1, 128, 128, 3], F32, on)),
+    ("conv-f16", |on| conv([1, 128, 128, 3], F16, on)),
+    ("conv-5x5", |on| conv([1, 128, 128, 5], F32, on)),
+    ("conv-depthwise", |on| conv([128, 1, 1, 3], F32, on)),
+    ("conv-grey", |on| conv([1, 32, 1, 3], F32, on)),
     ("attention-f32", |on| attention(2048, F32, on)),
     ("attention-f16", |on| attention(2048, F16, on)),
     ("attention-decode", |on| attention(1, F32, on)),
@@ -77,11 +81,15 @@ fn matmul([rows, k, columns]: [usize; 3], dtype: DType, device: &RawDevice) -> R
     stored(&[rows, k], dtype, device)?.matmul(&stored(&[k, columns], dtype, device)?)
 }
 
-fn conv(dtype: DType, device: &RawDevice) -> Result<RawTensor> {
-    let images = stored(&[32, 1, 128, 1, 56, 56], dtype, device)?;
-    let padded = ConvGeometry { padding: 1, ..ConvGeometry::PLAIN };
-    let (filters, geometries) = ([1, 128, 128, 1, 3, 3], [ConvGeometry::PLAIN, padded, padded]);
-    images.conv(&stored(&filters, dtype, device)?, geometries, [1, 56, 56], dtype)
+fn conv(
+    [groups, filters, channels, taps]: [usize; 4],
+    dtype: DType,
+    device: &RawDevice,
+) -> Result<RawTensor> {
+    let images = stored(&[32, groups, channels, 1, 56, 56], dtype, device)?;
+    let weight = stored(&[groups, filters, channels, 1, taps, taps], dtype, device)?;
+    let padded = ConvGeometry { padding: taps as isize / 2, ..ConvGeometry::PLAIN };
+    images.conv(&weight, [ConvGeometry::PLAIN, padded, padded], [1, 56, 56], dtype)
 }
 
 fn attention(queries: usize, dtype: DType, device: &RawDevice) -> Result<RawTensor> {

@@ -1,7 +1,8 @@
 //! Flash attention, for GPUs.
 //!
 //! The core's composition is left a CPU, f64, and a few queries against more keys than one work-group
-//! should walk.
+//! should walk, or on a device that does
+//! not share through local memory.
 
 use twinsor_core::dtype::widened;
 use twinsor_core::op::{Attention, Operand};
@@ -9,9 +10,9 @@ use twinsor_core::{DType, Layout};
 
 use super::matmul::{Tiling, loading};
 use super::{Plan, moves_as_vectors};
-use crate::VendorPath;
 use crate::launch::{Builder, Team};
 use crate::work::{self, Work};
+use crate::{Family, Variant, VendorPath};
 
 /// With fewer, tiles would be mostly empty.
 const FEWEST_QUERIES: usize = 8;
@@ -23,18 +24,22 @@ impl Plan {
     pub fn attention(&mut self, op: &Attention) {
         let [queries, keys, head_dim, value_dim] = sizes(op);
         let dtype = op.query.dtype;
-        if self.traits.is_cpu() || widened(dtype) != DType::F32 {
+        let is_composed = self.traits.is_cpu() || self.variant == Some(Variant::Composed);
+        if is_composed || widened(dtype) != DType::F32 {
             return;
         }
         if queries < FEWEST_QUERIES {
             return self.attention_decode(op);
         }
         let head = head_dim.max(value_dim).next_power_of_two().max(64);
-        let dense =
-            [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 8));
         let group = 128;
         let fits = head <= 128 && group <= self.traits.max_group;
-        if dtype.bits() == 16 && dense && fits && self.takes(VendorPath::Attention) {
+        if dtype.bits() == 16
+            && is_dense(op, 8)
+            && fits
+            && self.variant.is_none()
+            && self.takes(VendorPath::Attention)
+        {
             let strips = 128 / head;
             return self.attend(
                 "attention_tensor_cores",
@@ -50,11 +55,17 @@ impl Plan {
             );
         }
 
-        let heads: usize = op.query.layout.shape[..2].iter().product();
-        let tiling = Tiling::for_attention(&self.traits, heads * queries, value_dim);
         let walk_is_short =
             self.traits.is_roomy() || keys * head_dim.max(value_dim) <= LONGEST_WALK;
-        let Some(tiling) = tiling.filter(|_| value_dim <= 128 && walk_is_short) else { return };
+        if value_dim > 128 || !walk_is_short {
+            return;
+        }
+        if self.traits.usable_family() != Family::Tiles {
+            return self.attention_registers(op);
+        }
+        let heads: usize = op.query.layout.shape[..2].iter().product();
+        let tiling = Tiling::for_attention(&self.traits, self.variant, heads * queries, value_dim);
+        let Some(tiling) = tiling else { return };
         let team = Team::covering(tiling.group(), tiling.group());
         self.attend("attention_tiles", team, tiling.tile, op, |launch| {
             tiling.define(launch.define("SUM", DType::F32), false);
@@ -69,18 +80,38 @@ impl Plan {
         });
     }
 
+    fn attention_registers(&mut self, op: &Attention) {
+        let group = self.traits.group(0).min(64);
+        let columns = if self.traits.registers >= 128 && sizes(op)[3] > 32 { 64 } else { 32 };
+        let subgroups = self.take_subgroups();
+        self.attend(
+            "attention_registers",
+            Team::covering(group, group),
+            [group, columns],
+            op,
+            |launch| {
+                launch
+                    .define("LANES", 4)
+                    .define("COLUMNS", columns)
+                    .define("DENSE", is_dense(op, 4));
+                launch.shuffling(subgroups);
+            },
+        );
+    }
+
+    /// It has a work-group for each query, and so is only for a device whose teams can be that large.
     fn attention_decode(&mut self, op: &Attention) {
         let [_, keys, head_dim, value_dim] = sizes(op);
         let group = self.traits.group(28);
-        if keys.div_ceil(group) * head_dim.max(value_dim) > 2048 {
+        if keys.div_ceil(group) * head_dim.max(value_dim) > 2048
+            || self.traits.largest_team(group, true) < group
+        {
             return;
         }
         let side_by_side = value_dim.div_ceil(4).next_power_of_two().min(group);
         let team = Team { size: group / side_by_side, spacing: side_by_side };
-        let dense =
-            [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, 4));
         self.attend("attention_decode", team, [1, 4 * side_by_side], op, |launch| {
-            launch.define("LANES", 4).define("DENSE", dense);
+            launch.define("LANES", 4).define("DENSE", is_dense(op, 4));
         });
     }
 
@@ -130,6 +161,11 @@ impl Plan {
 fn sizes(op: &Attention) -> [usize; 4] {
     let (query, value) = (&op.query.layout.shape, &op.value.layout.shape);
     [query[2], value[2], query[3], value[3]]
+}
+
+/// Whether the rows of the query, the key and the value are whole, aligned vectors of `lanes`.
+fn is_dense(op: &Attention, lanes: usize) -> bool {
+    [&op.query, &op.key, &op.value].iter().all(|it| moves_as_vectors(&it.layout, 3, lanes))
 }
 
 impl Work for Attention {

@@ -6,15 +6,16 @@ use twinsor_core::layout::merge_axes;
 use twinsor_core::op::{Input, Map, MapBatch, Operand};
 
 use super::{Plan, in_vectors, single_node};
-use crate::kernel::Form;
+use crate::kernel::{Form, Load};
 use crate::launch::{Builder, NARROW_LIMIT};
 use crate::work::{self, Work};
 
 /// Below this many elements along either axis, a transposed tile would be mostly empty.
 const TRANSPOSE_FROM: usize = 48;
 
-/// The bytes of arguments that every OpenCL device takes.
-const ARGUMENT_BYTES: usize = 1024;
+/// A map of so many elements is worth a kernel that knows which inputs are the same all along a row.
+const LARGE: usize = 1 << 22;
+
 /// Layouts of few axes leave room for more maps.
 const BATCH_RANK: usize = 2;
 
@@ -31,10 +32,15 @@ impl Plan {
             (in_vectors(&output.shape, output.rank() - 1, lanes), output.rank() - 1);
         grid[last] += usize::from(realigns);
         let vectors = grid.iter().product::<usize>();
+        let is_large = output.numel() >= LARGE;
+        let load = |number: usize| match op.values.inputs[number].layout.strides[last] {
+            0 if is_large => Load::Repeated,
+            _ => Load::Any,
+        };
         self.launch("map", self.traits.group(0), vectors.div_ceil(steps), |launch| {
             launch.define("LANES", lanes).define("STEPS", steps);
             launch.shape(&grid).counts([output.shape[last], vectors]).int(realigns);
-            launch.fused(Form::Vectors, &op.values, &op.outputs);
+            launch.fused(Form::Vectors, &op.values, &op.outputs).loading(load);
         });
     }
 
@@ -74,7 +80,7 @@ impl Plan {
             // Its `share_t`, and what aligning its struct may take.
             operands + scalars + index * (5 + rank) + 4
         };
-        maps.iter().map(bytes).sum::<usize>() + 4 <= ARGUMENT_BYTES
+        maps.iter().map(bytes).sum::<usize>() + 4 <= self.traits.argument_bytes
             && maps.iter().all(|map| self.transposed_axis(map).is_none())
     }
 

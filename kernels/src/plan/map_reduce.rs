@@ -12,9 +12,6 @@ use crate::kernel::{Form, Load};
 use crate::launch::Team;
 use crate::work::{self, Work};
 
-/// The registers of a work-item that inputs may take.
-const INPUT_REGISTERS: usize = 64;
-
 /// How teams cover the rows.
 struct Cover {
     across: bool,
@@ -65,7 +62,7 @@ impl Plan {
 
         let mut cover = self.cover(shape, *kept, across, lanes, 2);
         if !self.traits.is_cpu() && shape.iter().product::<usize>() >= LARGE {
-            cover.batch = if 4 * registers(&loaded) <= INPUT_REGISTERS { 4 } else { 2 };
+            cover.batch = if 4 * registers(&loaded) <= self.input_registers() { 4 } else { 2 };
         }
         if passes.count() > 1 {
             // An input that serves one pass is in registers only for that one.
@@ -78,6 +75,11 @@ impl Plan {
         } else {
             self.split(op, &cover);
         }
+    }
+
+    /// The registers of a work-item that inputs may take.
+    fn input_registers(&self) -> usize {
+        (self.traits.registers / 2).min(64)
     }
 
     /// Long rows are split until their work-items would keep the device busy `fills` times over.
@@ -103,9 +105,11 @@ impl Plan {
         let group = self.traits.group(8);
         // Neighbouring teams should still read 512 bytes of a line together.
         let side_by_side = if cover.across { cover.jobs.next_power_of_two().min(32) } else { 1 };
-        let largest = (group / side_by_side).max(cover.team.size);
-        let fits =
-            |&batch: &usize| cover.steps <= batch * largest && batch * registers <= INPUT_REGISTERS;
+        let largest =
+            self.traits.largest_team(group / side_by_side, cover.across).max(cover.team.size);
+        let fits = |&batch: &usize| {
+            cover.steps <= batch * largest && batch * registers <= self.input_registers()
+        };
         if let Some(batch) = [2, 4, 8].into_iter().find(fits).filter(|_| !self.traits.is_cpu()) {
             cover.team = Team::covering(cover.steps.div_ceil(batch), largest);
             (cover.batch, cover.in_registers) = (batch, true);
@@ -177,9 +181,11 @@ impl Plan {
         };
         let outputs: Vec<_> = outputs.iter().map(along_rows).collect();
 
-        self.launch("map_reduce", self.traits.group(8), team.items(jobs * splits), |launch| {
+        let group = self.traits.group(8);
+        let exchange = self.exchange(team, group);
+        self.launch("map_reduce", group, team.items(jobs * splits), |launch| {
             let reduced_axes = op.shape.len() - op.kept;
-            launch.define("LANES", lanes);
+            launch.define("LANES", lanes).exchange(exchange);
             launch.define("ACROSS", across).define("WHOLE", is_whole && leader.is_none());
             launch.define("REALIGNS", leader.is_some());
             launch.define("ONE_AXIS", is_large && reduced_axes == 1);

@@ -1,4 +1,4 @@
-//! From an op to its launches: a pure function of the op and the device's traits.
+//! From an op to its launches: a pure function of the op, the device's traits, and any variant that a tuner chose.
 //!
 //! No loop in a kernel is left to run for more than a few thousand rounds: longer work is
 //! split. That keeps sums accurate, and Mesa's software rasteriser silently ends all loops
@@ -23,8 +23,10 @@ use twinsor_core::expr::{Expr, Node, NodeRule};
 use twinsor_core::op::{Fused, Input, Operand, Slot};
 use twinsor_core::{DType, Layout, Shape};
 
-use crate::launch::{Builder, Team};
-use crate::{Launch, Traits, VendorPath};
+pub(crate) use self::matmul::{Tiling, loading};
+pub(crate) use self::reduce::vectors_lie_across;
+use crate::launch::{Builder, Exchange, Team};
+use crate::{Family, Launch, Subgroups, Traits, Variant, VendorPath};
 
 /// The slot of a plan's first scratch buffer. An op's own slots are all lower.
 pub const FIRST_SCRATCH: Slot = 64;
@@ -38,6 +40,7 @@ const MOST_STEPS: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Plan {
     traits: Traits,
+    variant: Option<Variant>,
     /// The bytes of each scratch buffer, by slot from [`FIRST_SCRATCH`] on.
     pub scratch: Vec<usize>,
     /// What to run, in order.
@@ -49,7 +52,13 @@ pub struct Plan {
 impl Plan {
     /// An empty plan for a device.
     pub fn new(traits: Traits) -> Self {
-        Self { traits, scratch: Vec::new(), launches: Vec::new(), vendor_path: None }
+        Self::varied(traits, None)
+    }
+
+    /// One that takes `variant` in place of its own choice, where that can do the op on the device.
+    pub fn varied(mut traits: Traits, variant: Option<Variant>) -> Self {
+        traits.family = variant.and_then(Variant::family).unwrap_or(traits.family);
+        Self { traits, variant, scratch: Vec::new(), launches: Vec::new(), vendor_path: None }
     }
 
     /// Takes `path` if the device has it, and says whether it does.
@@ -57,6 +66,25 @@ impl Plan {
         let present = self.traits.vendor_paths.contains(path);
         self.vendor_path = self.vendor_path.or(present.then_some(path));
         present
+    }
+
+    /// Takes the path of sub-groups, if they are the device's family.
+    fn take_subgroups(&mut self) -> Option<Subgroups> {
+        self.traits.shuffles().filter(|_| self.takes(VendorPath::Subgroups))
+    }
+
+    /// How the members of `team` pass values to each other.
+    fn exchange(&mut self, team: Team, group: usize) -> Exchange {
+        let holds_team =
+            |it: &Subgroups| team.spacing == 1 && team.size <= it.width && it.width <= group;
+        // A family has as few kernels as it can, so teams of one are no special case where others share a kernel.
+        match self.traits.shuffles().filter(holds_team) {
+            Some(subgroups) if self.takes(VendorPath::Subgroups) => Exchange::Shuffles(subgroups),
+            _ if group == 1 || team.size == 1 && self.traits.usable_family() != Family::Tiles => {
+                Exchange::None
+            }
+            _ => Exchange::LocalMemory,
+        }
     }
 
     /// Adds a launch of the kernel `name` over `items` work-items, which `build` describes.
@@ -103,7 +131,13 @@ impl Plan {
         fills: usize,
     ) -> (Team, usize) {
         let busy = self.traits.busy_items();
-        let mut team = Team::covering(steps.div_ceil(4), group);
+        let mut team = Team::covering(steps.div_ceil(4), self.traits.largest_team(group, across));
+        if let Some(Subgroups { width, .. }) = self.traits.shuffles()
+            && !across
+            && jobs * width >= busy
+        {
+            team.size = team.size.min(width);
+        }
         if across {
             // Memory is read fastest 512 bytes of a line at a time. A small operand gives that up for
             // teams that are large enough to need no second launch.
@@ -133,13 +167,13 @@ fn in_vectors(shape: &[usize], axis: usize, lanes: usize) -> Shape {
 }
 
 /// The expression whose only node is `rule`.
-fn single_node(rule: NodeRule, dtype: DType, inputs: Vec<Input>) -> Fused {
+pub(crate) fn single_node(rule: NodeRule, dtype: DType, inputs: Vec<Input>) -> Fused {
     let expr = Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] };
     Fused { expr, inputs, scalars: Vec::new(), sites: vec![None] }
 }
 
 /// `operand` under another layout.
-fn viewed(operand: &Operand, layout: Layout) -> Operand {
+pub(crate) fn viewed(operand: &Operand, layout: Layout) -> Operand {
     Operand { layout, ..*operand }
 }
 

@@ -49,11 +49,12 @@ impl Plan {
         let values = (splits > 1).then(|| self.temporary(&[splits, outputs], dtype));
         let positions =
             (splits > 1 && locates).then(|| self.temporary(&[splits, outputs], DType::I32).slot);
+        let exchange = self.exchange(team, group);
         self.launch("reduce", group, team.items(jobs * splits), |launch| {
             launch.define("LANES", lanes).define("FOLD", fold).define("DTYPE", dtype);
             launch.define("OUTPUT", op.output.dtype).define("LOCATES", locates);
             launch.define("RESUMES", earlier.is_some()).reaches(op.shape.iter().product());
-            launch.define("DENSE", dense).define("ACROSS", dense && across);
+            launch.define("DENSE", dense).define("ACROSS", dense && across).exchange(exchange);
             launch.shape(&grid).int(rank - kept).int(across);
             launch.counts([op.shape[axis], steps, span, splits, jobs, outputs]).team(team);
             launch
@@ -79,7 +80,7 @@ impl Plan {
 
 /// Whether vectors should lie along the innermost of the `kept` axes of `shape`, instead of the
 /// innermost reduced one.
-pub(super) fn vectors_lie_across(
+pub(crate) fn vectors_lie_across(
     values: &Fused,
     shape: &[usize],
     kept: usize,

@@ -3,7 +3,7 @@
 
 use twinsor_core::op::{Normalize, Operand, Softmax};
 
-use super::{Plan, viewed};
+use super::{MOST_STEPS, Plan, viewed};
 use crate::launch::{Builder, Team};
 use crate::work::{self, Work};
 
@@ -42,19 +42,24 @@ impl Plan {
     ) {
         let &[rows, length] = &input.layout.shape[..] else { return };
         let (lanes, group) = (self.traits.lanes(), self.traits.group(8));
-        let vectors = length.div_ceil(lanes);
+        let (vectors, largest) = (length.div_ceil(lanes), self.traits.largest_team(group, false));
         let in_registers = if self.traits.is_cpu() {
             (length <= LONGEST_CPU_ROW).then_some(0)
         } else {
-            [2, 8, 16].into_iter().find(|in_registers| vectors <= in_registers * group)
+            // Small teams would not have the registers for much, so they read a longer row again in each pass.
+            let shares: &[usize] = if largest < group { &[2, 8] } else { &[2, 8, 16] };
+            let streamed = (largest < group && vectors <= MOST_STEPS * largest).then_some(0);
+            shares.iter().copied().find(|share| vectors <= share * largest).or(streamed)
         };
         let Some(in_registers) = in_registers else { return };
-        let team = Team::covering(vectors.div_ceil(in_registers.max(1)), group);
+        let team = Team::covering(vectors.div_ceil(in_registers.max(1)), largest);
+        let exchange = self.exchange(team, group);
         self.launch(name, group, team.items(rows), |launch| {
             launch
                 .define("LANES", lanes)
                 .define("IN_REGISTERS", in_registers)
-                .define("DTYPE", input.dtype);
+                .define("DTYPE", input.dtype)
+                .exchange(exchange);
             build(launch.counts([rows, length]).team(team).operand(input).buffer(output.slot));
         });
     }

@@ -71,7 +71,7 @@ impl Printer<'_> {
             let (combine, _) = self.monoid(fold, id);
             if !known.contains(&combine) {
                 writeln!(self.out, "#define TEAM_FOLD team_{combine}\n#define COMBINE {combine}")?;
-                writeln!(self.out, "#define V VALUE({})", self.dtype(id))?;
+                writeln!(self.out, "#define V {}", self.dtype(id))?;
                 writeln!(self.out, "#include \"lib/team_fold.cl\"")?;
                 known.push(combine);
             }

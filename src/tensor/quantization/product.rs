@@ -5,8 +5,8 @@
 
 use twinsor_core::{bail, ensure};
 
-use crate::tensor::reduction::overflow::check_overflow;
-use crate::{ConvOptions, DType, Quantization, Result, Tensor};
+use crate::tensor::reduction::overflow::{check_overflow, magnitude};
+use crate::{ConvOptions, DType, Keep, Quantization, Result, Tensor};
 
 /// Any sum but 0, multiplied by this, saturates eight bits whatever their zero point.
 const SATURATING_MULTIPLIER: f64 = 256.0;
@@ -98,9 +98,13 @@ impl Tensor {
             bail!(Shape, "the weight {:?} is not [.., depth, columns]", weight.shape());
         };
         let operands: Vec<_> = bias.into_iter().chain([self, weight]).collect();
-        let (input, weight) = quantized.centre(self, weight, bias, weight.rank() - 1)?;
-        let mut sums =
-            checked_sums([&input, &weight], depth, &|[input, weight]| input.matmul(weight))?;
+        let centred = quantized.centre(self, weight, bias, weight.rank() - 1)?;
+        let mut sums = match largest_sum(depth) < magnitude(DType::I32) {
+            true => quantized.corrected_product(self, weight, &centred.0)?,
+            false => checked_sums([&centred.0, &centred.1], depth, &|[input, weight]| {
+                input.matmul(weight)
+            })?,
+        };
         if let Some(bias) = bias {
             let shape = bias.shape();
             ensure!(shape == [columns], Shape, "the bias has the shape {shape:?}, not [{columns}]");
@@ -172,6 +176,27 @@ impl QuantizedOptions<'_> {
         Ok((input.centred(self.input, None)?, weight.centred(self.weight, axis)?))
     }
 
+    /// The product of the centred operands, from that of the 8-bit ones, which a device can multiply four at a time:
+    /// `Σ (x - x₀)(w - w₀) = Σ x w - x₀ Σ w - w₀ Σ (x - x₀)`. No sum overflows, but these terms together may wrap.
+    fn corrected_product(
+        self,
+        input: &Tensor,
+        weight: &Tensor,
+        centred: &Tensor,
+    ) -> Result<Tensor> {
+        let mut sums = input.matmul(weight)?;
+        let is_matrix = input.rank() > 1;
+        if self.input.zero_points[0] != 0 {
+            let totals = if is_matrix { weight.sum(Keep(-2))? } else { weight.sum(-2)? };
+            sums = sums - totals * self.input.zero_points[0];
+        }
+        if self.weight.zero_points.iter().any(|&point| point != 0) {
+            let points = sums.parameter(&self.weight.zero_points, Some(sums.rank() - 1))?;
+            sums = sums - centred.sum(Keep(-1))? * points;
+        }
+        sums.checked()
+    }
+
     /// The output stage, on sums that have `trailing` axes after their channels.
     fn finish(self, sums: Tensor, trailing: usize) -> Result<Tensor> {
         let Some(output) = self.output else { return sums.checked() };
@@ -205,6 +230,11 @@ impl QuantizedOptions<'_> {
     }
 }
 
+/// With or without its zero point, an integer of 8 bits is at most 255 from 0.
+fn largest_sum(terms: usize) -> f64 {
+    255.0 * 255.0 * terms as f64
+}
+
 /// The sums of `terms` products each that `multiply` makes of two centred `operands`, failed if an
 /// i32 cannot hold them.
 fn checked_sums(
@@ -212,9 +242,7 @@ fn checked_sums(
     terms: usize,
     multiply: &dyn Fn([&Tensor; 2]) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    // Less its zero point, an integer of 8 bits is at most 255 from 0, though an i32 holds it.
-    let bound = 255.0 * 255.0 * terms as f64;
-    check_overflow(DType::I32, bound, operands[0].device(), &|dtype| match dtype {
+    check_overflow(DType::I32, largest_sum(terms), operands[0].device(), &|dtype| match dtype {
         DType::I32 => multiply(operands),
         _ => multiply(operands.map(|operand| operand.to_dtype(dtype)).each_ref()),
     })

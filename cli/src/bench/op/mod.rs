@@ -45,7 +45,7 @@ impl OpRow {
         axes.chars().filter_map(|axis| Some(sizes[self.axes.find(axis)?])).collect()
     }
 
-    pub fn measure(&self, sizes: &[usize], device: &Device) -> Result<Measurement> {
+    fn draw_inputs(&self, sizes: &[usize], device: &Device) -> Result<Vec<Tensor>> {
         let generator = Generator::new(0);
         let mut inputs = Vec::new();
         for axes in self.inputs {
@@ -53,7 +53,19 @@ impl OpRow {
             input.realize()?;
             inputs.push(input);
         }
+        Ok(inputs)
+    }
 
+    /// The results of the op, of which a transfer has none.
+    pub fn run_once(&self, sizes: &[usize], device: &Device) -> Result<Vec<Tensor>> {
+        match self.job {
+            Job::Compute(op) => Ok(op(&self.draw_inputs(sizes, device)?)?),
+            Job::Upload | Job::Download => Ok(Vec::new()),
+        }
+    }
+
+    pub fn measure(&self, sizes: &[usize], device: &Device) -> Result<Measurement> {
+        let inputs = self.draw_inputs(sizes, device)?;
         let unchanged: Op = |inputs| Ok(inputs.to_vec());
         let (timing, results, reference) = match self.job {
             Job::Compute(op) => {

@@ -6,7 +6,7 @@ mod networks;
 pub mod ops;
 mod sparse;
 
-use twinsor::{DType, Device};
+use twinsor::{DType, Device, Tensor};
 
 use super::op::OpRow;
 use super::workload::{self, Measurement, SetUp};
@@ -33,6 +33,15 @@ impl Row {
     /// Whether the row opts in to TF32.
     pub fn is_tf32(&self) -> bool {
         matches!(self.work, Work::Op(op) if op.is_tf32())
+    }
+
+    /// Sets the row up and runs it once, untimed.
+    pub fn run_once(&self, sizes: &[usize], device: &Device) -> Result<()> {
+        let results = match self.work {
+            Work::Op(op) => op.run_once(sizes, device)?,
+            Work::Workload(set_up) => set_up(sizes, self.dtype, device)?.run()?,
+        };
+        Ok(results.iter().try_for_each(Tensor::realize)?)
     }
 
     /// Sets the row up, times it and checks it.

@@ -1,6 +1,7 @@
-//! Convolution, as the product of the weights and the input's patches.
+//! Convolution, as the product of the weights and the input's patches; or on a GPU directly, or by Winograd's
+//! algorithm, where those are quicker.
 //!
-//! The core's composition is left what it does as well or better: few filters to a group, where it
+//! The core's composition is left what it does as well or better: few filters to a group with long sums, where it
 //! fuses a reduction, and large pointwise convolutions, which are plain matrix products.
 
 use smallvec::SmallVec;
@@ -8,16 +9,20 @@ use twinsor_core::Layout;
 use twinsor_core::dtype::{byte_len, widened};
 use twinsor_core::op::{Conv, ConvGeometry, Operand};
 
-use super::panels::panel_widths;
 use super::tiles::loading;
+use super::tiling::Gemm;
 use super::{Epilogue, Sizes, pass_matrices};
 use crate::launch::Builder;
-use crate::plan::{Plan, viewed};
+use crate::plan::{Plan, in_vectors, viewed};
 use crate::work::{self, Work};
+use crate::{Family, Variant};
 
 /// The most memory that a CPU's packed patches take at once. They should still be in its cache when
 /// they are multiplied.
 const PATCH_BYTES: usize = 8 << 20;
+
+/// The most terms of a direct convolution, whose sums are never split.
+const LONGEST_DIRECT_SUM: usize = 2048;
 
 /// A convolution whose epilogue is over `[images, groups, filters, positions]`.
 struct Flattened<'a> {
@@ -34,21 +39,50 @@ impl Plan {
             return;
         };
         let shape = [images, groups, filters, spatial.iter().product()];
-        let k = op.weight.layout.shape[2..].iter().product();
-        let pointwise = k == op.input.layout.shape[2] && op.geometries == [ConvGeometry::PLAIN; 3];
-        if filters <= 2 || pointwise && (images == 1 || shape[3] >= 512 || self.traits.is_cpu()) {
+        let (k, channels) = (op.terms(), op.input.layout.shape[2]);
+        let pointwise = k == channels && op.geometries == [ConvGeometry::PLAIN; 3];
+        let is_product = pointwise && (images == 1 || shape[3] >= 512 || self.traits.is_cpu());
+        let is_direct = match self.variant {
+            Some(variant) => variant == Variant::Direct,
+            None if is_product => false,
+            // With few results, a long sum has to be shared out.
+            None if filters <= 4 => {
+                k <= 256 || op.output.layout.numel() >= 4 * self.traits.busy_items()
+            }
+            None => channels <= 4 && k <= 16,
+        };
+        if is_direct && k <= LONGEST_DIRECT_SUM && !self.traits.is_cpu() {
+            return self.conv_direct(op);
+        }
+        if filters <= 2 || is_product && self.variant.and_then(Variant::tiling).is_none() {
             return;
         }
         let Some(epilogue) = Epilogue::new(&op.epilogue, op.outputs()).reshaped(&shape) else {
             return;
         };
         let conv = Flattened { op, epilogue, k };
-        if self.traits.is_cpu() { self.conv_panels(&conv) } else { self.conv_tiles(&conv) }
+        if self.traits.is_cpu() {
+            return self.conv_panels(&conv);
+        }
+        let sizes = Sizes {
+            batches: groups,
+            rows: filters,
+            columns: images * shape[3].next_multiple_of(4),
+            k,
+        };
+        // The table of taps takes 32 bytes of local memory for each work-item.
+        if let Some(gemm) = self.gemm(sizes, [op.weight.dtype, op.input.dtype], 32)
+            && !self.conv_winograd(op, gemm)
+        {
+            self.conv_tiles(&conv, gemm);
+        }
     }
 
-    /// The weights as `[groups, filters, k]`, copied if their strides do not allow that.
-    fn weight_matrices(&mut self, conv: &Flattened<'_>) -> Operand {
-        let weight = &conv.op.weight;
+    /// The weights as `[groups, filters, k]`, copied if their strides do not allow that. K counts the taps of each
+    /// channel in turn, unless the channels should be `innermost`.
+    fn weight_matrices(&mut self, conv: &Flattened<'_>, innermost: bool) -> Operand {
+        let order = if innermost { [0, 1, 3, 4, 5, 2] } else { [0, 1, 2, 3, 4, 5] };
+        let weight = &viewed(&conv.op.weight, conv.op.weight.layout.permute(&order));
         let shape = [weight.layout.shape[0], weight.layout.shape[1], conv.k];
         if let Some(layout) = weight.layout.reshape(&shape) {
             return viewed(weight, layout);
@@ -58,33 +92,37 @@ impl Plan {
         viewed(&copy, Layout::contiguous(&shape))
     }
 
-    fn conv_tiles(&mut self, conv: &Flattened<'_>) {
+    fn conv_tiles(&mut self, conv: &Flattened<'_>, Gemm { tiling, k_per_split, .. }: Gemm) {
         let Flattened { op, k, .. } = *conv;
         let &[images, groups, rows, positions] = &conv.epilogue.shape()[..] else { return };
         let (pitch, sum) = (positions.next_multiple_of(4), widened(op.input.dtype));
-        let sizes = Sizes { batches: groups, rows, columns: images * pitch, k };
-        // The table of taps takes 32 bytes of local memory for each work-item.
-        let Some((tiling, k_per_split)) = self.tiling(sizes, [op.weight.dtype, op.input.dtype], 32)
-        else {
-            return;
-        };
-        let weight = self.weight_matrices(conv);
+        let (columns, channels) = (images * pitch, op.input.layout.shape[2]);
+        let in_registers = tiling.family != Family::Tiles;
+        let weight = self.weight_matrices(conv, in_registers);
         let (k_major, width) = loading(&weight.layout, 2, 1);
+        // Each tap's channels have to start a vector.
+        let left = (k_major, if in_registers && k_major && channels % 4 > 0 { 1 } else { width });
+        let name = if in_registers { "conv_registers" } else { "conv_tiles" };
+        let subgroups = self.take_path_of(tiling);
 
         let splits = k.div_ceil(k_per_split);
         self.split_k(conv.epilogue.clone(), sum, splits, |plan, epilogue| {
-            let grid = [
-                groups,
-                splits,
-                rows.div_ceil(tiling.tile[0]),
-                sizes.columns.div_ceil(tiling.tile[1]),
-            ];
+            let grid =
+                [groups, splits, rows.div_ceil(tiling.tile[0]), columns.div_ceil(tiling.tile[1])];
             let group = tiling.group();
-            plan.launch("conv_tiles", group, grid.iter().product::<usize>() * group, |launch| {
+            plan.launch(name, group, grid.iter().product::<usize>() * group, |launch| {
                 tiling.define(launch, epilogue.is_rolled(k_per_split));
+                tiling.define_left(launch, subgroups, weight.dtype, left);
                 launch.define("LHS", weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
-                launch.define("LHS_K_MAJOR", k_major).define("LHS_WIDTH", width);
-                launch.shape(&grid).counts([rows, sizes.columns, positions, pitch, k, k_per_split]);
+                launch.shape(&grid).counts([
+                    rows,
+                    columns,
+                    positions,
+                    pitch,
+                    channels,
+                    k,
+                    k_per_split,
+                ]);
                 window(launch, op);
                 pass_matrices(launch, &weight, 2, k_per_split);
                 let planes = (0..3)
@@ -95,17 +133,41 @@ impl Plan {
         });
     }
 
+    fn conv_direct(&mut self, op: &Conv) {
+        let (shape, sum) = (&op.output.layout.shape, widened(op.input.dtype));
+        let most = if self.traits.registers * 32 / sum.bits() >= 128 { 8 } else { 4 };
+        let together = if shape[2] == 1 {
+            1
+        } else if shape[2] <= 4 {
+            4
+        } else {
+            most
+        };
+        let grid = in_vectors(&in_vectors(shape, 2, together), 5, 4);
+        let vectors = grid.iter().product();
+        self.launch("conv_direct", self.traits.group(0).min(128), vectors, |launch| {
+            launch.define("LANES", 4).define("FILTERS", together);
+            launch.define("LHS", op.weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
+            launch.shape(&grid).counts([shape[5], vectors, shape[2], op.input.layout.shape[2]]);
+            window(launch, op);
+            let planes =
+                (0..4).fold(op.input.layout.permute(&[0, 1]), |planes, _| planes.insert(2, 1, 0));
+            launch.operand(&op.weight).buffer(op.input.slot).layout(&planes);
+            Epilogue::new(&op.epilogue, op.outputs()).pass_to(launch);
+        });
+    }
+
     fn conv_panels(&mut self, conv: &Flattened<'_>) {
         let Flattened { op, k, .. } = *conv;
         let &[images, groups, _, positions] = &conv.epilogue.shape()[..] else { return };
         let sum = widened(op.input.dtype);
-        let [height, width] = panel_widths(&self.traits, sum);
+        let [height, width] = self.panel_widths(sum);
         let panels = positions.div_ceil(width);
         let image_bytes = byte_len(sum, (groups * panels * width).saturating_mul(k));
         if image_bytes > 16 * PATCH_BYTES {
             return;
         }
-        let weight = self.weight_matrices(conv);
+        let weight = self.weight_matrices(conv, false);
         let weight = self.pack(&viewed(&weight, weight.layout.insert(0, 1, 0)), height);
         let at_once = (PATCH_BYTES / image_bytes).clamp(1, images);
         let scratch = self.temporary(&[at_once, groups, panels, k, width], sum);

@@ -30,6 +30,7 @@ impl Plan {
         let group = self.traits.group(width * sum.bits() / 8);
         let jobs = batches * rows * columns.div_ceil(width);
         let (team, steps) = self.share(jobs, k.div_ceil(advance), across, group, 1);
+        let exchange = self.exchange(team, group);
         let mut k_per_split = steps * advance;
         if self.traits.is_cpu() && across && batches > 1 && columns >= 16 {
             // This is how attention mixes the values in a cache. Were it split only once that has
@@ -41,7 +42,7 @@ impl Plan {
             let jobs = grid.iter().product();
             plan.launch("matmul_dots", group, team.items(jobs), |launch| {
                 launch.define("LANES", lanes).define("ACROSS", across).define("DENSE", dense);
-                launch.shape(&grid).counts([columns, jobs]).team(team);
+                launch.shape(&grid).counts([columns, jobs]).team(team).exchange(exchange);
                 pass_operands(launch, op, k_per_split);
                 epilogue.pass_to(launch);
             });

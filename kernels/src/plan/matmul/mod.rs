@@ -1,5 +1,5 @@
-//! Matrix products: plain dot products where memory bounds the work, and otherwise tiles in local
-//! memory on a GPU, or packed panels on a CPU. Any of them may split K.
+//! Matrix products: plain dot products where memory bounds the work, and otherwise register tiles on a GPU, or
+//! packed panels on a CPU. Any of them may split K.
 
 mod conv;
 mod dots;
@@ -7,14 +7,18 @@ mod epilogue;
 mod hopper;
 mod panels;
 mod tiles;
+mod tiling;
+mod winograd;
 
 use twinsor_core::dtype::widened;
 use twinsor_core::op::{Matmul, Operand};
 use twinsor_core::{DType, Shape};
 
 use self::epilogue::Epilogue;
-pub(super) use self::tiles::{Tiling, loading};
+pub(crate) use self::tiles::loading;
+pub(crate) use self::tiling::Tiling;
 use super::{Plan, in_vectors, viewed};
+use crate::Variant;
 use crate::launch::Builder;
 use crate::work::{self, Work};
 
@@ -47,11 +51,13 @@ impl Plan {
     pub fn matmul(&mut self, op: &Matmul) {
         let Sizes { rows, columns, .. } = Sizes::of(op);
         let thin = rows.min(columns) <= 4 || rows * columns <= 128;
+        let is_direct = self.variant == Some(Variant::Direct) && rows.min(columns) <= 64;
         let tiled = !thin
+            && !is_direct
             && if self.traits.is_cpu() {
                 self.matmul_panels(op)
             } else {
-                self.matmul_hopper(op) || self.matmul_tiles(op)
+                self.variant.is_none() && self.matmul_hopper(op) || self.matmul_tiles(op)
             };
         if !tiled {
             self.matmul_dots(op);

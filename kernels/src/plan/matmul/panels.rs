@@ -6,23 +6,25 @@ use twinsor_core::{DType, Layout};
 
 use super::{Epilogue, LONGEST_SUM, Sizes, in_blocks, sum_dtype};
 use crate::plan::{Plan, in_vectors, viewed};
-use crate::{Processor, Traits};
-
-/// The rows and columns whose sums fill the vector registers: there are 16 of those, or 32 where
-/// they hold 16 floats, and three are needed for the operands.
-pub(super) fn panel_widths(traits: &Traits, sum: DType) -> [usize; 2] {
-    let floats = match traits.processor {
-        Processor::Cpu { vector_width } => vector_width.clamp(4, 16).next_power_of_two(),
-        Processor::Gpu => 4,
-    };
-    [if floats == 16 { 12 } else { 6 }, 2 * floats * 32 / sum.bits()]
-}
+use crate::{Processor, Variant};
 
 impl Plan {
+    /// The rows and columns whose sums fill the vector registers: there are 16 of those, or 32 where
+    /// they hold 16 floats, and three are needed for the operands.
+    pub(super) fn panel_widths(&self, sum: DType) -> [usize; 2] {
+        let floats = match self.traits.processor {
+            Processor::Cpu { vector_width } => vector_width.clamp(4, 16).next_power_of_two(),
+            Processor::Gpu => 4,
+        };
+        let usual = if floats == 16 { 12 } else { 6 };
+        let rows = if let Some(Variant::Panels(rows)) = self.variant { rows } else { usual };
+        [rows, 2 * floats * 32 / sum.bits()]
+    }
+
     /// Says whether the device has room for the panels.
     pub(super) fn matmul_panels(&mut self, op: &Matmul) -> bool {
         let (sizes, sum) = (Sizes::of(op), sum_dtype(op));
-        let [height, width] = panel_widths(&self.traits, sum);
+        let [height, width] = self.panel_widths(sum);
         let row_axis = op.output.layout.rank() - 2;
         let rhs = viewed(&op.rhs, op.rhs.layout.transpose(row_axis, row_axis + 1));
         let fits = |operand: &Operand, lanes| {
@@ -64,7 +66,7 @@ impl Plan {
         epilogue: Epilogue,
     ) {
         let (sum, row_axis) = (lhs.dtype, epilogue.shape().len() - 2);
-        let [height, width] = panel_widths(&self.traits, sum);
+        let [height, width] = self.panel_widths(sum);
         let (rows, columns) = (epilogue.shape()[row_axis], epilogue.shape()[row_axis + 1]);
         let k_per_split = k.div_ceil(k.div_ceil(LONGEST_SUM));
         // A stack of left panels should stay in the second-level cache while the right ones pass.
