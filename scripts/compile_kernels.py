@@ -85,7 +85,9 @@ def nvidia(program: Path, chip: str) -> int:
     run([*clang, "-cl-std=CL2.0", "-fsyntax-only", program])
     options = "-cl-std=CL1.2 -march=sm_75 -O3 -S -o -"
     builtins = "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc"
-    ptx = run([*clang, *options.split(), *builtins.split(), program])
+    # The driver's `exp` stands on one instruction, and libclc's on a polynomial.
+    quick_exp = "-Dexp(x)=__nvvm_ex2_approx_f((x) * M_LOG2E_F)"
+    ptx = run([*clang, *options.split(), *builtins.split(), quick_exp, program])
     ptx = re.sub(r"\.version .*\n\.target \w+", f".version 8.7\n.target {chip}", ptx)
     # The driver takes more local memory than `ptxas` does. Its size changes no register.
     ptx = re.sub(r"(\.shared .*)\[\d{6}\]", r"\1[49152]", ptx)

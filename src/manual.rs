@@ -23,4 +23,4 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(devices, fft, files, filters, guide, kernels, linalg, ops, parity, sparse, training);
+pages!(devices, fft, files, filters, guide, kernels, linalg, ops, parity, sparse, training, tuning);

@@ -216,3 +216,29 @@ fn a_twin_that_carries_on_by_its_variable_prints_its_table_at_the_end() {
     let said = text(&output.stderr);
     assert!(said.contains("what the twin cpu+cpu found:") && said.contains("\nsoftmax "), "{said}");
 }
+
+#[test]
+fn tune_saves_its_choices_and_then_has_nothing_left_to_do() {
+    let folder = tempfile::tempdir().unwrap();
+    let tune = |more: &str| {
+        let mut command = twinsor(&format!("tune --filter matmul-f32-odd --size 40x30x20 {more}"));
+        command.env("TWINSOR_TUNING_DIR", folder.path());
+        command
+    };
+    let (_, said) = failing(&mut tune("--device cpu"));
+    assert!(said.contains("only OpenCL's kernels can be tuned"), "{said}");
+    if Device::open("opencl").is_err() {
+        return;
+    }
+    for (more, expected) in [
+        ("--device opencl", "[1/1] matmul f32 b1 m32 k32 n16"),
+        ("--device opencl", "nothing is left to tune"),
+        ("--device opencl --again", "of 1 classes are quicker"),
+    ] {
+        let said = succeeding(&mut tune(more));
+        assert!(
+            said.contains(expected) && said.contains(folder.path().to_str().unwrap()),
+            "{said}"
+        );
+    }
+}

@@ -97,6 +97,7 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
     key += address_of(block.head, args.key);
     value += address_of(block.head, args.value);
     mask += address_of(block.head, args.mask);
+    output += address_of(block.head, args.output);
     const index_t key_pitch = args.key.stride[1], value_pitch = args.value.stride[1];
     start_rows(key_rows, key, key_pitch, args.keys, args.head_dim);
 
@@ -130,7 +131,7 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
             *score = score_of(*score, &args, mask, query_of(block, strip, lower), first_key + column_of(i));
         }
         if (is_hidden(&args, block.first_query, next_key - 1)) FOR_ROWS(strip, lower) UNROLL_FOR(i, KEYS / 4) {
-            if (is_hidden(&args, query_of(block, strip, lower), first_key + column_of(i))) {
+            if (is_hidden_beyond(&args, query_of(block, 0, 0), first_key + column_of(0), strip * 16 + lower * 8, i / 2 * 8 + i % 2)) {
                 scores[strip][register_of(lower, i)] = -INFINITY;
             }
         }
@@ -139,7 +140,6 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
     }
     AWAIT_COPIES(0);
 
-    output += address_of(block.head, args.output);
     FOR_ROWS(strip, lower) {
         const index_t row = query_of(block, strip, lower);
         float total = states[strip].total[lower];

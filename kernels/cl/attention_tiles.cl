@@ -46,20 +46,21 @@ INLINE void fold_rows(float values[ITEM_ROWS], const int takes_maximum, __local 
     }
 }
 
-// The online softmax of an item's rows. Each total is this item's share.
-typedef struct { float largest[ITEM_ROWS], total[ITEM_ROWS]; tile_t weighted; } state_t;
+// The online softmax of an item's rows. Each total is this item's share. The largest scores are the same for
+// all the items of a row, so they spare registers by standing in local memory.
+typedef struct { __local float *largest; float total[ITEM_ROWS]; tile_t weighted; } state_t;
 
 // Takes in `scores`, and replaces them by their weights.
 INLINE void update_softmax(state_t *state, tile_t *scores, __local float shared[][PITCH(TILE_ROWS)]) {
-    float largest[ITEM_ROWS];
+    float before[ITEM_ROWS], largest[ITEM_ROWS];
     UNROLL_FOR(row, ITEM_ROWS) {
-        largest[row] = state->largest[row];
+        largest[row] = before[row] = state->largest[row_in_tile(row)];
         UNROLL_FOR(column, ITEM_COLUMNS) largest[row] = fmax(largest[row], scores->sums[row][column]);
     }
     fold_rows(largest, true, shared);
     UNROLL_FOR(row, ITEM_ROWS) {
-        const float shift = shift_for(largest[row]), rescale = exp(state->largest[row] - shift);
-        state->largest[row] = largest[row];
+        const float shift = shift_for(largest[row]), rescale = exp(before[row] - shift);
+        if (item_across() == 0) state->largest[row_in_tile(row)] = largest[row];
         state->total[row] *= rescale;
         UNROLL_FOR(column, ITEM_COLUMNS) {
             state->weighted.sums[row][column] *= rescale;
@@ -95,6 +96,7 @@ KERNEL attention_tiles(const args_t args, __global const element_t *restrict que
     __local k_tiles_t buffers[2];
     __local float4 shared_weights[TILE_COLUMNS][PITCH(TILE_ROWS) / 4];
     __local float shared_rows[ITEMS_ACROSS][PITCH(TILE_ROWS)] __attribute__((aligned(16)));
+    __local float largest[TILE_ROWS] __attribute__((aligned(16)));
     const block_t block = block_of_group(&args, TILE_ROWS, TILE_COLUMNS);
     query += address_of(block.head, args.query);
     key += address_of(block.head, args.key);
@@ -102,8 +104,9 @@ KERNEL attention_tiles(const args_t args, __global const element_t *restrict que
     mask += address_of(block.head, args.mask);
 
     state_t state;
+    state.largest = largest;
     UNROLL_FOR(row, ITEM_ROWS) {
-        state.largest[row] = -INFINITY;
+        if (item_across() == 0) largest[row_in_tile(row)] = -INFINITY;
         state.total[row] = 0;
         UNROLL_FOR(column, ITEM_COLUMNS) state.weighted.sums[row][column] = 0;
     }
@@ -115,11 +118,11 @@ KERNEL attention_tiles(const args_t args, __global const element_t *restrict que
                    args.query.stride[0], args.queries - block.first_query, args.head_dim);
         right_begin(&right, key + first_key * args.key.stride[1], args.key.stride[1], args.key.stride[0],
                     args.keys - first_key, args.head_dim);
+        tile_t scores;
+        multiply_tile(&scores, &left, &right, args.head_dim, buffers);
         values_begin(&values, value + first_key * args.value.stride[1] + block.first_column * args.value.stride[0],
                      args.value.stride[0], args.value.stride[1], args.value_dim - block.first_column,
                      LESSER(args.keys - first_key, TILE_COLUMNS));
-        tile_t scores;
-        multiply_tile(&scores, &left, &right, args.head_dim, buffers);
         values_fetch(&values);
 
         FOR_TILE(row, column) {
@@ -127,7 +130,8 @@ KERNEL attention_tiles(const args_t args, __global const element_t *restrict que
                                                 block.first_query + row_in_tile(row), first_key + column_in_tile(column));
         }
         if (is_hidden(&args, block.first_query, first_key + TILE_COLUMNS - 1)) FOR_TILE(row, column) {
-            if (is_hidden(&args, block.first_query + row_in_tile(row), first_key + column_in_tile(column))) {
+            if (is_hidden_beyond(&args, block.first_query + row_in_tile(0), first_key + column_in_tile(0),
+                                 spread(row, ITEMS_DOWN), spread(column, ITEMS_ACROSS))) {
                 scores.sums[row][column] = -INFINITY;
             }
         }

@@ -2,8 +2,8 @@
 //
 // The transforms multiply inputs by weights that they never meet in the convolution, and those products cancel only
 // within rounding. So an output is kept only if it is finite, and its true terms are together at least 1 / CANCELLATION
-// of the sums that it was made of. Its own size often shows that, and otherwise the terms of the first few channels do.
-// Where all of them fall short, as beside a huge input whose weight is 0, their direct sum takes its place.
+// of the sums that it was made of. The 17th point nearly always shows that. If not, the terms are summed channel by
+// channel until they do. Where all fall short, as beside a huge input whose weight is 0, their sum takes its place.
 //
 // A work-item takes one tile of one filter, and `shape` counts them. From the prelude: LHS and RHS, the dtypes of the
 // weights and the input; LANES, which is 2; and the epilogue.
@@ -22,7 +22,7 @@ typedef struct {
     fused_args_t fused;
 } args_t;
 
-// Each output, and the sum of the sizes of its terms.
+// Each output, and the sum of the sizes of what it is made of.
 typedef struct { float values[2][2], sizes[2][2]; } tile_t;
 
 INLINE tile_t transform(__global const float *points, index_t stride) {
@@ -43,17 +43,43 @@ INLINE tile_t transform(__global const float *points, index_t stride) {
     return tile;
 }
 
-INLINE void add_channel(tile_t *direct, patch_t patch, filter_t filter) {
-    UNROLL_FOR(i, 2) UNROLL_FOR(j, 2) UNROLL_FOR(y, 3) UNROLL_FOR(x, 3) {
-        const float weight = filter.at[y][x], input = patch.at[i + y][j + x];
-        direct->values[i][j] = multiply_add_f32(weight, input, direct->values[i][j]);
-        direct->sizes[i][j] = multiply_add_f32(fabs(weight), fabs(input), direct->sizes[i][j]);
+// Whether an output that was made of sums of this `size` may be kept, if its true terms come to at least `terms`.
+INLINE int is_accurate(float size, float terms) { return (size < INFINITY) & (size <= CANCELLATION * terms); }
+
+// `value` if the terms of the output at `y` and `x` show it to be accurate, and otherwise their sum. This is seldom
+// needed, so it is written to take few registers.
+INLINE float checked(float value, float size, const args_t *args, __global const STORED(LHS) *weight,
+                     __global const STORED(RHS) *input, index_t y, index_t x) {
+    float sum = 0, terms = 0;
+#pragma unroll 1
+    for (int channel = 0; channel < args->channels; channel++) {
+#pragma unroll 1
+        for (int i = 0; i < 3; i++) UNROLL_FOR(j, 3) {
+            const float tap = UNPACK(LHS, weight[channel * args->weight_stride + i * args->row_stride + j * args->column_stride]);
+            const float term = tap * padded_element(input + channel * args->input_stride, args->input, y + i, x + j);
+            sum += term;
+            terms += fabs(term);
+        }
+        if (is_accurate(size, terms)) return value;
     }
+    return sum;
 }
 
-INLINE int is_accurate(const tile_t *fast, const tile_t *direct, int i, int j) {
-    const float terms = fmax(fabs(fast->values[i][j]), direct->sizes[i][j]);
-    return (fast->sizes[i][j] < INFINITY) & (fast->sizes[i][j] <= CANCELLATION * terms);
+// Stores row `i` of the tile at `place`. The terms of each output come to at least `bound`.
+INLINE void store_row(const tile_t *fast, const int i, float bound, coords_t place, const args_t *args,
+                      __global const STORED(LHS) *weight, __global const STORED(RHS) *input, const operands_t *operands) {
+    const index_t x = place.along[ACROSS] *= 2, y = place.along[DOWN] = 2 * place.along[DOWN] + i;
+    weight += address_of(place, args->weight);
+    input += address_of(place, args->input.layout);
+    float sums[2] = {fast->values[i][0], fast->values[i][1]};
+    if (!is_accurate(fast->sizes[i][0], fmax(bound, fabs(sums[0])))) {
+        sums[0] = checked(sums[0], fast->sizes[i][0], args, weight, input, y, x);
+    }
+    if (x + 1 < args->width && !is_accurate(fast->sizes[i][1], fmax(bound, fabs(sums[1])))) {
+        sums[1] = checked(sums[1], fast->sizes[i][1], args, weight, input, y, x + 1);
+    }
+    const vector_t vector = {place, ACROSS, LESSER(args->width - x, 2)};
+    map_vector(operands, vector, sums);
 }
 
 KERNEL winograd_output(const args_t args, __global const STORED(LHS) *restrict weight,
@@ -61,28 +87,11 @@ KERNEL winograd_output(const args_t args, __global const STORED(LHS) *restrict w
                        FUSED_BUFFERS(memory)) {
     if (get_global_id(0) >= args.tiles) return;
     const coords_t tile = unravel(get_global_id(0), args.shape);
-    const tile_t fast = transform(points + address_of(tile, args.points), args.point_stride);
-    const index_t rows = args.height - 2 * tile.along[DOWN], columns = args.width - 2 * tile.along[ACROSS];
-
-    weight += address_of(tile, args.weight);
-    input += address_of(tile, args.input.layout);
-    tile_t direct = {{{0}}};
-#pragma unroll 1
-    for (int channel = 0; channel < args.channels; channel++) {
-        int is_settled = 1;
-        UNROLL_FOR(i, 2) UNROLL_FOR(j, 2) is_settled &= is_accurate(&fast, &direct, i, j) | (i >= rows) | (j >= columns);
-        if (is_settled) break;
-        add_channel(&direct, load_patch(input + channel * args.input_stride, args.input, tile),
-                    load_filter(weight + channel * args.weight_stride, args.row_stride, args.column_stride));
-    }
+    points += address_of(tile, args.points);
+    const tile_t fast = transform(points, args.point_stride);
+    const float bound = points[BOUND_POINT * args.point_stride];
 
     const operands_t operands = FUSED_OPERANDS(memory, args.fused);
-    vector_t vector = {tile, ACROSS, LESSER(columns, 2)};
-    vector.coords.along[ACROSS] *= 2;
-    UNROLL_FOR(i, 2) if (i < rows) {
-        float sums[2];
-        UNROLL_FOR(j, 2) sums[j] = is_accurate(&fast, &direct, i, j) ? fast.values[i][j] : direct.values[i][j];
-        vector.coords.along[DOWN] = 2 * tile.along[DOWN] + i;
-        map_vector(&operands, vector, sums);
-    }
+    store_row(&fast, 0, bound, tile, &args, weight, input, &operands);
+    if (2 * tile.along[DOWN] + 1 < args.height) store_row(&fast, 1, bound, tile, &args, weight, input, &operands);
 }

@@ -21,9 +21,11 @@ INLINE void store_points(__global float *points, index_t stride, float4 row) {
 KERNEL winograd_weights(const args_t args, __global const STORED(LHS) *restrict weight, __global float *restrict points) {
     if (get_global_id(0) >= args.filters) return;
     const coords_t coords = unravel(get_global_id(0), args.shape);
-    const filter_t filter = load_filter(weight + address_of(coords, args.weight), args.row_stride, args.column_stride);
+    weight += address_of(coords, args.weight);
+    float taps[3][3];
+    UNROLL_FOR(i, 3) UNROLL_FOR(j, 3) taps[i][j] = UNPACK(LHS, weight[i * args.row_stride + j * args.column_stride]);
     float4 columns[3];
-    UNROLL_FOR(j, 3) columns[j] = transform(filter.at[0][j], filter.at[1][j], filter.at[2][j]);
+    UNROLL_FOR(j, 3) columns[j] = transform(taps[0][j], taps[1][j], taps[2][j]);
 
     points += address_of(coords, args.points);
     const index_t stride = args.point_stride;
@@ -31,4 +33,8 @@ KERNEL winograd_weights(const args_t args, __global const STORED(LHS) *restrict 
     store_points(points + 4 * stride, stride, transform(columns[0].y, columns[1].y, columns[2].y));
     store_points(points + 8 * stride, stride, transform(columns[0].z, columns[1].z, columns[2].z));
     store_points(points + 12 * stride, stride, transform(columns[0].w, columns[1].w, columns[2].w));
+
+    float smallest = INFINITY;
+    UNROLL_FOR(i, 3) UNROLL_FOR(j, 3) smallest = fmin(smallest, fabs(taps[i][j]));
+    points[BOUND_POINT * stride] = smallest;
 }

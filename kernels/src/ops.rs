@@ -1,4 +1,8 @@
-//! Which [`Plan`](crate::Plan) serves each op of a backend.
+//! Which [`Plan`](crate::Plan) serves each op of a backend, and which ops can be tuned.
+
+use twinsor_core::op;
+
+use crate::{Class, Specimen, Tunable};
 
 /// Implements the op traits of `$backend` by the plans of the same names.
 ///
@@ -57,4 +61,24 @@ macro_rules! planned_ops {
             self.run(Plan::$name, op, call)
         }
     )*};
+}
+
+macro_rules! tunable {
+    ($($op:ident: $name:ident),*; not $($other:ident),*) => {
+        $(impl Tunable for op::$op {
+            fn class(&self) -> Option<Class> {
+                Some(Class::$name(self))
+            }
+
+            fn specimen(&self) -> Option<Specimen> {
+                Some(Specimen::$name(self))
+            }
+        })*
+        $(impl Tunable for op::$other {})*
+    };
+}
+
+tunable! {
+    Matmul: matmul, Conv: conv, Attention: attention, Reduce: reduce;
+    not Map, MapBatch, MapReduce, Scan, Sort, Gather, Scatter, Softmax, Normalize, Fft, SparseProduct, Factor
 }

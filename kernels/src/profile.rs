@@ -92,7 +92,8 @@ const fn nvidia(capability: u32, compute_units: usize) -> Traits {
         argument_bytes: 4096,
         compute_units,
         fast_fma: true,
-        registers: 255,
+        // For Blackwell, the same kernels come out with a few more.
+        registers: if capability >= 10 { 250 } else { 255 },
         subgroups: subgroups(Dialect::Nvidia, 16),
         integer_dot: Some(IntegerDot::Nvidia),
         vendor_paths: VendorPaths::of_nvidia(capability),

@@ -1,8 +1,10 @@
 //! Plans for devices that are not at hand: each shader is validated with only what its device has,
-//! and each launch is held against that device's limits.
+//! and each launch is held against that device's limits. Those that Metal and DX12 would get are translated too.
 
 use std::collections::HashSet;
+use std::error::Error;
 
+use naga::back::{hlsl, msl};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use smallvec::smallvec;
 use twinsor_core::dtype::widened;
@@ -33,7 +35,14 @@ const LARGE_GPU: Target = Target {
     },
 };
 
-/// Checks the plans of `plan` for a large GPU and for the least that WebGPU promises. Only a
+/// What Metal and DX12 have beyond WebGPU.
+const DESKTOP: Target = Target {
+    workgroup_bytes: 32 << 10,
+    dialect: Dialect { immediate_bytes: 128, ..Target::BASELINE.dialect },
+    ..Target::BASELINE
+};
+
+/// Checks the plans of `plan` for those two and for the least that WebGPU promises. Only a
 /// `dtype` of 64 bits may need more than that.
 fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
     let needed = match dtype {
@@ -45,7 +54,9 @@ fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
         | Capabilities::SHADER_FLOAT16
         | Capabilities::SUBGROUP
         | Capabilities::COOPERATIVE_MATRIX;
-    for (target, more) in [(Target::BASELINE, needed), (LARGE_GPU, extras)] {
+    for (target, more) in
+        [(Target::BASELINE, needed), (DESKTOP, Capabilities::IMMEDIATES), (LARGE_GPU, extras)]
+    {
         let mut seen = HashSet::new();
         for launch in plan(&target).into_iter().flat_map(|plan| plan.unwrap().launches) {
             let shader = launch.shader;
@@ -68,13 +79,33 @@ fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
 fn validate(source: &str, capabilities: Capabilities) -> usize {
     let module = naga::front::wgsl::parse_str(source)
         .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-    Validator::new(ValidationFlags::all(), capabilities)
+    let info = Validator::new(ValidationFlags::all(), capabilities)
         .validate(&module)
         .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+    if !capabilities.intersects(Capabilities::FLOAT64 | Capabilities::SUBGROUP) {
+        translate(&module, &info).unwrap_or_else(|error| panic!("{error}:\n{source}"));
+    }
     (module.global_variables.iter())
         .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup)
         .map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx()) as usize)
         .sum()
+}
+
+/// To Metal's language and to DX12's, as wgpu does.
+fn translate(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Result<(), Box<dyn Error>> {
+    let metal = msl::Options { lang_version: (2, 3), ..Default::default() };
+    let (_, translated) = msl::write_string(module, info, &metal, &Default::default())?;
+    let immediates_target = Some(hlsl::BindTarget::default());
+    let dx12 = hlsl::Options {
+        shader_model: hlsl::ShaderModel::V6_0,
+        immediates_target,
+        ..Default::default()
+    };
+    let written =
+        hlsl::Writer::new(String::new(), &dx12, &Default::default()).write(module, info, None)?;
+    translated.entry_point_names.into_iter().next().ok_or("Metal has no entry point")??;
+    written.entry_point_names.into_iter().next().ok_or("DX12 has no entry point")??;
+    Ok(())
 }
 
 fn dense(slot: Slot, dtype: DType, shape: &[usize]) -> Operand {

@@ -3,10 +3,13 @@
 #![allow(deprecated, reason = "OpenCL 1.2 has no other way to create a queue")]
 
 use std::ffi::c_void;
-use std::ptr;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{ptr, thread};
 
 use opencl3::command_queue::{self as queue, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
 use opencl3::context::Context;
+use opencl3::event;
 use opencl3::memory::{self, Buffer, ClMem};
 use twinsor::interop::opencl;
 use twinsor::{DType, Device, ForeignBuffer, ForeignLayout, Result, Tensor, args};
@@ -42,7 +45,7 @@ fn read<const N: usize>(on: *mut c_void, buffer: *mut c_void) -> [f32; N] {
     let target = values.as_mut_ptr().cast();
     unsafe {
         let event = queue::enqueue_read_buffer(on, buffer, 1, 0, 4 * N, target, 0, ptr::null());
-        opencl3::event::release_event(event.unwrap()).unwrap();
+        event::release_event(event.unwrap()).unwrap();
     }
     values
 }
@@ -51,7 +54,7 @@ fn write(on: *mut c_void, buffer: *mut c_void, values: &[f32]) {
     let (bytes, source) = (size_of_val(values), values.as_ptr().cast());
     unsafe {
         let event = queue::enqueue_write_buffer(on, buffer, 1, 0, bytes, source, 0, ptr::null());
-        opencl3::event::release_event(event.unwrap()).unwrap();
+        event::release_event(event.unwrap()).unwrap();
     }
 }
 
@@ -292,6 +295,33 @@ fn a_twin_sees_what_was_written_through_a_loan() {
         write(loan.queue(), loan.buffer(), &[9.0]);
         drop(loan);
         assert_eq!((&x + 1.0).to_vec::<f32>()?, [10.0, 3.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_upload_does_not_wait_for_the_work_ahead_of_it() {
+    with_owner(|owner, device| {
+        let upload = |value: f32| Tensor::from_slice(&vec![value; 100_000], [100_000], device);
+        let first = upload(1.0)?;
+        // A driver may wait at a kernel's first launch.
+        (&first * 2).to_vec::<f32>()?;
+        let gate = event::Event::new(event::create_user_event(owner.context.get()).unwrap());
+        unsafe { owner.queue.enqueue_barrier_with_wait_list(&[gate.get()]) }.unwrap();
+        let ahead = &first * 2;
+        ahead.realize()?;
+
+        let (sender, receiver) = mpsc::channel();
+        let has_returned = thread::scope(|scope| {
+            scope.spawn(|| sender.send(upload(3.0)));
+            let uploaded = receiver.recv_timeout(Duration::from_secs(60));
+            event::set_user_event_status(gate.get(), event::CL_COMPLETE).unwrap();
+            uploaded
+        });
+        assert_eq!(
+            (has_returned.expect("the upload waits")? + ahead).to_vec::<f32>()?,
+            [5.0; 100_000]
+        );
         Ok(())
     });
 }

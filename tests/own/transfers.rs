@@ -52,7 +52,7 @@ fn slices_must_match_the_tensor() -> twinsor::Result<()> {
     empty.read_into::<f32>(&mut [])
 }
 
-/// Where memory is shared, the kernels for GPUs come with staging and the others with mapping.
+/// Where OpenCL shares the host's memory, the kernels for GPUs come with staging and the others with mapping.
 #[test]
 fn large_odd_windows_survive_both_mapping_and_staging() -> twinsor::Result<()> {
     let bytes: Vec<u8> = (0..9_000_003u32).map(|i| (i % 251) as u8).collect();

@@ -58,6 +58,11 @@ INLINE int is_hidden(const args_t *args, index_t query, index_t key) {
     return (key >= args->keys) | (key > query + args->diagonal);
 }
 
+// The same so many queries and keys further on. With those as constants, no register is kept for each query or key.
+INLINE int is_hidden_beyond(const args_t *args, index_t query, index_t key, int queries, int keys) {
+    return (keys >= args->keys - key) | (keys - queries > query + args->diagonal - key);
+}
+
 // What to take off the scores. While every key so far is hidden, any finite number will do.
 INLINE float shift_for(float largest) { return largest == -INFINITY ? 0.0f : largest; }
 

@@ -92,6 +92,9 @@
 
 #define NARROW(d, value) UNPACK(d, PACK(d, value))
 
+// `pack_bf16` for a value that is one already. A compiler does not see that rounding it again changes nothing.
+INLINE ushort exact_bf16(float value) { return as_uint(value) >> 16; }
+
 INLINE ushort pack_bf16(float value) {
     const uint bits = as_uint(value);
     return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;

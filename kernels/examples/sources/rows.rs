@@ -37,6 +37,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("sort", |on| Ok(stored(&[1 << 24], F32, on)?.sort(0, false)?.0)),
     ("conv-f32", |on| conv([1, 128, 128, 3], F32, on)),
     ("conv-f16", |on| conv([1, 128, 128, 3], F16, on)),
+    ("conv-deep", |on| conv([1, 256, 256, 3], F32, on)),
     ("conv-5x5", |on| conv([1, 128, 128, 5], F32, on)),
     ("conv-depthwise", |on| conv([128, 1, 1, 3], F32, on)),
     ("conv-grey", |on| conv([1, 32, 1, 3], F32, on)),

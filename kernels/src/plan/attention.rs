@@ -40,7 +40,8 @@ impl Plan {
             && self.variant.is_none()
             && self.takes(VendorPath::Attention)
         {
-            let strips = 128 / head;
+            // Two strips take every register that there is.
+            let strips = if self.traits.registers >= 255 { 128 / head } else { 1 };
             return self.attend(
                 "attention_tensor_cores",
                 Team::covering(group, group),

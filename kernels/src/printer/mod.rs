@@ -206,8 +206,15 @@ impl<'a> Printer<'a> {
         }
         writeln!(self.out, "    {lanes}(lane) {{")?;
         compute(self)?;
-        for Port { number, node, dtype } in outputs {
-            writeln!(self.out, "        out_{number}[lane] = PACK({dtype}, v{node});")?;
+        for &Port { number, node, dtype } in outputs {
+            let root = self.expr.nodes[usize::from(node)];
+            let is_exact = root.dtype == DType::BF16 && !matches!(root.rule, NodeRule::Scalar(_));
+            let packed = if is_exact {
+                format!("exact_bf16(v{node})")
+            } else {
+                format!("PACK({dtype}, v{node})")
+            };
+            writeln!(self.out, "        out_{number}[lane] = {packed};")?;
         }
         writeln!(self.out, "    }}")?;
         for Port { number, dtype, .. } in outputs {

@@ -25,7 +25,7 @@ fn about(size: usize) -> usize {
 
 impl Class {
     /// `lk` or `lm` says that the left operand is read along K or along M, and so many elements at a time.
-    pub(super) fn matmul(Matmul { lhs, rhs, output, .. }: &Matmul) -> Self {
+    pub(crate) fn matmul(Matmul { lhs, rhs, output, .. }: &Matmul) -> Self {
         let (shape, row_axis) = (&output.layout.shape, output.layout.rank() - 2);
         let left = loading(&lhs.layout, row_axis + 1, row_axis);
         let right = loading(&rhs.layout, row_axis, row_axis + 1);
@@ -42,7 +42,7 @@ impl Class {
 
     /// Its images, groups, channels, filters and output positions; and exactly, its taps, and the product of its
     /// strides, of its dilations and of those of its input.
-    pub(super) fn conv(Conv { input, weight, output, geometries, .. }: &Conv) -> Self {
+    pub(crate) fn conv(Conv { input, weight, output, geometries, .. }: &Conv) -> Self {
         let (filter, result) = (&weight.layout.shape, &output.layout.shape);
         let overall = |factor: fn(&ConvGeometry) -> usize| {
             geometries.iter().map(factor).fold(1, usize::saturating_mul)
@@ -66,7 +66,7 @@ impl Class {
     }
 
     /// Its heads in all, queries, keys, and the dimensions of a head for keys and for values.
-    pub(super) fn attention(Attention { query, value, diagonal, .. }: &Attention) -> Self {
+    pub(crate) fn attention(Attention { query, value, diagonal, .. }: &Attention) -> Self {
         let (queries, values) = (&query.layout.shape, &value.layout.shape);
         let sizes = [
             ("h", queries[0] * queries[1]),
@@ -84,7 +84,7 @@ impl Class {
     }
 
     /// Its results, and the terms of each.
-    pub(super) fn reduce(Reduce { values, shape, output, .. }: &Reduce) -> Self {
+    pub(crate) fn reduce(Reduce { values, shape, output, .. }: &Reduce) -> Self {
         let kept = output.layout.rank();
         let sizes =
             [("m", about(output.layout.numel())), ("k", about(shape[kept..].iter().product()))];

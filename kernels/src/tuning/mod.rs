@@ -5,8 +5,6 @@ mod class;
 mod specimen;
 mod variant;
 
-use twinsor_core::op;
-
 pub use self::class::Class;
 pub use self::specimen::Specimen;
 pub use self::variant::Variant;
@@ -22,24 +20,4 @@ pub trait Tunable {
     fn specimen(&self) -> Option<Specimen> {
         None
     }
-}
-
-macro_rules! tunable {
-    ($($op:ident: $name:ident),*; not $($other:ident),*) => {
-        $(impl Tunable for op::$op {
-            fn class(&self) -> Option<Class> {
-                Some(Class::$name(self))
-            }
-
-            fn specimen(&self) -> Option<Specimen> {
-                Some(Specimen::$name(self))
-            }
-        })*
-        $(impl Tunable for op::$other {})*
-    };
-}
-
-tunable! {
-    Matmul: matmul, Conv: conv, Attention: attention, Reduce: reduce;
-    not Map, MapBatch, MapReduce, Scan, Sort, Gather, Scatter, Softmax, Normalize, Fft, SparseProduct, Factor
 }

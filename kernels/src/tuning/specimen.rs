@@ -40,7 +40,7 @@ fn thinned(layout: &Layout, axes: impl IntoIterator<Item = usize>, most: usize) 
 }
 
 impl Specimen {
-    pub(super) fn matmul(op: &Matmul) -> Self {
+    pub(crate) fn matmul(op: &Matmul) -> Self {
         let (sum, row_axis) = (widened(op.lhs.dtype), op.output.layout.rank() - 2);
         let with = |lhs: Layout, rhs: Layout, shape: &[usize]| Matmul {
             lhs: in_slot(0, &viewed(&op.lhs, lhs)),
@@ -58,7 +58,7 @@ impl Specimen {
         Self::new(Op::Matmul, Plan::matmul, [with(lhs.clone(), rhs.clone(), shape), sample], window)
     }
 
-    pub(super) fn conv(op: &Conv) -> Self {
+    pub(crate) fn conv(op: &Conv) -> Self {
         let sum = widened(op.input.dtype);
         let with = |input: Layout, weight: Layout, shape: &[usize]| Conv {
             input: in_slot(0, &viewed(&op.input, input)),
@@ -80,7 +80,7 @@ impl Specimen {
         )
     }
 
-    pub(super) fn attention(op: &Attention) -> Self {
+    pub(crate) fn attention(op: &Attention) -> Self {
         let (dtype, shape) = (op.query.dtype, &op.output.layout.shape);
         let whole = Attention {
             query: in_slot(0, &op.query),
@@ -118,7 +118,7 @@ impl Specimen {
     }
 
     /// It sums the largest input.
-    pub(super) fn reduce(op: &Reduce) -> Self {
+    pub(crate) fn reduce(op: &Reduce) -> Self {
         let (kept, dtype) =
             (op.output.layout.rank(), op.values.expr.dtype(op.values.expr.roots[0]));
         let stored = op.values.inputs.iter().filter(|input| input.slot.is_some());

@@ -107,7 +107,12 @@ pub fn fft(op: &Fft, target: &Target) -> Result<Option<Plan>> {
                 let teams = if inner > 1 || passes.len() > 1 { SIDE_BY_SIDE } else { 1 };
                 let group = (team * teams).max(64).min(largest_group);
                 let mut constants = stages(points);
+                let is_known = usize::from(
+                    points.is_power_of_two() && transforms * points >= 16 * target.invocations,
+                );
                 constants.extend([
+                    ("POINTS", is_known * points),
+                    ("TEAM", is_known * team),
                     ("GROUP", group),
                     ("HALVES", halves.into()),
                     ("TWO_SIDED", (halves && wanted > length + 1).into()),

@@ -230,8 +230,8 @@ impl Planner<'_> {
         let (tiles, kernel, constants) = match (packed, tiles) {
             (Some(k_major), _) => {
                 let tiles = Tiles::broad(piece.shape[deep - 2]);
-                let whole_k_tiles = k.is_multiple_of(Tiles::TILE_K_MULTIPLE);
-                let fetching = Fetching { k_major, whole_k_tiles, is_plain: false };
+                // Without the check of K, NVIDIA's compiler moves the next tile's loads behind the products.
+                let fetching = Fetching { k_major, whole_k_tiles: false, is_plain: false };
                 (tiles, COOPERATIVE, tiles.cooperative_constants(fetching, self.target))
             }
             (None, Tiles::None) => (tiles, DIRECT, Constants::new()),

@@ -14,8 +14,11 @@ INLINE int item_down(void) {
 
 INLINE int item_across(void) { return ITEM / 32 % (ITEMS_ACROSS / ABREAST) * ABREAST + ITEM % ABREAST; }
 
-INLINE int row_in_tile(int row) { return (row / 4 * ITEMS_DOWN + item_down()) * 4 + row % 4; }
-INLINE int column_in_tile(int column) { return (column / 4 * ITEMS_ACROSS + item_across()) * 4 + column % 4; }
+// How far a line of an item's share is from its first, if so many `items` stand across such lines.
+INLINE int spread(int line, int items) { return line / 4 * items * 4 + line % 4; }
+
+INLINE int row_in_tile(int row) { return item_down() * 4 + spread(row, ITEMS_DOWN); }
+INLINE int column_in_tile(int column) { return item_across() * 4 + spread(column, ITEMS_ACROSS); }
 
 typedef struct { sum_t sums[ITEM_ROWS][ITEM_COLUMNS]; } tile_t;
 

@@ -49,7 +49,10 @@ impl Plan {
             None if filters <= 4 => {
                 k <= 256 || op.output.layout.numel() >= 4 * self.traits.busy_items()
             }
-            None => channels <= 4 && k <= 16,
+            None => {
+                channels <= 4
+                    && k <= if self.traits.usable_family() == Family::Tiles { 16 } else { 64 }
+            }
         };
         if is_direct && k <= LONGEST_DIRECT_SUM && !self.traits.is_cpu() {
             return self.conv_direct(op);

@@ -64,15 +64,15 @@ impl Tiling {
         MEDIUM,
         SPREAD,
         SMALL,
-        direct(Family::Registers, [8, 8], 55, 160),
-        direct(Family::Registers, [8, 4], 45, 96),
-        direct(Family::Registers, [4, 4], 35, 0),
-        direct(Family::Subgroups, [16, 4], 45, 128),
-        direct(Family::Subgroups, [8, 4], 40, 64),
-        direct(Family::Subgroups, [4, 4], 30, 0),
+        direct(Family::Registers, [8, 8], 60, 160),
+        direct(Family::Registers, [8, 4], 57, 96),
+        direct(Family::Registers, [4, 4], 33, 0),
+        direct(Family::Subgroups, [16, 4], 46, 128),
+        direct(Family::Subgroups, [8, 4], 63, 64),
+        direct(Family::Subgroups, [4, 4], 53, 0),
     ];
 
-    /// The tiling of `attention_tiles.cl`, which holds two tiles of sums and 20 KiB beside the K tiles.
+    /// The tiling of `attention_tiles.cl`, which holds up to 22 KiB beside the K tiles.
     /// There are `queries` in all heads together.
     pub(crate) fn for_attention(
         traits: &Traits,
@@ -80,15 +80,17 @@ impl Tiling {
         queries: usize,
         width: usize,
     ) -> Option<Self> {
-        let fills_tiles = queries >= MEDIUM.tile[0] * traits.compute_units && width > SMALL.tile[1];
-        let tiling = match (variant, traits.is_roomy(), fills_tiles) {
-            (Some(Variant::Gemm(tiling @ (MEDIUM | SMALL))), ..) => tiling,
-            (_, true, true) => MEDIUM,
+        // It holds two tiles of sums, which leaves fewer registers for them and for the K tiles on their way.
+        const BROAD: Tiling = Tiling { item: [8, 4], ..MEDIUM };
+        let fills_tiles = queries >= BROAD.tile[0] * traits.compute_units && width > SMALL.tile[1];
+        let tiling = match (variant.and_then(Variant::tiling), traits.is_roomy(), fills_tiles) {
+            (Some(SMALL), ..) => SMALL,
+            (Some(MEDIUM), ..) | (_, true, true) => BROAD,
             (_, true, false) => SMALL,
-            // It holds two tiles of sums, which leaves fewer registers for the K tiles on their way.
             (_, false, _) => Self { k: 8, ..SMALL },
         };
-        let weights = 4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1]);
+        let weights =
+            4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1] + 1);
         tiling.fits(traits, DType::F32, weights).then_some(tiling)
     }
 

@@ -11,7 +11,7 @@ use crate::Variant;
 use crate::launch::Builder;
 use crate::plan::{Plan, single_node, viewed};
 
-const POINTS: usize = 16;
+const POINTS: usize = 17;
 /// The most that the transformed patches take at once, and the most that their sums do.
 const PIECE_BYTES: usize = 256 << 20;
 /// An output that is not accurate is summed again, by one work-item.
@@ -45,8 +45,10 @@ impl Plan {
         let columns = (at_once * tiles).next_multiple_of(4);
         let sizes = Sizes { batches: groups * POINTS, rows: filters, columns, k: channels };
         let Some(gemm) = self.gemm(sizes, [DType::F32; 2], 0) else { return false };
-        // A transform moves 16 points, and the 4 or 9 elements that they stand for.
-        let moved = groups * (20 * images * tiles * (channels + filters) + 25 * filters * channels);
+        // A transform moves its points, and the 4 or 9 elements that they stand for.
+        let moved = groups
+            * ((POINTS + 4) * images * tiles * (channels + filters)
+                + (POINTS + 9) * filters * channels);
         let transforms =
             self.traits.element_cost() * moved as f32 / self.traits.compute_units as f32;
         let time = pieces as f32 * (gemm.time + 3.0 * LAUNCH) + transforms;

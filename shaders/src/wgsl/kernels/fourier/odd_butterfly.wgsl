@@ -3,7 +3,7 @@
 fn butterfly_RADIX(terms: Terms_RADIX) -> Terms_RADIX {
     var corners: Terms_RADIX;
     @unroll for (var corner = 0u; corner < RADIX; corner++) {
-        corners[corner] = on_circle(corner * (args.points / RADIX), args.points, scalar_1());
+        corners[corner] = on_circle(corner * (point_count() / RADIX), point_count(), scalar_1());
     }
     var results: Terms_RADIX;
     @unroll for (var result = 0u; result < RADIX; result++) {

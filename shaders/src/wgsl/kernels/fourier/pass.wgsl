@@ -15,6 +15,15 @@ alias Complex = vec2<VALUE>;
 
 var<workgroup> points: array<Complex, 18u * GROUP>;
 
+// A shader for much work knows these as POINTS and TEAM, which spares most of the arithmetic of addresses.
+fn point_count() -> u32 {
+    return select(args.points, POINTS, POINTS > 0u);
+}
+
+fn team_size() -> u32 {
+    return select(args.team, TEAM, TEAM > 0u);
+}
+
 // The point `step / steps` of a turn clockwise along the unit circle, where `unit` is a quarter of a step.
 fn on_circle(step: u32, steps: u32, unit: VALUE) -> Complex {
     let quarters = u32(f32(step) * (4.0 / f32(steps)) + 0.5);
@@ -42,12 +51,12 @@ struct Member {
 
 // If `across`, neighbouring invocations belong to neighbouring teams, whose points are neighbours in memory.
 fn member_of(group: u32, item: u32, across: bool) -> Member {
-    let teams = GROUP / args.team;
-    let team = select(item / args.team, item % teams, across);
+    let teams = GROUP / team_size();
+    let team = select(item / team_size(), item % teams, across);
     let task = group * teams + team;
-    let butterflies = args.length / args.points;
+    let butterflies = args.length / point_count();
     let at = vec3(task / args.columns / butterflies, task / args.columns % butterflies, task % args.columns);
-    return Member(team * ((17u * args.team) | 1u), select(item % args.team, item / teams, across), at);
+    return Member(team * ((17u * team_size()) | 1u), select(item % team_size(), item / teams, across), at);
 }
 
 // The padding spreads points that are 16 apart over the banks.
@@ -63,12 +72,12 @@ fn input_at(starts: vec2<u32>, row: u32) -> Complex {
 }
 
 fn load_points(member: Member) {
-    let butterflies = args.length / args.points;
+    let butterflies = args.length / point_count();
     let lane = vec3(min(member.at.x, args.outer - 1u), 0u, member.at.z);
     let starts = vec2(address_real(lane), address_imaginary(lane));
     var loaded: array<Complex, 16>;
     @unroll for (var i = 0u; i < 16u; i++) {
-        let point = member.number + i * args.team;
+        let point = member.number + i * team_size();
         @if HALVES {
             loaded[i] = vec2(input_at(starts, 2u * point).x, input_at(starts, 2u * point + 1u).x);
         } @else {
@@ -76,12 +85,12 @@ fn load_points(member: Member) {
         }
     }
     @unroll for (var i = 0u; i < 16u; i++) {
-        points[slot_of(member, member.number + i * args.team)] = loaded[i];
+        points[slot_of(member, member.number + i * team_size())] = loaded[i];
     }
     @if TWIDDLES {
         let within = member.at.y % args.span;
-        for (var point = member.number; point < args.points; point += args.team) {
-            let twiddle = on_circle(point * within, args.span * args.points, scalar_0());
+        for (var point = member.number; point < point_count(); point += team_size()) {
+            let twiddle = on_circle(point * within, args.span * point_count(), scalar_0());
             points[slot_of(member, point)] = rotated(points[slot_of(member, point)], twiddle);
         }
     }
@@ -97,20 +106,20 @@ fn store_result(starts: vec2<u32>, row: u32, z: Complex) {
 
 fn store_untangled(member: Member, starts: vec2<u32>, point: u32, twiddle: Complex) {
     let own = points[slot_of(member, point)];
-    let mirrored = points[slot_of(member, select(args.points - point, 0u, point == 0u))];
+    let mirrored = points[slot_of(member, select(point_count() - point, 0u, point == 0u))];
     let even = vec2(own.x + mirrored.x, own.y - mirrored.y) * 0.5;
     let odd = rotated(vec2(own.y + mirrored.y, mirrored.x - own.x) * 0.5, twiddle);
-    let has_mirror = 2u * point < args.points;
+    let has_mirror = 2u * point < point_count();
     store_result(starts, point, even + odd);
     if has_mirror {
-        store_result(starts, args.points - point, select((even - odd) * vec2(1, -1), even - odd, point == 0u));
+        store_result(starts, point_count() - point, select((even - odd) * vec2(1, -1), even - odd, point == 0u));
     }
     @if TWO_SIDED {
         if point > 0u {
-            store_result(starts, args.points + point, even - odd);
+            store_result(starts, point_count() + point, even - odd);
         }
         if point > 0u && has_mirror {
-            store_result(starts, 2u * args.points - point, (even + odd) * vec2(1, -1));
+            store_result(starts, 2u * point_count() - point, (even + odd) * vec2(1, -1));
         }
     }
 }
@@ -121,27 +130,27 @@ fn store_points(member: Member) {
     @if HALVES {
         // A point and its mirror image give two results, and the conjugates of those are two more. Three twiddles in
         // four come from the one before.
-        let advance = on_circle(args.team, 2u * args.points, scalar_0());
-        for (var first = member.number; 2u * first <= args.points; first += 4u * args.team) {
-            var twiddle = on_circle(first, 2u * args.points, scalar_0());
+        let advance = on_circle(team_size(), 2u * point_count(), scalar_0());
+        for (var first = member.number; 2u * first <= point_count(); first += 4u * team_size()) {
+            var twiddle = on_circle(first, 2u * point_count(), scalar_0());
             @unroll for (var i = 0u; i < 4u; i++) {
-                if 2u * (first + i * args.team) <= args.points {
-                    store_untangled(member, starts, first + i * args.team, twiddle);
+                if 2u * (first + i * team_size()) <= point_count() {
+                    store_untangled(member, starts, first + i * team_size(), twiddle);
                 }
                 twiddle = rotated(twiddle, advance);
             }
         }
     } @else {
         let within = member.at.y % args.span;
-        let first = (member.at.y - within) * args.points + within;
-        for (var point = member.number; point < args.points; point += args.team) {
+        let first = (member.at.y - within) * point_count() + within;
+        for (var point = member.number; point < point_count(); point += team_size()) {
             store_result(starts, first + point * args.span, points[slot_of(member, point)]);
         }
     }
 }
 
 fn run(group: u32, item: u32) {
-    load_points(member_of(group, item, args.columns > 1u || args.length > args.points));
+    load_points(member_of(group, item, args.columns > 1u || args.length > point_count()));
     let member = member_of(group, item, false);
     var span = 1u;
     @if TURNS_16u { span = stages_16u(member, span); }
