@@ -118,7 +118,7 @@ checksum: 70edaaf13ca4150c
         ours.add("matmul f32 b1 m128 k512 n512 lk4 rk4", "usual").unwrap();
         ours.add("conv f32 b1 g1 c64 f64 p4096 t9 s1 d1 i1", "winograd-registers-8x4").unwrap();
         assert_eq!(fs::read_to_string(&ours.path).unwrap(), STORED);
-        assert_eq!(ours.path.file_name().unwrap(), "FILENAME");
+        assert_eq!(ours.path.file_name().unwrap(), "mali-g78-r1p1-38c81fe5.txt");
         assert_eq!(ours.load().len(), 2);
         assert_eq!(
             ours.parse(&format!("\u{feff}{}", STORED.replace('\n', "\r\n"))),
