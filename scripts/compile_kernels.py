@@ -124,6 +124,8 @@ TARGETS: list[tuple[str, Compiler, str]] = [
 
 def complaint(compiler: Compiler, program: Path, chip: str) -> str | None:
     try:
+        # `#if` takes a name that a planner forgot to define for 0.
+        run(["clang-15", "-E", "-Werror=undef", "-o", os.devnull, program])
         size = compiler(program, chip)
     except BuildError as error:
         return str(error)

@@ -3,7 +3,7 @@
 // A work-group takes one panel, whose columns are dense. All of it finds a column's reflection, and
 // then teams of TEAM apply that, each to a later column.
 //
-// From the prelude: TEAM, and what lib/panel.cl needs.
+// From the prelude: TEAM, and what the files included need.
 
 #include "lib/panel.cl"
 #include "lib/team_max_and_sum.cl"

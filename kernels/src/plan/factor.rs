@@ -13,7 +13,7 @@ use twinsor_core::op::{Factor, Fused, Input, Map, Matmul, Method, Operand};
 use twinsor_core::{DType, Layout};
 
 use super::{Plan, single_node, viewed};
-use crate::launch::Builder;
+use crate::launch::{Builder, Exchange};
 use crate::work::{self, Work};
 
 const PANEL: usize = Factor::PANEL;
@@ -56,7 +56,10 @@ impl Plan {
                 if rounds <= MOST_ROUNDS && !is_lone {
                     copy(self);
                     self.in_steps("householder_panel", group, &work, rounds, |launch| {
-                        launch.define("TEAM", team).buffer(scales.slot);
+                        launch
+                            .define("TEAM", team)
+                            .exchange(Exchange::LocalMemory)
+                            .buffer(scales.slot);
                     });
                 }
             }
