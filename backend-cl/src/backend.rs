@@ -1,5 +1,6 @@
 //! The op traits: each op is prepared by the [`Planner`], and then enqueued.
 
+use std::hash::Hash;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::{ptr, thread};
@@ -11,13 +12,13 @@ use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Options, Storage};
 use twinsor_core::op::Custom;
 use twinsor_core::{Error, Result, gate, lock};
-use twinsor_kernels::{FIRST_SCRATCH, Launch, Plan, Traits, Tunable, Work, planned_ops};
+use twinsor_kernels::{FIRST_SCRATCH, Plan, Traits, Tunable, Work, planned_ops};
 
 use crate::command::LaunchCommand;
 use crate::context::Context;
 use crate::download::PinnedRead;
 use crate::handle::{Handle, Status, or_lost};
-use crate::planner::{Planner, Prepared};
+use crate::planner::{Planner, Step};
 use crate::program::Program;
 use crate::queue::{Grid, Queue};
 use crate::staging::Staging;
@@ -97,7 +98,7 @@ impl ClBackend {
     /// Enqueues what `plan` makes of `op`, which is declined if that is nothing.
     ///
     /// An op that updates a tensor in place is one launch, so any other may fail after its first.
-    fn run<T: Work + Tunable>(
+    fn run<T: Work + Tunable + Hash + 'static>(
         &self,
         plan: fn(&mut Plan, &T),
         op: &T,
@@ -105,11 +106,8 @@ impl ClBackend {
     ) -> Result<Outcome> {
         // Passing the gate again costs next to nothing while this is held.
         let mut inside = Some(gate::enter()?);
-        let Prepared { planned, programs, weight } = self.in_driver(|| {
-            let variant = self.planner.tuning.variant_for(op);
-            self.planner.prepare(&|planned| plan(planned, op), op.work(), variant, call.counters())
-        })?;
-        if programs.is_empty() {
+        let planned = self.in_driver(|| self.planner.prepared(plan, op, call.counters()))?;
+        if planned.steps.is_empty() {
             return Ok(Outcome::Declined);
         }
         // The pool is locked only outside the gate.
@@ -122,14 +120,15 @@ impl ClBackend {
         };
         self.in_driver(|| {
             self.queue.report_deferred()?;
-            for (launch, program) in planned.launches.iter().zip(programs) {
-                self.enqueue(launch, LaunchCommand::new(launch, program, weight, buffer)?, call)?;
+            for step in &planned.steps {
+                self.enqueue(step, LaunchCommand::new(step.clone(), buffer)?, call)?;
             }
             Ok(Outcome::Enqueued)
         })
     }
 
-    fn enqueue(&self, launch: &Launch, mut command: LaunchCommand, call: &Call<'_>) -> Result<()> {
+    fn enqueue(&self, step: &Step, mut command: LaunchCommand, call: &Call<'_>) -> Result<()> {
+        let Step { launch, program, weight } = step;
         if call.probe().is_none() && !launch.is_cut() && self.submitter.takes(&command) {
             // SAFETY: the core keeps an op's operands inside their buffers, and a plan touches only
             // those and its scratch.
@@ -141,11 +140,10 @@ impl ClBackend {
         for piece in launch.pieces() {
             command.items = piece;
             if !is_refused {
-                let LaunchCommand { name, program, weight, .. } = &command;
                 let set_arguments = |kernel: &_| command.set_arguments(kernel);
                 // SAFETY: as above.
                 match command.with_grid(|grid| unsafe {
-                    self.launch(name, program, set_arguments, grid, *weight, call)
+                    self.launch(command.name(), program, set_arguments, grid, *weight, call)
                 }) {
                     Ok(()) => continue,
                     Err(error) if command.items.start == 0 => return Err(error),

@@ -1,10 +1,13 @@
 //! From an op to launches that are ready to enqueue. This builds programs, and touches no queue.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use twinsor_core::device::{Counters, KernelFamily, Options};
-use twinsor_core::{Result, bail, ensure};
-use twinsor_kernels::{Family, Launch, Plan, Traits, Variant, VendorPath, VendorPaths};
+use twinsor_core::{PlanCache, Result, bail, ensure};
+use twinsor_kernels::{
+    Family, Launch, Plan, Traits, Tunable, Variant, VendorPath, VendorPaths, Work,
+};
 
 use crate::context::{Context, Trial};
 use crate::program::Program;
@@ -21,14 +24,32 @@ pub struct Planner {
     /// What a vendor's path must pass. A planner that serves a trial has none, and every op of its own
     /// must take the path.
     trial: Option<Trial>,
+    plans: PlanCache<Prepared>,
 }
 
-/// A plan, with the program of each launch.
+/// A plan whose programs are built.
 pub struct Prepared {
-    pub planned: Plan,
-    pub programs: Vec<Arc<Program>>,
-    /// The [`weight`](Planner::weight) of each.
+    /// The bytes of each scratch buffer.
+    pub scratch: Vec<usize>,
+    pub steps: Vec<Arc<Step>>,
+}
+
+/// A launch with its program.
+pub struct Step {
+    pub launch: Launch,
+    pub program: Arc<Program>,
+    /// See [`Planner::weight`].
     pub weight: usize,
+}
+
+impl Prepared {
+    fn new(plan: Plan, programs: Vec<Arc<Program>>, weight: usize) -> Self {
+        let step = |(launch, program)| Arc::new(Step { launch, program, weight });
+        Self {
+            scratch: plan.scratch,
+            steps: plan.launches.into_iter().zip(programs).map(step).collect(),
+        }
+    }
 }
 
 impl Planner {
@@ -42,7 +63,8 @@ impl Planner {
             "{} cannot run the kernels `subgroups`: they do not build there, or do not match the portable ones",
             context.info.name
         );
-        Ok(Self { launch_work: context.launch_work(), context, traits, tuning, trial: Some(trial) })
+        let (launch_work, plans) = (context.launch_work(), PlanCache::default());
+        Ok(Self { launch_work, context, traits, tuning, trial: Some(trial), plans })
     }
 
     /// One that takes `path` untried, even for ops too small to gain by it.
@@ -63,18 +85,36 @@ impl Planner {
             traits,
             tuning: Tuning::default(),
             trial: None,
+            plans: PlanCache::default(),
         }
     }
 
     /// Another like it, whose choices start out as its own and are never saved.
     pub fn for_trials(&self) -> Self {
-        Self { context: self.context.clone(), tuning: self.tuning.unsaved(), ..*self }
+        let (context, tuning) = (self.context.clone(), self.tuning.unsaved());
+        Self { context, tuning, plans: PlanCache::default(), ..*self }
     }
 
     /// What a launch of `work` counts for in [`Queue::pace`](crate::queue::Queue::pace).
     pub fn weight(&self, work: u64) -> usize {
         let share = work.min(self.launch_work) / self.launch_work.div_ceil(WEIGHT_PER_MARK as u64);
         1 + share as usize
+    }
+
+    /// What `plan` makes of `op`, which may be known from an earlier call.
+    pub fn prepared<T: Work + Tunable + Hash + 'static>(
+        &self,
+        plan: fn(&mut Plan, &T),
+        op: &T,
+        counters: &Counters,
+    ) -> Result<Arc<Prepared>> {
+        let variant = self.tuning.variant_for(op);
+        self.plans.get(op, variant, || {
+            let prepared =
+                self.prepare(&|planned| plan(planned, op), op.work(), variant, counters)?;
+            let launches = prepared.steps.len();
+            Ok((prepared, launches))
+        })
     }
 
     /// Plans an op of so much `work`, until its kernels build and fit their own limits. Each further
@@ -103,7 +143,7 @@ impl Planner {
 
             if let Some((path, trial)) = planned.vendor_path.zip(self.trial) {
                 match self.context.vendor_programs(path, trial, &self.traits, launches, counters)? {
-                    Some(programs) => return Ok(Prepared { planned, programs, weight }),
+                    Some(programs) => return Ok(Prepared::new(planned, programs, weight)),
                     None => traits.vendor_paths = traits.vendor_paths.with(path, false),
                 }
                 continue;
@@ -113,7 +153,7 @@ impl Planner {
             let mut steps = launches.iter().zip(&programs);
             let Some((launch, program)) = steps.find(|(launch, program)| !program.fits(launch))
             else {
-                return Ok(Prepared { planned, programs, weight });
+                return Ok(Prepared::new(planned, programs, weight));
             };
             let (name, group) = (launch.kernel.name(), launch.kernel.group());
             ensure!(

@@ -68,7 +68,7 @@ impl Submitter {
         self.thread.is_some()
             && !(is_closed.load(Relaxed) || is_stalled.load(Relaxed))
             && waiting.load(Relaxed) < MOST_WAITING
-            && command.program.launched.load(Relaxed)
+            && command.step.program.launched.load(Relaxed)
             && command.buffers().all(Handle::was_launched_with)
     }
 
@@ -135,7 +135,7 @@ impl Backlog {
                 lock(&self.commands).push_front(command);
                 return submitted;
             }
-            self.queue.pace(command.weight);
+            self.queue.pace(command.step.weight);
         }
         Ok(())
     }
@@ -148,10 +148,10 @@ impl Backlog {
     }
 
     fn submit(&self, command: &LaunchCommand) -> Result<()> {
-        let handle = lock(&command.program.kernel);
+        let handle = lock(&command.step.program.kernel);
         command.set_arguments(&handle)?;
         // SAFETY: as whoever posted it promised.
         let status = command.with_grid(|grid| unsafe { self.queue.launch(&handle, grid) });
-        status.or_failed_to(format_args!("launch `{}`", command.name))
+        status.or_failed_to(format_args!("launch `{}`", command.name()))
     }
 }

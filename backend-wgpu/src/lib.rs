@@ -35,13 +35,14 @@ use twinsor_core::op::{
     Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
     Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
-use twinsor_core::{Result, ensure};
+use twinsor_core::{PlanCache, Result, ensure};
 pub use twinsor_shaders::Target;
 use twinsor_shaders::plan;
 pub use wgpu;
 
 use crate::bindings::BindGroups;
 use crate::gpu::Gpu;
+use crate::launch::Compiled;
 use crate::queue::Queue;
 use crate::transfer::Staging;
 
@@ -100,6 +101,7 @@ pub struct Device {
     info: DeviceInfo,
     gpu: Gated<Arc<Gpu>>,
     target: Target,
+    plans: PlanCache<Compiled>,
     queue: Gated<Arc<Queue>>,
     groups: Gated<Arc<BindGroups>>,
     staging: Gated<Arc<Staging>>,
@@ -113,6 +115,7 @@ impl Device {
             queue: Arc::new(Queue::new(gpu.clone(), options.runs_ahead)?).into(),
             groups: Arc::new(BindGroups::new(target.binding_bytes)).into(),
             staging: Gated::default(),
+            plans: PlanCache::default(),
             foreign: Mutex::default(),
             info,
             gpu: gpu.into(),
@@ -149,11 +152,11 @@ impl Backend for Device {
 
 impl Elementwise for Device {
     fn map(&self, op: &Map, call: &Call<'_>) -> Result<()> {
-        self.run_in_place(plan::map(op, &self.target)?, call)
+        self.run_in_place(plan::map, op, call)
     }
 
     fn map_batch(&self, op: &MapBatch, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::map_batch(op, &self.target)?, call)
+        self.run_if_planned(plan::map_batch, op, call)
     }
 
     fn fits_one_launch(&self, maps: &[Map]) -> bool {
@@ -163,19 +166,19 @@ impl Elementwise for Device {
 
 impl Reductions for Device {
     fn reduce(&self, op: &Reduce, call: &Call<'_>) -> Result<()> {
-        self.run(plan::reduce(op, &self.target)?, call)
+        self.run(plan::reduce, op, call)
     }
 
     fn scan(&self, op: &Scan, call: &Call<'_>) -> Result<()> {
-        self.run(plan::scan(op, &self.target)?, call)
+        self.run(plan::scan, op, call)
     }
 
     fn sort(&self, op: &Sort, call: &Call<'_>) -> Result<()> {
-        self.run(plan::sort(op, &self.target)?, call)
+        self.run(plan::sort, op, call)
     }
 
     fn map_reduce(&self, op: &MapReduce, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::map_reduce(op, &self.target)?, call)
+        self.run_if_planned(plan::map_reduce, op, call)
     }
 
     fn takes_whole_rows(&self, rows: Rows) -> bool {
@@ -185,48 +188,48 @@ impl Reductions for Device {
 
 impl Indexing for Device {
     fn gather(&self, op: &Gather, call: &Call<'_>) -> Result<()> {
-        self.run(plan::gather(op, &self.target)?, call)
+        self.run(plan::gather, op, call)
     }
 
     fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()> {
-        self.run_in_place(plan::scatter(op, &self.target)?, call)
+        self.run_in_place(plan::scatter, op, call)
     }
 }
 
 impl Products for Device {
     fn matmul(&self, op: &Matmul, call: &Call<'_>) -> Result<()> {
-        self.run(plan::matmul(op, &self.target)?, call)
+        self.run(plan::matmul, op, call)
     }
 }
 
 impl Layers for Device {
     fn softmax(&self, op: &Softmax, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::softmax(op, &self.target)?, call)
+        self.run_if_planned(plan::softmax, op, call)
     }
 
     fn normalize(&self, op: &Normalize, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::normalize(op, &self.target)?, call)
+        self.run_if_planned(plan::normalize, op, call)
     }
 
     fn conv(&self, op: &Conv, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::conv(op, &self.target)?, call)
+        self.run_if_planned(plan::conv, op, call)
     }
 
     fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::attention(op, &self.target)?, call)
+        self.run_if_planned(plan::attention, op, call)
     }
 }
 
 impl Numerics for Device {
     fn fft(&self, op: &Fft, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::fft(op, &self.target)?, call)
+        self.run_if_planned(plan::fft, op, call)
     }
 
     fn factor(&self, op: &Factor, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::factor(op, &self.target)?, call)
+        self.run_if_planned(plan::factor, op, call)
     }
 
     fn sparse_product(&self, op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {
-        self.run_if_planned(plan::sparse_product(op, &self.target)?, call)
+        self.run_if_planned(plan::sparse_product, op, call)
     }
 }

@@ -1,6 +1,7 @@
 //! Single numbers: as the user gives them, and as a kernel takes them.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use half::{bf16, f16};
 
@@ -82,6 +83,14 @@ mod as_text {
         from: D,
     ) -> Result<T, D::Error> {
         String::deserialize(from)?.parse().map_err(D::Error::custom)
+    }
+}
+
+/// By its bits.
+impl Hash for Number {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.arith(), self.bytes()).hash(state);
     }
 }
 

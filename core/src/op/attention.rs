@@ -12,7 +12,7 @@ use crate::{DType, Number};
 ///
 /// A hidden key has the score -∞. A query from which every key is hidden gives 0. Hidden keys and
 /// values may be left unread, so one that is not finite may or may not make a result NaN.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Attention {
     /// `[batch, heads, queries, head_dim]`.

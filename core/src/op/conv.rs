@@ -39,7 +39,7 @@ impl ConvGeometry {
 ///
 /// The operands' dtypes and the sum are as in a [`Matmul`](super::Matmul). A term whose place holds
 /// no input element may be left out, so a weight that is not finite may or may not make that sum NaN.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Conv {
     /// `[batch, groups, channels, depth, height, width]`, where channels count within a group.

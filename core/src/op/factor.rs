@@ -8,7 +8,7 @@ use crate::DType::{F32, F64, I32};
 ///
 /// Results are backward stable, and no more: where a matrix is ill-conditioned or pivots nearly tie,
 /// two right results may be far apart. No method fails. One that breaks down shows it on the diagonal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Factor {
     /// What is computed.
@@ -20,7 +20,7 @@ pub struct Factor {
 }
 
 /// What a [`Factor`] computes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Method {

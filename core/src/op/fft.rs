@@ -6,7 +6,7 @@ use crate::DType::{F32, F64};
 use crate::Number;
 
 /// The parts of complex numbers, of one shape and dtype.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ComplexOperand {
     /// The real parts.
@@ -34,7 +34,7 @@ impl ComplexOperand {
 ///
 /// All operands are f32, or all f64. If a lane holds a value that is not finite, each of its results
 /// may be anything. Other lanes are not affected.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Fft {
     /// The period, at most [`Fft::LONGEST`].

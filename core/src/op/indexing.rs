@@ -5,7 +5,7 @@ use super::{Access, Described, Operand};
 use crate::DType;
 
 /// Elements picked by indices: element `i` stands at `base[i] + index[i] * step`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Indexed {
     /// Where each element would stand if its index were 0.
@@ -21,7 +21,7 @@ pub struct Indexed {
 }
 
 /// Reads indexed elements. One whose index is out of range reads as 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Gather {
     /// What to read.
@@ -32,7 +32,7 @@ pub struct Gather {
 
 /// Writes indexed elements. No two of those written are the same element: the core has already
 /// combined the values of equal indices, in an order that does not vary.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Scatter {
     /// What to write to.

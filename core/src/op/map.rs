@@ -4,7 +4,7 @@ use super::validate::{Checked, is, require};
 use super::{Described, Fused, Operand};
 
 /// Stores each root of an expression. This is also fill, copy, cast and random.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Map {
     /// The values.

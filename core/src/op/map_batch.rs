@@ -7,7 +7,7 @@ use super::{Described, Map};
 /// they may write windows of one buffer.
 ///
 /// The core makes a batch only of what [`fits_one_launch`](crate::backend::Elementwise::fits_one_launch).
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct MapBatch {
     /// From two to [`MAX_MAPS`](Self::MAX_MAPS).

@@ -14,7 +14,7 @@ use crate::{DType, Layout, Shape};
 /// A row is all the elements along the trailing axes. No output shares a buffer with anything else.
 /// If every output is per row, each fold counts as an operand too, so that a backend can split the
 /// rows and bind a scratch buffer for it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct MapReduce {
     /// The values, with from 1 to [`MAX_FOLDS`](Self::MAX_FOLDS) folds.

@@ -7,7 +7,7 @@ use super::{Described, Fused, Operand};
 ///
 /// All operands have the same batch axes, at least one. The two that are multiplied may differ in dtype but not in
 /// arithmetic type, in which (or better) the terms are summed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Matmul {
     /// `[batch.., rows, k]`.

@@ -39,6 +39,8 @@ mod sort;
 mod sparse_product;
 mod validate;
 
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 
 pub use self::attention::*;
@@ -67,7 +69,7 @@ use crate::{DType, Layout, Number, Site};
 pub type Slot = usize;
 
 /// Elements in one of an op's buffers.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Operand {
     /// Which buffer.
@@ -79,7 +81,7 @@ pub struct Operand {
 }
 
 /// What an expression reads at each element.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Input {
     /// The buffer. With none, an element's value is its own address, as an i32 or i64: this is how
@@ -105,6 +107,14 @@ pub struct Fused {
     /// For each node, the call that asked for it. A file does not hold these.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub sites: Vec<Option<Site>>,
+}
+
+/// Without the sites, on which no plan depends.
+impl Hash for Fused {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { expr, inputs, scalars, sites: _ } = self;
+        (expr, inputs, scalars).hash(state);
+    }
 }
 
 impl Operand {

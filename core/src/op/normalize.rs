@@ -9,7 +9,7 @@ use crate::Number;
 ///
 /// All operands have one float dtype, to which the result is rounded once. The mean is taken off
 /// before squaring, so that a large one costs no accuracy.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Normalize {
     /// Whether the mean is taken off.

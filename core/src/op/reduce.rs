@@ -19,7 +19,7 @@ pub enum Reduction {
 }
 
 /// Reduces an expression over its trailing axes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Reduce {
     /// What to find.

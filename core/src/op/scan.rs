@@ -5,7 +5,7 @@ use super::{Described, Fold, Operand};
 use crate::DType;
 
 /// The running fold along the middle axis of `[outer, length, inner]`, each element included.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Scan {
     /// How values combine: in their arithmetic type or better.

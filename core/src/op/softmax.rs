@@ -6,7 +6,7 @@ use super::{Described, Operand};
 /// `exp(x - max) / sum(exp(x - max))` along the middle axis of `[outer, length, inner]`.
 ///
 /// Floats only, rounded to the dtype once. A lane that holds a NaN or +∞, or only -∞, is all NaN.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Softmax {
     /// Whether to give the logarithm instead: `x - max - log(sum(exp(x - max)))`.

@@ -6,7 +6,7 @@ use crate::DType;
 
 /// Sorts each row of `[rows, length]`, stably in either direction. NaN is the largest value and
 /// equals any other NaN; the two zeros are equal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Sort {
     /// Whether the largest value comes first.

@@ -10,7 +10,7 @@ use crate::DType;
 /// The values and the results are all f32 or all f64. The indices are i32 and contiguous, and a
 /// backend may rely on what is said of their contents. Only stored entries are terms, so a row without
 /// any gives 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SparseProduct {
     /// `[rows + 1]`, rising from 0 to `entries` by at most [`LONGEST_ROW`](Self::LONGEST_ROW) at a time:
@@ -38,7 +38,7 @@ pub struct SparseProduct {
 /// have `ν - 2αδ + α²γ` for its `ν`, so the next direction keeps `β = 1 + (αγ - 2δ) / μ` of this one.
 /// That prediction is used for nothing else, and the next step sums `ν` afresh, so its rounding does not
 /// build up.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Search {
     /// `r`, of `[rows]`.

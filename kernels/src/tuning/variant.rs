@@ -7,7 +7,7 @@ use crate::{Family, Traits};
 
 /// A way to run an op, in place of the planner's own choice. It is right for every op: one that it does not suit is
 /// planned as usual. Its name stands in tuning files, and so stays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Variant {
     /// The planner's choice among the kernels of this family.
     Family(Family),

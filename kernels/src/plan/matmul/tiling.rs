@@ -14,7 +14,7 @@ use crate::{Dialect, Family, IntegerDot, Subgroups, Traits, Variant, VendorPath}
 pub(super) const LAUNCH: f32 = 1_800_000.0;
 
 /// The shape of a tiled kernel. See `lib/gemm/sums.cl`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tiling {
     pub(crate) family: Family,
     /// The rows and columns of a work-group.
@@ -31,7 +31,7 @@ pub struct Tiling {
 }
 
 /// What multiplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Unit {
     Scalar,
     /// Both operands have this 16-bit dtype.
