@@ -33,13 +33,17 @@ INLINE void SIDE(begin)(SIDE(loader_t) *loader, __global const STORED(OPERAND) *
     loader->k_left = k - first.y;
 }
 
-// Starts loading the next K tile.
-INLINE void SIDE(fetch)(SIDE(loader_t) *loader) {
+INLINE int SIDE(is_inside)(const SIDE(loader_t) *loader, int piece) {
+    const int2 further = SIDE(piece_at)(piece * GROUP);
+    return (further.x < loader->lines_left) & (further.y < loader->k_left);
+}
+
+INLINE void SIDE(fetch_pieces)(SIDE(loader_t) *loader, int are_all_inside) {
     UNROLL_FOR(piece, PIECES) {
         const int2 further = SIDE(piece_at)(piece * GROUP);
         __global const STORED(OPERAND) *source =
             loader->next + (further.x * loader->line_stride + further.y * loader->k_stride);
-        const int inside = (further.x < loader->lines_left) & (further.y < loader->k_left);
+        const int inside = are_all_inside | SIDE(is_inside)(loader, piece);
 #if WIDTH > 1
         union { VECTOR(OPERAND) whole; STORED(OPERAND) part[WIDTH]; } dense;
         dense.whole = inside ? *(__global const VECTOR(OPERAND) *)source : (VECTOR(OPERAND))(0);
@@ -47,6 +51,16 @@ INLINE void SIDE(fetch)(SIDE(loader_t) *loader) {
 #else
         loader->fetched[piece][0] = inside ? *source : 0;
 #endif
+    }
+}
+
+// Starts loading the next K tile. Single elements of many lines would each need a test, but no piece lies
+// further out than the last, so one test clears most tiles.
+INLINE void SIDE(fetch)(SIDE(loader_t) *loader) {
+    if (WIDTH == 1 && K_MAJOR && SIDE(is_inside)(loader, PIECES - 1)) {
+        SIDE(fetch_pieces)(loader, 1);
+    } else {
+        SIDE(fetch_pieces)(loader, 0);
     }
     loader->next += TILE_K * loader->k_stride;
     loader->k_left -= TILE_K;
