@@ -188,11 +188,11 @@ impl QuantizedOptions<'_> {
         let is_matrix = input.rank() > 1;
         if self.input.zero_points[0] != 0 {
             let totals = if is_matrix { weight.sum(Keep(-2))? } else { weight.sum(-2)? };
-            sums = sums - totals * self.input.zero_points[0];
+            sums = &sums - totals * self.input.zero_points[0];
         }
         if self.weight.zero_points.iter().any(|&point| point != 0) {
             let points = sums.parameter(&self.weight.zero_points, Some(sums.rank() - 1))?;
-            sums = sums - centred.sum(Keep(-1))? * points;
+            sums = &sums - centred.sum(Keep(-1))? * points;
         }
         sums.checked()
     }
