@@ -71,6 +71,10 @@ KERNEL conv_registers(const args_t args, __global const STORED(LHS) *restrict we
     left_reader_t left;
     left_begin(&left, weight + address_of(corner, args.weight.layout), args.weight.layout.stride[ROW],
                args.weight.k_stride, args.rows - corner.along[ROW]);
+#if SUBGROUP && DIALECT == INTEL
+    // All items of a sub-group have the same rows. Unless it is told so, Intel's compiler keeps these for each, and spills.
+    UNROLL_FOR(row, ITEM_ROWS) left.lines[row] = sub_group_broadcast(left.lines[row], 0);
+#endif
     tile_t tile;
     FOR_TILE(row, column) tile.sums[row][column] = 0;
 
