@@ -313,7 +313,7 @@ fn an_upload_does_not_wait_for_the_work_ahead_of_it() {
 
         let (sender, receiver) = mpsc::channel();
         let has_returned = thread::scope(|scope| {
-            scope.spawn(|| sender.send(upload(3.0)));
+            scope.spawn(|| sender.send(upload(3.0)).is_ok());
             let uploaded = receiver.recv_timeout(Duration::from_secs(60));
             event::set_user_event_status(gate.get(), event::CL_COMPLETE).unwrap();
             uploaded
