@@ -4,10 +4,21 @@
 // takes a vector of the output's columns, and its members share out the keys, so the group waits for itself
 // only to pass the scores on, and to merge its members' results at the end.
 //
-// From the prelude: LANES, which is 4; DENSE, whether every vector of the inputs is whole and dense; and
+// If SPLIT, the outermost axis counts splits of the keys, each with a work-group of its own (flash-decoding). A row of
+// the output is then f32: the weighted values in whole vectors, the largest score and the total weight, which
+// attention_merge.cl makes the result of.
+//
+// From the prelude: SPLIT; LANES, which is 4; DENSE, whether every vector of the inputs is whole and dense; and
 // what lib/attention.cl needs.
 
 #include "lib/attention.cl"
+
+#if SPLIT
+typedef float output_t;
+#else
+typedef element_t output_t;
+#endif
+#define SPLIT_AXIS 5
 
 // The lanes from `count` on are zeros.
 INLINE void load_padded(element_t *lanes, __global const element_t *memory, index_t address, index_t stride, int count) {
@@ -43,7 +54,7 @@ INLINE float dot_with_key(const args_t *args, __global const element_t *query, _
 
 KERNEL attention_decode(const args_t args, __global const element_t *restrict query,
                         __global const element_t *restrict key, __global const element_t *restrict value,
-                        __global element_t *restrict output, __global const mask_t *restrict mask) {
+                        __global output_t *restrict output, __global const mask_t *restrict mask) {
     __local float scores[GROUP];
     __local state_t states[GROUP];
     const team_t team = args.team;
@@ -55,9 +66,14 @@ KERNEL attention_decode(const args_t args, __global const element_t *restrict qu
     query += block.first_query * args.query.stride[1];
     const index_t column = block.first_column + (ITEM & (team.spacing - 1)) * LANES;
     const int count = LESSER(args.value_dim - column, LANES);
+#if SPLIT
+    const index_t split = block.head.along[SPLIT_AXIS], splits = args.shape.size[SPLIT_AXIS];
+#else
+    const index_t split = 0, splits = 1;
+#endif
 
     state_t state = {-INFINITY, 0, {0}};
-    for (index_t first_key = 0; first_key < block.keys_end; first_key += GROUP) {
+    for (index_t first_key = split * GROUP; first_key < block.keys_end; first_key += splits * GROUP) {
         const int present = LESSER(block.keys_end - first_key, GROUP);
         if (ITEM < present) {
             const index_t own = first_key + ITEM;
@@ -86,8 +102,13 @@ KERNEL attention_decode(const args_t args, __global const element_t *restrict qu
         if (member_of(team) < reach) states[ITEM] = state = merged(state, states[partner_of(team, reach)]);
     }
     if (member_of(team) > 0 || count <= 0) return;
+    const index_t line = address_of(block.head, args.output) + block.first_query * args.output.stride[1];
+#if SPLIT
+    FOR_LANES(lane) output[line + column + lane] = state.sums[lane];
+    if (column == 0) vstore2((float2)(state.largest, state.total), 0, output + (line + args.output.stride[1] - LANES));
+#else
     element_t results[LANES];
     FOR_LANES(lane) results[lane] = PACK(DTYPE, state.sums[lane] * inverse_of(state.total));
-    const index_t line = address_of(block.head, args.output) + block.first_query * args.output.stride[1];
     TYPED(store_strided, DTYPE)(results, output, line + column, 1, count);
+#endif
 }

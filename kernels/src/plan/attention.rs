@@ -1,8 +1,6 @@
 //! Flash attention, for GPUs.
 //!
-//! The core's composition is left a CPU, f64, and a few queries against more keys than one work-group
-//! should walk, or on a device that does
-//! not share through local memory.
+//! The core's composition is left a CPU, f64, and a few queries on a device that does not share through local memory.
 
 use twinsor_core::dtype::widened;
 use twinsor_core::op::{Attention, Operand};
@@ -18,6 +16,9 @@ use crate::{Family, Variant, VendorPath};
 const FEWEST_QUERIES: usize = 8;
 /// The keys times the head's dimension that one work-group walks at most, where loops may be cut short.
 const LONGEST_WALK: usize = 1 << 17;
+/// In decoding, a work-group walks so many blocks of keys in about the time of the launch that would merge splits.
+const FEW_BLOCKS: usize = 4;
+const MOST_SPLITS: usize = 128;
 
 impl Plan {
     /// Adds an attention, if there is a kernel for it.
@@ -100,24 +101,51 @@ impl Plan {
         );
     }
 
-    /// It has a work-group for each query, and so is only for a device whose teams can be that large.
+    /// It has a work-group for each query and split of the keys, and so is only for a device whose teams can be that
+    /// large.
     fn attention_decode(&mut self, op: &Attention) {
         let [_, keys, head_dim, value_dim] = sizes(op);
-        let group = self.traits.group(28);
-        if keys.div_ceil(group) * head_dim.max(value_dim) > 2048
+        let (group, shape) = (self.traits.group(28), &op.output.layout.shape);
+        let (blocks, most_blocks) = (keys.div_ceil(group), (2048 / head_dim.max(value_dim)).max(1));
+        let filling = (self.traits.busy_items() / group).div_ceil(shape[..3].iter().product());
+        let wanted = if blocks > FEW_BLOCKS { filling.min(blocks).min(MOST_SPLITS) } else { 1 };
+        let splits = wanted.max(blocks.div_ceil(most_blocks));
+        if splits > MOST_SPLITS
+            || head_dim.max(value_dim) > 2048
             || self.traits.largest_team(group, true) < group
         {
             return;
         }
         let side_by_side = value_dim.div_ceil(4).next_power_of_two().min(group);
         let team = Team { size: group / side_by_side, spacing: side_by_side };
-        self.attend("attention_decode", team, [1, 4 * side_by_side], op, |launch| {
-            launch.define("LANES", 4).define("DENSE", is_dense(op, 4));
+        let decode = |plan: &mut Self, op: &Attention| {
+            plan.attend("attention_decode", team, [1, 4 * side_by_side], op, |launch| {
+                launch
+                    .define("LANES", 4)
+                    .define("DENSE", is_dense(op, 4))
+                    .define("SPLIT", splits > 1);
+            });
+        };
+        if splits == 1 {
+            return decode(self, op);
+        }
+        let statistics = value_dim.next_multiple_of(4);
+        let partials =
+            self.temporary(&[splits, shape[0], shape[1], shape[2], statistics + 4], DType::F32);
+        decode(self, &Attention { output: partials.clone(), ..op.clone() });
+        let elements = op.output.layout.numel();
+        self.launch("attention_merge", group.min(64), elements, |launch| {
+            launch.define("DTYPE", op.output.dtype).shape(shape).counts([elements, splits]);
+            launch
+                .stride(partials.layout.strides[0])
+                .counts([statistics])
+                .reaches(partials.layout.numel());
+            launch.buffer(partials.slot).layout(&partials.layout.select(0, 0)).operand(&op.output);
         });
     }
 
     /// Adds a kernel of `lib/attention.cl`, whose work-groups each compute a `block` of the output, and
-    /// hold as many teams as the spacing of `team` leaves room for.
+    /// hold as many teams as the spacing of `team` leaves room for. The output may have an outer axis of splits.
     fn attend(
         &mut self,
         name: &'static str,
@@ -130,17 +158,18 @@ impl Plan {
         let group = team.size * team.spacing;
         let (batch, key_heads) = (op.key.layout.shape[0], op.key.layout.shape[1]);
         let sharing = op.query.layout.shape[1] / key_heads;
-        let grid =
+        let splits = &op.output.layout.shape[..op.output.layout.rank() - 4];
+        let blocks =
             [batch, key_heads, sharing, queries.div_ceil(block[0]), value_dim.div_ceil(block[1])];
-        let by_key_head = |operand: &Operand| -> Layout {
-            let layout = &operand.layout;
-            match layout.shape[1] == key_heads {
-                true => layout.insert(2, sharing, 0),
-                false => layout.slice(1, 0, key_heads, sharing as isize).insert(
-                    2,
-                    sharing,
-                    layout.strides[1],
-                ),
+        let grid = [splits, &blocks].concat();
+        let by_key_head = |Operand { layout, .. }: &Operand| -> Layout {
+            let heads = layout.rank() - 3;
+            match layout.shape[heads] == key_heads {
+                true => layout.insert(heads + 1, sharing, 0),
+                false => {
+                    let grouped = layout.slice(heads, 0, key_heads, sharing as isize);
+                    grouped.insert(heads + 1, sharing, layout.strides[heads])
+                }
             }
         };
         self.launch(name, group, grid.iter().product::<usize>() * group, |launch| {

@@ -12,10 +12,11 @@ use super::{GROUP, LOOP_BUDGET};
 use crate::launch::{Draft, Planner};
 use crate::shader::{Kernel, kernel};
 use crate::tiling::Tiling;
-use crate::view::View;
+use crate::view::{View, insert_axis};
 use crate::{Dialect, Plan, Target};
 
 const DECODE: Kernel = kernel!("attention_decode": "attention_decode");
+const MERGE: Kernel = kernel!("attention_merge": "attention_merge");
 
 const OPERANDS: &[&str] = &["query", "key", "value"];
 const TILED: Kernel = kernel!("attention_tiled": "attention_tiled" "attention"; each NAME in OPERANDS => "attention_operand");
@@ -27,6 +28,9 @@ const COOPERATIVE: Kernel = kernel!(
 const FEWEST_QUERIES: usize = 8;
 /// The most columns of values whose sums a group holds in tiles.
 const WIDEST: usize = 128;
+/// In decoding, a group walks so many keys in about the time of the launch that would merge splits.
+const FEW_KEYS: usize = 1024;
+const MOST_SPLITS: usize = 128;
 
 /// Plans an [`Attention`], unless it is in f64, has wide values, or has more keys than a group can walk.
 pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
@@ -178,15 +182,19 @@ fn in_tiles(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     Planner::run(target, launches).map(Some)
 }
 
-/// One launch with a group for each query, unless that would be too large.
+/// A launch with a group for each query and split of the keys, unless that would be too large.
 fn decode(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     let [batch, heads, queries, head_dim] = from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width] = from_fn(|axis| op.value.layout.shape[axis]);
     let (sharing, groups) = (heads / key_heads, batch * heads * queries);
     let vectors = width.div_ceil(4).next_power_of_two();
-    let turns = keys.div_ceil(GROUP) * (head_dim.div_ceil(4) + 2 * vectors);
+    let most_blocks = LOOP_BUDGET / 8 / (head_dim.div_ceil(4) + 2 * vectors);
+    let filling =
+        if keys > FEW_KEYS { (2 * target.invocations / GROUP).div_ceil(groups) } else { 1 };
+    let keys_per_split = keys.div_ceil(filling.min(MOST_SPLITS) * GROUP).min(most_blocks) * GROUP;
+    let splits = keys.div_ceil(keys_per_split.max(1));
     let work = groups.saturating_mul(keys).saturating_mul(head_dim + width);
-    if vectors > GROUP || turns > LOOP_BUDGET / 8 || work > target.launch_work {
+    if vectors > GROUP || most_blocks == 0 || splits > MOST_SPLITS || work > target.launch_work {
         return Ok(None);
     }
 
@@ -212,18 +220,48 @@ fn decode(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     }
 
     let shape = [batch, key_heads, sharing, queries, keys, width];
-    let draft = Draft {
-        constants: &[("HIDES", hides.into())],
-        arguments: &[
-            ("queries", queries),
-            ("head_dim", head_dim),
-            ("vectors", vectors),
-            ("seen_by_first", seen_by_first(op)),
-        ],
-        scalars: &[op.scale],
-        groups,
-        work,
-        ..Draft::new(DECODE, DType::F32, &shape, &views)
+    let walk = |planner: &mut Planner<'_>, shape: &[usize], views: &[View]| {
+        planner.launch(Draft {
+            constants: &[("HIDES", hides.into()), ("SPLIT", (splits > 1).into())],
+            arguments: &[
+                ("queries", queries),
+                ("head_dim", head_dim),
+                ("vectors", vectors),
+                ("seen_by_first", seen_by_first(op)),
+                ("splits", splits),
+                ("keys_per_split", keys_per_split),
+            ],
+            scalars: &[op.scale],
+            groups: splits * groups,
+            work,
+            ..Draft::new(DECODE, DType::F32, shape, views)
+        })
     };
-    Planner::run(target, |planner| planner.launch(draft)).map(Some)
+    let launches = |planner: &mut Planner<'_>| {
+        if splits == 1 {
+            return walk(planner, &shape, &views);
+        }
+        let rows = [&[splits], &shape[..4], &[1, width.next_multiple_of(4) + 4]].concat();
+        let (partials, mut views) = (planner.scratch("output", DType::F32, &rows), views);
+        insert_axis(&mut views[..4], 0, splits);
+        let output = std::mem::replace(&mut views[4], partials.clone());
+        walk(planner, &[&[splits], &shape[..]].concat(), &views)?;
+        merge(planner, &partials, output)
+    };
+    Planner::run(target, launches).map(Some)
+}
+
+/// Makes `output` of the `partials`, whose first axis counts the splits.
+fn merge(planner: &mut Planner<'_>, partials: &View, output: View) -> Result<()> {
+    let (splits, split_stride) = (partials.layout.shape[0], partials.layout.strides[0]);
+    let first = partials.reading("partials").with_layout(|all| all.select(0, 0));
+    let views = [View { reach: (splits - 1) as isize * split_stride, ..first }, output];
+    let shape = &views[1].layout.shape;
+    let vectors = shape[..5].iter().product::<usize>() * shape[5].div_ceil(4);
+    planner.launch(Draft {
+        arguments: &[("splits", splits), ("split_stride", split_stride as usize)],
+        groups: vectors.div_ceil(GROUP),
+        work: 16 * vectors * splits,
+        ..Draft::new(MERGE, DType::F32, shape, &views)
+    })
 }

@@ -4,6 +4,10 @@
 // The group takes GROUP keys at a time, and each invocation scores one. Then `args.vectors` neighbours
 // take a vector of the columns each, and each such band of the group takes a share of the keys. An
 // invocation's sums are relative to the largest score that it has seen, or to FLOOR.
+//
+// If SPLIT, the outermost axis counts `args.splits` ranges of the keys, each `args.keys_per_split` long (flash-decoding).
+// After the last vector of its sums, a row of the output then has their largest score and their total weight, for
+// attention_merge.wgsl.
 
 const FLOOR = -0x1.fffffep127f;
 
@@ -27,7 +31,9 @@ fn score_of(outer: u32, key: u32) -> f32 {
 }
 
 fn run(group: u32, item: u32) {
-    let seen = u32(clamp(i32(args.seen_by_first + group % args.queries), 0, i32(args.rows)));
+    let start = group / (args.groups / args.splits) * args.keys_per_split;
+    let end = min(start + args.keys_per_split, args.rows);
+    let seen = u32(clamp(i32(args.seen_by_first + group % args.queries), 0, i32(end)));
     let bands = GROUP / args.vectors;
     let band = item / args.vectors;
     let column = min(item % args.vectors * 4u, (args.columns - 1u) & ~3u);
@@ -35,7 +41,7 @@ fn run(group: u32, item: u32) {
     var top = opaque_f32(FLOOR);
     var total = 0.0f;
     var mix = vec4<f32>();
-    for (var first = 0u; first < seen; first += GROUP) {
+    for (var first = start; first < seen; first += GROUP) {
         let count = min(seen - first, GROUP);
         workgroupBarrier();
         scores[item] = score_of(group, first + min(item, count - 1u));
@@ -71,6 +77,13 @@ fn run(group: u32, item: u32) {
         total += fading * tops[other].y;
         mix += fading * mixes[other];
     }
-    let inverse = select(div_f32(1.0, total), 0.0, is_zero_f32(total));
-    store4_output(vec3(group, 0u, column), vector_length(column), mix * inverse);
+    @if SPLIT {
+        store4_output(vec3(group, 0u, column), 4u, mix);
+        if item == 0u {
+            store4_output(vec3(group, 0u, divide_up(args.columns, 4u) * 4u), 4u, vec4(top, total, 0.0, 0.0));
+        }
+    } @else {
+        let inverse = select(div_f32(1.0, total), 0.0, is_zero_f32(total));
+        store4_output(vec3(group, 0u, column), vector_length(column), mix * inverse);
+    }
 }

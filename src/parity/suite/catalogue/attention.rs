@@ -38,6 +38,9 @@ pub fn records() -> Vec<Record> {
         // One token against a cache.
         attention([4, 2, 1, 1031, 64, 64], Some(BottomRight)),
         attention([2, 1, 3, 300, 7, 19], Some(BottomRight)),
+        // The keys are split, and the queries see none of the later ones.
+        attention([2, 1, 3, 2600, 7, 19], Some(TopLeft)),
+        attention([2, 1, 3, 2600, 7, 19], Some(BottomRight)),
         attention([1, 1, 5, 3, 16, 260], Some(BottomRight)),
         masked(7, mask([3, 7, 5])),
         // Some rows of so few keys are hidden whole.
