@@ -26,7 +26,7 @@
 //! |---|---|---|
 //! | `opencl` | yes | Devices with an OpenCL driver, which is loaded at run time |
 //! | `wgpu` | yes | Devices with a Vulkan, Metal or DX12 driver |
-//! | `io` | yes | Safetensors and Matrix Market files, checkpoints, and the traces of profiles |
+//! | `io` | yes | Safetensors, GGUF and Matrix Market files, checkpoints, and the traces of profiles |
 //! | `numpy` | yes | `io`, and NumPy's `.npy` and `.npz` files |
 //! | `parity` | yes | `parity::Check`, which runs samples of every op on a device |
 //! | `wgpu-31` | no | Sharing a device and buffers with an application that uses wgpu 31 |
@@ -62,6 +62,7 @@ mod tensor;
 mod tuner;
 
 pub use half::{bf16, f16};
+pub use twinsor_core::blocks::BlockFormat;
 pub use twinsor_core::device::profile::Clock;
 pub use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Platform, Stats};
 pub use twinsor_core::error::ErrorDetails;
@@ -78,8 +79,8 @@ pub use self::tensor::{
     CropOptions, CrossEntropyOptions, Generator, GridPadding, GridSampleOptions,
     InterpolateOptions, Interpolation, KlDivOptions, LocalResponseOptions, MaxPoolOptions,
     MaxUnpoolOptions, Order, PadMode, Padding, PatchOptions, PerAxis, Quantization,
-    QuantizedOptions, Reduction, Replacement, Resize, RoiAlignOptions, RotaryPairs, RunningStats,
-    ScaleFactor, ScatterOptions, Side, Tensor, Tolerance,
+    QuantizedMatrix, QuantizedOptions, Reduction, Replacement, Resize, RoiAlignOptions,
+    RotaryPairs, RunningStats, ScaleFactor, ScatterOptions, Side, Tensor, Tolerance,
 };
 #[cfg(feature = "opencl")]
 pub use self::tuner::{Tuned, Tuner, TuningSteps};

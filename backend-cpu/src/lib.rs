@@ -16,6 +16,7 @@ mod lanes;
 mod matmul;
 mod memory;
 mod parallel;
+mod quantized;
 mod reduce;
 mod sparse_product;
 
@@ -24,8 +25,8 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind};
 use twinsor_core::op::{
-    Attention, Conv, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Reduce,
-    Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
+    QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{DType, Result};
 
@@ -141,6 +142,14 @@ impl Layers for Cpu {
 
     fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
         launch(attention::attention, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn dequantize(&self, op: &Dequantize, call: &Call<'_>) -> Result<Outcome> {
+        launch(quantized::dequantize, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn quantized_matmul(&self, op: &QuantizedMatmul, call: &Call<'_>) -> Result<Outcome> {
+        launch(quantized::matmul, op, call).map(|()| Outcome::Enqueued)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The core's compositions of convolution and attention, against this backend's direct versions.
+//! The core's compositions of convolution, attention and quantized weights, against this backend's direct versions.
 
 use proptest::array::uniform3;
 use proptest::prelude::*;
@@ -6,9 +6,11 @@ use twinsor_backend_cpu::Cpu;
 use twinsor_core::backend::{
     Backend, Buffer, Call, Elementwise, Indexing, Layers, Memory, Numerics, Products, Reductions,
 };
+use twinsor_core::blocks::{BlockFormat, Packing};
 use twinsor_core::device::{DeviceInfo, Options};
 use twinsor_core::expr::Binary;
 use twinsor_core::op::{ConvGeometry, Gather, Map, Matmul, Reduce, Scan, Scatter, Sort};
+use twinsor_core::raw::QuantizedRows;
 use twinsor_core::{DType, RawDevice, RawTensor, Result};
 
 /// The CPU with only the ops that every backend must have.
@@ -235,5 +237,30 @@ fn the_epilogue_stays_in_the_product() -> Result<()> {
     assert_eq!(launches([2, 1, 4, 4], 3, direct())?, 1);
     assert_eq!(launches([2, 1, 4, 4], 1, composing(1 << 30, true))?, 1, "only the product");
     assert_eq!(launches([2, 1, 4, 4], 3, composing(1 << 30, true))?, 4, "zeros, input and columns");
+    Ok(())
+}
+
+#[test]
+fn quantized_weights_are_composed_rightly() -> Result<()> {
+    for &format in BlockFormat::ALL {
+        let (packing, rows) = (Packing { format, columns: 3 * format.block_len() }, 11);
+        let (planes, all) = (packing.planes(), rows * packing.planes().end);
+        let mut words: Vec<u32> = RawTensor::random_bits(1, 0, &[all], &direct())?.to_vec()?;
+        // Factors of 1 and -1 keep the sums exact.
+        let factors = words.chunks_mut(planes.end).flat_map(|row| &mut row[planes.factors..]);
+        factors.for_each(|word| *word = *word & 0x8000_8000 | 0x3C00_3C00);
+        let run = |device: RawDevice| {
+            let matrix = QuantizedRows::upload(&words, rows, packing, &device)?;
+            let sums = matrix
+                .multiply(&numbers(&[2, packing.columns], 5, DType::F16, &device)?, DType::F32)?;
+            Result::Ok([
+                read(&matrix.dequantize(DType::BF16)?)?,
+                read(&sums.with(Binary::Max, 0)?)?,
+            ])
+        };
+        for (largest_buffer, fusion) in [(1 << 30, true), (1 << 16, false)] {
+            assert_eq!(run(composing(largest_buffer, fusion))?, run(direct())?, "{format}");
+        }
+    }
     Ok(())
 }

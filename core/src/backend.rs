@@ -14,8 +14,9 @@ use std::sync::Arc;
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Op,
-    Reduce, Rows, Scan, Scatter, Slot, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul,
+    Normalize, Op, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Slot, Softmax, Sort,
+    SparseProduct,
 };
 use crate::{Result, compose, error};
 
@@ -187,6 +188,16 @@ pub trait Layers {
     fn attention(&self, _op: &Attention, _call: &Call<'_>) -> Result<Outcome> {
         Ok(Outcome::Declined)
     }
+
+    /// Enqueues a [`Dequantize`].
+    fn dequantize(&self, _op: &Dequantize, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`QuantizedMatmul`].
+    fn quantized_matmul(&self, _op: &QuantizedMatmul, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
 }
 
 /// Optional ops of scientific computing, which a backend may decline in the same way.
@@ -237,6 +248,12 @@ pub(crate) fn dispatch(op: &Op, call: &Call<'_>) -> Result<()> {
         Op::Normalize(op) => or_else(backend.normalize(op, call), || compose::normalize(op, call)),
         Op::Conv(op) => or_else(backend.conv(op, call), || compose::conv(op, call)),
         Op::Attention(op) => or_else(backend.attention(op, call), || compose::attention(op, call)),
+        Op::Dequantize(op) => {
+            or_else(backend.dequantize(op, call), || compose::dequantize(op, call))
+        }
+        Op::QuantizedMatmul(op) => {
+            or_else(backend.quantized_matmul(op, call), || compose::quantized_matmul(op, call))
+        }
         Op::Fft(op) => or_else(backend.fft(op, call), || compose::fft(op, call)),
         Op::SparseProduct(op) => {
             or_else(backend.sparse_product(op, call), || compose::sparse_product(op, call))

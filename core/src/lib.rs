@@ -5,7 +5,7 @@
 //! Each layer of modules stands only on those before it:
 //!
 //! 1. [`mod@error`] with its [`Site`], the [`gate`] through which backends call their drivers, and [`memo`].
-//! 2. [`dtype`], [`Scalar`] and [`layout`].
+//! 2. [`dtype`], [`Scalar`], [`layout`] and the quantized [`blocks`].
 //! 3. [`expr`], the nodes of an expression, and [`eval`], their arithmetic on the host.
 //! 4. [`op`]: what runs, as plain data, with one description for each kind.
 //! 5. The runtime, whose modules call each other. [`raw`] has tensors as layouts over stored or pending
@@ -14,6 +14,7 @@
 //!    `compose` builds it from raw tensors again.
 
 pub mod backend;
+pub mod blocks;
 mod compose;
 pub mod device;
 pub mod dtype;

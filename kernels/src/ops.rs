@@ -44,6 +44,7 @@ macro_rules! planned_ops {
 
             impl backend::Layers for $backend {
                 planned_ops!(optional softmax(Softmax) normalize(Normalize) conv(Conv) attention(Attention));
+                planned_ops!(optional dequantize(Dequantize) quantized_matmul(QuantizedMatmul));
             }
 
             impl backend::Numerics for $backend {
@@ -80,5 +81,6 @@ macro_rules! tunable {
 
 tunable! {
     Matmul: matmul, Conv: conv, Attention: attention, Reduce: reduce;
-    not Map, MapBatch, MapReduce, Scan, Sort, Gather, Scatter, Softmax, Normalize, Fft, SparseProduct, Factor
+    not Map, MapBatch, MapReduce, Scan, Sort, Gather, Scatter, Softmax, Normalize, Fft, SparseProduct, Factor,
+    Dequantize, QuantizedMatmul
 }

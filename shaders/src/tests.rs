@@ -7,6 +7,7 @@ use std::error::Error;
 use naga::back::{hlsl, msl};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use smallvec::smallvec;
+use twinsor_core::blocks::{BlockFormat, Packing};
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
 use twinsor_core::op::*;
@@ -326,6 +327,36 @@ fn attention_has_kernels_for_few_queries_and_for_many() {
             ops.iter().map(|op| plan::attention(op, target).map(Option::unwrap)).collect()
         });
         assert!(plan::attention(&op([8, 129]), &LARGE_GPU).unwrap().is_none());
+    }
+}
+
+#[test]
+fn every_quantized_format_is_valid() {
+    for (&format, dtype) in
+        BlockFormat::ALL.iter().zip([DType::F32, DType::F16, DType::BF16].into_iter().cycle())
+    {
+        let packing = Packing { format, columns: 4096 };
+        let weight =
+            PackedRows { words: dense(0, DType::U32, &[130_000, packing.planes().end]), packing };
+        let dequantize =
+            Dequantize { weight: weight.clone(), output: dense(1, dtype, &[130_000, 4096]) };
+        let product = QuantizedMatmul {
+            input: dense(1, dtype, &[3, 4096]),
+            weight,
+            epilogue: Fused {
+                expr: plan::leaf(NodeRule::Product, dtype),
+                sites: vec![None],
+                ..Fused::default()
+            },
+            output: dense(2, dtype, &[3, 130_000]),
+            extra_outputs: Vec::new(),
+        };
+        check(dtype, |target| {
+            vec![
+                plan::dequantize(&dequantize, target),
+                plan::quantized_matmul(&product, target).map(Option::unwrap),
+            ]
+        });
     }
 }
 

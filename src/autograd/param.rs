@@ -6,11 +6,11 @@ use std::mem::take;
 use std::sync::{Arc, Mutex};
 
 use twinsor_core::raw::Replacement;
-use twinsor_core::{Site, bail, lock};
+use twinsor_core::{Site, bail, ensure, lock};
 
 use super::gradients::check_alike;
 use super::{Node, Update};
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// A cell that holds a tensor: a weight, or a running statistic.
 ///
@@ -38,8 +38,9 @@ pub struct Param {
 }
 
 struct State {
-    /// Not tracked.
+    /// Not tracked. Beside quantized weights it only has their shape, dtype and device, and no memory.
     value: Tensor,
+    quantized: Option<QuantizedMatrix>,
     leaf: Arc<Node>,
     status: Status,
     version: u64,
@@ -48,8 +49,13 @@ struct State {
 impl State {
     /// Every write but that of an [`Update`] goes through here, so that the version tells of it.
     fn store(&mut self, value: &Tensor) {
-        self.value = value.detach();
+        (self.value, self.quantized) = (value.detach(), None);
         self.version += 1;
+    }
+
+    /// Quantized weights cannot record. Thawed, they are idle, and an optimiser says so.
+    fn recording(&self) -> Status {
+        if self.quantized.is_some() { Status::Idle } else { Status::Recording }
     }
 }
 
@@ -73,16 +79,25 @@ impl Param {
         let _call = value.enter("Param::new")?;
         value.raw().verify()?;
         let leaf = Node::leaf(&value, None);
-        let state = State { value: value.detach(), leaf, status: Status::Idle, version: 0 };
+        let state = State {
+            value: value.detach(),
+            quantized: None,
+            leaf,
+            status: Status::Idle,
+            version: 0,
+        };
         Ok(Self { cell: Arc::new(Mutex::new(state)), name: None })
     }
 
     /// The value, which later writes to the cell do not change. It is tracked if the cell is set to
-    /// train, and it fails if it cannot be computed.
+    /// train, and it fails if it cannot be computed. Quantized weights are dequantized anew each time.
     #[track_caller]
     pub fn get(&self) -> Tensor {
         let state = lock(&self.cell);
         state.value.elementwise("Param::get", || {
+            if let Some(weights) = &state.quantized {
+                return weights.dequantize(state.value.dtype());
+            }
             let value = Tensor::from_raw(state.value.raw().realized()?);
             let is_tracked = state.status == Status::Recording && value.dtype().is_float();
             Ok(if is_tracked { value.at(state.leaf.clone()) } else { value })
@@ -164,12 +179,49 @@ impl Param {
         Ok(())
     }
 
+    /// Stores quantized `weights`, which stand for floats of `dtype`, and freezes the cell.
+    ///
+    /// A `Linear` or an `Embedding` uses them as they are packed, and a module moves and converts them so. All else
+    /// sees the tensor that [`get`](Self::get) gives, and storing a tensor makes the cell a plain one again.
+    ///
+    /// # Errors
+    /// If `dtype` is no float, or the device lacks it. Then nothing has changed.
+    ///
+    /// ```
+    /// # use twinsor::nn::{Init, Layer, Linear};
+    /// # use twinsor::{BlockFormat, DType, Device, QuantizedMatrix, Tensor};
+    /// let device = Device::cpu();
+    /// let layer = Linear::new(64, 8, &Init::new(DType::F32, &device, 0))?;
+    /// let weights = QuantizedMatrix::quantize(&layer.weight.get(), BlockFormat::Q8_0, &device)?;
+    /// layer.weight.replace_quantized(&weights, DType::F32)?;
+    /// assert_eq!(layer.forward(&Tensor::ones([64], DType::F32, &device)?)?.shape(), [8]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn replace_quantized(&self, weights: &QuantizedMatrix, dtype: DType) -> Result<()> {
+        let _call = Site::enter("Param::replace_quantized");
+        ensure!(dtype.is_float(), DType, "weights stand for floats, not for {dtype}");
+        weights.verify()?;
+        let form = Tensor::zeros([], dtype, weights.device())?.broadcast_to(weights.shape())?;
+        let mut state = lock(&self.cell);
+        state.leaf = Node::leaf(&form, Some(&state.leaf));
+        state.store(&form);
+        (state.quantized, state.status) = (Some(weights.clone()), Status::Frozen);
+        Ok(())
+    }
+
+    /// The weights, if they are quantized.
+    pub fn quantized(&self) -> Option<QuantizedMatrix> {
+        lock(&self.cell).quantized.clone()
+    }
+
     /// With `true`, what is computed from the value records gradients from now on, if it holds
-    /// floats. With `false`, the cell is *frozen*: it records nothing, whatever mode its module is
+    /// floats that are not quantized. With `false`, the cell is *frozen*: it records nothing, whatever mode its module is
     /// put in, until it is set to train again here.
     #[doc(alias = "requires_grad_", alias = "freeze")]
     pub fn set_trainable(&self, is_trainable: bool) {
-        lock(&self.cell).status = if is_trainable { Status::Recording } else { Status::Frozen };
+        let mut state = lock(&self.cell);
+        state.status = if is_trainable { state.recording() } else { Status::Frozen };
     }
 
     /// Whether the cell is set to train, and so records gradients now.
@@ -184,9 +236,9 @@ impl Param {
 
     /// Follows a module into training mode or out of it, unless the cell is frozen.
     pub(crate) fn set_mode(&self, training: bool) {
-        let status = &mut lock(&self.cell).status;
-        if *status != Status::Frozen {
-            *status = if training { Status::Recording } else { Status::Idle };
+        let mut state = lock(&self.cell);
+        if state.status != Status::Frozen {
+            state.status = if training { state.recording() } else { Status::Idle };
         }
     }
 
@@ -251,6 +303,7 @@ impl fmt::Debug for Param {
             Status::Recording => ", trainable",
             Status::Frozen => ", frozen",
         };
-        write!(f, "Param({name}{dtype} {shape:?} on {device}{status})")
+        let format = self.quantized().map_or_else(String::new, |it| format!("{} as ", it.format()));
+        write!(f, "Param({name}{format}{dtype} {shape:?} on {device}{status})")
     }
 }

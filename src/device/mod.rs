@@ -110,6 +110,11 @@ impl Device {
         self.info().dtypes.contains(&dtype)
     }
 
+    /// The most bytes that the device may hold, if it was [given a limit](DeviceBuilder::memory_limit).
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.raw().options().memory_limit
+    }
+
     /// What it has done so far, and the memory that it holds.
     ///
     /// ```

@@ -12,7 +12,7 @@ const STANDARD_NORMAL: Initializer = Initializer::Normal { mean: 0.0, std: 1.0 }
 #[non_exhaustive]
 #[doc(alias = "Dense")]
 pub struct Linear {
-    /// `[outputs, inputs]`.
+    /// `[outputs, inputs]`. It may be [quantized](Param::replace_quantized).
     pub weight: Param,
     /// `[outputs]`.
     pub bias: Option<Param>,
@@ -41,7 +41,11 @@ impl Linear {
 
 impl Layer for Linear {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        x.linear(&self.weight.get(), self.bias.as_ref().map(Param::get).as_ref())
+        let bias = self.bias.as_ref().map(Param::get);
+        match self.weight.quantized() {
+            Some(weight) => weight.linear(x, bias.as_ref()),
+            None => x.linear(&self.weight.get(), bias.as_ref()),
+        }
     }
 }
 
@@ -60,7 +64,7 @@ impl Layer for Linear {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Embedding {
-    /// `[rows, features]`.
+    /// `[rows, features]`. It may be [quantized](Param::replace_quantized).
     pub weight: Param,
     padding: Option<usize>,
 }
@@ -96,6 +100,9 @@ impl Embedding {
 impl Layer for Embedding {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let _call = Site::enter("embedding");
+        if let Some(table) = self.weight.quantized() {
+            return table.embedding(x, self.weight.dtype());
+        }
         let rows = x.embedding(&self.weight.get())?;
         match self.padding {
             Some(padding) if rows.is_tracked() => {

@@ -88,9 +88,7 @@ pub trait Module {
     fn to_dtype(&self, dtype: DType) -> Result<()> {
         let _call = Site::enter("Module::to_dtype");
         ensure!(dtype.is_float(), DType, "a module computes in floats, not in {dtype}");
-        state::convert(&parts_of(self), &|old| {
-            Ok(if old.dtype().is_float() { old.to_dtype(dtype) } else { old })
-        })
+        state::convert(&parts_of(self), Some(dtype), None)
     }
 
     /// Moves the parameters and buffers.
@@ -100,11 +98,11 @@ pub trait Module {
     #[track_caller]
     fn to_device(&self, device: &Device) -> Result<()> {
         let _call = Site::enter("Module::to_device");
-        state::convert(&parts_of(self), &|old| old.to_device(device))
+        state::convert(&parts_of(self), None, Some(device))
     }
 
     /// The present value of each parameter and buffer, under each of its names. Nothing is copied,
-    /// and later training does not change these tensors.
+    /// and later training does not change these tensors. Quantized weights are dequantized.
     ///
     /// # Errors
     /// If two parts have one name, or a value cannot be computed.

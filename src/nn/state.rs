@@ -13,7 +13,7 @@ use super::hooks::{Migrated, hooks};
 use super::parts::{Part, parts_of};
 #[cfg(feature = "io")]
 use crate::io::TensorFile;
-use crate::{DType, Device, Generator, Result, Tensor};
+use crate::{DType, Device, Generator, Param, QuantizedMatrix, Result, Tensor};
 
 /// How many faults of each kind an error names.
 const NAMED_FAULTS: usize = 6;
@@ -213,27 +213,44 @@ pub(crate) fn values(parts: &[(String, Part)]) -> Result<BTreeMap<String, Tensor
     Ok(values)
 }
 
-/// Replaces each parameter and buffer with `change` of it.
+/// What a parameter or a buffer is about to hold.
+enum Converted {
+    Plain(Tensor),
+    Quantized(QuantizedMatrix, DType),
+}
+
+/// Gives each parameter and buffer of floats any `dtype`, and moves all of them to any `device`.
 pub(super) fn convert(
     parts: &[(String, Part)],
-    change: &dyn Fn(Tensor) -> Result<Tensor>,
+    dtype: Option<DType>,
+    device: Option<&Device>,
 ) -> Result<()> {
     let wide: HashSet<_> = hooks(parts).flat_map(|(_, hook)| hook.hook.kept_in_f32()).collect();
+    let convert = |param: &Param| {
+        let (old, device) = (param.dtype(), device.cloned().unwrap_or_else(|| param.device()));
+        let dtype = match dtype.filter(|&new| old.is_float() && new != old) {
+            Some(new) if wide.contains(param) => new.promote(DType::F32),
+            new => new.unwrap_or(old),
+        };
+        if let Some(weights) = param.quantized() {
+            device.raw().require(dtype)?;
+            return Ok(Converted::Quantized(weights.to_device(&device)?, dtype));
+        }
+        let new = param.get().detach().to_dtype(dtype).to_device(&device)?;
+        new.realize().map(|()| Converted::Plain(new))
+    };
     let mut converted = HashMap::new();
     for (_, part) in parts {
         if let Part::Parameter(param) | Part::Buffer(param) = part
             && !converted.contains_key(param)
         {
-            let old = param.get().detach();
-            let mut new = change(old.clone())?;
-            if wide.contains(param) && new.dtype() != old.dtype() {
-                new = old.to_dtype(new.dtype().promote(DType::F32));
-            }
-            new.realize()?;
-            converted.insert(param, new);
+            converted.insert(param, convert(param)?);
         }
     }
-    converted.iter().try_for_each(|(param, new)| param.replace(new))
+    converted.iter().try_for_each(|(param, new)| match new {
+        Converted::Plain(tensor) => param.replace(tensor),
+        Converted::Quantized(weights, dtype) => param.replace_quantized(weights, *dtype),
+    })
 }
 
 pub(crate) fn load(

@@ -207,6 +207,13 @@ impl Optimizer {
             );
             used.push(gradient);
         }
+        if let Some(param) = idle.iter().find(|param| param.quantized().is_some()) {
+            bail!(
+                Argument,
+                "{param:?} is quantized, and cannot be trained: freeze it with `set_trainable(false)`, \
+                 or `replace` it with the tensor that `get` gives"
+            );
+        }
         if let [first, others @ ..] = &idle[..] {
             let others = match others.len() {
                 0 => " is".into(),

@@ -42,7 +42,7 @@ pub use self::indexing::{Combine, ScatterOptions};
 pub use self::loss::{CrossEntropyOptions, KlDivOptions, Reduction};
 pub use self::normalization::{LocalResponseOptions, RunningStats};
 pub use self::pooling::{AvgPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
-pub use self::quantization::{Quantization, QuantizedOptions};
+pub use self::quantization::{Quantization, QuantizedMatrix, QuantizedOptions};
 pub use self::resampling::{
     CropOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation, Resize,
     RoiAlignOptions, ScaleFactor,

@@ -30,7 +30,7 @@ macro_rules! families {
 
 families! {
     views, maps, creation, unary, binary, composed, reductions, scans, sorting, indexing,
-    products, normalize, convolution, attention, pooling, images, losses, quantized, gradients,
+    products, normalize, convolution, attention, pooling, images, losses, quantized, blocks, gradients,
     fft, filters, linalg, sparse
 }
 

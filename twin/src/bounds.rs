@@ -8,16 +8,16 @@ use std::cell::OnceCell;
 
 use twinsor_core::RawDevice;
 use twinsor_core::dtype::widened;
-use twinsor_core::op::{Fused, Map, Reduce, Reduction, Scan, Sort};
+use twinsor_core::op::{Fused, Map, QuantizedMatmul, Reduce, Reduction, Scan, Sort};
 
 use crate::host::Host;
 use crate::interval::{Interval, order, real};
 use crate::map_reduce::RowIntervals;
 use crate::products::Product;
-use crate::rules;
 use crate::sums::Running;
 use crate::tolerance::Precision;
 use crate::trial::{Answers, Trial};
+use crate::{quantized, rules};
 use twinsor_core::{DType, Result, Scalar};
 
 /// Nothing is known of a user's own kernel, so its floats may be off by this many units in the last
@@ -57,6 +57,7 @@ pub enum Model<'a> {
     Scan(&'a Scan, OnceCell<Vec<Interval>>),
     Sort(&'a Sort),
     Product(Product<'a>),
+    Quantized(&'a QuantizedMatmul),
 }
 
 /// The tolerance intervals of a trial's outputs.
@@ -81,6 +82,9 @@ impl<'a> Bounds<'a> {
         };
         let interval = match &self.model {
             Model::Product(product) => root(product.epilogue, answer, product.interval(position)),
+            Model::Quantized(op) => {
+                root(&op.epilogue, answer, quantized::interval(op, trial, position))
+            }
             Model::Maps(maps) => match rules::output_among(maps, answer) {
                 Some((map, output)) => root(&maps[map].values, output, Interval::NOTHING),
                 None => Interval::only(expected),

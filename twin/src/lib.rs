@@ -18,6 +18,7 @@ mod judge;
 mod map_reduce;
 mod nodes;
 mod products;
+mod quantized;
 #[cfg(feature = "replay")]
 mod replay;
 mod rows;

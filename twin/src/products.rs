@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use twinsor_core::dtype::widened;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule, Unary};
-use twinsor_core::op::{Access, Conv, Fused, Input, Map, Matmul, Op, Operand};
+use twinsor_core::op::{Access, Conv, Fused, Input, Map, Matmul, Op, Operand, QuantizedMatmul};
 use twinsor_core::{Layout, Number, RawDevice};
 
 use crate::bounds::Guide;
@@ -37,8 +37,7 @@ impl<'a> Product<'a> {
         trial: &'a Trial,
         guide: Guide<'a>,
     ) -> Result<Self> {
-        let node = epilogue.expr.nodes.iter().find(|node| node.rule == NodeRule::Product);
-        let dtype = node.map_or(guide.answers[0].dtype, |node| node.dtype);
+        let dtype = product_dtype(epilogue).unwrap_or(guide.answers[0].dtype);
         let exact = guide.is_reference && dtype.is_float();
         let bare = bare(trial, if exact { DType::F64 } else { widened(dtype) });
         let sums = bare.run(guide.device)?.swap_remove(0);
@@ -98,13 +97,20 @@ impl<'a> Product<'a> {
     }
 }
 
+/// The dtype of the product's node.
+pub fn product_dtype(epilogue: &Fused) -> Option<DType> {
+    epilogue.expr.nodes.iter().find(|node| node.rule == NodeRule::Product).map(|node| node.dtype)
+}
+
 /// The product of `trial` as `dtype`, without its epilogue.
 pub fn bare(trial: &Trial, dtype: DType) -> Trial {
     let mut op = trial.op.clone();
     for epilogue in op.expressions_mut() {
         *epilogue = chain(&[Node { rule: NodeRule::Product, dtype }], Vec::new(), Vec::new());
     }
-    if let Op::Matmul(Matmul { extra_outputs, .. }) | Op::Conv(Conv { extra_outputs, .. }) = &mut op
+    if let Op::Matmul(Matmul { extra_outputs, .. })
+    | Op::Conv(Conv { extra_outputs, .. })
+    | Op::QuantizedMatmul(QuantizedMatmul { extra_outputs, .. }) = &mut op
     {
         extra_outputs.clear();
     }

@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use twinsor_core::Result;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{
-    Attention, Conv, Custom, Fold, Fused, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Op,
-    Reduce, Reduction, Scan, Scatter, Softmax, Sort,
+    Attention, Conv, Custom, Dequantize, Fold, Fused, Gather, Map, MapBatch, MapReduce, Matmul,
+    Normalize, Op, QuantizedMatmul, Reduce, Reduction, Scan, Scatter, Softmax, Sort,
 };
 
 use crate::bounds::{Guide, Model, own_kernel};
@@ -60,6 +60,8 @@ pub fn of(op: &Op) -> &dyn Judged {
         Op::Normalize(op) => op,
         Op::Conv(op) => op,
         Op::Attention(op) => op,
+        Op::Dequantize(op) => op,
+        Op::QuantizedMatmul(op) => op,
         Op::Fft(op) => op,
         Op::SparseProduct(op) => op,
         Op::Factor(op) => op,
@@ -185,6 +187,30 @@ impl Judged for Conv {
 
     fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
         Product::new(&self.epilogue, self.terms(), trial, guide).map(Model::Product)
+    }
+
+    fn is_costly(&self) -> bool {
+        true
+    }
+}
+
+impl Judged for Dequantize {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        Tolerance::Exact
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Exact)
+    }
+}
+
+impl Judged for QuantizedMatmul {
+    fn last_rounding(&self, answer: usize) -> Tolerance {
+        of_root(&self.epilogue, answer)
+    }
+
+    fn model<'a>(&'a self, _: &'a Trial, _: Guide<'a>) -> Result<Model<'a>> {
+        Ok(Model::Quantized(self))
     }
 
     fn is_costly(&self) -> bool {

@@ -10,6 +10,7 @@ mod fft;
 mod map_batch;
 mod map_reduce;
 mod pieces;
+mod quantized;
 mod rows;
 mod sparse_product;
 
@@ -19,5 +20,6 @@ pub(crate) use self::factor::factor;
 pub(crate) use self::fft::fft;
 pub(crate) use self::map_batch::map_batch;
 pub(crate) use self::map_reduce::map_reduce;
+pub(crate) use self::quantized::{dequantize, quantized_matmul, row_ranges};
 pub(crate) use self::rows::{normalize, softmax};
 pub(crate) use self::sparse_product::sparse_product;

@@ -27,7 +27,7 @@ pub use self::profile::Probe;
 use self::profile::Profiler;
 pub use self::stats::{Counters, Stats};
 pub use self::storage::Storage;
-use crate::backend::{Backend, Call, Download, dispatch};
+use crate::backend::{Backend, Buffer, Call, Download, Memory, dispatch};
 use crate::op::{Op, Operand};
 use crate::raw::Busy;
 use crate::{DType, Error, Result, ensure, lock};
@@ -114,10 +114,18 @@ impl RawDevice {
 
     /// Memory for `bytes`, with any contents.
     pub fn allocate(&self, bytes: usize) -> Result<Arc<Storage>> {
+        self.allocate_by(Pool::take, bytes)
+    }
+
+    fn allocate_by(
+        &self,
+        take: fn(&mut Pool, usize, &dyn Memory) -> Result<Buffer>,
+        bytes: usize,
+    ) -> Result<Arc<Storage>> {
         if bytes == 0 {
             return Ok(Storage::empty());
         }
-        let buffer = lock(&self.0.pool).take(bytes, self.backend())?;
+        let buffer = take(&mut lock(&self.0.pool), bytes, self.backend())?;
         let storage = Storage::new(buffer, bytes, Some(self.clone()));
         if self.options().poison {
             self.backend().write(storage.buffer(), &vec![0xFF; storage.buffer().bytes()])?;
@@ -128,6 +136,13 @@ impl RawDevice {
     /// New memory that holds `bytes`.
     pub fn upload(&self, bytes: &[u8]) -> Result<Arc<Storage>> {
         let storage = self.allocate(bytes.len())?;
+        self.overwrite(&storage, bytes)?;
+        Ok(storage)
+    }
+
+    /// The same for a model's weights, which stay too long to gain by a size that others could reuse.
+    pub(crate) fn upload_lasting(&self, bytes: &[u8]) -> Result<Arc<Storage>> {
+        let storage = self.allocate_by(Pool::take_exactly, bytes.len())?;
         self.overwrite(&storage, bytes)?;
         Ok(storage)
     }

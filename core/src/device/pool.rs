@@ -67,7 +67,16 @@ impl Pool {
     /// A buffer of at least `bytes`.
     pub fn take(&mut self, bytes: usize, memory: &dyn Memory) -> Result<Buffer> {
         self.admit(bytes)?;
-        let size = size_class(bytes).min(self.largest_buffer);
+        self.take_sized(size_class(bytes).min(self.largest_buffer), memory)
+    }
+
+    /// The same, of a size that is in no class.
+    pub fn take_exactly(&mut self, bytes: usize, memory: &dyn Memory) -> Result<Buffer> {
+        self.admit(bytes)?;
+        self.take_sized(bytes.next_multiple_of(Buffer::GRAIN), memory)
+    }
+
+    fn take_sized(&mut self, size: usize, memory: &dyn Memory) -> Result<Buffer> {
         let buffer = match self.idle.get_mut(&size).and_then(VecDeque::pop_back) {
             Some((_, buffer)) => {
                 self.usage.idle -= size;

@@ -32,6 +32,7 @@ mod map_reduce;
 mod matmul;
 mod normalize;
 mod passes;
+mod quantized;
 mod reduce;
 mod scan;
 mod softmax;
@@ -56,6 +57,7 @@ pub use self::map_reduce::*;
 pub use self::matmul::*;
 pub use self::normalize::*;
 pub use self::passes::Passes;
+pub use self::quantized::*;
 pub use self::reduce::*;
 pub use self::scan::*;
 pub use self::softmax::*;
@@ -219,6 +221,8 @@ ops! {
     Normalize,
     Conv,
     Attention,
+    Dequantize,
+    QuantizedMatmul,
     Fft,
     SparseProduct,
     Factor,

@@ -9,11 +9,12 @@ use super::lazy_expr::{LazyExpr, Products};
 use super::matmul::merge_batches;
 use super::{RawTensor, Source};
 use crate::backend::Call;
+use crate::blocks::Packing;
 use crate::device::{CheckSet, Storage};
 use crate::dtype::byte_len;
 use crate::expr::{NodeId, NodeRule};
 use crate::layout::element_count;
-use crate::op::{Conv, ConvGeometry, Fused, Matmul, Op, Operand};
+use crate::op::{Conv, ConvGeometry, Fused, Matmul, Op, Operand, PackedRows, QuantizedMatmul};
 use crate::{Arith, DType, Layout, Result, Scalar, Shape, Site, lock};
 
 /// A product that takes the first lazy expression to need it as its epilogue. If others hold it too, the
@@ -48,6 +49,8 @@ impl Drop for Operands {
 pub(super) enum Pairing {
     Matmul,
     Conv([ConvGeometry; 3]),
+    /// The right operand holds the words of a quantized matrix.
+    Quantized(Packing),
 }
 
 impl RawTensor {
@@ -70,7 +73,18 @@ impl RawTensor {
             let tensor = if as_is { tensor } else { &tensor.cast(dtype)? };
             tensor.broadcast(shape)?.realized()
         };
-        let operands = Operands { pairing, lhs: operand(lhs)?, rhs: operand(rhs)? };
+        Self::pending_product(pairing, [operand(lhs)?, operand(rhs)?], shape, dtype)
+    }
+
+    /// The same of stored operands that are as their op takes them, and not empty.
+    pub(super) fn pending_product(
+        pairing: Pairing,
+        [lhs, rhs]: [Self; 2],
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Self> {
+        let device = &lhs.device.clone();
+        let operands = Operands { pairing, lhs, rhs };
         operands.storages().for_each(|storage| storage.hold_lazily());
         let state = Mutex::new(State::Waiting(operands));
         let mut lazy = bare(dtype);
@@ -242,6 +256,16 @@ impl Operands {
                 output,
                 extra_outputs,
             }),
+            Pairing::Quantized(packing) => {
+                let weight = PackedRows { words: rhs, packing };
+                Op::QuantizedMatmul(QuantizedMatmul {
+                    input: lhs,
+                    weight,
+                    epilogue,
+                    output,
+                    extra_outputs,
+                })
+            }
         };
         device.execute(&op, &bindings.0)?;
         Ok(true)

@@ -1,12 +1,14 @@
 //! The ops of `twinsor bench` at its sizes for a GPU, and the others that have a kernel of their own.
 
 use twinsor_core::DType::{self, F16, F32, I8, I32};
+use twinsor_core::blocks::BlockFormat::{self, IQ4_XS, Q4_0, Q4_K, Q6_K};
+use twinsor_core::blocks::Packing;
 use twinsor_core::expr::Binary::{Add, Mul, Sub};
 use twinsor_core::expr::Unary::Tanh;
 use twinsor_core::op::{ConvGeometry, Fold, Reduction};
-use twinsor_core::raw::Indices;
 use twinsor_core::raw::fft::Transform;
 use twinsor_core::raw::sparse_product::SparseRows;
+use twinsor_core::raw::{Indices, QuantizedRows};
 use twinsor_core::{RawDevice, RawTensor, Result};
 
 type Row = fn(&RawDevice) -> Result<RawTensor>;
@@ -44,6 +46,15 @@ pub const ROWS: &[(&str, Row)] = &[
     ("attention-f32", |on| attention(2048, F32, on)),
     ("attention-f16", |on| attention(2048, F16, on)),
     ("attention-decode", |on| attention(1, F32, on)),
+    ("attention-split", |on| {
+        let keys = stored(&[1, 8, 16_384, 64], F16, on)?;
+        stored(&[1, 32, 1, 64], F16, on)?.attention([&keys; 2], None, None, 0.125)
+    }),
+    ("matvec-q4_0", |on| quantized(Q4_0, on)?.multiply(&stored(&[1, 4096], F16, on)?, F16)),
+    ("matvec-q6_k", |on| quantized(Q6_K, on)?.multiply(&stored(&[1, 4096], F32, on)?, F32)),
+    ("matvec-iq4_xs", |on| quantized(IQ4_XS, on)?.multiply(&stored(&[1, 4096], F16, on)?, F16)),
+    ("matmul-q4_k", |on| quantized(Q4_K, on)?.multiply(&stored(&[8, 4096], F16, on)?, F16)),
+    ("dequantize", |on| quantized(Q4_K, on)?.dequantize(F16)),
     ("fft", |on| {
         let (length, wanted) = (8192, 4097);
         let real = Transform { axis: 1, length, wanted, complex: true, inverse: false, scale: 1.0 };
@@ -80,6 +91,11 @@ fn transposed(matrix: &RawTensor) -> RawTensor {
 
 fn matmul([rows, k, columns]: [usize; 3], dtype: DType, device: &RawDevice) -> Result<RawTensor> {
     stored(&[rows, k], dtype, device)?.matmul(&stored(&[k, columns], dtype, device)?)
+}
+
+fn quantized(format: BlockFormat, device: &RawDevice) -> Result<QuantizedRows> {
+    let packing = Packing { format, columns: 4096 };
+    QuantizedRows::upload(&vec![0; 4096 * packing.planes().end], 4096, packing, device)
 }
 
 fn conv(

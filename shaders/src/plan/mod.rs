@@ -13,6 +13,7 @@ mod map;
 mod map_batch;
 mod map_reduce;
 mod matmul;
+mod quantized;
 mod reduce;
 mod rows;
 mod scan;
@@ -33,6 +34,7 @@ pub use self::map::map;
 pub use self::map_batch::{fits_one_launch, map_batch};
 pub use self::map_reduce::{map_reduce, takes_whole_rows};
 pub use self::matmul::matmul;
+pub use self::quantized::{dequantize, quantized_matmul};
 pub use self::reduce::reduce;
 pub use self::rows::{normalize, softmax};
 pub use self::scan::scan;
@@ -90,7 +92,7 @@ fn is_large(shape: &[usize]) -> bool {
 }
 
 /// The expression that is one leaf.
-fn leaf(rule: NodeRule, dtype: DType) -> Expr {
+pub(crate) fn leaf(rule: NodeRule, dtype: DType) -> Expr {
     Expr { nodes: vec![Node { rule, dtype }], roots: smallvec![0] }
 }
 

@@ -225,7 +225,7 @@ impl Draw {
 
 /// The output function of SplitMix64, from Steele, Lea and Flood, "Fast splittable pseudorandom
 /// number generators". The data owes nothing to the generator that the devices run.
-fn mix(state: u64) -> u64 {
+pub fn mix(state: u64) -> u64 {
     let state = state.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let state = (state ^ (state >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let state = (state ^ (state >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);

@@ -6,6 +6,7 @@ mod dots;
 mod epilogue;
 mod hopper;
 mod panels;
+mod quantized;
 mod tiles;
 mod tiling;
 mod winograd;

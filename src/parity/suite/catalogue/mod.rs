@@ -7,6 +7,7 @@
 
 mod attention;
 mod binary;
+mod blocks;
 mod composed;
 mod convolution;
 mod creation;
@@ -99,6 +100,7 @@ pub fn records() -> Vec<(Entry, Record)> {
         ("images", images::records()),
         ("losses", losses::records()),
         ("quantized", quantized::records()),
+        ("blocks", blocks::records()),
         ("gradients", gradients::records()),
         ("fft", fft::records()),
         ("filters", filters::records()),
