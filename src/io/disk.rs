@@ -72,7 +72,8 @@ impl Opened {
         outcome.map_err(|cause| unreadable(&self.path, cause))?
     }
 
-    fn fill(&self, bytes: &mut [u8], offset: usize) -> Result<()> {
+    /// Fills `bytes` with the part of the file that begins at `offset`.
+    pub fn fill(&self, bytes: &mut [u8], offset: usize) -> Result<()> {
         let outcome = read_exact_at(&self.file, bytes, offset as u64);
         self.require_unchanged()?;
         outcome.map_err(|cause| unreadable(&self.path, cause))

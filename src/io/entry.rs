@@ -9,13 +9,14 @@ use twinsor_core::{RawTensor, bail, error};
 
 use super::disk::Opened;
 use crate::args::check_rank;
-use crate::{DType, Device, Result, Tensor};
+use crate::{BlockFormat, DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// What a [`TensorFile`](super::TensorFile) says of one tensor.
 #[derive(Clone)]
 pub struct Entry {
     pub(super) shape: Vec<usize>,
     pub(super) dtype: Option<DType>,
+    pub(super) format: Option<BlockFormat>,
     pub(super) stored_dtype: String,
     pub(super) big_endian: bool,
     /// Whether the first axis is the one that varies fastest.
@@ -38,9 +39,14 @@ impl Entry {
         &self.shape
     }
 
-    /// The elements' type, unless Twinsor lacks it.
+    /// The elements' type, unless they are quantized or Twinsor lacks it.
     pub fn dtype(&self) -> Option<DType> {
         self.dtype
+    }
+
+    /// How the elements are quantized, if that is in a format that Twinsor has.
+    pub fn block_format(&self) -> Option<BlockFormat> {
+        self.format
     }
 
     /// The elements' type in the format's own words, such as `F8_E4M3` or `complex64`.
@@ -50,12 +56,28 @@ impl Entry {
 
     /// The dtype, if a tensor can have it and the rank. Errors call the entry `subject`.
     pub(super) fn loadable(&self, subject: impl fmt::Display) -> Result<DType> {
+        if let Some(format) = self.format {
+            bail!(DType, "{subject} is quantized as {format}: use `load_quantized`, or `load_as`");
+        }
         let Some(dtype) = self.dtype else {
             bail!(Unsupported, "{subject} is stored as {}, which Twinsor lacks", self.stored_dtype);
         };
         check_rank(&self.shape)
             .map_err(|cause| error!(Shape, "{subject}: {}", cause.details().message()))?;
         Ok(dtype)
+    }
+
+    /// The matrix of all the rows, if they are quantized.
+    pub(super) fn upload_blocks(&self, device: &Device) -> Option<Result<QuantizedMatrix>> {
+        let (Some(format), Container::File(file)) = (self.format, &self.container) else {
+            return None;
+        };
+        let (&columns, leading) = self.shape.split_last()?;
+        let row = columns / format.block_len() * format.block_bytes();
+        let read = |rows: Range<usize>, bytes: &mut [u8]| {
+            file.fill(bytes, self.bytes.start + rows.start * row)
+        };
+        Some(QuantizedMatrix::pack([leading.iter().product(), columns], format, device, &read))
     }
 
     /// The tensor, which is [`loadable`](Self::loadable) as `dtype`.

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use twinsor_core::{Site, ensure, error};
 
-use super::{Entry, NPY_SIGNATURE, disk, index, safetensors, shards};
-use crate::{DType, Device, Result, Tensor};
+use super::{Entry, MetadataValue, NPY_SIGNATURE, disk, gguf, index, safetensors, shards};
+use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// A file of named tensors, opened for reading.
 ///
@@ -18,12 +18,24 @@ pub struct TensorFile {
     pub(super) path: PathBuf,
     pub(super) entries: BTreeMap<String, Entry>,
     pub(super) metadata: BTreeMap<String, String>,
+    pub(super) typed_metadata: BTreeMap<String, MetadataValue>,
 }
 
 impl TensorFile {
-    /// Opens a safetensors or `.npz` file, which it tells apart by their contents. A path that ends
+    /// One whose metadata is all text.
+    pub(super) fn new(
+        path: &Path,
+        entries: BTreeMap<String, Entry>,
+        metadata: BTreeMap<String, String>,
+    ) -> Self {
+        let typed =
+            metadata.iter().map(|(key, text)| (key.clone(), MetadataValue::Text(text.clone())));
+        Self { path: path.into(), entries, typed_metadata: typed.collect(), metadata }
+    }
+
+    /// Opens a safetensors, GGUF or `.npz` file, which it tells apart by their contents. A path that ends
     /// in `.json` is the index of a sharded checkpoint, such as `model.safetensors.index.json`, and
-    /// opens all its shards as one.
+    /// opens all its shards as one. So does any part of a split GGUF file.
     ///
     /// # Errors
     /// If a file cannot be read, is of another format, or is not as long as its header says.
@@ -43,6 +55,11 @@ impl TensorFile {
             Format,
             "{shown} is an .npy file, whose one array has no name: read it with `load_npy`"
         );
+        if file.start.starts_with(gguf::SIGNATURE)
+            || path.extension().is_some_and(|end| end == "gguf")
+        {
+            return gguf::open(&file);
+        }
         // The length of a safetensors header can look like the signature of a zip archive.
         let is_zip = [b"PK\x03\x04", b"PK\x05\x06"].iter().any(|zip| file.start.starts_with(*zip))
             && file.start.get(8) != Some(&b'{');
@@ -84,6 +101,11 @@ impl TensorFile {
         &self.metadata
     }
 
+    /// All the metadata: that text, and the numbers and arrays of a GGUF file.
+    pub fn typed_metadata(&self) -> &BTreeMap<String, MetadataValue> {
+        &self.typed_metadata
+    }
+
     /// Uploads one tensor, in the dtype that it is stored in.
     ///
     /// # Errors
@@ -101,13 +123,16 @@ impl TensorFile {
     }
 
     /// Uploads one tensor, converted to `dtype` as by [`Tensor::to_dtype`]. The device need not have
-    /// the stored dtype: if it does not, the host converts.
+    /// the stored dtype: if it does not, the host converts. Quantized weights are dequantized.
     ///
     /// # Errors
     /// As for [`load`](Self::load), or if the device lacks `dtype`.
     #[track_caller]
     pub fn load_as(&self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
         let _call = Site::enter("TensorFile::load_as");
+        if let Some(weights) = self.entry(name)?.upload_blocks(device) {
+            return weights?.dequantize(dtype)?.reshape(self.entry(name)?.shape());
+        }
         let (entry, stored) = self.loadable(name)?;
         device.raw().require(dtype)?;
         let converter = if device.supports(stored) { device } else { &Device::cpu() };
@@ -115,6 +140,19 @@ impl TensorFile {
         // Until then it would hold the memory of the stored form.
         converted.realize()?;
         converted.to_device(device)
+    }
+
+    /// Uploads quantized weights, which stay packed. The last axis is the columns, and all others count as rows.
+    ///
+    /// # Errors
+    /// If no tensor has that name, or it has no [`block_format`](Entry::block_format), or it does not fit.
+    #[track_caller]
+    pub fn load_quantized(&self, name: &str, device: &Device) -> Result<QuantizedMatrix> {
+        let _call = Site::enter("TensorFile::load_quantized");
+        self.entry(name)?.upload_blocks(device).unwrap_or_else(|| {
+            let (_, dtype) = self.loadable(name)?;
+            Err(error!(DType, "`{name}` is stored as {dtype}, and not quantized: use `load`"))
+        })
     }
 
     /// Uploads every tensor, each in the dtype that it is stored in.

@@ -1,4 +1,4 @@
-//! Tensor files: safetensors, whole or in shards, and with the feature `numpy`, `.npy` and `.npz`.
+//! Tensor files: safetensors and GGUF, whole or in shards, and with the feature `numpy`, `.npy` and `.npz`.
 //!
 //! ```
 //! use std::collections::BTreeMap;
@@ -20,6 +20,7 @@ pub(crate) mod disk;
 pub(crate) mod drafts;
 mod entry;
 mod file;
+mod gguf;
 mod index;
 mod journal;
 #[cfg(feature = "numpy")]
@@ -36,6 +37,7 @@ mod staging;
 
 pub use self::entry::Entry;
 pub use self::file::TensorFile;
+pub use self::gguf::MetadataValue;
 #[cfg(feature = "numpy")]
 pub use self::npy::{load_npy, save_npy};
 #[cfg(feature = "numpy")]

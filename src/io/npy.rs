@@ -94,7 +94,16 @@ pub(super) fn read_header(
         _ => {}
     }
     let bytes = offset..usize::try_from(length).map_err(invalid)?;
-    Ok(Entry { shape, dtype, stored_dtype, big_endian, column_major, container, bytes })
+    Ok(Entry {
+        shape,
+        dtype,
+        format: None,
+        stored_dtype,
+        big_endian,
+        column_major,
+        container,
+        bytes,
+    })
 }
 
 /// The header's text, and where the elements begin.

@@ -60,7 +60,7 @@ pub(super) fn open(opened: &Arc<Opened>) -> Result<TensorFile> {
         let entry = member.describe().map_err(|fault| member.fault(&fault))?;
         entries.insert(member.name, entry);
     }
-    Ok(TensorFile { path: path.clone(), entries, metadata: BTreeMap::new() })
+    Ok(TensorFile::new(path, entries, BTreeMap::new()))
 }
 
 impl Member {

@@ -43,6 +43,7 @@ pub(super) fn read(file: &Arc<Opened>) -> Result<TensorFile> {
         let entry = Entry {
             shape: info.shape.clone(),
             dtype: DTYPES.iter().find(|(_, stored)| *stored == info.dtype).map(|&(dtype, _)| dtype),
+            format: None,
             stored_dtype: info.dtype.to_string(),
             big_endian: false,
             column_major: false,
@@ -52,7 +53,7 @@ pub(super) fn read(file: &Arc<Opened>) -> Result<TensorFile> {
         (name, entry)
     });
     let metadata = header.metadata().clone().into_iter().flatten().collect();
-    Ok(TensorFile { path: file.path.clone(), entries: entries.collect(), metadata })
+    Ok(TensorFile::new(&file.path, entries.collect(), metadata))
 }
 
 /// The header, and where the elements begin.

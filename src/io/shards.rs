@@ -44,7 +44,7 @@ fn open_shards(index: &Opened) -> Result<TensorFile> {
         }
         metadata.append(&mut file.metadata);
     }
-    Ok(TensorFile { path: path.clone(), entries, metadata })
+    Ok(TensorFile::new(path, entries, metadata))
 }
 
 /// Saves named tensors as a sharded checkpoint, which [`TensorFile`] and transformers open by its

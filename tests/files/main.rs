@@ -6,6 +6,7 @@ mod common;
 mod process;
 
 mod concurrent;
+mod gguf;
 #[cfg(target_os = "linux")]
 mod memory;
 mod numpy;
