@@ -11,11 +11,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use common::{Float, Result, Source};
+use common::{Float, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
 use twinsor::{Device, Tensor};
+use twinsor_models::Source;
 use twinsor_models::bert::{Bert, Config};
 use twinsor_models::{Pooling, read_config};
 
@@ -78,7 +79,7 @@ fn main() -> ExitCode {
 fn run(Arguments { json, model, dtype, sentences }: Arguments) -> Result<()> {
     let device = Device::best()?;
     eprintln!("running on {device}");
-    let source = model.map_or(Source::Hub(MODEL), Source::Folder);
+    let source = common::source(model, MODEL)?;
     let embeddings = embed(&source, &sentences, dtype, &device)?;
     let out = &mut io::stdout().lock();
     if json {
@@ -107,7 +108,7 @@ fn embed(source: &Source, sentences: &[String], dtype: Float, device: &Device) -
     };
     let limit = limit.min(config.max_position_embeddings);
     let tokenizer = load_tokenizer(source, limit)?;
-    let bert = Bert::load(&config, &source.weights(dtype, device)?)?;
+    let bert = Bert::load(&config, &common::weights(source, dtype, device)?)?;
 
     let (mut embeddings, mut cut) = (Vec::new(), 0);
     for batch in sentences.chunks(BATCH) {
@@ -223,7 +224,8 @@ mod tests {
 
     #[test]
     fn a_folder_without_a_model_is_named() {
-        for (folder, cause) in [("tests", "has no config.json"), ("Cargo.toml", "needs a folder")] {
+        for (folder, cause) in [("tests", "has no config.json"), ("Cargo.toml", "is not a folder")]
+        {
             let error =
                 embed(&Source::Folder(folder.into()), &[], Float::F32, &Device::cpu()).unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");

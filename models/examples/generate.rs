@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use common::{Float, Result, Source};
+use common::{Float, Result};
 use tokenizers::Tokenizer;
 use twinsor::Device;
 use twinsor_models::gpt2::{Config, Gpt2, Sampler};
@@ -71,7 +71,7 @@ fn main() -> ExitCode {
 fn generate(arguments: &Arguments, device: &Device, out: &mut dyn Write) -> Result<End> {
     eprintln!("running on {device}");
     let sampler = sampler(arguments)?;
-    let source = arguments.model.clone().map_or(Source::Hub(MODEL), Source::Folder);
+    let source = common::source(arguments.model.clone(), MODEL)?;
     let config: Config = read_config(source.file("config.json")?)?;
     let mut tokenizer: Tokenizer = read_config(source.file("tokenizer.json")?)?;
     tokenizer.with_padding(None).with_truncation(None)?;
@@ -79,7 +79,7 @@ fn generate(arguments: &Arguments, device: &Device, out: &mut dyn Write) -> Resu
     if prompt.is_empty() {
         prompt.push(config.bos_token_id.ok_or("this model needs a prompt that is not empty")?);
     }
-    let model = Gpt2::load(&config, &source.weights(arguments.dtype, device)?)?;
+    let model = Gpt2::load(&config, &common::weights(&source, arguments.dtype, device)?)?;
     let tokens = model.generate(&prompt, arguments.tokens, sampler)?;
 
     let mut speller = Speller { tokenizer: &tokenizer, held: Vec::new() };

@@ -15,6 +15,9 @@ pub enum Error {
     /// An input that does not fit the model.
     #[error("{0}")]
     Input(String),
+    /// A model's file cannot be found or downloaded.
+    #[error("{0}")]
+    File(String),
     /// An op or a tensor file failed, or a checkpoint does not fit the model.
     #[error(transparent)]
     Tensor(#[from] twinsor::Error),

@@ -1,4 +1,4 @@
-//! What BERT and GPT-2 share.
+//! What the transformers share.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use common::{Float, Result, Source};
+use common::{Float, Result};
 use picture::Preprocessing;
 use serde::Deserialize;
 use twinsor::io::save_safetensors;
@@ -70,16 +70,16 @@ fn main() -> ExitCode {
 fn classify(arguments: &Arguments, device: &Device, out: &mut dyn Write) -> Result<()> {
     let picture = picture::open(&arguments.image)?;
     eprintln!("running on {device}");
-    let source = match (&arguments.model, arguments.network) {
-        (Some(folder), _) => Source::Folder(folder.clone()),
-        (None, Network::Resnet18) => Source::Hub("timm/resnet18.a1_in1k"),
-        (None, Network::Resnet50) => Source::Hub("timm/resnet50.a1_in1k"),
+    let repository = match arguments.network {
+        Network::Resnet18 => "timm/resnet18.a1_in1k",
+        Network::Resnet50 => "timm/resnet50.a1_in1k",
     };
+    let source = common::source(arguments.model.clone(), repository)?;
     let settings = source.file("config.json")?;
     let config = read_config(&settings)?;
     let usage: Usage = read_config(&settings)?;
     let input = usage.pretrained_cfg.apply(&picture, device)?;
-    let resnet = ResNet::load(&config, &source.weights(arguments.dtype, device)?)?;
+    let resnet = ResNet::load(&config, &common::weights(&source, arguments.dtype, device)?)?;
 
     let logits = resnet.forward(&input.to_dtype(arguments.dtype.into()))?.to_dtype(DType::F32);
     if let Some(path) = &arguments.save {

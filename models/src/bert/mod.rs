@@ -18,7 +18,7 @@ use twinsor::nn::{self, Embedding, Init, Layer, LayerNorm, Linear, Module, Visit
 use twinsor::{AttentionOptions, DType, NewAxis, Tensor, s};
 
 pub use self::config::Config;
-use self::projections::Projections;
+use self::projections::QueryKeyValue;
 use crate::extras::{Extras, Naming};
 use crate::transformer::{Activation, join_heads, split_heads};
 use crate::{Error, Pooling, Result, Weights};
@@ -76,7 +76,7 @@ impl Bert {
     pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
         config.check()?;
         NAMING.check_layers(config.num_hidden_layers, weights)?;
-        let bert = Self::new(config, &weights.init())?;
+        let bert = Self::new(config, &weights.init()?)?;
         bert.extras.fill(&bert, weights)?;
         bert.fold()
     }
@@ -87,7 +87,7 @@ impl Bert {
     /// # Errors
     /// If the device is out of memory.
     pub fn fold(self) -> Result<Self> {
-        self.blocks.iter().try_for_each(|block| block.projections.fold())?;
+        self.blocks.iter().try_for_each(|block| block.projections.0.fold())?;
         Ok(self)
     }
 
@@ -198,7 +198,7 @@ impl Embeddings {
 /// Self-attention and then a feed-forward network, each added to its input and normalised.
 #[derive(Clone, Debug)]
 struct Block {
-    projections: Projections,
+    projections: QueryKeyValue,
     heads: usize,
     attention_output: Linear,
     attention_norm: LayerNorm,
@@ -223,7 +223,7 @@ impl Block {
     fn new(config: &Config, init: &Init) -> Result<Self> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
         Ok(Self {
-            projections: Projections::new(width, init)?,
+            projections: QueryKeyValue::new(width, init)?,
             heads: config.num_attention_heads,
             attention_output: Linear::new(width, width, init)?,
             attention_norm: config.layer_norm(init)?,
@@ -241,7 +241,7 @@ impl Block {
     }
 
     fn attend(&self, x: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-        let parts = split_heads(&self.projections.forward(x)?, self.heads)?;
+        let parts = split_heads(&self.projections.0.forward(x)?, self.heads)?;
         let (query, key, value) = (parts.select(0, 0)?, parts.select(0, 1)?, parts.select(0, 2)?);
         let options = AttentionOptions::default().mask(mask);
         let attended = query.scaled_dot_product_attention(&key, &value, options)?;

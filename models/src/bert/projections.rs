@@ -1,72 +1,25 @@
-//! Query, key and value: three layers to train and to save, and one product to run.
+//! BERT's query, key and value.
 
+use twinsor::Result;
 use twinsor::nn::{Init, Linear, Module, StateHook, StoredState, Visitor};
-use twinsor::{Param, Result, Tensor};
 
-use crate::folded::Folded;
+use crate::projections::Projections;
 
 const NAMES: [&str; 3] = ["query", "key", "value"];
 
 #[derive(Clone, Debug)]
-pub(super) struct Projections {
-    layers: [Linear; 3],
-    /// The weight and the bias of all three.
-    fused: Folded<[Tensor; 2]>,
-}
+pub(super) struct QueryKeyValue(pub Projections);
 
-impl Projections {
+impl QueryKeyValue {
     pub fn new(width: usize, init: &Init) -> Result<Self> {
         let square = || Linear::new(width, width, init);
-        Ok(Self { layers: [square()?, square()?, square()?], fused: Folded::new() })
-    }
-
-    /// Fuses the layers now, and makes their parameters views of the result, which then takes no
-    /// memory of its own.
-    pub fn fold(&self) -> Result<()> {
-        let [weight, bias] = self.fuse_for_inference()?;
-        let pieces = [weight.chunk(3, 0)?, bias.chunk(3, 0)?].concat();
-        self.sources().zip(&pieces).try_for_each(|(param, piece)| param.replace(piece))?;
-        self.fused.set(self.sources(), [weight, bias]);
-        Ok(())
-    }
-
-    /// Query, key and value, side by side in the last axis.
-    pub fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let [weight, bias] = if self.sources().any(Param::is_trainable) {
-            self.fused.clear();
-            self.fuse()?
-        } else {
-            self.fuse_for_inference()?
-        };
-        x.linear(&weight, Some(&bias))
-    }
-
-    fn fuse_for_inference(&self) -> Result<[Tensor; 2]> {
-        self.fused.get(self.sources(), || {
-            let fused = self.fuse()?.map(|tensor| tensor.detach());
-            fused.iter().try_for_each(Tensor::realize)?;
-            Ok(fused)
-        })
-    }
-
-    fn fuse(&self) -> Result<[Tensor; 2]> {
-        let values: Vec<_> = self.sources().map(Param::get).collect();
-        Ok([Tensor::cat(&values[..3], 0)?, Tensor::cat(&values[3..], 0)?])
-    }
-
-    /// The three weights, and then the three biases.
-    fn sources(&self) -> impl Iterator<Item = &Param> + Clone {
-        let biases = self.layers.iter().flat_map(|layer| &layer.bias);
-        self.layers.iter().map(|layer| &layer.weight).chain(biases)
+        Ok(Self(Projections::new(NAMES, [square()?, square()?, square()?])))
     }
 }
 
-impl Module for Projections {
+impl Module for QueryKeyValue {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.hook(SplitFused);
-        for (name, layer) in NAMES.into_iter().zip(&self.layers) {
-            visitor.part(name, layer);
-        }
+        visitor.hook(SplitFused).part("", &self.0);
     }
 }
 

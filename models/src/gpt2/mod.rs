@@ -14,16 +14,16 @@
 //! ```
 
 mod config;
-mod generate;
 
 use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, LayerNorm, Module, Visitor};
-use twinsor::{AttentionOptions, Causal, Param, Tensor};
+use twinsor::{Param, Tensor};
 
 pub use self::config::Config;
-pub use self::generate::{Generation, Sampler};
+pub use crate::decoding::{Cache, Generation, Sampler};
+use crate::decoding::{Mask, Span, language_model};
 use crate::extras::{Extras, Naming};
 use crate::transformer::{Activation, join_heads, split_heads};
-use crate::{Error, Result, Weights};
+use crate::{Result, Weights};
 
 const WEIGHTS: Initializer = Initializer::Normal { mean: 0.0, std: 0.02 };
 
@@ -57,31 +57,7 @@ impl Module for Gpt2 {
     }
 }
 
-/// The keys and values of the tokens that a model has seen, from [`Gpt2::cache`].
-#[derive(Clone, Debug)]
-pub struct Cache {
-    layers: Vec<KvCache>,
-    tokens: usize,
-}
-
-impl Cache {
-    /// The number of tokens so far.
-    pub fn len(&self) -> usize {
-        self.tokens
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.tokens == 0
-    }
-
-    /// Forgets all tokens after the first `len`. That mends a cache whose last tokens were not in the
-    /// vocabulary.
-    pub fn truncate(&mut self, len: usize) {
-        self.tokens = self.tokens.min(len);
-        self.layers.iter_mut().for_each(|layer| layer.truncate(len));
-    }
-}
+language_model!(Gpt2);
 
 impl Gpt2 {
     /// A model with random parameters. It has no dropout.
@@ -112,7 +88,7 @@ impl Gpt2 {
     pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
         config.check()?;
         NAMING.check_layers(config.n_layer, weights)?;
-        let model = Self::new(config, &weights.init())?;
+        let model = Self::new(config, &weights.init()?)?;
         model.extras.fill(&model, weights)?;
         Ok(model)
     }
@@ -124,8 +100,7 @@ impl Gpt2 {
 
     /// An empty cache, with room for `tokens` before it has to grow.
     pub fn cache(&self, tokens: usize) -> Cache {
-        let layer = |_| KvCache::with_capacity(tokens.min(self.context()));
-        Cache { layers: self.blocks.iter().map(layer).collect(), tokens: 0 }
+        Cache::new(self.blocks.len(), tokens.min(self.context()))
     }
 
     /// The logits of what follows each of `tokens`, which are `[batch, length]`:
@@ -135,8 +110,7 @@ impl Gpt2 {
     /// If there are no tokens, or more than the context holds. A token that is not in the
     /// vocabulary fails the result when that is read.
     pub fn forward(&self, tokens: &Tensor) -> Result<Tensor> {
-        let embedded = self.embed(tokens, 0)?;
-        self.logits(&self.blocks.iter().try_fold(embedded, |x, block| block.forward(&x, None))?)
+        self.logits(&self.states(tokens, &Span::new(tokens, 0, self.context())?, &mut [])?)
     }
 
     /// The logits of the next token, `[batch, vocab_size]`, after those in `cache` and then
@@ -146,31 +120,21 @@ impl Gpt2 {
     /// As for [`forward`](Self::forward), or if the cache is of another model or batch size.
     /// Then it has the tokens that it had.
     pub fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
-        if cache.layers.len() != self.blocks.len() {
-            return Err(Error::Input("the cache is of another model".into()));
-        }
-        let (embedded, mut steps) =
-            (self.embed(tokens, cache.tokens)?, self.blocks.iter().zip(&mut cache.layers));
-        let x = steps.try_fold(embedded, |x, (block, layer)| block.forward(&x, Some(layer)));
-        let x = x.inspect_err(|_| cache.truncate(cache.tokens))?;
-        cache.tokens += tokens.size(1)?;
-        self.logits(&x.select(1, -1)?)
+        let sizes = [self.blocks.len(), self.context()];
+        let states =
+            cache.extend(tokens, sizes, |span, layers| self.states(tokens, span, layers))?;
+        self.logits(&states.select(1, -1)?)
     }
 
-    /// The first states of `tokens`, which come after `past` others.
-    fn embed(&self, tokens: &Tensor, past: usize) -> Result<Tensor> {
-        let (shape, most) = (tokens.shape(), self.context());
-        let &[_, length @ 1..=usize::MAX] = shape else {
-            let fault = format!("the tokens must be [batch, length] and not empty, not {shape:?}");
-            return Err(Error::Input(fault));
+    /// The last states of `tokens`, which join the caches of the `layers` if there are any.
+    fn states(&self, tokens: &Tensor, span: &Span, layers: &mut [KvCache]) -> Result<Tensor> {
+        let positions = match span.is_padded() {
+            true => self.positions.forward(&span.positions()?)?,
+            false => self.positions.weight.get().narrow(0, span.past, span.length)?,
         };
-        if past + length > most {
-            return Err(Error::Input(format!(
-                "the model takes {most} tokens, not {}",
-                past + length
-            )));
-        }
-        Ok(self.words.forward(tokens)? + self.positions.weight.get().narrow(0, past, length)?)
+        let (embedded, mask, mut layers) =
+            (self.words.forward(tokens)? + positions, span.mask(None)?, layers.iter_mut());
+        self.blocks.iter().try_fold(embedded, |x, block| block.forward(&x, &mask, layers.next()))
     }
 
     fn logits(&self, states: &Tensor) -> Result<Tensor> {
@@ -219,20 +183,15 @@ impl Block {
         })
     }
 
-    fn forward(&self, x: &Tensor, cache: Option<&mut KvCache>) -> Result<Tensor> {
-        let x = self.attend(&self.attention_norm.forward(x)?, cache)? + x;
+    fn forward(&self, x: &Tensor, mask: &Mask, cache: Option<&mut KvCache>) -> Result<Tensor> {
+        let x = self.attend(&self.attention_norm.forward(x)?, mask, cache)? + x;
         let inner = self.activation.forward(&self.expand.forward(&self.feed_norm.forward(&x)?)?);
         Ok(self.contract.forward(&inner)? + x)
     }
 
-    fn attend(&self, x: &Tensor, cache: Option<&mut KvCache>) -> Result<Tensor> {
+    fn attend(&self, x: &Tensor, mask: &Mask, cache: Option<&mut KvCache>) -> Result<Tensor> {
         let parts = split_heads(&self.query_key_value.forward(x)?, self.heads)?;
-        let (keys, values) = match cache {
-            Some(cache) => cache.append_joined(&parts.narrow(0, 1, 2)?)?,
-            None => (parts.select(0, 1)?, parts.select(0, 2)?),
-        };
-        let causal = AttentionOptions::default().causal(Causal::BottomRight);
-        let attended = parts.select(0, 0)?.scaled_dot_product_attention(&keys, &values, causal)?;
+        let attended = mask.attend(&parts.select(0, 0)?, &parts.narrow(0, 1, 2)?, cache)?;
         self.attention_output.forward(&join_heads(&attended)?)
     }
 }

@@ -4,8 +4,11 @@ mod bert;
 #[path = "../../../tests/common/mod.rs"]
 mod common;
 mod gpt2;
+mod llama;
 mod pooling;
 mod resnet;
+#[cfg(feature = "text")]
+mod text;
 mod training;
 
 use std::collections::BTreeMap;

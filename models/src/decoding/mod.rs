@@ -1,0 +1,74 @@
+//! Writing a text a token at a time, with any language model.
+
+mod cache;
+mod generation;
+mod sampler;
+
+use std::fmt::Debug;
+
+use twinsor::{Device, Tensor};
+
+pub use self::cache::Cache;
+pub(crate) use self::cache::{Mask, Span};
+pub use self::generation::{BatchGeneration, Generation};
+pub use self::sampler::Sampler;
+use crate::Result;
+
+/// A decoder that predicts the next token. Each has these methods as its own too.
+pub trait LanguageModel: Debug + Sync {
+    /// The most tokens in a sequence.
+    fn context(&self) -> usize;
+
+    /// The device that it takes tokens on.
+    fn device(&self) -> Device;
+
+    /// An empty cache, with room for `tokens` before it has to grow.
+    fn cache(&self, tokens: usize) -> Cache;
+
+    /// The logits of the next token, `[batch, vocabulary]`, after those in `cache` and then `tokens`, which are
+    /// `[batch, length]` and join them there.
+    ///
+    /// # Errors
+    /// If there are no tokens or more than the context holds, or the cache is of another model or batch size.
+    /// Then it has the tokens that it had.
+    fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor>;
+}
+
+/// Implements [`LanguageModel`] by the methods of `$model`, whose table is `words`, and gives it `generate`.
+macro_rules! language_model {
+    ($model:ty) => {
+        impl $crate::decoding::LanguageModel for $model {
+            fn context(&self) -> usize {
+                self.context()
+            }
+
+            fn device(&self) -> twinsor::Device {
+                self.words.weight.device()
+            }
+
+            fn cache(&self, tokens: usize) -> Cache {
+                self.cache(tokens)
+            }
+
+            fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
+                self.next_logits(tokens, cache)
+            }
+        }
+
+        impl $model {
+            /// Up to `count` tokens that follow `prompt`: see [`Generation::new`].
+            ///
+            /// # Errors
+            /// If the prompt is empty, or leaves no room in the context.
+            pub fn generate(
+                &self,
+                prompt: &[u32],
+                count: usize,
+                sampler: Sampler,
+            ) -> Result<Generation<'_>> {
+                Generation::new(self, prompt, count, sampler)
+            }
+        }
+    };
+}
+pub(crate) use language_model;
