@@ -1,6 +1,7 @@
 //! The `twinsor` command. Results go to stdout, and everything else to stderr.
 
 mod bench;
+mod chat;
 mod check;
 mod devices;
 mod tune;
@@ -16,10 +17,11 @@ use twinsor::Device;
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
-/// Shows what Twinsor can do on this machine.
+/// Runs models on any GPU, and shows what Twinsor can do on this machine.
 #[derive(Parser)]
 #[command(name = "twinsor", version)]
 enum Command {
+    Chat(chat::Options),
     Devices(devices::Options),
     Check(check::Options),
     Bench(bench::Options),
@@ -29,6 +31,7 @@ enum Command {
 fn main() -> ExitCode {
     let out = &mut io::stdout();
     let outcome = match Command::parse() {
+        Command::Chat(options) => chat::run(&options, out),
         Command::Devices(options) => devices::run(&options, out),
         Command::Check(options) => check::run(&options, out),
         Command::Bench(options) => bench::run(&options, out),
@@ -47,7 +50,10 @@ fn main() -> ExitCode {
 
 /// The text of `error`, without a line of our code, which would tell the user nothing.
 fn message(error: &(dyn Error + 'static)) -> String {
-    let own = error.downcast_ref::<twinsor::Error>();
+    let own = match error.downcast_ref() {
+        Some(twinsor_models::Error::Tensor(error)) => Some(error),
+        _ => error.downcast_ref::<twinsor::Error>(),
+    };
     own.map_or_else(|| error.to_string(), |error| error.details().message().into())
 }
 
