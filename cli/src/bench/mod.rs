@@ -23,7 +23,8 @@ pub struct Options {
     /// The device, such as `opencl` or `wgpu:1` [default: the best]
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
-    /// Run only the rows whose names contain one of these texts, separated by commas
+    /// Run only the rows whose names contain one of these texts, separated by commas. Those of Llama run only
+    /// if the text has `llama` in it
     #[arg(long, value_name = "TEXT", value_delimiter = ',', value_parser = parse_name)]
     filter: Vec<String>,
     /// Run the rows that have this many sizes at these instead, such as `1000x3000x777`; several
@@ -76,8 +77,14 @@ pub fn plan<'a>(
     size: &'a [Sizes],
     kind: DeviceKind,
 ) -> Result<Vec<(Row, &'a [usize])>> {
-    let mut rows = rows::all();
-    let names = |text: &String, row: &Row| row.name.contains(text);
+    let mut rows = rows::usual();
+    if !filter.is_empty() {
+        rows.extend(rows::LARGE_ROWS);
+    }
+    // A text such as `f16` does not ask for a large row.
+    let names = |text: &String, row: &Row| {
+        row.name.contains(text) && row.name.contains("llama") == text.contains("llama")
+    };
     if let Some(text) = filter.iter().find(|text| !rows.iter().any(|row| names(text, row))) {
         let known: Vec<_> = rows.iter().map(|row| row.name).collect();
         return Err(format!("no row has `{text}` in its name: {}", known.join(", ")).into());

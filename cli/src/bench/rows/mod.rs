@@ -8,6 +8,7 @@ mod sparse;
 
 use twinsor::{DType, Device, Tensor};
 
+pub use self::networks::LARGE_ROWS;
 use super::op::OpRow;
 use super::workload::{self, Measurement, SetUp};
 use crate::Result;
@@ -55,7 +56,8 @@ impl Row {
     }
 }
 
-pub fn all() -> Vec<Row> {
+/// All but the [`LARGE_ROWS`].
+pub fn usual() -> Vec<Row> {
     let ops = ops::ROWS.iter().map(|op| {
         let &OpRow { name, dtype, sizes, cpu_sizes, .. } = op;
         Row { name, dtype, sizes, cpu_sizes, work: Work::Op(op) }

@@ -4,14 +4,18 @@
 
 mod decode;
 mod infer;
+mod llama;
 mod train;
 
+use twinsor::BlockFormat::{Q4_0, Q4_K, Q8_0};
 use twinsor::nn::Module;
 use twinsor::{DType, Device, Generator, Tensor};
+use twinsor_models::llama::Config;
 use twinsor_models::{bert, gpt2, resnet};
 
 use self::decode::Decode;
 use self::infer::{classify, encode};
+use self::llama::{Pass, Timed, eight_billion};
 use self::train::Train;
 use super::{Row, Work};
 use crate::Result;
@@ -62,14 +66,43 @@ pub const ROWS: &[Row] = &[
     },
 ];
 
+/// A row of `$config` with weights in `$format`, which times `$timed`.
+macro_rules! llama {
+    ($name:literal, $config:expr, $format:expr, $dtype:ident, $timed:ident, $sizes:expr, $cpu_sizes:expr) => {
+        Row {
+            name: $name,
+            dtype: DType::$dtype,
+            sizes: &$sizes,
+            cpu_sizes: &$cpu_sizes,
+            work: Work::Workload(|sizes, dtype, device| {
+                Pass::set_up(($config, $format, Timed::$timed), sizes, dtype, device)
+            }),
+        }
+    };
+}
+
+/// These take gigabytes, and so run only when they are asked for.
+pub const LARGE_ROWS: &[Row] = &[
+    llama!("llama-8b-q4_0", eight_billion(), Some(Q4_0), F16, Steps, [1, 1, 128], [1, 1, 4]),
+    llama!("llama-8b-q4_k", eight_billion(), Some(Q4_K), F16, Steps, [1, 1, 128], [1, 1, 4]),
+    llama!("llama-8b-prompt", eight_billion(), Some(Q4_K), F16, Prompt, [1, 2048], [1, 32]),
+    llama!("llama-1b-f16", Config::default(), None, F16, Steps, [1, 1, 128], [1, 1, 4]),
+    llama!("llama-1b-q8_0", Config::default(), Some(Q8_0), F16, Steps, [1, 1, 128], [1, 1, 4]),
+    llama!("llama-1b-q4_k", Config::default(), Some(Q4_K), F16, Steps, [1, 1, 128], [1, 1, 4]),
+    llama!("llama-1b-batch", Config::default(), None, BF16, Steps, [16, 128, 32], [16, 4, 2]),
+    llama!("llama-1b-long", Config::default(), None, BF16, Steps, [1, 16_384, 32], [1, 64, 2]),
+];
+
 /// The error allowed in a network's results, as a fraction of the largest.
 fn tolerance(dtype: DType) -> f64 {
-    if dtype == DType::F16 { 1e-2 } else { 1e-4 }
+    if dtype.bits() == 16 { 1e-2 } else { 1e-4 }
 }
 
 /// Draws a new network's parameters now, so that its first call does not.
 fn realize(network: &impl Module) -> Result<()> {
-    Ok(network.parameters().iter().try_for_each(|parameter| parameter.get().realize())?)
+    let mut plain =
+        network.parameters().into_iter().filter(|parameter| parameter.quantized().is_none());
+    Ok(plain.try_for_each(|parameter| parameter.get().realize())?)
 }
 
 /// Tokens or labels.
@@ -98,6 +131,13 @@ mod tests {
         Ok(config)
     }
 
+    fn small_llama() -> Config {
+        let mut config = Config::default();
+        (config.vocab_size, config.hidden_size, config.intermediate_size) = (500, 32, 32);
+        (config.num_hidden_layers, config.head_dim) = (1, 2);
+        config
+    }
+
     #[test]
     fn every_check_notices_wrong_results() -> Result<()> {
         let decode: SetUp = |sizes, dtype, device| {
@@ -114,6 +154,14 @@ mod tests {
             |sizes, dtype, device| classify(&small_resnet(50)?, sizes, dtype, device);
         let train: SetUp =
             |sizes, dtype, device| Train::set_up(&small_resnet(18)?, sizes, dtype, device);
+        let steps: SetUp = |sizes, dtype, device| {
+            Pass::set_up((small_llama(), Some(Q4_0), Timed::Steps), sizes, dtype, device)
+        };
+        let prompt: SetUp = |sizes, dtype, device| {
+            Pass::set_up((small_llama(), None, Timed::Prompt), sizes, dtype, device)
+        };
+        assert_check_can_fail(steps, &[2, 3, 4], DType::F16)?;
+        assert_check_can_fail(prompt, &[2, 5], DType::F32)?;
         assert_check_can_fail(decode, &[3, 5], DType::F32)?;
         assert_check_can_fail(encode, &[3, 5], DType::F32)?;
         assert_check_can_fail(classify, &[3, 16], DType::F32)?;
