@@ -23,4 +23,7 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(devices, fft, files, filters, guide, kernels, linalg, ops, parity, sparse, training, tuning);
+pages!(
+    chat, devices, fft, files, filters, guide, kernels, linalg, ops, parity, sparse, training,
+    tuning
+);
