@@ -37,7 +37,7 @@ fn the_catalogue_and_the_public_methods_are_the_same() {
     }
     let (missing, mut stray) = (&methods - &known, &known - &methods);
     // These are methods of other types.
-    stray.retain(|name| !name.starts_with("sparse::"));
+    stray.retain(|name| !name.starts_with("sparse::") && !name.starts_with("QuantizedMatrix::"));
     assert!(
         missing.is_empty(),
         "these ops need a record in src/parity/suite/catalogue: {missing:?}"
