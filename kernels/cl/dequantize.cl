@@ -11,7 +11,8 @@ KERNEL dequantize(const args_t args, __global const uint *restrict words, __glob
     const position_t row = job_of(args.team);
     if (row >= args.rows) return;
     for (int number = member_of(args.team); number < args.weight.pieces; number += args.team.size) {
-        const piece_t piece = fetch_piece(row_of(words, &args.weight, row), &args.weight, number);
+        piece_t piece;
+        fetch_piece(row_of(words, &args.weight, row), &args.weight, number, &piece);
         const weights_t weights = weights_of(&piece);
         UNROLL_FOR(i, PIECE / LANES) {
             STORED(DTYPE) rounded[LANES];

@@ -76,7 +76,7 @@ INLINE void take_step(const args_t *args, __global const STORED(INPUT) *input, _
     piece_t pieces[LANES];
     UNROLL_FOR(lane, LANES) {
         const index_t own = LESSER(corner.along[COLUMN] + lane, args->columns - 1);
-        pieces[lane] = fetch_piece(row_of(words, &args->weight, own), &args->weight, number);
+        fetch_piece(row_of(words, &args->weight, own), &args->weight, number, &pieces[lane]);
     }
     weights_t values[ROWS];
     UNROLL_FOR(row, ROWS) {

@@ -38,14 +38,13 @@ INLINE __global const uint *row_of(__global const uint *words, const packed_t *p
     return words + (packed->offset + row * packed->row_stride);
 }
 
-INLINE piece_t fetch_piece(__global const uint *row, const packed_t *packed, uint number) {
-    piece_t piece;
-    piece.low.whole = ((__global const low_words_t *)row)[number];
+// It fills a piece in place, since Rusticl 22 miscompiles the copies of several into an array.
+INLINE void fetch_piece(__global const uint *row, const packed_t *packed, uint number, piece_t *piece) {
+    piece->low.whole = ((__global const low_words_t *)row)[number];
     // Within each byte, a piece takes 4 * HIGH_BITS bits.
-    piece.high = HIGH_BITS ? row[packed->high + number * HIGH_BITS / 2] >> number * HIGH_BITS % 2 * 4 : 0;
-    piece.scale = parameter_of(row, packed, number, 0);
-    piece.minimum = HAS_MINIMUM ? parameter_of(row, packed, number, 1) : 0.0f;
-    return piece;
+    piece->high = HIGH_BITS ? row[packed->high + number * HIGH_BITS / 2] >> number * HIGH_BITS % 2 * 4 : 0;
+    piece->scale = parameter_of(row, packed, number, 0);
+    piece->minimum = HAS_MINIMUM ? parameter_of(row, packed, number, 1) : 0.0f;
 }
 
 // The unevenly spaced levels, plus 128, four to a word. They stand in the code, since work-items that read different
