@@ -128,8 +128,8 @@ impl ClBackend {
     }
 
     fn enqueue(&self, step: &Step, mut command: LaunchCommand, call: &Call<'_>) -> Result<()> {
-        let Step { launch, program, weight } = step;
-        if call.probe().is_none() && !launch.is_cut() && self.submitter.takes(&command) {
+        let Step { program, pieces, weight, .. } = step;
+        if call.probe().is_none() && pieces.len() == 1 && self.submitter.takes(&command) {
             // SAFETY: the core keeps an op's operands inside their buffers, and a plan touches only
             // those and its scratch.
             unsafe { self.submitter.push(command) };
@@ -137,8 +137,8 @@ impl ClBackend {
             return Ok(());
         }
         let mut is_refused = false;
-        for piece in launch.pieces() {
-            command.items = piece;
+        for piece in pieces {
+            command.items = piece.clone();
             if !is_refused {
                 let set_arguments = |kernel: &_| command.set_arguments(kernel);
                 // SAFETY: as above.

@@ -25,20 +25,19 @@ pub struct LaunchCommand {
 }
 
 impl LaunchCommand {
-    /// All of `step`, with the `buffer` that is in each slot.
+    /// The first piece of `step`, with the `buffer` that is in each slot.
     pub fn new(step: Arc<Step>, buffer: impl Fn(Slot) -> Result<Handle>) -> Result<Self> {
-        let launch = &step.launch;
-        let buffers = launch.buffers.iter().map(|&slot| buffer(slot)).collect::<Result<_>>()?;
-        Ok(Self { items: 0..launch.groups * launch.kernel.group(), step, buffers })
+        let buffers = step.buffers.iter().map(|&slot| buffer(slot)).collect::<Result<_>>()?;
+        Ok(Self { items: step.pieces[0].clone(), step, buffers })
     }
 
     pub fn name(&self) -> &'static str {
-        self.step.launch.kernel.name()
+        self.step.name
     }
 
     /// Calls `launch` with the grid of its work-items.
     pub fn with_grid<T>(&self, launch: impl FnOnce(Grid<'_>) -> T) -> T {
-        let group = [self.step.launch.kernel.group()];
+        let group = [self.step.group];
         let [first, items] = [[self.items.start], [self.items.len()]];
         let first = (self.items.start > 0).then_some(&first[..]);
         launch(Grid { first, items: &items, group: Some(&group) })
@@ -51,7 +50,7 @@ impl LaunchCommand {
     /// Gives `kernel`, which is the program's and is locked, the launch's arguments.
     pub fn set_arguments(&self, kernel: &Handle) -> Result<()> {
         let name = self.name();
-        program::set_value(kernel, 0, &self.step.launch.args)
+        program::set_value(kernel, 0, &self.step.args)
             .or_failed_to(format_args!("set argument 0 of `{name}`"))?;
         (1..).zip(&self.buffers).try_for_each(|(position, buffer)| {
             program::set_buffer(kernel, position, buffer)

@@ -1,9 +1,11 @@
 //! From an op to launches that are ready to enqueue. This builds programs, and touches no queue.
 
 use std::hash::Hash;
+use std::ops::Range;
 use std::sync::Arc;
 
 use twinsor_core::device::{Counters, KernelFamily, Options};
+use twinsor_core::op::Slot;
 use twinsor_core::{PlanCache, Result, bail, ensure};
 use twinsor_kernels::{
     Family, Launch, Plan, Traits, Tunable, Variant, VendorPath, VendorPaths, Work,
@@ -34,21 +36,31 @@ pub struct Prepared {
     pub steps: Vec<Arc<Step>>,
 }
 
-/// A launch with its program.
+/// What it takes to enqueue a launch. Hundreds of these are cached, so the description of the kernel, which is
+/// kilobytes, is not kept.
 pub struct Step {
-    pub launch: Launch,
+    pub name: &'static str,
     pub program: Arc<Program>,
+    /// The work-items of a work-group.
+    pub group: usize,
+    /// See [`Launch::pieces`].
+    pub pieces: Box<[Range<usize>]>,
+    pub args: Box<[u8]>,
+    pub buffers: Box<[Slot]>,
     /// See [`Planner::weight`].
     pub weight: usize,
 }
 
 impl Prepared {
     fn new(plan: Plan, programs: Vec<Arc<Program>>, weight: usize) -> Self {
-        let step = |(launch, program)| Arc::new(Step { launch, program, weight });
-        Self {
-            scratch: plan.scratch,
-            steps: plan.launches.into_iter().zip(programs).map(step).collect(),
-        }
+        let step = |(launch, program): (&Launch, _)| {
+            let (name, group) = (launch.kernel.name(), launch.kernel.group());
+            let (args, buffers) = (launch.args[..].into(), launch.buffers[..].into());
+            let pieces = launch.pieces().collect();
+            Arc::new(Step { name, program, group, pieces, args, buffers, weight })
+        };
+        let steps = plan.launches.iter().zip(programs).map(step).collect();
+        Self { scratch: plan.scratch, steps }
     }
 }
 

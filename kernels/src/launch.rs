@@ -33,14 +33,9 @@ impl Launch {
     /// no result changes.
     pub fn cut(&mut self, pieces: usize) {
         self.groups_per_piece = self.groups.div_ceil(pieces);
-        if self.is_cut() {
+        if self.groups_per_piece < self.groups {
             self.kernel = self.kernel.in_pieces();
         }
-    }
-
-    /// Whether it has more than one piece.
-    pub fn is_cut(&self) -> bool {
-        self.groups_per_piece < self.groups
     }
 
     /// The work-items of each piece, by their global numbers: all in one, unless it has been cut.
