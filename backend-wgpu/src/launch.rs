@@ -35,8 +35,7 @@ impl Device {
         op: &T,
         call: &Call<'_>,
     ) -> Result<()> {
-        let compiled = self.compiled(op, || plan(op, &self.target), call)?;
-        self.enqueue(&self.prepare(compiled, call)?, call, |error, _| Err(error))
+        self.run_compiled(self.compiled(op, || plan(op, &self.target), call)?, call)
     }
 
     /// The same for an op that `plan` may decline.
@@ -51,8 +50,7 @@ impl Device {
         if compiled.plan.launches.is_empty() {
             return Ok(Outcome::Declined);
         }
-        self.enqueue(&self.prepare(compiled, call)?, call, |error, _| Err(error))?;
-        Ok(Outcome::Enqueued)
+        self.run_compiled(compiled, call).map(|()| Outcome::Enqueued)
     }
 
     /// The same for an op that may update a tensor in place. Once that has begun, it can neither
@@ -71,6 +69,10 @@ impl Device {
             };
             retried.or_else(|cause| gate::enter().and_then(|_inside| Err(self.queue.fail(&cause))))
         })
+    }
+
+    fn run_compiled(&self, compiled: Arc<Compiled>, call: &Call<'_>) -> Result<()> {
+        self.enqueue(&self.prepare(compiled, call)?, call, |error, _| Err(error))
     }
 
     /// The `plan` of `op`, which may be known from an earlier call.
