@@ -34,7 +34,8 @@ pub trait LanguageModel: Debug + Sync {
     fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor>;
 }
 
-/// Implements [`LanguageModel`] by the methods of `$model`, whose table is `words`, and gives it `generate`.
+/// Gives `$model` the methods of a decoder, and implements [`LanguageModel`] by them. It has the fields `words` and
+/// `blocks`, and the methods `context`, `states` and `logits`.
 macro_rules! language_model {
     ($model:ty) => {
         impl $crate::decoding::LanguageModel for $model {
@@ -56,6 +57,35 @@ macro_rules! language_model {
         }
 
         impl $model {
+            /// An empty cache, with room for `tokens` before it has to grow.
+            pub fn cache(&self, tokens: usize) -> Cache {
+                Cache::new(self.blocks.len(), tokens.min(self.context()))
+            }
+
+            /// The logits of what follows each of `tokens`, which are `[batch, length]`:
+            /// `[batch, length, vocab_size]`.
+            ///
+            /// # Errors
+            /// If there are no tokens, or more than the context holds. A token that is not in the
+            /// vocabulary fails the result when that is read.
+            pub fn forward(&self, tokens: &Tensor) -> Result<Tensor> {
+                let span = Span::new(tokens, 0, self.context())?;
+                self.logits(&self.states(tokens, &span, &mut [])?)
+            }
+
+            /// The logits of the next token, `[batch, vocab_size]`, after those in `cache` and then
+            /// `tokens`, which join them there.
+            ///
+            /// # Errors
+            /// As for [`forward`](Self::forward), or if the cache is of another model or batch size.
+            /// Then it has the tokens that it had.
+            pub fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
+                let sizes = [self.blocks.len(), self.context()];
+                let states = cache
+                    .extend(tokens, sizes, |span, layers| self.states(tokens, span, layers))?;
+                self.logits(&states.select(1, -1)?)
+            }
+
             /// Up to `count` tokens that follow `prompt`: see [`Generation::new`].
             ///
             /// # Errors

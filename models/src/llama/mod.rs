@@ -90,33 +90,6 @@ impl Llama {
         self.config.max_position_embeddings
     }
 
-    /// An empty cache, with room for `tokens` before it has to grow.
-    pub fn cache(&self, tokens: usize) -> Cache {
-        Cache::new(self.blocks.len(), tokens.min(self.context()))
-    }
-
-    /// The logits of what follows each of `tokens`, which are `[batch, length]`: `[batch, length, vocab_size]`.
-    ///
-    /// # Errors
-    /// If there are no tokens, or more than the context holds. A token that is not in the
-    /// vocabulary fails the result when that is read.
-    pub fn forward(&self, tokens: &Tensor) -> Result<Tensor> {
-        self.logits(&self.states(tokens, &Span::new(tokens, 0, self.context())?, &mut [])?)
-    }
-
-    /// The logits of the next token, `[batch, vocab_size]`, after those in `cache` and then
-    /// `tokens`, which join them there.
-    ///
-    /// # Errors
-    /// As for [`forward`](Self::forward), or if the cache is of another model or batch size.
-    /// Then it has the tokens that it had.
-    pub fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
-        let sizes = [self.blocks.len(), self.context()];
-        let states =
-            cache.extend(tokens, sizes, |span, layers| self.states(tokens, span, layers))?;
-        self.logits(&states.select(1, -1)?)
-    }
-
     /// The last states of `tokens`, which join the caches of the `layers` if there are any.
     fn states(&self, tokens: &Tensor, span: &Span, layers: &mut [KvCache]) -> Result<Tensor> {
         let Config { rope, head_dim, sliding_window, slides, turns, .. } = &self.config;
