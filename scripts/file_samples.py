@@ -18,7 +18,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 SAMPLES = Path(__file__).parent.parent / "tests" / "files" / "samples"
-CODES = ["b1", "u1", "i1", "i4", "u4", "i8", "f2", "f4", "f8"]
+CODES = ["b1", "u1", "i1", "u2", "i2", "i4", "u4", "i8", "f2", "f4", "f8"]
 INDEX = "model.safetensors.index.json"
 
 
@@ -53,7 +53,7 @@ def write() -> None:
     with open(SAMPLES / "version-3.npy", "wb") as file:
         np.lib.format.write_array(file, counting("f4"), version=(3, 0))
     lacking: dict[str, Any] = {
-        "short": counting("i2"),
+        "huge": counting("u8"),
         "complex": counting("c8"),
         "text": np.array(["cat"]),
         "object": np.array([{}, None]),

@@ -100,6 +100,8 @@ pub fn load_at(buffer: &Buffer, dtype: DType, addresses: &[usize]) -> Result<Vec
     let load = match Encoding::of(dtype) {
         Encoding::Bool | Encoding::U8 => each::<u8, i64>,
         Encoding::I8 => each::<i8, i64>,
+        Encoding::U16 => each::<u16, i64>,
+        Encoding::I16 => each::<i16, i64>,
         Encoding::I32 => each::<i32, i64>,
         Encoding::U32 => each::<u32, i64>,
         Encoding::F16 => each::<f16, f64>,
@@ -131,6 +133,7 @@ pub fn store_at(
     match Encoding::of(dtype) {
         Encoding::Bool => each(words, at, values, |value| u8::from(value.is_true())),
         Encoding::U8 | Encoding::I8 => each(words, at, values, |value| value.integer() as u8),
+        Encoding::U16 | Encoding::I16 => each(words, at, values, |value| value.integer() as u16),
         Encoding::I32 | Encoding::U32 => each(words, at, values, |value| value.integer() as u32),
         Encoding::F16 => each(words, at, values, |value| f16::from_f32(value.real() as f32)),
         Encoding::BF16 => each(words, at, values, |value| bf16::from_f32(value.real() as f32)),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Scalar;
+
 /// The type of a tensor's elements.
 ///
 /// `F16` and `BF16` work on every device: they are stored in 16 bits, computed in f32 and rounded
@@ -17,6 +19,10 @@ pub enum DType {
     U8,
     /// `i8`.
     I8,
+    /// `u16`.
+    U16,
+    /// `i16`.
+    I16,
     /// `i32`.
     I32,
     /// `u32`.
@@ -37,7 +43,7 @@ impl DType {
     /// Every dtype of this release.
     pub const ALL: &'static [Self] = {
         use DType::*;
-        &[Bool, U8, I8, I32, U32, I64, F16, BF16, F32, F64]
+        &[Bool, U8, I8, U16, I16, I32, U32, I64, F16, BF16, F32, F64]
     };
 
     /// The name in lower case, such as `"bf16"`.
@@ -46,6 +52,8 @@ impl DType {
             Self::Bool => "bool",
             Self::U8 => "u8",
             Self::I8 => "i8",
+            Self::U16 => "u16",
+            Self::I16 => "i16",
             Self::I32 => "i32",
             Self::U32 => "u32",
             Self::I64 => "i64",
@@ -60,7 +68,7 @@ impl DType {
     pub const fn bits(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 8,
-            Self::F16 | Self::BF16 => 16,
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 16,
             Self::I32 | Self::U32 | Self::F32 => 32,
             Self::I64 | Self::F64 => 64,
         }
@@ -73,12 +81,36 @@ impl DType {
 
     /// Whether this is an integer type. `Bool` is not.
     pub const fn is_integer(self) -> bool {
-        matches!(self, Self::U8 | Self::I8 | Self::I32 | Self::U32 | Self::I64)
+        !self.is_float() && !matches!(self, Self::Bool)
+    }
+
+    /// Whether it has negative values.
+    pub const fn is_signed(self) -> bool {
+        !matches!(self, Self::Bool | Self::U8 | Self::U16 | Self::U32)
+    }
+
+    /// The lowest and the highest value, which for a float are the infinities.
+    #[doc(alias = "iinfo")]
+    pub fn limits(self) -> [Scalar; 2] {
+        match self {
+            Self::Bool => [false, true].map(Scalar::from),
+            Self::U8 => [u8::MIN, u8::MAX].map(Scalar::from),
+            Self::I8 => [i8::MIN, i8::MAX].map(Scalar::from),
+            Self::U16 => [u16::MIN, u16::MAX].map(Scalar::from),
+            Self::I16 => [i16::MIN, i16::MAX].map(Scalar::from),
+            Self::I32 => [i32::MIN, i32::MAX].map(Scalar::from),
+            Self::U32 => [u32::MIN, u32::MAX].map(Scalar::from),
+            Self::I64 => [i64::MIN, i64::MAX].map(Scalar::from),
+            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => {
+                [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::from)
+            }
+        }
     }
 
     /// The dtype that an op on tensors of these two dtypes computes in.
     ///
-    /// The rules are PyTorch's; `U32` with a signed integer gives `I64`.
+    /// The rules are PyTorch's, but an unsigned integer with a signed one that is no wider gives `I32`, or `I64`
+    /// for `U32`.
     pub fn promote(self, other: Self) -> Self {
         use DType::*;
         match (self, other) {
@@ -86,8 +118,8 @@ impl DType {
             (Bool, wider) | (wider, Bool) => wider,
             (float, integer) | (integer, float) if float.is_float() && !integer.is_float() => float,
             (F16, BF16) | (BF16, F16) => F32,
-            (U8, I8) | (I8, U8) => I32,
-            (U32, I8 | I32) | (I8 | I32, U32) => I64,
+            (U8 | U16, I8) | (I8, U8 | U16) | (U16, I16) | (I16, U16) => I32,
+            (U32, I8 | I16 | I32) | (I8 | I16 | I32, U32) => I64,
             _ if self.bits() > other.bits() => self,
             _ => other,
         }
@@ -108,6 +140,8 @@ pub enum Encoding {
     Bool,
     U8,
     I8,
+    U16,
+    I16,
     I32,
     U32,
     I64,
@@ -124,6 +158,8 @@ impl Encoding {
             DType::Bool => Self::Bool,
             DType::U8 => Self::U8,
             DType::I8 => Self::I8,
+            DType::U16 => Self::U16,
+            DType::I16 => Self::I16,
             DType::I32 => Self::I32,
             DType::U32 => Self::U32,
             DType::I64 => Self::I64,
@@ -141,7 +177,7 @@ impl Encoding {
 /// set of values: integers wrap, floats round to nearest even, and a bool is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arith {
-    /// Holds bool, u8, i8 and i32.
+    /// Holds bool, the integers of 8 and 16 bits, and i32.
     I32,
     /// Holds u32.
     U32,
@@ -157,7 +193,7 @@ impl Arith {
     /// The type that `dtype` is computed in.
     pub const fn of(dtype: DType) -> Self {
         match dtype {
-            DType::Bool | DType::U8 | DType::I8 | DType::I32 => Self::I32,
+            DType::Bool | DType::U8 | DType::I8 | DType::U16 | DType::I16 | DType::I32 => Self::I32,
             DType::U32 => Self::U32,
             DType::I64 => Self::I64,
             DType::F16 | DType::BF16 | DType::F32 => Self::F32,
@@ -182,7 +218,7 @@ pub const fn byte_len(dtype: DType, count: usize) -> usize {
     count.saturating_mul(dtype.bits() / 8)
 }
 
-/// The dtype of a sum or product of `dtype` values: bool and 8-bit integers give i32.
+/// The dtype of a sum or product of `dtype` values: bool and narrow integers give i32.
 pub const fn summed(dtype: DType) -> DType {
     if dtype.is_float() { dtype } else { widened(dtype) }
 }
@@ -215,6 +251,10 @@ mod tests {
         for (a, b, promoted) in [
             (Bool, U8, U8),
             (U8, I8, I32),
+            (U8, I16, I16),
+            (I8, U16, I32),
+            (U16, I16, I32),
+            (I16, U32, I64),
             (U8, U32, U32),
             (I8, U32, I64),
             (I32, U32, I64),

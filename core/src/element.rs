@@ -6,8 +6,8 @@ use half::{bf16, f16};
 
 use crate::{DType, Result, Scalar};
 
-/// A Rust type with a [`DType`]: `bool`, `u8`, `i8`, `i32`, `u32`, `i64`, `f16`, `bf16`, `f32` or
-/// `f64`. The trait is sealed, and what its supertrait `Stored` has or implies is no part of the API.
+/// A Rust type with a [`DType`]: `bool`, `u8`, `i8`, `u16`, `i16`, `i32`, `u32`, `i64`, `f16`, `bf16`,
+/// `f32` or `f64`. The trait is sealed, and what its supertrait `Stored` has or implies is no part of the API.
 pub trait Element: Stored + Copy + Into<Scalar> + Debug + PartialEq + Send + Sync {
     /// The dtype of a tensor made from this type.
     const DTYPE: DType;
@@ -65,5 +65,5 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(u8 => U8, i8 => I8, i32 => I32, u32 => U32, i64 => I64);
+numbers!(u8 => U8, i8 => I8, u16 => U16, i16 => I16, i32 => I32, u32 => U32, i64 => I64);
 numbers!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);

@@ -43,6 +43,17 @@ scalars!(Integer: u8, i8, u16, i16, u32, i32, u64, i64 => i128::from);
 scalars!(Integer: usize, isize => |value| value as i128);
 scalars!(Float: f16, bf16, f32, f64 => f64::from);
 
+/// The nearest f64. A bool gives 0 or 1.
+impl From<Scalar> for f64 {
+    fn from(scalar: Scalar) -> Self {
+        match scalar {
+            Scalar::Bool(value) => value.into(),
+            Scalar::Integer(value) => value as f64,
+            Scalar::Float(value) => value,
+        }
+    }
+}
+
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -110,6 +121,8 @@ impl Number {
             DType::Bool => Some(Self::I32(i32::from(real != 0.0))),
             DType::U8 => u8::try_from(whole).ok().map(|value| Self::I32(value.into())),
             DType::I8 => i8::try_from(whole).ok().map(|value| Self::I32(value.into())),
+            DType::U16 => u16::try_from(whole).ok().map(|value| Self::I32(value.into())),
+            DType::I16 => i16::try_from(whole).ok().map(|value| Self::I32(value.into())),
             DType::I32 => whole.try_into().ok().map(Self::I32),
             DType::U32 => whole.try_into().ok().map(Self::U32),
             DType::I64 => whole.try_into().ok().map(Self::I64),

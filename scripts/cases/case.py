@@ -12,6 +12,8 @@ DTYPES = {
     "bool": torch.bool,
     "u8": torch.uint8,
     "i8": torch.int8,
+    "u16": torch.uint16,
+    "i16": torch.int16,
     "i32": torch.int32,
     "u32": torch.uint32,
     "i64": torch.int64,

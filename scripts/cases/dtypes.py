@@ -18,6 +18,7 @@ def cases() -> Iterator[Case]:
     yield from integers()
     yield from promotion()
     yield from casts()
+    yield from shorts()
 
 
 def halves() -> Iterator[Case]:
@@ -98,6 +99,24 @@ def integers() -> Iterator[Case]:
     yield refused("bitwise_and", input=sample(2), other=1)
 
 
+def shorts() -> Iterator[Case]:
+    signed = tensor([-32768, -300, -1, 0, 5, 32767], "i16")
+    yield case("mul", input=signed, other=signed)
+    yield case("floor_divide", input=signed, other=7)
+    yield case("bitwise_right_shift", input=signed, other=9)
+    yield case("sum", input=signed.repeat(3)[2:])
+    yield case("topk", input=signed, k=2)
+    yield case("add", input=signed, other=tensor(200, "u8").repeat(6))
+    yield case(
+        "matmul", lambda input, other: input.int() @ other.int(), input=signed[1:], other=signed[1:]
+    )
+    yield Case("to", {"input": signed, "dtype": torch.uint16}, [signed.to(torch.uint16)], EXACT)
+
+    unsigned = tensor([65535, 7, 32768, 0], "u16")
+    yield Case("to", {"input": unsigned, "dtype": torch.float32}, [unsigned.float()], EXACT)
+    yield Case("argsort", {"input": unsigned, "stable": True}, [unsigned.int().argsort()], EXACT)
+
+
 def promotion() -> Iterator[Case]:
     for left, right in [("f16", "bf16"), ("i32", "f16"), ("bool", "i8"), ("f32", "f64")]:
         yield case("add", input=sample(2, 3, dtype=left), other=sample(3, dtype=right))
@@ -106,7 +125,7 @@ def promotion() -> Iterator[Case]:
     yield case("add", input=sample(4, dtype="bool"), other=2)
     yield case("cat", tensors=[sample(2, dtype="i8"), sample(3, dtype="f16")])
 
-    # These rules are Twinsor's own: PyTorch has i16, cannot promote u32, and favours rank 1.
+    # These rules are Twinsor's own: PyTorch gives i16, cannot promote u32, and favours rank 1.
     for x, y, promoted in [
         (tensor([255, 3], "u8"), tensor([127, -128], "i8"), "i32"),
         (tensor([2**32 - 1, 3], "u32"), tensor([1, -9], "i32"), "i64"),

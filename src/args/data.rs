@@ -46,7 +46,7 @@ macro_rules! leaves {
     )*};
 }
 
-leaves!(bool, u8, i8, i32, u32, i64, f16, bf16, f32, f64);
+leaves!(bool, u8, i8, u16, i16, i32, u32, i64, f16, bf16, f32, f64);
 
 impl<T: Regular, const N: usize> Regular for [T; N] {
     fn fixed_shape() -> Shape {

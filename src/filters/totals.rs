@@ -13,7 +13,7 @@ use crate::{DType, Keep, PadMode, Result, Tensor};
 /// The dtype is that of [`cumsum`](Tensor::cumsum): i32 for u8.
 ///
 /// # Errors
-/// If `image` has no pixels in a plane. A sum of bools or 8-bit pixels that overflows fails the result, as in
+/// If `image` has no pixels in a plane. A sum of bools or 8- or 16-bit pixels that overflows fails the result, as in
 /// [`sum`](Tensor::sum); an image of i64 has room for it.
 #[doc = example!([[1, 2], [3, 4]], "filters::integral(&x)?", "[[ 0  0  0]\n [ 0  1  3]\n [ 0  4 10]]")]
 #[doc(alias = "integral_image", alias = "summed_area_table")]

@@ -12,10 +12,12 @@ use super::literal::{self, Literal, Value};
 use super::{NPY_SIGNATURE, drafts, saved};
 use crate::{DType, Device, Result, Tensor};
 
-const DTYPES: [(DType, &str, &str); 9] = [
+const DTYPES: [(DType, &str, &str); 11] = [
     (DType::Bool, "bool", "|b1"),
     (DType::U8, "uint8", "|u1"),
     (DType::I8, "int8", "|i1"),
+    (DType::U16, "uint16", "<u2"),
+    (DType::I16, "int16", "<i2"),
     (DType::I32, "int32", "<i4"),
     (DType::U32, "uint32", "<u4"),
     (DType::I64, "int64", "<i8"),

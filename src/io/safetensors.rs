@@ -20,10 +20,12 @@ use super::saved::{self, Named};
 use super::{TensorFile, drafts};
 use crate::{DType, Result, Tensor};
 
-const DTYPES: [(DType, Dtype); 10] = [
+const DTYPES: [(DType, Dtype); 12] = [
     (DType::Bool, Dtype::BOOL),
     (DType::U8, Dtype::U8),
     (DType::I8, Dtype::I8),
+    (DType::U16, Dtype::U16),
+    (DType::I16, Dtype::I16),
     (DType::I32, Dtype::I32),
     (DType::U32, Dtype::U32),
     (DType::I64, Dtype::I64),

@@ -80,6 +80,8 @@ fn words(tensor: &RawTensor, axes: &[Shown], precision: usize) -> Result<Vec<Str
         DType::Bool => texts(shown.to_vec::<bool>()?),
         DType::U8 => texts(shown.to_vec::<u8>()?),
         DType::I8 => texts(shown.to_vec::<i8>()?),
+        DType::U16 => texts(shown.to_vec::<u16>()?),
+        DType::I16 => texts(shown.to_vec::<i16>()?),
         DType::I32 => texts(shown.to_vec::<i32>()?),
         DType::U32 => texts(shown.to_vec::<u32>()?),
         DType::I64 => texts(shown.to_vec::<i64>()?),

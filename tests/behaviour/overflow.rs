@@ -1,6 +1,6 @@
-//! Sums and products of bools and 8-bit integers are right, or an error: they never wrap.
+//! Sums and products of bools and narrow integers are right, or an error: they never wrap.
 
-use twinsor::DType::{Bool, I8, U8};
+use twinsor::DType::{Bool, I8, U8, U16};
 use twinsor::{ConvOptions, Device, Quantization, QuantizedOptions, Result, Tensor, filters};
 
 use crate::narrow_device::on_each_device_and_without_64_bits as everywhere;
@@ -26,6 +26,17 @@ fn a_sum_of_bytes_is_an_error_only_if_it_overflows() {
             |ends: [i8; 2]| Tensor::new(ends, device)?.unsqueeze(1)?.broadcast_to([2, 17 << 20]);
         assert_eq!(integers(&swing([127, -126])?.sum(..)?)?, [17 << 20]);
         assert_overflows("sum", swing([0, -128])?.sum(..));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sum_of_16_bit_integers_is_an_error_only_if_it_overflows() {
+    everywhere(|device| {
+        let scan = |pixels: usize| Tensor::full([pixels], u16::MAX, U16, device);
+        assert_eq!(integers(&scan(32_768)?.sum(0)?)?, [2_147_450_880]);
+        assert_overflows("sum", scan(32_769)?.sum(0));
+        assert_overflows("dot", scan(1)?.dot(&scan(1)?));
         Ok(())
     });
 }

@@ -33,7 +33,7 @@ fn encoded(tensors: &[Stored<'_>], shift: usize) -> Vec<u8> {
 
 #[test]
 fn every_dtype_loads_at_any_alignment() {
-    let cases: [(DType, &str, &[u8], f64); 10] = [
+    let cases: [(DType, &str, &[u8], f64); 12] = [
         (DType::Bool, "BOOL", &[1], 1.0),
         (DType::F64, "F64", &0.1f64.to_le_bytes(), 0.1),
         (DType::U8, "U8", &[229], 229.0),
@@ -41,6 +41,8 @@ fn every_dtype_loads_at_any_alignment() {
         (DType::F32, "F32", &1.25f32.to_le_bytes(), 1.25),
         (DType::F16, "F16", &[0x00, 0xC1], -2.5),
         (DType::I8, "I8", &[0xFD], -3.0),
+        (DType::U16, "U16", &[0xFF, 0xFF], 65_535.0),
+        (DType::I16, "I16", &[0x00, 0x80], -32_768.0),
         (DType::I32, "I32", &(-70_000i32).to_le_bytes(), -70_000.0),
         (DType::U32, "U32", &u32::MAX.to_le_bytes(), 4_294_967_295.0),
         (DType::BF16, "BF16", &[0x40, 0x40], 3.0),

@@ -25,6 +25,8 @@ fn assert_is(tensor: &Tensor, name: &str) -> Result<()> {
         "empty" => (DType::F32, vec![0, 3], vec![]),
         "bool" => (DType::Bool, vec![2, 3, 4], [1, 0].repeat(12)),
         "uint8" => counting(DType::U8, 0),
+        "uint16" => counting(DType::U16, 0),
+        "int16" => counting(DType::I16, -5),
         "uint32" => counting(DType::U32, 0),
         "int8" => counting(DType::I8, -5),
         "int32" | "größe" => counting(DType::I32, -5),
@@ -55,9 +57,9 @@ fn assert_holds(path: &Path, count: usize, device: &Device) -> Result<()> {
 #[test]
 fn every_sample_loads() {
     on_each_device(|device| {
-        assert_holds(&sample("stored.npz"), 19, device)?;
-        assert_holds(&sample("compressed.npz"), 19, device)?;
-        assert_holds(&sample("torch.safetensors"), 14, device)?;
+        assert_holds(&sample("stored.npz"), 23, device)?;
+        assert_holds(&sample("compressed.npz"), 23, device)?;
+        assert_holds(&sample("torch.safetensors"), 16, device)?;
         assert_is(&load_npy(sample("fortran-big-endian.npy"), device)?, "float32")?;
         assert_is(&load_npy(sample("version-3.npy"), device)?, "float32")?;
         let file = TensorFile::open(sample("compressed.npz"))?;
@@ -70,7 +72,7 @@ fn every_sample_loads() {
 fn a_dtype_that_is_lacking_is_named_and_the_rest_loads() -> Result<()> {
     let (file, cpu) = (TensorFile::open(sample("lacking.npz"))?, Device::cpu());
     for (name, dtype) in [
-        ("short", "int16"),
+        ("huge", "uint64"),
         ("complex", "complex64"),
         ("text", "<U3"),
         ("object", "object"),

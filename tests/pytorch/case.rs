@@ -150,6 +150,8 @@ impl Input {
             DType::Bool => Self::of(data, storage, true, |x| whole(x) != 0),
             DType::U8 => Self::of(data, storage, u8::MAX, |x| whole(x) as u8),
             DType::I8 => Self::of(data, storage, i8::MAX, |x| whole(x) as i8),
+            DType::U16 => Self::of(data, storage, u16::MAX, |x| whole(x) as u16),
+            DType::I16 => Self::of(data, storage, i16::MAX, |x| whole(x) as i16),
             DType::I32 => Self::of(data, storage, i32::MAX, |x| whole(x) as i32),
             DType::U32 => Self::of(data, storage, u32::MAX, |x| whole(x) as u32),
             DType::I64 => Self::of(data, storage, i64::MAX, |x| whole(x) as i64),

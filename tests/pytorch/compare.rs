@@ -82,6 +82,8 @@ fn download(tensor: &Tensor, places: &[usize]) -> Result<Vec<Scalar>> {
         DType::Bool => pick::<bool>,
         DType::U8 => pick::<u8>,
         DType::I8 => pick::<i8>,
+        DType::U16 => pick::<u16>,
+        DType::I16 => pick::<i16>,
         DType::I32 => pick::<i32>,
         DType::U32 => pick::<u32>,
         DType::I64 => pick::<i64>,

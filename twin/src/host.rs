@@ -59,10 +59,11 @@ impl Host {
 
     /// Wraps each of `integers` into `dtype`, which is not a float.
     pub fn of_integers(dtype: DType, shape: &[usize], integers: impl Iterator<Item = i64>) -> Self {
-        let bytes = match dtype {
-            DType::Bool => integers.map(|integer| integer as u8 & 1).collect(),
-            DType::U8 | DType::I8 => integers.map(|integer| integer as u8).collect(),
-            DType::I32 | DType::U32 => packed(integers.map(|integer| integer as u32)),
+        let bytes = match dtype.bits() {
+            _ if dtype == DType::Bool => integers.map(|integer| integer as u8 & 1).collect(),
+            8 => integers.map(|integer| integer as u8).collect(),
+            16 => packed(integers.map(|integer| integer as u16)),
+            32 => packed(integers.map(|integer| integer as u32)),
             _ => packed(integers),
         };
         Self { dtype, shape: shape.into(), bytes }
@@ -78,6 +79,8 @@ pub fn element(bytes: &[u8], dtype: DType, address: usize) -> Scalar {
     let bytes = &bytes[byte_len(dtype, address)..][..byte_len(dtype, 1)];
     match Encoding::of(dtype) {
         Encoding::I8 => read::<i8>(bytes).into(),
+        Encoding::U16 => read::<u16>(bytes).into(),
+        Encoding::I16 => read::<i16>(bytes).into(),
         Encoding::I32 => read::<i32>(bytes).into(),
         Encoding::U32 => read::<u32>(bytes).into(),
         Encoding::I64 => read::<i64>(bytes).into(),

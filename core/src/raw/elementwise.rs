@@ -133,7 +133,7 @@ impl RawTensor {
             (Neg, DType::Bool) => bail!(DType, "bool has no negative: use `logical_not`"),
             (Not, DType::Bool) => self.with(Binary::Xor, true),
             (Not, _) if dtype.is_float() => bail!(DType, "needs bool or integers, not {dtype}"),
-            (Abs, DType::Bool | DType::U8 | DType::U32) => Ok(self.clone()),
+            (Abs, dtype) if !dtype.is_signed() => Ok(self.clone()),
             (Floor | Ceil | Round | Trunc, _) if !dtype.is_float() => Ok(self.clone()),
             (IsNan, _) if !dtype.is_float() => self.with(Binary::Ne, self),
             _ => {

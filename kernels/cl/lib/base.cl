@@ -42,6 +42,8 @@
 #define stored_boolean uchar
 #define stored_u8 uchar
 #define stored_i8 char
+#define stored_u16 ushort
+#define stored_i16 short
 #define stored_i32 int
 #define stored_u32 uint
 #define stored_i64 long
@@ -55,6 +57,8 @@
 #define arith_boolean i32
 #define arith_u8 i32
 #define arith_i8 i32
+#define arith_u16 i32
+#define arith_i16 i32
 #define arith_i32 i32
 #define arith_u32 u32
 #define arith_i64 i64
@@ -73,6 +77,8 @@
 #define unpack_boolean (int)
 #define unpack_u8 (int)
 #define unpack_i8 (int)
+#define unpack_u16 (int)
+#define unpack_i16 (int)
 #define unpack_i32
 #define unpack_u32
 #define unpack_i64
@@ -84,6 +90,8 @@
 #define pack_boolean(value) ((uchar)((value) != 0))
 #define pack_u8 (uchar)
 #define pack_i8 (char)
+#define pack_u16 (ushort)
+#define pack_i16 (short)
 #define pack_i32
 #define pack_u32
 #define pack_i64

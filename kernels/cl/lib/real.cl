@@ -14,6 +14,8 @@
     ((x) >= (high) ? (type)(high) : (x) <= (low) ? (type)(low) : (x) == (x) ? (type)(x) : 0)
 #define saturate_u8(x) SATURATE(int, x, 0, 255)
 #define saturate_i8(x) SATURATE(int, x, -128, 127)
+#define saturate_u16(x) SATURATE(int, x, 0, 65535)
+#define saturate_i16(x) SATURATE(int, x, -32768, 32767)
 #define saturate_i32(x) SATURATE(int, x, INT_MIN, INT_MAX)
 #define saturate_u32(x) SATURATE(uint, x, 0, UINT_MAX)
 #define saturate_i64(x) SATURATE(long, x, LONG_MIN, LONG_MAX)

@@ -60,7 +60,7 @@ impl Type {
             22 => named("IQ2_S"),
             23 => Blocks(IQ4_XS),
             24 => Plain(DType::I8),
-            25 => named("I16"),
+            25 => Plain(DType::I16),
             26 => Plain(DType::I32),
             27 => Plain(DType::I64),
             28 => Plain(DType::F64),

@@ -174,7 +174,7 @@ impl Draw {
     }
 
     fn integer(&self, values: Values, dtype: DType) -> i64 {
-        let unsigned = matches!(dtype, DType::U8 | DType::U32);
+        let unsigned = dtype.is_integer() && !dtype.is_signed();
         match values {
             Values::Any => match self.hard_case() {
                 Some(case) => HARD_INTEGERS[case],

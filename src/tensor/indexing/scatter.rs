@@ -7,7 +7,7 @@ use twinsor_core::{Shape, ensure};
 
 use super::gradient;
 use crate::args::{Value, resolve_lane_axis};
-use crate::{Axis, DType, Operand, Result, Scalar, Tensor};
+use crate::{Axis, DType, Operand, Result, Tensor};
 
 /// How [`Tensor::scatter_reduce`] combines the values that have one destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -134,7 +134,7 @@ impl Tensor {
         options: ScatterOptions,
     ) -> Result<Self> {
         let ScatterOptions { combine, include_self } = options;
-        let [lowest, highest] = limits(self.dtype());
+        let [lowest, highest] = self.dtype().limits();
         let (fold, neutral) = match combine {
             Combine::Sum | Combine::Mean => (Fold::Sum, 0.into()),
             Combine::Prod => (Fold::Prod, 1.into()),
@@ -224,18 +224,5 @@ impl Tensor {
         Ok(Self::from_raw(result).recorded([self, values], |result| {
             gradient::scatter([self, values], (axis, index, indices), fold, result)
         }))
-    }
-}
-
-/// The lowest and the highest value of `dtype`, infinities included.
-fn limits(dtype: DType) -> [Scalar; 2] {
-    match dtype {
-        DType::Bool => [false, true].map(Scalar::from),
-        DType::U8 => [u8::MIN, u8::MAX].map(Scalar::from),
-        DType::I8 => [i8::MIN, i8::MAX].map(Scalar::from),
-        DType::I32 => [i32::MIN, i32::MAX].map(Scalar::from),
-        DType::U32 => [u32::MIN, u32::MAX].map(Scalar::from),
-        DType::I64 => [i64::MIN, i64::MAX].map(Scalar::from),
-        _ => [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::from),
     }
 }

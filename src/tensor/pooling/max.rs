@@ -163,14 +163,8 @@ impl Tensor {
         let (stride, padding) = (stride.or(kernel), padding.into());
         let windows =
             Sliding { kernel, stride, dilation, padding, ceil_mode }.pooling(self, axes)?;
-        let lowest = match self.dtype() {
-            DType::I8 => i8::MIN.into(),
-            DType::I32 => i32::MIN.into(),
-            DType::I64 => i64::MIN as f64,
-            dtype if dtype.is_float() => f64::NEG_INFINITY,
-            _ => 0.0,
-        };
-        Ok((self.windowed(&windows, lowest)?, windows))
+        let [lowest, _] = self.dtype().limits();
+        Ok((self.windowed(&windows, lowest.into())?, windows))
     }
 
     /// The largest element over the last `axes`. It stands for the one element that `argmax` finds,

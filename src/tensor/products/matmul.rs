@@ -12,12 +12,12 @@ impl Tensor {
     /// row on the left and as a column on the right, and the result has no axis for it.
     ///
     /// Transposed and other views are read where they stand. Terms are summed in f32 or better;
-    /// bools and 8-bit integers are summed in i32 and give i32. Elementwise ops on the result run
+    /// bools and 8- or 16-bit integers are summed in i32 and give i32. Elementwise ops on the result run
     /// inside the product's kernel, if nothing else holds the product when they are needed.
     ///
     /// # Errors
     /// If the inner sizes differ, the batch axes do not broadcast, or an operand has rank 0. A sum
-    /// of bools or 8-bit integers that overflows fails the result, as in [`sum`](Self::sum).
+    /// of bools or 8- or 16-bit integers that overflows fails the result, as in [`sum`](Self::sum).
     #[doc = example!([[1, 2], [3, 4]], "x.matmul(&x.transpose(0, 1)?)?", "[[ 5 11]\n [11 25]]")]
     #[doc(alias = "mm", alias = "bmm", alias = "gemm")]
     #[track_caller]

@@ -9,7 +9,6 @@ use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 use twinsor_core::raw::countable;
 
-use super::overflow::magnitude;
 use crate::real::upload;
 use crate::{DType, Device, Keep, Order, Result, Scalar, Side, Tensor};
 
@@ -79,7 +78,7 @@ impl Tensor {
             _ => exact[bin].ceil() as i128,
         };
         let count = 1 << dtype.bits();
-        let lowest = if dtype == DType::U32 { 0 } else { -magnitude(dtype) as i128 };
+        let lowest = f64::from(dtype.limits()[0]) as i128;
         let held = (0..bins).map(least_in).take_while(|&least| least < lowest + count);
         let held: Vec<_> = held.map(|least| least.max(lowest) as i64).collect();
         let leasts = Self::from_slice(&held, held.len(), &Device::cpu())?.to_dtype(dtype);

@@ -1,4 +1,4 @@
-//! Sums and products of bools and 8-bit integers, which never wrap unnoticed.
+//! Sums and products of bools and of integers of 8 or 16 bits, which never wrap unnoticed.
 //!
 //! PyTorch accumulates them in i64. Here the result is i32, so that every device has it, and one that
 //! does not fit fails like an index out of range: on the device, without a wait. Wider integers keep
@@ -28,22 +28,20 @@ const OVERFLOW: Indices = Indices::Guard(
 
 /// The largest absolute value of `dtype`.
 pub(crate) fn magnitude(dtype: DType) -> f64 {
-    match dtype {
-        DType::Bool => 1.0,
-        DType::U8 => 255.0,
-        DType::I8 => 128.0,
-        DType::I32 => 2f64.powi(31),
-        DType::U32 => u32::MAX.into(),
-        DType::I64 => 2f64.powi(63),
-        _ => f64::INFINITY,
-    }
+    let [lowest, highest] = dtype.limits().map(f64::from);
+    highest.max(-lowest)
+}
+
+/// Whether its sums are kept in a wider dtype than its own, and so are checked.
+fn is_narrow(dtype: DType) -> bool {
+    summed(dtype) != dtype
 }
 
 /// The `bound` to check a sum of `terms` products of these `factors` with. It is 0, for no check,
-/// unless all are bools or of 8 bits.
+/// unless all are bools or integers of 8 or 16 bits.
 pub(crate) fn bound_of_products(factors: &[&Tensor], terms: f64) -> f64 {
     let dtypes = factors.iter().map(|factor| factor.dtype());
-    dtypes.map(|dtype| if dtype.bits() == 8 { magnitude(dtype) } else { 0.0 }).product::<f64>()
+    dtypes.map(|dtype| if is_narrow(dtype) { magnitude(dtype) } else { 0.0 }).product::<f64>()
         * terms
 }
 
@@ -124,7 +122,7 @@ impl Tensor {
         let (bound, device) = (bound_of_products(&factors, terms as f64), factors[0].device());
         let Some(bias) = bias else { return check_overflow(dtype, bound, device, multiply) };
         let biased = |sums: Self| (bias.broadcast_to(sums.shape())? + sums).checked();
-        let sums = if bias.dtype().bits() == 8 {
+        let sums = if is_narrow(bias.dtype()) {
             let bound = bound + magnitude(bias.dtype());
             check_overflow(widened(dtype), bound, device, &|dtype| biased(multiply(dtype)?))?
         } else {

@@ -17,10 +17,10 @@ pub(crate) type Reducer<'a> = &'a dyn Fn(&Tensor, &[usize]) -> Result<Tensor>;
 /// Each takes [`Axes`], which it drops unless they stand in [`Keep`](crate::Keep), and fails if one
 /// is out of range or named twice. Floats are combined in f32 or better and rounded once.
 impl Tensor {
-    /// The sum, which is 0 over nothing. Bools and 8-bit integers give i32; other integers wrap.
+    /// The sum, which is 0 over nothing. Bools and 8- or 16-bit integers give i32; other integers wrap.
     ///
     /// # Errors
-    /// A sum of bools or 8-bit integers that overflows fails the result, at the latest when that is read.
+    /// A sum of bools or 8- or 16-bit integers that overflows fails the result, at the latest when that is read.
     #[doc = example!([[1, 2], [3, 4]], "x.sum(0)?", "[4 6]")]
     #[track_caller]
     pub fn sum(&self, axes: impl Axes) -> Result<Self> {
@@ -32,7 +32,7 @@ impl Tensor {
     /// The product, which is 1 over nothing. Its dtype is that of a [`sum`](Self::sum).
     ///
     /// # Errors
-    /// A product of 8-bit integers that overflows fails the result, at the latest when that is read.
+    /// A product of 8- or 16-bit integers that overflows fails the result, at the latest when that is read.
     #[doc = example!([[1, 2], [3, 4]], "x.prod(..)?", "24")]
     #[track_caller]
     pub fn prod(&self, axes: impl Axes) -> Result<Self> {

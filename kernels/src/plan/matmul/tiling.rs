@@ -239,6 +239,7 @@ impl Plan {
     /// What the device has for operands of `dtypes`.
     fn special_unit(&self, dtypes: [DType; 2]) -> Unit {
         let (paths, is_same) = (self.traits.vendor_paths, dtypes[0] == dtypes[1]);
+        let are_halves = is_same && matches!(dtypes[0], DType::F16 | DType::BF16);
         let are_bytes = dtypes.iter().all(|dtype| matches!(dtype, DType::I8 | DType::U8));
         match self
             .traits
@@ -246,9 +247,7 @@ impl Plan {
             .filter(|_| are_bytes && paths.contains(VendorPath::IntegerDot))
         {
             Some(dot) if is_same || dot != IntegerDot::Arm => Unit::IntegerDot(dot),
-            _ if is_same && dtypes[0].bits() == 16 && paths.contains(VendorPath::Products) => {
-                Unit::TensorCores(dtypes[0])
-            }
+            _ if are_halves && paths.contains(VendorPath::Products) => Unit::TensorCores(dtypes[0]),
             _ => Unit::Scalar,
         }
     }

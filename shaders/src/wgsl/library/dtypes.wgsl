@@ -40,6 +40,22 @@ fn decode_i8(word: u32) -> i32 {
     return i32(word << 24u) >> 24u;
 }
 
+fn encode_u16(value: i32) -> u32 {
+    return u32(value) & 0xFFFFu;
+}
+
+fn decode_u16(word: u32) -> i32 {
+    return i32(word & 0xFFFFu);
+}
+
+fn encode_i16(value: i32) -> u32 {
+    return u32(value) & 0xFFFFu;
+}
+
+fn decode_i16(word: u32) -> i32 {
+    return i32(word << 16u) >> 16u;
+}
+
 // `bits` shifted right, rounded to nearest even.
 fn shift_rounding(bits: u32, count: u32) -> u32 {
     return (bits + (1u << (count - 1u)) - 1u + ((bits >> count) & 1u)) >> count;

@@ -144,6 +144,14 @@ fn to_i8_REAL(x: REAL) -> i32 {
     return clamp(to_i32_REAL(x), -128, 127);
 }
 
+fn to_u16_REAL(x: REAL) -> i32 {
+    return clamp(to_i32_REAL(x), 0, 65535);
+}
+
+fn to_i16_REAL(x: REAL) -> i32 {
+    return clamp(to_i32_REAL(x), -32768, 32767);
+}
+
 fn to_i32_REAL(x: REAL) -> i32 {
     return select(select(i32(x), HIGHEST_i32, x >= 0x1p31), 0, is_nan_REAL(x));
 }

@@ -37,7 +37,7 @@ pub fn records() -> Vec<Record> {
         function("div", FLOATS, of(Div), |x, y| x / y),
         function("floor_divide", NUMBERS, of(FloorDiv), |x, y| x.floor_divide(y)),
         function("rem", NUMBERS, Exact, |x, y| x % y),
-        function("fmod", &[F32, F64, I32, U32, I64, I8], Exact, |x, y| x.fmod(y)),
+        function("fmod", &[F32, F64, I32, U32, I64, I8, I16], Exact, |x, y| x.fmod(y)),
         function("pow", NUMBERS, of(Pow), |x, y| x.pow(y)),
         function("atan2", FLOATS, of(Atan2), |x, y| x.atan2(y)),
         function("maximum", &[F32, F16, F64, I32, U32, I64, U8, Bool], Exact, |x, y| x.maximum(y)),
@@ -52,7 +52,7 @@ pub fn records() -> Vec<Record> {
         function("lt", COMPARED, Exact, |x, y| x.lt(y)),
         function("le", COMPARED, Exact, |x, y| x.le(y)),
         function("gt", &[F32, U8, I8, Bool], Exact, |x, y| x.gt(y)),
-        function("ge", &[F32, BF16, U8, I8], Exact, |x, y| x.ge(y)),
+        function("ge", &[F32, BF16, U8, I8, U16], Exact, |x, y| x.ge(y)),
         op(
             "if_else",
             &[F32, F16, F64, I64, U8, Bool],

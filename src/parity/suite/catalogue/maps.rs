@@ -44,7 +44,7 @@ fn casts() -> Record {
             .briefly()
             .only(to)
     };
-    op("to_dtype", ALL, Exact, samples).and([wide(&[I64]), wide(&[F64])])
+    op("to_dtype", DType::ALL, Exact, samples).and([wide(&[I64]), wide(&[F64])])
 }
 
 fn promotion() -> Record {

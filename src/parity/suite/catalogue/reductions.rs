@@ -70,7 +70,7 @@ pub fn records() -> Vec<Record> {
         extreme("amax", &[F32, F16, U32, I64, Bool], |x, axes| x.amax(axes)),
         extreme("amin", &[F32, BF16, F64, I32, U8], |x, axes| x.amin(axes)),
         extreme("argmax", &[F32, BF16, F64, I32, U8], |x, axes| x.argmax(axes)),
-        extreme("argmin", &[F32, F16, U32, I64, I8], |x, axes| x.argmin(axes)),
+        extreme("argmin", &[F32, F16, U32, I64, I8, I16], |x, axes| x.argmin(axes)),
         op("prologue", &[F32], Exact, [prologue([5, 67], 1), prologue([67, 33], 0)]).and([
             prologue([3, 20_001], 1).edge(),
             prologue([20_001, 3], 0).edge(),

@@ -23,7 +23,7 @@ pub fn records() -> Vec<Record> {
             ]),
         op("argsort", &[F16, F64, I32, U8], Exact, [argsort(any([9, 67]), Ascending).briefly()])
             .and([
-                argsort(any([9, 67]), Descending).briefly().only(&[BF16, U32, I64, I8, Bool]),
+                argsort(any([9, 67]), Descending).briefly().only(&[BF16, U32, I64, I8, U16, Bool]),
                 argsort(any([2, 5003]), Ascending).once().only(&[F16, I32]),
                 argsort(any([2, 5003]), Descending).once().only(&[I64]),
             ]),
