@@ -122,6 +122,11 @@ impl ErrorDetails {
         self.0.site.map(|site| site.op)
     }
 
+    /// The text of the [`Label`](crate::Label) that it was called under.
+    pub fn label(&self) -> Option<&str> {
+        self.0.label.as_deref()
+    }
+
     /// Where the user called it.
     pub fn location(&self) -> Option<&'static Location<'static>> {
         self.0.site.map(|site| site.location)

@@ -87,7 +87,8 @@ impl Drop for Scope {
     }
 }
 
-/// A name for some calls that is made at run time, such as that of a node of a model.
+/// A name for some calls that is made at run time, such as that of a node of a model. Their errors, their rows in a
+/// profile and a twin's reports show it, for as long as it lives.
 #[derive(Debug)]
 pub struct Label(NonZeroU64);
 

@@ -9,7 +9,7 @@ use twinsor_core::device::profile::Record;
 
 use super::Profile;
 
-/// One row of a [`Profile`]: a kernel, over all its calls for the same ops.
+/// One row of a [`Profile`]: a kernel, over all its calls for the same ops under the same labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelTime {
@@ -18,6 +18,8 @@ pub struct KernelTime {
     pub kernel: String,
     /// The functions whose work it did, such as `matmul, add, relu`.
     pub ops: String,
+    /// The [`Label`](crate::Label)s that they were called under, likewise.
+    pub labels: String,
     /// How often it ran.
     pub calls: u64,
     /// The time of all those calls.
@@ -51,7 +53,9 @@ pub(super) fn rows(records: &[Record]) -> Vec<KernelTime> {
                 kernels.push(kernel);
             }
         }
-        let row = rows.entry((kernels.join(" + "), record.ops.join(", "))).or_default();
+        let row = rows
+            .entry((kernels.join(" + "), record.ops.join(", "), record.labels.join(", ")))
+            .or_default();
         row.calls += 1;
         row.bytes = row.bytes.saturating_add(record.bytes);
         row.flops = row.flops.saturating_add(record.flops);
@@ -59,7 +63,7 @@ pub(super) fn rows(records: &[Record]) -> Vec<KernelTime> {
             record.launches.iter().map(|(_, times)| times.end.saturating_sub(times.start));
         row.time += lengths.map(Duration::from_nanos).sum::<Duration>();
     }
-    let named = |((kernel, ops), row)| KernelTime { kernel, ops, ..row };
+    let named = |((kernel, ops, labels), row)| KernelTime { kernel, ops, labels, ..row };
     let mut rows: Vec<_> = rows.into_iter().map(named).collect();
     rows.sort_by_key(|row| Reverse(row.time));
     rows
@@ -76,12 +80,15 @@ impl fmt::Display for Profile {
             _ => "-".into(),
         };
         for row in &self.kernels {
-            let KernelTime { kernel, ops, calls, time, .. } = row;
+            let KernelTime { kernel, ops, labels, calls, time, .. } = row;
             let (milliseconds, share) = (time.as_secs_f64() * 1e3, time.as_secs_f64() / total);
             let [share, bytes, flops] =
                 [share * 100.0, row.gigabytes_per_second(), row.gigaflops()].map(figure);
             write!(f, "\n{kernel:width$} {calls:7} {milliseconds:11.3} {share:>6}")?;
             write!(f, " {bytes:>9} {flops:>9}  {ops}")?;
+            if !labels.is_empty() {
+                write!(f, " (in {labels})")?;
+            }
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl Profile {
                     "ops": record.ops.join(", "),
                     "shape": format!("{:?}", record.shape),
                     "at": record.site.map(|site| site.location.to_string()),
-                    "in": record.site.and_then(|site| site.label()).as_deref(),
+                    "in": (!record.labels.is_empty()).then(|| record.labels.join(", ")),
                 },
             }));
         }

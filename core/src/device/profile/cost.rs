@@ -4,13 +4,13 @@ use crate::Site;
 use crate::dtype::byte_len;
 use crate::op::{Access, Op, Use};
 
-/// The public functions whose work `op` does, in the order that they were called.
-pub fn callers(op: &Op) -> Vec<&'static str> {
+/// What `name` gives for the calls whose work `op` does: each once, in the order that they were made.
+pub fn callers<T: PartialEq>(op: &Op, name: impl Fn(Site) -> Option<T>) -> Vec<T> {
     let fused = op.expressions().into_iter().flat_map(|fused| fused.sites.iter().copied());
     let mut names = Vec::new();
-    for site in fused.chain([Site::current()]).flatten() {
-        if !names.contains(&site.op) {
-            names.push(site.op);
+    for name in fused.chain([Site::current()]).flatten().filter_map(name) {
+        if !names.contains(&name) {
+            names.push(name);
         }
     }
     names

@@ -7,9 +7,9 @@
 mod cost;
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::RawDevice;
@@ -45,6 +45,8 @@ impl Probe {
 pub struct Record<T = Range<u64>> {
     /// The public functions whose work it did.
     pub ops: Vec<&'static str>,
+    /// The labels of those calls.
+    pub labels: Vec<Arc<str>>,
     /// The call that asked for it.
     pub site: Option<Site>,
     /// Of its first output.
@@ -93,7 +95,8 @@ impl Profiler {
         let launches = std::mem::take(&mut *lock(&probe.0));
         if !launches.is_empty() {
             records.push(Record {
-                ops: cost::callers(op),
+                ops: cost::callers(op, |site| Some(site.op)),
+                labels: cost::callers(op, |site| site.label()),
                 site: Site::current(),
                 shape: op.outputs().first().map(|out| out.layout.shape.clone()).unwrap_or_default(),
                 bytes: cost::bytes(op),
@@ -130,8 +133,16 @@ impl RawDevice {
 
 impl Record<Timing> {
     fn timed(self) -> Result<Record> {
-        let Self { ops, site, shape, bytes, flops, launches } = self;
+        let Self { ops, labels, site, shape, bytes, flops, launches } = self;
         let launches = launches.into_iter().map(|(kernel, timing)| Ok((kernel, timing()?)));
-        Ok(Record { ops, site, shape, bytes, flops, launches: launches.collect::<Result<_>>()? })
+        Ok(Record {
+            ops,
+            labels,
+            site,
+            shape,
+            bytes,
+            flops,
+            launches: launches.collect::<Result<_>>()?,
+        })
     }
 }
