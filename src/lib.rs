@@ -66,7 +66,7 @@ pub use twinsor_core::blocks::BlockFormat;
 pub use twinsor_core::device::profile::Clock;
 pub use twinsor_core::device::{DeviceInfo, DeviceKind, KernelFamily, Platform, Stats};
 pub use twinsor_core::error::ErrorDetails;
-pub use twinsor_core::{DType, Element, Error, Result, Scalar};
+pub use twinsor_core::{DType, Element, Error, Label, Result, Scalar};
 
 pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Shifts, Slice, TensorData};
 pub use self::autograd::{Gradients, Leaf, Param, no_grad};
@@ -78,9 +78,9 @@ pub use self::tensor::{
     AttentionOptions, AvgPoolOptions, Causal, Combine, ConvOptions, ConvTransposeOptions,
     CropOptions, CrossEntropyOptions, Generator, GridPadding, GridSampleOptions,
     InterpolateOptions, Interpolation, KlDivOptions, LocalResponseOptions, MaxPoolOptions,
-    MaxUnpoolOptions, Order, PadMode, Padding, PatchOptions, PerAxis, Quantization,
+    MaxUnpoolOptions, NmsOptions, Order, PadMode, Padding, PatchOptions, PerAxis, Quantization,
     QuantizedMatrix, QuantizedOptions, Reduction, Replacement, Resize, RoiAlignOptions,
-    RotaryPairs, RunningStats, ScaleFactor, ScatterOptions, Side, Tensor, Tolerance,
+    RotaryPairs, RunningStats, ScaleFactor, ScatterOptions, Side, Tensor, Tolerance, Unique,
 };
 #[cfg(feature = "opencl")]
 pub use self::tuner::{Tuned, Tuner, TuningSteps};

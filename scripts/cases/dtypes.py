@@ -114,7 +114,9 @@ def shorts() -> Iterator[Case]:
 
     unsigned = tensor([65535, 7, 32768, 0], "u16")
     yield Case("to", {"input": unsigned, "dtype": torch.float32}, [unsigned.float()], EXACT)
-    yield Case("argsort", {"input": unsigned, "stable": True}, [unsigned.int().argsort()], EXACT)
+    yield Case(
+        "argsort", {"input": unsigned, "stable": True}, [unsigned.int().argsort().int()], EXACT
+    )
 
 
 def promotion() -> Iterator[Case]:

@@ -20,10 +20,14 @@
 mod arithmetic;
 mod complex;
 mod frequencies;
+mod short_time;
 mod signal;
 mod transform;
+mod windows;
 
 pub use self::complex::Complex;
 pub use self::frequencies::{fftfreq, fftshift, ifftshift, rfftfreq};
+pub use self::short_time::{StftOptions, istft, stft};
 pub use self::signal::Signal;
 pub use self::transform::{FftOptions, Norm, fft, ifft, irfft, rfft};
+pub use self::windows::{Symmetry, blackman_window, cosine_window, hamming_window, hann_window};

@@ -25,6 +25,24 @@ impl Tensor {
         self.elementwise("to_dtype", || Ok(self.passed_on(self.raw.cast(dtype)?)))
     }
 
+    /// The bits of each element as one of `dtype`, which is as wide. This is PyTorch's `view(dtype)`, and has no gradient.
+    ///
+    /// # Errors
+    /// If the widths differ, or the device lacks `dtype`. Bytes cannot be viewed as bools: use `ne(0)`.
+    #[doc = example!([1.0f32, -0.0], "x.view_dtype(DType::U32)?", "[1065353216 2147483648]")]
+    #[doc(alias = "bitcast", alias = "reinterpret")]
+    #[track_caller]
+    pub fn view_dtype(&self, dtype: DType) -> Result<Self> {
+        let (_call, own) = (self.enter("view_dtype")?, self.dtype());
+        if own == dtype {
+            return Ok(self.clone());
+        }
+        ensure!(own.bits() == dtype.bits(), DType, "{own} and {dtype} differ in width");
+        ensure!(dtype != DType::Bool, DType, "most bytes are no bool: use `ne(0)`");
+        let viewed = Self::from_raw(self.raw.realized()?.reinterpret(dtype)?);
+        Ok(viewed.without_gradient(&[self], "`view_dtype` is not differentiable"))
+    }
+
     /// The same elements on `device`. They pass through the host, unless they are there already.
     ///
     /// # Errors

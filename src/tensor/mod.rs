@@ -38,7 +38,7 @@ pub use self::attention::{AttentionOptions, Causal, RotaryPairs};
 pub use self::convolution::{ConvOptions, ConvTransposeOptions, PatchOptions};
 pub use self::creation::{Generator, Replacement};
 pub use self::elementwise::Tolerance;
-pub use self::indexing::{Combine, ScatterOptions};
+pub use self::indexing::{Combine, ScatterOptions, Unique};
 pub use self::loss::{CrossEntropyOptions, KlDivOptions, Reduction};
 pub use self::normalization::{LocalResponseOptions, RunningStats};
 pub use self::pooling::{AvgPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
@@ -48,7 +48,7 @@ pub use self::resampling::{
     RoiAlignOptions, ScaleFactor,
 };
 pub use self::shape::PadMode;
-pub use self::sorting::{Order, Side};
+pub use self::sorting::{NmsOptions, Order, Side};
 pub use self::spatial::{Padding, PerAxis};
 use crate::args::{resolve_axis, resolve_lane_axis};
 use crate::autograd::Node;

@@ -102,6 +102,19 @@ impl RawTensor {
         Ok(Self::stored(storage, Layout::contiguous(shape), dtype, device))
     }
 
+    /// The same memory as elements of `dtype`. If those are narrower they lengthen the last axis, which is dense.
+    pub fn reinterpret(&self, dtype: DType) -> Result<Self> {
+        self.device.require(dtype)?;
+        let (mut layout, each) = (self.layout.clone(), self.dtype.bits() / dtype.bits());
+        if each > 1 {
+            let last = layout.rank() - 1;
+            layout.offset *= each;
+            layout.shape[last] *= each;
+            layout.strides[..last].iter_mut().for_each(|stride| *stride *= each as isize);
+        }
+        Ok(Self::stored(self.storage()?, layout, dtype, &self.device))
+    }
+
     fn stored(storage: Arc<Storage>, layout: Layout, dtype: DType, device: &RawDevice) -> Self {
         Self { source: Source::Stored(storage), layout, dtype, device: device.clone() }
     }

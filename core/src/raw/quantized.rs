@@ -8,7 +8,7 @@ use super::product::Pairing;
 use crate::backend::Call;
 use crate::blocks::Packing;
 use crate::compose::row_ranges;
-use crate::dtype::{byte_len, widened};
+use crate::dtype::widened;
 use crate::op::{Dequantize, Op, PackedRows};
 use crate::{DType, Layout, RawDevice, Result, Scalar};
 
@@ -121,17 +121,5 @@ impl QuantizedRows {
             product(&piece)?.store_into(&result.view(window))?;
         }
         Ok(result)
-    }
-}
-
-impl RawTensor {
-    /// The same memory as elements of a narrower `dtype`, which lengthen the last axis. That axis is dense.
-    pub(crate) fn reinterpret(&self, dtype: DType) -> Result<Self> {
-        let (mut layout, last) = (self.layout.clone(), self.layout.rank() - 1);
-        let each = byte_len(self.dtype, 1) / byte_len(dtype, 1);
-        layout.offset *= each;
-        layout.shape[last] *= each;
-        layout.strides[..last].iter_mut().for_each(|stride| *stride *= each as isize);
-        Ok(Self::stored(self.storage()?, layout, dtype, &self.device))
     }
 }

@@ -4,7 +4,21 @@ use twinsor_core::ensure;
 use twinsor_core::layout::broadcast_shapes;
 use twinsor_core::raw::{Indices, countable};
 
-use crate::{DType, Order, Result, Tensor};
+use crate::{Axis, DType, Order, Result, Tensor};
+
+/// What [`Tensor::unique_slices`] finds. All but the values are vectors of i32.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Unique {
+    /// The distinct slices, in ascending order.
+    pub values: Tensor,
+    /// Where each of them first stands in the input.
+    pub first: Tensor,
+    /// For each slice of the input, which of them it is.
+    pub inverse: Tensor,
+    /// How often each of them occurs.
+    pub counts: Tensor,
+}
 
 /// # Selecting by value
 ///
@@ -51,6 +65,41 @@ impl Tensor {
         let _call = self.enter("unique")?;
         let (sorted, _) = self.flatten(0, -1)?.sort(0, Order::Ascending)?;
         sorted.masked_select(&(sorted.ne(sorted.roll(1, 0)?) | sorted.coordinates(0)?.eq(0)))
+    }
+
+    /// The distinct slices along `axis`, which are compared like words, with their places and counts. This is PyTorch's
+    /// `unique(dim=axis)`. It takes a sort for each element of a slice.
+    ///
+    /// # Errors
+    /// If `axis` is out of range.
+    #[doc = example!([[3, 1], [2, 5], [3, 1]], "x.unique_slices(0)?.inverse", "[1 0 1]")]
+    #[track_caller]
+    pub fn unique_slices(&self, axis: impl Axis) -> Result<Unique> {
+        let _call = self.enter("unique_slices")?;
+        self.distinct_along(self.axis(axis)?)
+    }
+
+    fn distinct_along(&self, axis: usize) -> Result<Unique> {
+        let count = self.shape()[axis];
+        let rows =
+            self.detach().movedim(axis, 0)?.reshaped(&[count, self.numel() / count.max(1)])?;
+        let places = Self::positions(&[count], self.device())?;
+        let mut order = places.clone();
+        for column in rows.unbind(1)?.iter().rev() {
+            let sorted = column.index_select(0, &order)?.argsort(0, Order::Ascending)?;
+            order = order.index_select(0, &sorted)?;
+        }
+        let sorted = rows.index_select(0, &order)?;
+        let is_new = sorted.ne(sorted.roll(1, 0)?).any(1)? | places.eq(0);
+        let starts = is_new.true_positions()?;
+        let ends = Self::cat(&[&starts, &Self::full([1], count, DType::I32, self.device())?], 0)?;
+        let first = order.index_select(0, &starts)?;
+        Ok(Unique {
+            values: self.index_select(axis, &first)?,
+            first,
+            inverse: places.scatter(0, &order, is_new.cumsum(0)? - 1)?,
+            counts: ends.diff(0)?,
+        })
     }
 
     /// The row-major positions at which these bools are true, as i32.

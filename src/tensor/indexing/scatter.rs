@@ -120,7 +120,7 @@ impl Tensor {
     #[doc = example!(
         [[1, 2], [3, 4]], "x.index_copy(1, &Tensor::new([0], x.device())?, 0)?", "[[0 2]\n [0 4]]"
     )]
-    #[doc(alias = "index_fill", alias = "index_put")]
+    #[doc(alias = "index_fill")]
     #[track_caller]
     pub fn index_copy(&self, axis: impl Axis, index: &Self, source: impl Operand) -> Result<Self> {
         self.write_slices("index_copy", axis.signed(), index, source.value(), None)
@@ -200,13 +200,31 @@ impl Tensor {
         fold: Option<Fold>,
     ) -> Result<Self> {
         let _call = self.enter_with(op, [index])?;
-        let (axis, target) = (resolve_lane_axis(axis, self.shape())?, self.with_an_axis()?);
+        self.with_slices(
+            resolve_lane_axis(axis, self.shape())?,
+            index,
+            source,
+            fold,
+            Indices::Checked,
+        )
+    }
+
+    /// A copy with the slices of `source` folded into those along `axis` that `index` names, or put there.
+    pub(super) fn with_slices(
+        &self,
+        axis: usize,
+        index: &Self,
+        source: Value<'_>,
+        fold: Option<Fold>,
+        indices: Indices,
+    ) -> Result<Self> {
+        let target = self.with_an_axis()?;
         let (before, after) = (&target.shape()[..axis], &target.shape()[axis + 1..]);
         let around = |middle: &[usize]| -> Shape { [before, middle, after].concat().into() };
         let slices = self.alike(source)?.broadcast_to(&around(index.shape())[..])?;
         let slices = slices.reshaped(&around(&[index.numel()]))?;
         let line = index.laid_along(axis, target.rank())?;
-        target.scattered(axis, &line, &slices, fold, Indices::Checked)?.reshaped(self.shape())
+        target.scattered(axis, &line, &slices, fold, indices)?.reshaped(self.shape())
     }
 
     /// A copy with each of `values` folded into the element at its index along `axis`, or with no

@@ -11,7 +11,6 @@
 //! multiple of 2³², which the estimate in f32 is good enough to show.
 
 use twinsor_core::dtype::{summed, widened};
-use twinsor_core::raw::Indices;
 
 use crate::{DType, Device, Result, Tensor};
 
@@ -22,9 +21,8 @@ pub(crate) type Accumulate<'a> = &'a dyn Fn(DType) -> Result<Tensor>;
 /// Integers wrap.
 pub(crate) type Combiner<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
 
-const OVERFLOW: Indices = Indices::Guard(
-    "the result overflows i32: cast the input with `to_dtype` to i64 or to floats first",
-);
+const OVERFLOW: &str =
+    "the result overflows i32: cast the input with `to_dtype` to i64 or to floats first";
 
 /// The largest absolute value of `dtype`.
 pub(crate) fn magnitude(dtype: DType) -> f64 {
@@ -67,10 +65,7 @@ pub(crate) fn check_overflow(
         let overflows = (accumulate(DType::F32)? - &result).abs().gt(magnitude(DType::I32));
         (result, overflows)
     };
-    // Each result is gathered from a column of its own, where only the index 0 is in range.
-    let row = [1, result.numel()];
-    let index = overflows.to_dtype(DType::U8).reshaped(&row)?;
-    result.reshaped(&row)?.gathered(0, &index, OVERFLOW)?.reshaped(result.shape())
+    result.assert(&!overflows, OVERFLOW)
 }
 
 fn fits_i64(bound: f64, device: &Device) -> bool {

@@ -1,5 +1,6 @@
 //! Reading images between their pixels.
 
+mod deform;
 mod grid;
 mod interpolate;
 mod regions;

@@ -2,6 +2,8 @@
 
 mod search;
 mod sort;
+mod suppress;
 
 pub use self::search::Side;
 pub use self::sort::Order;
+pub use self::suppress::NmsOptions;

@@ -10,6 +10,7 @@ macro_rules! either {
     };
 }
 
+mod advanced;
 mod create;
 mod elementwise;
 mod fft;
@@ -30,7 +31,7 @@ type Family = fn(&str, &Args<'_>) -> Outcome<Option<Vec<Tensor>>>;
 
 /// The results of `op`.
 pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
-    let families: [Family; 9] = [
+    let families: [Family; 10] = [
         elementwise::run,
         reduce::run,
         shape::run,
@@ -38,6 +39,7 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
         products::run,
         create::run,
         fft::run,
+        advanced::run,
         filters::run,
         linalg::run,
     ];

@@ -56,7 +56,27 @@ pub fn records() -> Vec<Record> {
     let frequencies = |of: fn(usize, f64, DType, &crate::Device) -> Result<Tensor>| {
         sample!(like = real([1]) => of(37, 0.1, like.dtype(), like.device())).once()
     };
+    type Window = fn(usize, fft::Symmetry, DType, &crate::Device) -> Result<Tensor>;
+    let window = |name, of: Window| {
+        let periodic = fft::Symmetry::Periodic;
+        let sample = sample!(like = real([1]) => of(37, periodic, like.dtype(), like.device()));
+        composed(name, Near(16), sample.once())
+    };
+    let frames = sample!(x = real([2, 60]), window = real([12]) => {
+        fft::stft(&x, 16, fft::StftOptions::default().window(&window))
+    });
+    let overlapped = sample!(x = real([9, 7]), y = real([9, 7]) => {
+        fft::istft(&Complex::new(&x, &y)?, 16, fft::StftOptions::default())
+    });
     vec![
+        window("fft::hann_window", fft::hann_window),
+        window("fft::hamming_window", fft::hamming_window),
+        window("fft::blackman_window", fft::blackman_window),
+        window("fft::cosine_window", |n, symmetry, dtype, device| {
+            fft::cosine_window(&[0.4, 0.3, 0.2], n, symmetry, dtype, device)
+        }),
+        composed("fft::stft", TOLERANCE, frames.once()),
+        composed("fft::istft", TOLERANCE, overlapped.once()),
         op("fft::fft", DTYPES, TOLERANCE, [forward(usual())])
             .and(transforms().map(|transform| forward(transform).edge()))
             .and([

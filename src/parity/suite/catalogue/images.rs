@@ -33,6 +33,14 @@ pub fn records() -> Vec<Record> {
         ),
         composed("roi_align", Near(128), aligned.briefly()),
         composed("crop_and_resize", Near(128), cropped.briefly()),
+        composed(
+            "deform_conv2d",
+            Near(512),
+            sample!(x = image(), offset = between(0.1, 0.9, [2, 8, 5, 9]), weight = real([3, 4, 2, 2]) => {
+                x.deform_conv2d(&offset, &weight, None, None, Default::default())
+            })
+            .once(),
+        ),
         composed("pixel_shuffle", Exact, sample!(x = image() => x.pixel_shuffle(2))),
         composed("pixel_unshuffle", Exact, sample!(x = image() => x.pixel_unshuffle(2))),
         composed("channel_shuffle", Exact, sample!(x = image() => x.channel_shuffle(2))),

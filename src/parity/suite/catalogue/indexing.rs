@@ -117,6 +117,29 @@ fn reads() -> Vec<Record> {
             Exact,
             sample!(x = any([5, 67]), which = mask([67]) => x.masked_select(&which)),
         ),
+        composed(
+            "index",
+            Exact,
+            sample!(x = any([5, 3, 7]), rows = indices(5, [4, 1]), columns = indices(7, [6]) => {
+                x.index(&[Some(&rows), None, Some(&columns)])
+            })
+            .briefly(),
+        ),
+        composed(
+            "index_put",
+            Exact,
+            sample!(x = any([5, 3, 7]), which = mask([3, 7]), y = any([5, 1]) => {
+                x.index_put(&[None, Some(&which)], &y, None)
+            })
+            .briefly(),
+        ),
+        composed(
+            "masked_scatter",
+            Exact,
+            sample!(x = any([5, 67]), which = mask([67]), y = any([400]) => x.masked_scatter(&which, &y)).briefly(),
+        ),
+        composed("assert", Exact, sample!(x = real([5, 67]) => x.assert(&x.isfinite(), "never")).briefly())
+            .and([sample!(x = real([5, 67]) => x.assert(&x.gt(0), "not positive")).refused("not positive")]),
         op("nonzero", &[Bool], Exact, [sample!(x = mask([5, 67]) => x.nonzero())]),
     ]
 }

@@ -34,6 +34,13 @@ pub fn records() -> Vec<Record> {
         composed("median", Exact, sample!(x = rows() => x.median(1))),
         composed("quantile", Exact, sample!(x = real([9, 67]) => x.quantile(0.3, 1))),
         composed("unique", Exact, sample!(x = rows() => x.unique())),
+        composed(
+            "unique_slices",
+            Exact,
+            sample!(x = grid([40, 2]) => x.unique_slices(0).map(|it| [it.values, it.first, it.inverse, it.counts])).once(),
+        ),
+        composed("box_iou", Near(16), sample!(x = between(0.1, 1, [9, 4]) => boxes(&x)?.box_iou(&boxes(&x)?)).once()),
+        composed("nms", Exact, sample!(x = grid([67, 4]), scores = real([67]) => boxes(&x)?.nms(&scores, 0.123)).once()),
         op("searchsorted", &[F32], Exact, [Side::Left, Side::Right].map(searched)),
         composed(
             "bincount",
@@ -42,4 +49,10 @@ pub fn records() -> Vec<Record> {
         ),
         composed("histogram", Exact, sample!(x = rows() => x.histogram(8, Some(-1.0..=3.0)))),
     ]
+}
+
+/// Boxes from rows of a corner and a size.
+fn boxes(rows: &Tensor) -> Result<Tensor> {
+    let corners = rows.narrow(1, 0, 2)?;
+    Tensor::cat(&[&corners, &(&corners + rows.narrow(1, 2, 2)?.abs() + 1)], 1)
 }

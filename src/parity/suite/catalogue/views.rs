@@ -12,6 +12,7 @@ pub fn records() -> Vec<Record> {
     let copy = |shape: &[usize]| sample!(x = any(shape) => x.contiguous());
     let transposed = |shape: [usize; 2]| sample!(x = any(shape) => x.transpose(0, 1)).briefly();
     vec![
+        op("view_dtype", &[I32], Exact, [sample!(x = any([5, 67]) => x.view_dtype(U32)).briefly()]),
         op("contiguous", ALL, Exact, [copy(&[5, 67]), copy(&[]), copy(&[2, 1, 3, 2, 2, 3, 2, 3])]),
         view("reshape", |x| x.reshape((.., 7, 4)))
             .and([sample!(x = any([6]) => x.reshape([4])).refused("[4]")]),
