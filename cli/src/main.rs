@@ -4,6 +4,7 @@ mod bench;
 mod chat;
 mod check;
 mod devices;
+mod run;
 mod tune;
 
 use std::error::Error;
@@ -22,6 +23,7 @@ type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 #[command(name = "twinsor", version)]
 enum Command {
     Chat(chat::Options),
+    Run(run::Options),
     Devices(devices::Options),
     Check(check::Options),
     Bench(bench::Options),
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let outcome = match Command::parse() {
         Command::Chat(options) => chat::run(&options, out),
+        Command::Run(options) => run::run(&options, out),
         Command::Devices(options) => devices::run(&options, out),
         Command::Check(options) => check::run(&options, out),
         Command::Bench(options) => bench::run(&options, out),
@@ -50,11 +53,16 @@ fn main() -> ExitCode {
 
 /// The text of `error`, without a line of our code, which would tell the user nothing.
 fn message(error: &(dyn Error + 'static)) -> String {
-    let own = match error.downcast_ref() {
-        Some(twinsor_models::Error::Tensor(error)) => Some(error),
+    let own = match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(twinsor_models::Error::Tensor(error)), _) => Some(error),
+        (_, Some(twinsor_onnx::Error::Tensor(error))) => Some(error),
         _ => error.downcast_ref::<twinsor::Error>(),
     };
-    own.map_or_else(|| error.to_string(), |error| error.details().message().into())
+    match own.map(|error| (error.details().label(), error.details().message())) {
+        Some((Some(label), message)) => format!("{label}: {message}"),
+        Some((None, message)) => message.into(),
+        None => error.to_string(),
+    }
 }
 
 /// The device that `--device` names, or else the best.
