@@ -8,6 +8,7 @@ use twinsor::io::{TensorFile, save_npz, save_safetensors};
 use twinsor::{Device, Tensor};
 use twinsor_onnx::Model;
 
+use crate::bench::timing::{Timing, time};
 use crate::{Result, open};
 
 /// Runs an ONNX model. Without inputs, it lists what the model takes and gives.
@@ -24,7 +25,7 @@ pub struct Options {
     /// The device, such as `wgpu`, or `opencl+wgpu` to check each node [default: the best]
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
-    /// Run it once more, and print the time of each node
+    /// Run it again, and print the time of each node and of a whole run
     #[arg(long)]
     profile: bool,
 }
@@ -67,12 +68,20 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
             }
         }
     }
-    if options.profile {
-        let profiler = device.profile()?;
-        model.run(&inputs)?;
-        writeln!(out, "{}", profiler.finish()?)?;
+    if options.profile { profile(&model, inputs, out) } else { Ok(()) }
+}
+
+/// Times runs as the benchmark does, with the inputs on the device, and then each node of one more.
+fn profile(model: &Model, mut inputs: BTreeMap<String, Tensor>, out: &mut dyn Write) -> Result<()> {
+    let device = model.device();
+    for input in inputs.values_mut().filter(|input| device.supports(input.dtype())) {
+        *input = input.to_device(device)?;
     }
-    Ok(())
+    let (Timing { median, launches, .. }, _) = time(device, || Ok(model.run(&inputs)?))?;
+    let profiler = device.profile()?;
+    model.run(&inputs)?;
+    writeln!(out, "{}", profiler.finish()?)?;
+    Ok(writeln!(out, "a run takes {:.3} ms, in {launches} launches", median * 1e3)?)
 }
 
 fn saver(path: &Path) -> Result<Save> {

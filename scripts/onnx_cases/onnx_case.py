@@ -26,14 +26,10 @@ class Case:
     body: str
     arrays: dict[str, Any]
     opset: int = 21
-    tolerance: float = ROUNDING
     functions: list[str] = field(default_factory=list)
 
     def at(self, opset: int) -> "Case":
         return replace(self, opset=opset)
-
-    def within(self, tolerance: float) -> "Case":
-        return replace(self, tolerance=tolerance)
 
     def calling(self, *functions: str) -> "Case":
         return replace(self, functions=list(functions))
@@ -71,7 +67,7 @@ class Case:
             answers = ReferenceEvaluator(self.model()).run(None, self.inputs())
         else:
             answers = onnxruntime.InferenceSession(model, options).run(None, self.inputs())
-        files = {"model.onnx": model, "tolerance.txt": str(self.tolerance).encode()}
+        files = {"model.onnx": model, "tolerance.txt": str(ROUNDING).encode()}
         for kind, arrays in [("input", self.inputs().values()), ("output", answers)]:
             for index, array in enumerate(arrays):
                 encoded = numpy_helper.from_array(array).SerializeToString()

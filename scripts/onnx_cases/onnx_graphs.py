@@ -89,6 +89,12 @@ def norms() -> Iterator[Case]:
     cubic = {"THREE": f32(3), "K": f32(0.044715), "R": f32((2 / np.pi) ** 0.5)}
     yield case("fused-gelu-tanh", tanh, x=x, **cubic, **halves)
 
+    angle = """q = Div (a, b)  t = Atan (q)  up = Greater (a, ZERO)  more = Add (t, PI)
+        less = Sub (t, PI)  left = Where (up, more, less)  is_left = Less (b, ZERO)
+        y = Where (is_left, left, t)"""
+    points = {"a": f32([1, -2, 0, 0, 3, -1, 2, 0]), "b": f32([2, -1, -1, 4, 0, 0, -5, np.nan])}
+    yield case("fused-atan2", angle, **points, ZERO=f32(0), PI=f32(np.pi))
+
 
 def attention() -> Iterator[Case]:
     heads = {"q": real(2, 3, 4, 8), "k": real(2, 3, 8, 4), "v": real(2, 3, 4, 5)}

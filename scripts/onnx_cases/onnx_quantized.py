@@ -64,8 +64,8 @@ def products() -> Iterator[Case]:
         "ZR": np.int8([3]),
     }
     levels = {"W": i8(1, 2, 12), "R": i8(1, 3, 12), "B": real(1, 24)}
-    # ONNX Runtime rounds the activations to 8 bits too.
-    yield case("quantized-lstm", lstm, x=real(4, 2, 2), **levels, **scales).within(1e-2)
+    # In a batch, the rows that ONNX Runtime quantizes together depend on its threads.
+    yield case("quantized-lstm", lstm, x=real(4, 1, 2), **levels, **scales)
 
 
 def blocks() -> Iterator[Case]:

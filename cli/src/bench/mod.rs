@@ -5,7 +5,7 @@
 mod op;
 mod report;
 mod rows;
-mod timing;
+pub mod timing;
 mod workload;
 
 use std::io::{self, Write};

@@ -1,6 +1,8 @@
 //! The ops that `optimize/fusions.rs` puts in place of several nodes. Each declines operands for which it would
 //! not give what those nodes do.
 
+use std::f64::consts::PI;
+
 use twinsor::{AttentionOptions, Tensor};
 
 use super::norm::{Centre, normalized};
@@ -14,6 +16,7 @@ pub const OPS: &[Op] = &[
     Op::new("fused.RmsNorm", Run::Fused(|call| norm(call, Centre::Zero))),
     Op::new("fused.Gelu", Run::Fused(|call| Ok(Some(call.input(0)?.gelu())))),
     Op::new("fused.GeluTanh", Run::Fused(|call| Ok(Some(call.input(0)?.gelu_tanh())))),
+    Op::new("fused.Atan2", Run::Fused(atan2)),
     Op::new("fused.Attention", Run::Fused(attention)),
 ];
 
@@ -45,6 +48,15 @@ fn norm(call: &Call<'_>, centre: Centre) -> Result<Option<Tensor>> {
         .filter(|eps| eps.is_finite() && *eps >= 0.0 && x.dtype().is_float());
     let Some((first, eps)) = first_reduced(call, x.rank()).zip(eps) else { return Ok(None) };
     normalized(&x, first, centre, [call.optional(2)?, call.optional(3)?], eps).map(Some)
+}
+
+/// At the origin this is 0, as in the program that was exported, where the nodes divide 0 by 0. A spectrum of
+/// silence has such points.
+fn atan2(call: &Call<'_>) -> Result<Option<Tensor>> {
+    let (y, x) = (call.input(0)?, call.input(1)?);
+    // The nodes take any 0 for one just below the axis.
+    let on_axis = x.lt(0).if_else(-PI, 0.0);
+    Ok(Some(y.eq(0).if_else(x.isnan().if_else(&x, on_axis), y.atan2(&x)).to_dtype(y.dtype())))
 }
 
 fn attention(call: &Call<'_>) -> Result<Option<Tensor>> {

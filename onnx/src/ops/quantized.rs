@@ -1,6 +1,6 @@
 //! Linear quantization, and ops on quantized integers. Scales and zero points stay on the device.
 
-use twinsor::{DType, Keep, Tensor};
+use twinsor::{Axes, DType, Keep, Tensor};
 
 use super::conv::convolved;
 use super::pool::global;
@@ -13,7 +13,7 @@ pub const OPS: &[Op] = &[
     one("DequantizeLinear", dequantize_linear).folds(),
     one("com.microsoft.QuantizeLinear", quantize_linear).folds(),
     one("com.microsoft.DequantizeLinear", dequantize_linear).folds(),
-    many("DynamicQuantizeLinear", |call| dynamically_quantized(&call.input(0)?).map(Vec::from)),
+    many("DynamicQuantizeLinear", |call| dynamically_quantized(&call.input(0)?, ..).map(Vec::from)),
     one("MatMulInteger", |call| {
         product(&call.input(0)?, call.optional(2)?, &call.input(1)?, call.optional(3)?)
     }),
@@ -85,11 +85,11 @@ fn dequantize_linear(call: &Call<'_>) -> Result<Tensor> {
     Ok((centred(&x, parameter(call, 2, &x)?) * widened(&scale)).to_dtype(dtype))
 }
 
-/// The bytes, the scale and the zero point for a range that holds all of `x`, and 0.
-fn dynamically_quantized(x: &Tensor) -> Result<[Tensor; 3]> {
+/// The bytes, the scale and the zero point for a range that holds 0 and all of `x` along `axes`.
+pub fn dynamically_quantized(x: &Tensor, axes: impl Axes + Copy) -> Result<[Tensor; 3]> {
     let (low, high) = match x.numel() {
-        0 => (x.sum(..)?, x.sum(..)?),
-        _ => (x.amin(..)?.clamp_max(0), x.amax(..)?.clamp_min(0)),
+        0 => (x.sum(axes)?, x.sum(axes)?),
+        _ => (x.amin(axes)?.clamp_max(0), x.amax(axes)?.clamp_min(0)),
     };
     let scale = high.eq(&low).if_else(1, (&high - &low) / 255);
     let zero_point = levels(&(-low / &scale), None, DType::U8);
@@ -195,7 +195,7 @@ fn to_float(call: &Call<'_>, sums: Tensor, unit: Tensor, index: usize) -> Result
 }
 
 fn dynamic_matmul(call: &Call<'_>) -> Result<Tensor> {
-    let [a, scale, zero_point] = dynamically_quantized(&call.input(0)?)?;
+    let [a, scale, zero_point] = dynamically_quantized(&call.input(0)?, ..)?;
     to_float(
         call,
         product(&a, Some(zero_point), &call.input(1)?, call.optional(3)?)?,

@@ -1,8 +1,9 @@
 //! RNN, GRU and LSTM. The inputs of all steps are projected by one product, and the steps then run in turn.
 
-use twinsor::{DType, Tensor};
+use twinsor::{DType, Keep, Tensor};
 
 use super::indexing::reversed;
+use super::quantized::dynamically_quantized;
 use super::{Op, many};
 use crate::Result;
 use crate::call::{Call, along, dims, widened};
@@ -41,20 +42,35 @@ impl Cell {
     }
 }
 
-/// Those of the input and of the state: `[directions, gates * hidden, features]`.
-fn stored_weights(call: &Call<'_>) -> Result<[Tensor; 2]> {
-    Ok([widened(&call.input(1)?), widened(&call.input(2)?)])
+/// Each is `[directions, gates * hidden, features]`.
+struct Weights {
+    of_input: Tensor,
+    of_state: Tensor,
+    /// What is done to values before the weights multiply them.
+    prepare: fn(&Tensor) -> Result<Tensor>,
 }
 
-/// The same from bytes, which are transposed. Activations are not quantized, so results are nearer to the float model's.
-fn quantized_weights(call: &Call<'_>) -> Result<[Tensor; 2]> {
+fn stored_weights(call: &Call<'_>) -> Result<Weights> {
+    let (of_input, of_state) = (widened(&call.input(1)?), widened(&call.input(2)?));
+    Ok(Weights { of_input, of_state, prepare: |x| Ok(x.clone()) })
+}
+
+/// They are bytes, and transposed. The whole input, and each row of each step's state, are rounded to 256 levels too.
+fn quantized_weights(call: &Call<'_>) -> Result<Weights> {
     let weight = |levels, scale: usize| {
         let levels = call.input(levels)?.to_dtype(DType::F32);
         let parameter =
             |index| Result::<_>::Ok(call.input(index)?.reshape((levels.size(0)?, 1, ..))?);
         Result::<_>::Ok(((&levels - parameter(scale + 1)?) * parameter(scale)?).t()?)
     };
-    Ok([weight(1, 8)?, weight(2, 10)?])
+    let prepare = |x: &Tensor| {
+        let [levels, scale, zero_point] = match x.rank() {
+            2 => dynamically_quantized(x, Keep(1))?,
+            _ => dynamically_quantized(x, ..)?,
+        };
+        Ok((levels.to_dtype(DType::F32) - zero_point) * scale)
+    };
+    Ok(Weights { of_input: weight(1, 8)?, of_state: weight(2, 10)?, prepare })
 }
 
 /// A gate's function, with its alpha and beta.
@@ -116,6 +132,7 @@ struct Direction<'a> {
     clip: Option<f64>,
     /// A GRU's `linear_before_reset`, or an LSTM's `input_forget`.
     is_variant: bool,
+    prepare: fn(&Tensor) -> Result<Tensor>,
 }
 
 impl Direction<'_> {
@@ -131,7 +148,7 @@ impl Direction<'_> {
         let project = |h: &Tensor, first: usize, count: usize| {
             let [weight, bias] =
                 [&self.weight, &self.bias].map(|it| it.narrow(0, first * hidden, count * hidden));
-            h.linear(&weight?, Some(&bias?))
+            Result::<_>::Ok((self.prepare)(h)?.linear(&weight?, Some(&bias?))?)
         };
         let gate = |all: &Tensor, number: usize| all.narrow(1, number * hidden, hidden);
         match self.cell {
@@ -170,14 +187,15 @@ impl Direction<'_> {
     }
 }
 
-fn recur(call: &Call<'_>, cell: Cell, [of_input, of_state]: [Tensor; 2]) -> Result<Vec<Tensor>> {
+fn recur(call: &Call<'_>, cell: Cell, weights: Weights) -> Result<Vec<Tensor>> {
+    let Weights { of_input, of_state, prepare } = weights;
     let are_backward = call.choice::<&[bool]>(
         "direction",
         &[("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])],
     )?;
     let swapped = usize::from(call.flag("layout")?);
     let (given, directions) = (call.input(0)?, are_backward.len());
-    let x = widened(&given).transpose(0, swapped)?;
+    let x = prepare(&widened(&given))?.transpose(0, swapped)?;
     let ([steps, batch, _], [_, rows, hidden]) = (dims(&x)?, dims(&of_state)?);
     ensure!(
         rows == cell.gates() * hidden && hidden > 0,
@@ -213,6 +231,7 @@ fn recur(call: &Call<'_>, cell: Cell, [of_input, of_state]: [Tensor; 2]) -> Resu
             activations,
             clip: call.float("clip")?,
             is_variant: call.flag("linear_before_reset")? || call.flag("input_forget")?,
+            prepare,
         };
         let in_order = |sequence: Tensor| match &lengths {
             _ if !are_backward[number] => Ok(sequence),

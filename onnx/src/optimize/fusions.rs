@@ -1,9 +1,9 @@
-//! Attention, norms and GELU that a model spells out become one node, which reaches the library's kernel.
+//! Attention, norms, GELU and atan2 that a model spells out become one node, which reaches the library's kernel.
 //!
 //! Whether a kernel applies may depend on shapes, which are not known yet. So the node keeps those that it stands for
 //! as the subgraph `unfused`. `ops/fused.rs` has the other half.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, PI, SQRT_2};
 use std::sync::LazyLock;
 
 use super::pattern::Pattern::{self, Any, Constant, Either, Op};
@@ -19,7 +19,7 @@ struct Fusion {
     pattern: Pattern,
 }
 
-static FUSIONS: LazyLock<[Fusion; 5]> = LazyLock::new(|| {
+static FUSIONS: LazyLock<[Fusion; 6]> = LazyLock::new(|| {
     let x = Any("x");
     let gelu = |odd: Pattern| {
         let gate = odd + 1.0;
@@ -36,6 +36,7 @@ static FUSIONS: LazyLock<[Fusion; 5]> = LazyLock::new(|| {
             pattern: normalized(&(&x - x.then("ReduceMean"))),
         },
         Fusion { op: "fused.RmsNorm", inputs: norm, pattern: normalized(&x) },
+        Fusion { op: "fused.Atan2", inputs: &["y", "x"], pattern: atan2() },
         Fusion { op: "fused.Gelu", inputs: &["x"], pattern: gelu(erf) },
         Fusion { op: "fused.GeluTanh", inputs: &["x"], pattern: gelu(tanh) },
         Fusion {
@@ -53,6 +54,14 @@ fn normalized(x: &Pattern) -> Pattern {
     let inverse = Either(vec![root.then("Reciprocal"), Pattern::from(1.0) / &root]);
     Either(vec![x / &root, x * inverse])
         .maybe(|it| (it * Constant("scale")).maybe(|it| it + Constant("bias")))
+}
+
+/// As PyTorch exports it.
+fn atan2() -> Pattern {
+    let angle = (Any("y") / Any("x")).then("Atan");
+    let sign = |op, name| Op(op, vec![Any(name), 0.0.into()]);
+    let left = Op("Where", vec![sign("Greater", "y"), &angle + PI, &angle - PI]);
+    Op("Where", vec![sign("Less", "x"), left, angle])
 }
 
 fn attention() -> Pattern {

@@ -1,4 +1,5 @@
-//! What is done to a graph once, at loading. None of it changes a result beyond rounding.
+//! What is done to a graph once, at loading. It changes no result beyond rounding, except that a few
+//! NaNs become 0.
 
 mod fold;
 mod fusions;

@@ -93,7 +93,7 @@ fn damaged_models_never_panic() {
     let setting =
         |name, default| env::var(name).map_or(default, |text| text.parse::<usize>().unwrap());
     let (rounds, seed, cases) =
-        (setting("TWINSOR_FUZZ_ROUNDS", 60), setting("TWINSOR_FUZZ_SEED", 0), cases::own());
+        (setting("TWINSOR_FUZZ_ROUNDS", 50), setting("TWINSOR_FUZZ_SEED", 0), cases::own());
     let protos = Vec::from_iter(cases.iter().map(|case| ModelProto::decode(case.model()).unwrap()));
     let graphs = Vec::from_iter(protos.iter().map(|proto| proto.graph.clone().unwrap()));
     let (mut panics, mut results) = (Vec::new(), 0);

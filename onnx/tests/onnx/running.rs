@@ -39,6 +39,7 @@ fn spelled_out_layers_reach_their_kernels() -> Result<()> {
             ("layer", "layer_norm"),
             ("rms", "rms_norm"),
             ("gelu", "gelu"),
+            ("atan2", "atan2"),
         ];
         let (_, op) = kernel.into_iter().find(|(part, _)| case.name.contains(part)).unwrap();
         assert!(
@@ -52,6 +53,14 @@ fn spelled_out_layers_reach_their_kernels() -> Result<()> {
     {
         assert_eq!(launches(name)?, 1, "{name}");
     }
+    Ok(())
+}
+
+#[test]
+fn the_angle_of_the_origin_is_0_as_it_was_before_the_export() -> Result<()> {
+    let model = Model::from_bytes(cases::named("fused-atan2").model(), &device())?;
+    let zeros = Tensor::new([0f32, -0.0], &Device::cpu())?;
+    assert_eq!(model.run([("a", &zeros), ("b", &zeros)])?["y"].to_vec::<f32>()?, [0.0; 2]);
     Ok(())
 }
 
