@@ -81,7 +81,7 @@ def published() -> Iterator[Subject]:
 
 
 def export(name: str, image: Any, dynamo: bool, path: Path) -> None:
-    """Seeded weights, with batch norms that have seen the image, so that activations keep a size."""
+    """Seeded weights. The batch norms have seen the image, so that activations keep a size."""
     import torch
     from torchvision import models
 
@@ -144,7 +144,7 @@ def distance(got: Arrays, want: Arrays, norm: Callable[[Any], Any]) -> float:
     worst = 0.0
     for name, wanted in want.items():
         if (got[name].shape, got[name].dtype) != (wanted.shape, wanted.dtype):
-            return np.inf
+            return float("inf")
         if wanted.size:
             share = norm(got[name].astype(float) - wanted) / (norm(wanted.astype(float)) or 1)
             worst = max(worst, float(np.nan_to_num(share, nan=np.inf)))

@@ -12,7 +12,8 @@ macro_rules! pages {
         ///     let page = page?.path();
         ///     let has_rust = std::fs::read_to_string(&page).is_ok_and(|text| text.contains("``rust"));
         ///     let is_listed = listed.iter().any(|name| page.ends_with(format!("{name}.md")));
-        ///     assert!(is_listed || !has_rust, "list {page:?} in src/manual.rs");
+        ///     // The crate `twinsor-onnx` tests its own page.
+        ///     assert!(is_listed || !has_rust || page.ends_with("onnx.md"), "list {page:?} in src/manual.rs");
         /// }
         /// # Ok::<(), std::io::Error>(())
         /// ```

@@ -37,3 +37,7 @@ pub use self::error::{Error, Result};
 pub use self::load::decode_tensor;
 pub use self::model::Model;
 pub use self::signature::{Dim, ValueInfo};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/onnx.md")]
+mod manual {}

@@ -81,8 +81,15 @@ impl Frame<'_> {
         })
     }
 
+    fn has_small_counts(&self, node: &Node) -> bool {
+        let counts = node.input_slot(1).and_then(|slot| self.get(slot)?.integers().ok());
+        let growth =
+            |counts: &[i64]| counts.iter().map(|&count| count.max(0) as f64 + 1.0).product::<f64>();
+        counts.is_some_and(|counts| growth(&counts) <= MOST_KNOWN as f64)
+    }
+
     /// The results of `node`, if they can be known.
-    fn on_host(&self, node: &Node) -> Result<Option<Vec<Value>>> {
+    pub fn on_host(&self, node: &Node) -> Result<Option<Vec<Value>>> {
         let inputs = || node.inputs.iter().flatten().map(|&slot| self.get(slot));
         let known = || inputs().map(|value| value?.as_known());
         let shape = match node.op.folding {
@@ -91,8 +98,9 @@ impl Frame<'_> {
                 .flatten()
                 .next()
                 .map_or(Ok(&[][..]), |it| it.tensor().map(Tensor::shape))?,
-            Folding::Known | Folding::Constants if known().all(|it| it.is_some()) => &[],
-            Folding::Known | Folding::Constants => return Ok(None),
+            _ if known().any(|it| it.is_none()) => return Ok(None),
+            Folding::SmallCounts if !self.has_small_counts(node) => return Ok(None),
+            Folding::Known | Folding::SmallCounts | Folding::Constants => &[],
         };
         let causes = || known().flatten().filter(|_| node.op.folding != Folding::Shape);
         let mut memo = node.memo.lock().unwrap_or_else(PoisonError::into_inner);

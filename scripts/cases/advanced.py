@@ -116,7 +116,8 @@ def spectra() -> Iterator[Case]:
                 {},
             )
     framing: dict[str, Any] = {"n_fft": 8, "window": torch.hamming_window(8)}
-    for settings in [{}, {"hop_length": 3, "center": False}, {"onesided": False}]:
+    variants: list[dict[str, Any]] = [{}, {"hop_length": 3, "center": False}, {"onesided": False}]
+    for settings in variants:
         signal = sample(2, 21, low=-1, high=1)
         yield case("stft", stft, input=signal, **framing, **settings).with_gradients()
         real, imag = stft(signal, **framing, **settings)

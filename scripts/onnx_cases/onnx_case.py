@@ -20,7 +20,7 @@ ONLY_IN_REFERENCE = ["CausalConvWithState"]
 
 @dataclass(frozen=True)
 class Case:
-    """Arrays whose names are in capitals are constants. The outputs are `y`, and `y1`, `y2`.. if it has them."""
+    """Arrays whose names are in capitals are constants. The outputs are `y`, `y1` and so on."""
 
     name: str
     body: str

@@ -1,6 +1,7 @@
 """Cases for control flow, functions and sequences, and for what is rewritten at loading.
 
-Those named `fused-..` must reach a kernel of the library's, and those named `unfused-..` look alike and must not.
+Those named `fused-..` must reach a kernel of the library's. Those named `unfused-..` look
+alike, and must not.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,8 @@ def control() -> Iterator[Case]:
     yield case("if-then", branches, x=x, c=True)
     yield case("if-else", branches, x=x, c=False)
     loop = """y, y1, y2 = Loop (n, GO, a, b) <body =
-        turn (int64 i, bool c, float[3] p, float[3] q) => (bool go, float[3] q1, float[3] sum, float[3] row) {
+        turn (int64 i, bool c, float[3] p, float[3] q)
+        => (bool go, float[3] q1, float[3] sum, float[3] row) {
             row = Gather (x, i)  sum = Add (p, row)  q1 = Identity (q)  go = Less (i, LAST) }>"""
     yield case("loop-counted", loop, x=x, n=3, a=x[0], b=x[1], GO=True, LAST=9)
     yield case("loop-stopped", loop, x=x, n=9, a=x[0], b=x[1], GO=True, LAST=1)
@@ -34,9 +36,9 @@ def control() -> Iterator[Case]:
     batched = f"y, y1 = Scan (n, s, x) <{step}>"
     yield case("scan-8", batched, n=[3, 1], s=real(2, 4), x=real(2, 3, 4)).at(8)
     shaped = """s = Shape (x)  rows = Gather (s, ZERO)  all = Range (ZERO, rows, ONE)
-        u = Unsqueeze (rows, FIRST)  to = Concat <axis = 0> (REST, u)  r = Reshape (x, to)
+        u = Unsqueeze (rows, FIRST)  to = Pad (u, FRONT, REST)  r = Reshape (x, to)
         c = Cast <to = 1> (all)  y = Add (r, c)"""
-    yield case("shape-arithmetic", shaped, x=x, ZERO=0, ONE=1, FIRST=[0], REST=[-1])
+    yield case("shape-arithmetic", shaped, x=x, ZERO=0, ONE=1, FIRST=[0], FRONT=[1, 0], REST=-1)
 
 
 def sequences() -> Iterator[Case]:
@@ -45,7 +47,8 @@ def sequences() -> Iterator[Case]:
         more = SequenceInsert (parts, x, LAST)  fewer = SequenceErase (more, ZERO)
         y2 = ConcatFromSequence <axis = 1> (fewer)
         pair = SequenceConstruct (x, y1)
-        mapped = SequenceMap (pair, x) <body = f (float[?,?] a, float[?,?] b) => (float[?,?] c) { c = Mul (a, b) }>
+        mapped = SequenceMap (pair, x)
+            <body = f (float[?,?] a, float[?,?] b) => (float[?,?] c) { c = Mul (a, b) }>
         y3 = ConcatFromSequence <axis = -1, new_axis = 1> (mapped)
         some = Optional (x)  y4 = OptionalHasElement (some)  y5 = OptionalGetElement (some)"""
     yield case("sequences", body, x=real(2, 5), TWO=2, LAST=-1, ZERO=0)
@@ -101,7 +104,8 @@ def attention() -> Iterator[Case]:
     lowest = np.finfo(np.float32).min
     # The second sequence is all padding.
     padding = f32([[0, 0, 0, lowest], [lowest] * 4]).reshape(2, 1, 1, 4)
-    bert = "s = MatMul (q, k)  d = Div (s, D)  m = Add (d, mask)  p = Softmax <axis = {}> (m)  y = MatMul (p, v)"
+    bert = """s = MatMul (q, k)  d = Div (s, D)  m = Add (d, mask)
+        p = Softmax <axis = {}> (m)  y = MatMul (p, v)"""
     yield case("fused-attention", bert.format(3), **heads, mask=padding, D=f32(2.8))
     yield case("unfused-over-queries", bert.format(2), **heads, mask=real(4), D=f32(2.8))
     yield case("unfused-scale-by-head", bert.format(3), **heads, mask=real(4), D=positive(3, 1, 1))

@@ -66,7 +66,8 @@ def norms() -> Iterator[Case]:
     yield each("rms-norm", rms, "<epsilon = 0.1> (x, scale)", x=x, scale=real(5)).at(23)
     skipped = {"x": x[0], "skip": x[1], "scale": real(5), "shift": real(5), "bias": real(5)}
     skip = """y, "", "", y1 = com.microsoft.SkipLayerNormalization (x, skip, scale, shift, bias)
-        y2 = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 0.1> (x, skip, scale, bias)"""
+        y2 = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 0.1>
+            (x, skip, scale, bias)"""
     yield case("skip-norm", skip, **skipped)
     others = (
         "LpNormalization <p = 1,axis = 1>, LRN <size = 3,alpha = 0.5>, MeanVarianceNormalization"
@@ -120,7 +121,8 @@ def resizing() -> Iterator[Case]:
         yield each(f"resize-{mapping}", ops, '(x, "", S)', x=x, S=scales)
     smooth = 'y = Resize <mode = "linear", antialias = 1, exclude_outside = 1> (x, "", "", S)'
     yield case("resize-antialias", smooth, x=x, S=[1, 2, 2, 4])
-    thirds = 'y = Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"> (x, "", S)'
+    floored = 'coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"'
+    thirds = f'y = Resize <{floored}> (x, "", S)'
     yield case("resize-thirds", thirds, x=real(1, 1, 9, 3), S=f32([1, 1, 1 / 3, 3]))
     crop = 'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"'
     roi = f32([0, 0, 0.2, 0.5, 1, 1, 0.9, 1.3])

@@ -173,12 +173,12 @@ fn linear_attention(call: &Call<'_>) -> Result<Vec<Tensor>> {
         let row = |x: &Tensor| x.narrow(2, token, 1);
         let (key, mut value) = (row(&key)?, row(&value)?);
         if let Some(decay) = &decay {
-            state = state * row(decay)?.exp().t()?;
+            state = &state * row(decay)?.exp().t()?;
         }
         if let Some(rate) = &rate {
             value = (value - key.matmul(&state)?) * row(rate)?;
         }
-        state = state + key.t()? * value;
+        state = &state + key.t()? * value;
         outputs.push((query.select(3, token)?.matmul(&state)? * scale).unsqueeze(3)?);
     }
     let y = joined(Tensor::cat(&outputs, 3)?.flatten(1, 2)?, 3)?;

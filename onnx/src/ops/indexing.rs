@@ -111,10 +111,10 @@ fn tensor_scatter(call: &Call<'_>) -> Result<Tensor> {
     let (axis, rank) = (call.axis(-2, cache.rank())?, cache.rank());
     let mut places = call.positions(update.size(axis)?, axis, rank)?;
     if let Some(starts) = call.optional(2)? {
-        places = places + along(&starts, 0, rank)?;
+        places = &places + along(&starts, 0, rank)?;
     }
     if call.choice("mode", &[("linear", false), ("circular", true)])? {
-        places = places % cache.shape()[axis];
+        places = &places % cache.shape()[axis];
     }
     Ok(cache.scatter(axis, &places.broadcast_to(update.shape())?, update)?)
 }

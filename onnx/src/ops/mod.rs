@@ -84,6 +84,8 @@ pub enum Folding {
     Never,
     /// On the host, if its inputs are known.
     Known,
+    /// The same, if the counts in its second input are small too. So it need not be lazy.
+    SmallCounts,
     /// Also at loading, if its inputs are constants on the device.
     Constants,
     /// Always on the host: it reads only a shape.

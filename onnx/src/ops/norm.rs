@@ -87,10 +87,10 @@ pub fn normalized(
         Centre::Zero => x.rms_norm(shape, inner_scale, eps)?,
     };
     if let (Some(scale), None) = (&scale, inner_scale) {
-        y = y * scale;
+        y = &y * scale;
     }
     if let (Some(bias), None) = (&bias, inner_bias) {
-        y = y + bias;
+        y = &y + bias;
     }
     Ok(y)
 }

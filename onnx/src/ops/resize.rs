@@ -191,8 +191,8 @@ fn resize(call: &Call<'_>) -> Result<Tensor> {
 }
 
 fn nearest(call: &Call<'_>, x: &Tensor, axis: &Axis, sources: &[f64]) -> Result<Tensor> {
-    let roundings: [(&str, fn(f32) -> f32); 4] = [
-        ("round_prefer_floor", |x| (x - 0.5).ceil()),
+    let roundings = [
+        ("round_prefer_floor", (|x| (x - 0.5).ceil()) as fn(f32) -> f32),
         ("round_prefer_ceil", |x| (x + 0.5).floor()),
         ("floor", f32::floor),
         ("ceil", f32::ceil),

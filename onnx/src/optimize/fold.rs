@@ -83,12 +83,16 @@ impl Folder<'_> {
         let is_eligible = match node.op.folding {
             Folding::Never => false,
             Folding::Shape => true,
-            Folding::Known => are_known,
+            Folding::Known | Folding::SmallCounts => are_known,
             Folding::Constants => are_known || read <= self.room,
         };
         let (constants, generator) = (&*self.constants, &Generator::new(0));
         let mut frame = Frame { constants, device: self.device, generator, values: Vec::new() };
-        let results = is_eligible.then(|| frame.evaluate(node).ok())??;
+        let results = match is_eligible {
+            true if are_known => frame.on_host(node).ok()??,
+            true => frame.evaluate(node).ok()?,
+            false => return None,
+        };
         *node.memo.lock().ok()? = Default::default();
 
         let on_device = || results.iter().filter(|result| result.as_known().is_none());

@@ -100,10 +100,7 @@ fn absurd_tensors_are_refused_before_anything_is_allocated() {
     let filled =
         graph("", [node("y = ConstantOfShape s")], "y").holding(integers("s", &[2], &[1 << 30; 2]));
     let model = filled.load(&device).unwrap();
-    assert_fails(
-        model.run([("", Tensor::new(0, &device).unwrap()); 0]),
-        &["ConstantOfShape node `of_y`"],
-    );
+    assert_fails(model.run(Vec::<(&str, Tensor)>::new()), &["ConstantOfShape node `of_y`"]);
     assert_eq!(device.stats().bytes_in_use, 0);
 }
 

@@ -74,7 +74,7 @@ impl Tensor {
         let images = self.reshaped(&[batch * parts, channels / parts, height, width])?;
         let mut samples = images.grid_sample(&grid, GridSampleOptions::default())?;
         if let Some(mask) = mask {
-            samples = samples * mask.reshaped(&[batch * parts, 1, taps, rows * columns])?;
+            samples = &samples * mask.reshaped(&[batch * parts, 1, taps, rows * columns])?;
         }
         samples.reshaped(&[batch, channels * taps, rows, columns])?.conv2d(
             &weight.reshaped(&[filters, each * taps, 1, 1])?,
