@@ -115,7 +115,12 @@ fn saved_copies_load_the_same() -> Result<()> {
     io::save_safetensors(&whole, &tensors, NO_METADATA)?;
     io::save_safetensors_sharded(&index, &tensors, NO_METADATA, 400)?;
     assert!(fs::metadata(&compressed).unwrap().len() < fs::metadata(&stored).unwrap().len());
-    [(stored, 19), (compressed, 19), (whole, 14), (index, 14)]
-        .iter()
-        .try_for_each(|(path, count)| assert_holds(path, *count, &cpu))
+    [
+        (stored, arrays.len()),
+        (compressed, arrays.len()),
+        (whole, tensors.len()),
+        (index, tensors.len()),
+    ]
+    .iter()
+    .try_for_each(|(path, count)| assert_holds(path, *count, &cpu))
 }

@@ -44,7 +44,10 @@ fn matmul() -> Record {
         rounded([67, 35, 65]).edge(),
         rounded([5, 1031, 7]).edge(),
         rounded([37, 35, 41]).once().only(&[F16, F64]),
-        product(any([37, 35]), any([35, 41])).once().only(&[I32, I64, U8, I8, I16]),
+        product(any([37, 35]), any([35, 41])).once().only(&[I32, I64, U8, I8]),
+        // Products of any two i16 would overflow their i32.
+        product(any([37, 35]), grid([35, 41])).once().only(&[I16, U16]),
+        product(between(-7000, 7000, [37, 35]), between(-7000, 7000, [35, 41])).once().only(&[I16]),
         product(spiked([37, 35]), spiked([35, 41])).edge(),
         product(grid([37, 35]).of(F16), grid([35, 41])).once(),
         product(any([37, 35]).of(U8), any([35, 41])).once().only(&[I8]),
