@@ -7,6 +7,7 @@ A tensor is named CASE/KIND.NAME. The tests build the same layers, load `state`,
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import torch
 from safetensors.torch import save_file
@@ -201,6 +202,70 @@ def networks() -> None:
     training("speller", Speller(), text[..., :-1], text[..., 1:].flatten(1), 0.25)
 
 
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention = nn.MultiheadAttention(width, 2, batch_first=True)
+        self.mlp = nn.Sequential(nn.Linear(width, 32), nn.GELU(), nn.Linear(32, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        seen, later = self.first(x), torch.ones(x.shape[1], x.shape[1]).triu(1).bool()
+        x = x + self.attention(seen, seen, seen, attn_mask=later)[0]
+        return x + cast(Tensor, self.mlp(self.second(x)))
+
+
+def fit(case: str, model: nn.Module, steps: int, loss: Callable[[int], Tensor]) -> None:
+    """Plain AdamW steps on a loss that is given each step's number."""
+    keep(case, "state", model.state_dict().items())
+    optimiser, losses = optim.AdamW(model.parameters(), lr=0.005), []
+    for step in range(steps):
+        optimiser.zero_grad()
+        losses.append(loss(step))
+        torch.autograd.backward(losses[-1])
+        optimiser.step()
+    keep(case, "output", [("losses", torch.stack(losses))])
+
+
+def gpt() -> None:
+    ends = [nn.LayerNorm(16), nn.Linear(16, 11)]
+    model = nn.Sequential(nn.Embedding(11, 16), Block(16), Block(16), *ends)
+    text = torch.randint(11, (2, 4, 9))
+    keep("gpt", "input", [("text", text)])
+
+    def loss(step: int) -> Tensor:
+        batch = text[step % 2]
+        return cross_entropy(model(batch[:, :-1]).flatten(0, 1), batch[:, 1:].flatten())
+
+    fit("gpt", model, 50, loss)
+
+
+def second_derivatives() -> None:
+    def slope(y: Tensor, x: Tensor) -> Tensor:
+        return torch.autograd.grad(y.sum(), x, create_graph=True)[0]
+
+    first = [nn.Conv2d(1, 3, 3, stride=2), nn.GroupNorm(1, 3), nn.LeakyReLU(0.2)]
+    critic = nn.Sequential(*first, nn.Flatten(), nn.Linear(27, 1))
+    images = torch.randn(4, 1, 7, 7, requires_grad=True)
+    keep("penalty", "input", [("x", images)])
+
+    def penalty(_: int) -> Tensor:
+        scores: Tensor = critic(images)
+        norms = slope(scores, images).square().sum((1, 2, 3)).sqrt()
+        return scores.mean() + 10 * (norms - 1).square().mean()
+
+    fit("penalty", critic, STEPS, penalty)
+
+    field = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
+    points = torch.linspace(-2, 2, 12)[:, None].requires_grad_()
+    keep("physics", "input", [("x", points)])
+
+    def residual(_: int) -> Tensor:
+        return (slope(slope(field(points), points), points) + points.sin()).square().mean()
+
+    fit("physics", field, STEPS, residual)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     feed_forward_layers()
@@ -208,4 +273,6 @@ if __name__ == "__main__":
     optimisers()
     schedules()
     networks()
+    gpt()
+    second_derivatives()
     save_file(answers, FILE, {"torch": torch.__version__})

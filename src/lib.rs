@@ -16,7 +16,7 @@
 //!
 //! | For | See |
 //! |---|---|
-//! | Training | [`Tensor::backward`], [`nn`], [`optim`] |
+//! | Training | [`Tensor::backward`], [`nn`], [`optim`], [`data`], [`autocast`] |
 //! | Numerics | [`linalg`], [`fft`], [`sparse`], [`filters`] |
 //! | Checking a device | [`parity`] |
 //!
@@ -40,7 +40,10 @@ mod doc;
 #[macro_use]
 mod args;
 
+mod autocast;
 mod autograd;
+pub mod data;
+mod deep_copy;
 mod device;
 pub mod fft;
 pub mod filters;
@@ -69,7 +72,10 @@ pub use twinsor_core::error::ErrorDetails;
 pub use twinsor_core::{DType, Element, Error, Label, Result, Scalar};
 
 pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Shifts, Slice, TensorData};
-pub use self::autograd::{Gradients, Leaf, Param, no_grad};
+pub use self::autocast::autocast;
+pub use self::autograd::{
+    BackwardOptions, Gradients, Leaf, Param, checkpoint, detect_anomaly, enable_grad, no_grad,
+};
 pub use self::device::{Device, DeviceBuilder};
 pub use self::interop::foreign::{ForeignBuffer, ForeignLayout};
 pub use self::kernel::{Grid, Kernel, KernelArg};

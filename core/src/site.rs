@@ -81,6 +81,13 @@ pub struct Scope {
     on_this_thread: PhantomData<*const ()>,
 }
 
+impl Scope {
+    /// Whether the call is the user's own, and no step of another.
+    pub fn is_outermost(&self) -> bool {
+        self.outer.is_none()
+    }
+}
+
 impl Drop for Scope {
     fn drop(&mut self) {
         CURRENT.set(self.outer);

@@ -5,10 +5,13 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use twinsor_core::{Layout, Shape, Site, error, lock};
+use twinsor_core::{Layout, Shape, Site, ensure, lock};
 
 use super::lookups::Lookup;
+use super::rule::gradient_dtype;
 use crate::{DType, Device, Result, Slice, Tensor};
+
+static NODES_MADE: AtomicU64 = AtomicU64::new(0);
 
 /// A tracked tensor, without its value.
 pub(crate) struct Node {
@@ -41,15 +44,19 @@ pub(crate) enum Kind {
 }
 
 /// The way from an op's result back to one of its inputs.
+#[derive(Clone)]
 pub(crate) struct Edge {
     pub input: Arc<Node>,
     pub rule: EdgeRule,
 }
 
 /// What an edge makes of the result's gradient.
+#[derive(Clone)]
 pub(crate) enum EdgeRule {
     /// The input's gradient, in any float dtype and in the shape that the input was broadcast to.
-    Function(Box<Derivative>),
+    Function(Arc<Derivative>),
+    /// The same, at this place among what a rule gives that all the node's edges share.
+    Joint(Arc<JointRule>, usize),
     /// The result's elements are those at these row-major positions of the input.
     View(Box<Layout>),
     /// The result's elements are those of the input that some indices name.
@@ -58,10 +65,11 @@ pub(crate) enum EdgeRule {
     Overwritten(Vec<Slice>),
 }
 
-type Derivative = dyn FnOnce(&Tensor) -> Result<Tensor> + Send;
-
-/// Takes a result's gradient to one for each input.
-pub(super) type JointRule = Box<dyn FnOnce(&Tensor) -> Result<Vec<Tensor>> + Send>;
+/// A rule is given the result's gradient and the result's node. It must not hold that node, which holds it.
+type Rule<T> = dyn Fn(&Tensor, &Arc<Node>) -> Result<T> + Send + Sync;
+type Derivative = Rule<Tensor>;
+/// Gives a gradient for each input.
+pub(super) type JointRule = Rule<Vec<Tensor>>;
 
 impl Node {
     /// A leaf for `tensor`, which succeeds the leaf `earlier` if there is one.
@@ -80,8 +88,7 @@ impl Node {
     }
 
     fn new(tensor: &Tensor, kind: &dyn Fn(u64) -> Kind, edges: Vec<Edge>) -> Arc<Self> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let id = COUNT.fetch_add(1, Ordering::Relaxed);
+        let id = NODES_MADE.fetch_add(1, Ordering::Relaxed);
         Arc::new(Self {
             id,
             shape: tensor.shape().into(),
@@ -92,6 +99,28 @@ impl Node {
             is_retained: AtomicBool::new(false),
             edges: Mutex::new(edges),
         })
+    }
+
+    /// No node made from now on has a smaller id.
+    pub fn next_id() -> u64 {
+        NODES_MADE.load(Ordering::Relaxed)
+    }
+
+    /// The dtype of the node's gradient during a backward pass.
+    pub fn gradient_dtype(&self) -> DType {
+        gradient_dtype(self.dtype)
+    }
+
+    /// Refuses an op's node whose `edges` have been taken.
+    pub fn check_kept(&self, edges: &[Edge]) -> Result<()> {
+        ensure!(
+            !edges.is_empty(),
+            Argument,
+            "an earlier `backward` has freed the graph{}: give that call `retain_graph`, compute \
+             the value again, or `detach` it",
+            self.of_site()
+        );
+        Ok(())
     }
 
     pub fn is_leaf(&self) -> bool {
@@ -144,9 +173,21 @@ impl Edge {
     /// The edge to `input`, if that is tracked. Otherwise `rule` goes at once, with all that it holds.
     pub fn to(
         input: &Tensor,
-        rule: impl FnOnce(&Tensor) -> Result<Tensor> + Send + 'static,
+        rule: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Option<Self> {
-        Some(Self { input: input.node()?.clone(), rule: EdgeRule::Function(Box::new(rule)) })
+        let input = input.node()?.clone();
+        Some(Self { input, rule: EdgeRule::Function(Arc::new(move |dy, _| rule(dy))) })
+    }
+
+    /// [`to`](Self::to), for a rule that also takes the op's `result`, tracked.
+    pub fn with_result(
+        input: &Tensor,
+        result: &Tensor,
+        rule: impl Fn(&Tensor, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Option<Self> {
+        let (input, y) = (input.node()?.clone(), result.detach());
+        let rule = move |dy: &Tensor, node: &Arc<Node>| rule(dy, &y.clone().at(node.clone()));
+        Some(Self { input, rule: EdgeRule::Function(Arc::new(rule)) })
     }
 
     /// The edge to `input` by any `rule`, if that is tracked.
@@ -157,24 +198,27 @@ impl Edge {
     /// Edges whose gradients have work in common. The first that is taken runs `rule` for all.
     pub fn jointly<const N: usize>(
         inputs: [Option<&Tensor>; N],
-        rule: impl FnOnce(&Tensor) -> Result<[Tensor; N]> + Send + 'static,
+        rule: impl Fn(&Tensor) -> Result<[Tensor; N]> + Send + Sync + 'static,
     ) -> Vec<Option<Self>> {
-        Self::sharing(&inputs, Box::new(|gradient| rule(gradient).map(Vec::from)))
+        Self::sharing(&inputs, Arc::new(move |dy, _| rule(dy).map(Vec::from)))
     }
 
-    /// [`jointly`](Self::jointly), compiled once.
-    pub(super) fn sharing(inputs: &[Option<&Tensor>], rule: JointRule) -> Vec<Option<Self>> {
-        let shared = Arc::new(Mutex::new((Some(rule), Vec::new())));
+    /// [`jointly`](Self::jointly), for a rule that also takes the op's `result`, tracked.
+    pub fn jointly_with_result<T: Into<Vec<Tensor>>>(
+        inputs: &[Option<&Tensor>],
+        result: &Tensor,
+        rule: impl Fn(&Tensor, &Tensor) -> Result<T> + Send + Sync + 'static,
+    ) -> Vec<Option<Self>> {
+        let y = result.detach();
+        Self::sharing(
+            inputs,
+            Arc::new(move |dy, node| rule(dy, &y.clone().at(node.clone())).map(T::into)),
+        )
+    }
+
+    pub(super) fn sharing(inputs: &[Option<&Tensor>], rule: Arc<JointRule>) -> Vec<Option<Self>> {
         let edge = |(place, input): (usize, &Option<&Tensor>)| {
-            let shared = shared.clone();
-            Self::to((*input)?, move |gradient| {
-                let (rule, gradients) = &mut *lock(&shared);
-                if let Some(rule) = rule.take() {
-                    gradients.extend(rule(gradient)?.into_iter().map(Some));
-                }
-                let own = gradients.get_mut(place).and_then(Option::take);
-                own.ok_or_else(|| error!(Argument, "a gradient rule failed"))
-            })
+            Self::new((*input)?, EdgeRule::Joint(rule.clone(), place))
         };
         inputs.iter().enumerate().map(edge).collect()
     }

@@ -5,7 +5,7 @@
 use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 
-use super::backward::added;
+use super::backward::{added, added_in_place};
 use super::graph::Node;
 use crate::{Result, Tensor};
 
@@ -13,6 +13,7 @@ use crate::{Result, Tensor};
 const FEW_EDGES: usize = 4;
 
 /// Where a gather read its input.
+#[derive(Clone)]
 pub(crate) struct Lookup {
     pub axis: usize,
     pub index: Tensor,
@@ -30,7 +31,7 @@ impl Lookup {
         gradient: &Tensor,
     ) -> Result<Tensor> {
         let Self { axis, index, indices } = self;
-        let zeros = Tensor::zeros(&input.shape[..], input.dtype, &input.device)?;
+        let zeros = Tensor::zeros(&input.shape[..], input.gradient_dtype(), &input.device)?;
         if index.numel() == 0 {
             return Ok(sum.unwrap_or(zeros));
         }
@@ -48,8 +49,12 @@ impl Lookup {
             let repeated = (0..layout.rank()).filter(|&i| i != axis && layout.strides[i] == 0);
             Ok(repeated.fold(layout.clone(), |once, i| once.narrow(i, 0, layout.shape[i].min(1))))
         })?;
-        let sum = sum.unwrap_or(zeros).into_raw();
-        sum.scatter(axis, once.raw(), gradient.raw(), Some(Fold::Sum), indices)
-            .map(Tensor::from_raw)
+        let scatter = |sum: Tensor, terms: &Tensor| {
+            let sum =
+                sum.into_raw().scatter(axis, once.raw(), terms.raw(), Some(Fold::Sum), indices);
+            sum.map(Tensor::from_raw)
+        };
+        let gather = move |whole: &Tensor| whole.gathered(axis, &index, indices);
+        added_in_place(sum.unwrap_or(zeros), gradient, scatter, gather)
     }
 }

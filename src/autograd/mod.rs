@@ -10,54 +10,51 @@
 //! A rule keeps the tensors that it needs as they are, pending or not. So the elementwise ops of a
 //! forward pass still fuse, and the backward pass computes them again inside its own kernels.
 
+mod anomaly;
 mod backward;
+mod checkpoint;
+mod custom;
 mod gradients;
 mod graph;
 mod guard;
 mod lookups;
+mod mode;
 mod param;
 mod rule;
+mod tape;
 mod windows;
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
-use twinsor_core::{Site, bail, ensure};
+use twinsor_core::{bail, ensure};
 
+pub use self::anomaly::detect_anomaly;
+use self::backward::{Pass, Targets};
+pub use self::checkpoint::checkpoint;
+pub(crate) use self::checkpoint::recomputed;
 pub use self::gradients::{Gradients, Leaf};
-use self::graph::JointRule;
 pub(crate) use self::graph::{Edge, EdgeRule, Node};
 pub(crate) use self::guard::{Guard, Update};
 pub(crate) use self::lookups::Lookup;
+pub(crate) use self::mode::{Modes, is_recording};
+pub use self::mode::{enable_grad, no_grad};
 pub use self::param::Param;
-pub(crate) use self::rule::{EdgeList, Edges, wide};
+pub(crate) use self::rule::{EdgeList, Edges, Narrowed, first_order, saved_or, wide};
+pub(crate) use self::tape::{is_replaying, taped};
 use crate::{Result, Tensor};
 
-const SECOND_DERIVATIVE: &str = "it is a gradient, and there are no second derivatives";
+const SECOND_DERIVATIVE: &str = "it is a gradient, and a second derivative needs `create_graph`";
 
-thread_local! {
-    static RECORDING: Cell<bool> = const { Cell::new(true) };
-}
-
-/// Runs `work` without recording gradients on this thread.
-///
-/// ```
-/// # use twinsor::{Device, Tensor, no_grad};
-/// let x = Tensor::new([1.0f32], &Device::cpu())?.requires_grad();
-/// assert!(x.exp().is_tracked());
-/// assert!(!no_grad(|| x.exp()).is_tracked());
-/// # Ok::<(), twinsor::Error>(())
-/// ```
-#[doc(alias = "inference_mode")]
-pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            RECORDING.set(self.0);
-        }
+options! {
+    /// The settings of [`Tensor::backward_using`] and [`Tensor::grad`].
+    BackwardOptions<'a> {
+        /// The gradient of the tensor that the pass starts from. Without one, that must have one element.
+        gradient(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
+        /// Whether the graph stays for another pass. By default it does only if one is created.
+        retain_graph(bool): Option<bool> = None;
+        /// Whether the pass is itself recorded, so that its gradients have gradients.
+        create_graph(bool): bool = false;
     }
-    let _restore = Restore(RECORDING.replace(false));
-    work()
 }
 
 /// # Gradients
@@ -129,18 +126,12 @@ impl Tensor {
     /// # Errors
     /// If there are more elements or fewer, the tensor is not tracked, an earlier call has freed a
     /// part of the way to a leaf, or a step fails. Also if a gradient would be incomplete: if the
-    /// tensor depends on another gradient, on an iterative solver, or on a kernel without a rule.
-    /// [`detach`](Self::detach) makes a constant of such a value.
+    /// tensor depends on a gradient that was found without `create_graph`, on
+    /// an iterative solver, or on a kernel without a rule. [`detach`](Self::detach) makes a constant of such a value.
     #[track_caller]
     pub fn backward(&self) -> Result<Gradients> {
         let _call = self.enter("backward")?;
-        ensure!(
-            self.numel() == 1,
-            Shape,
-            "needs one element, not the shape {:?}: reduce it, or use `backward_with`",
-            self.shape()
-        );
-        self.backward_with(&Self::ones(self.shape(), self.dtype(), self.device())?)
+        self.differentiated(None, BackwardOptions::default())
     }
 
     /// [`backward`](Self::backward) from a tensor of any shape, whose own gradient is `gradient`.
@@ -150,100 +141,143 @@ impl Tensor {
     #[doc(alias = "vjp")]
     #[track_caller]
     pub fn backward_with(&self, gradient: &Self) -> Result<Gradients> {
-        let _call = self.enter_with("backward_with", [gradient])?;
-        let (shape, given) = (self.shape(), gradient.shape());
-        ensure!(shape == given, Shape, "the gradient has the shape {given:?}, not {shape:?}");
-        let mut gradients =
-            no_grad(|| backward::run(self, gradient.to_dtype(self.dtype()).detach()))?;
-        for gradient in gradients.values_mut() {
-            *gradient = gradient.detach().without_gradient(&[self], SECOND_DERIVATIVE);
-        }
-        Ok(gradients)
+        let _call = self.enter("backward_with")?;
+        self.differentiated(None, BackwardOptions::default().gradient(gradient))
     }
 
-    /// The same value, with a gradient rule of your own in place of whatever was recorded: for the
-    /// result of a [`Kernel`](crate::Kernel), or for a better formula.
-    ///
-    /// `rule` takes the result's gradient to one for each of `inputs`, in that input's shape. It runs
-    /// at most once, during [`backward`](Self::backward).
+    /// [`backward`](Self::backward) with `options`, which can keep the graph or create one.
     ///
     /// # Errors
-    /// If this tensor or an input has failed. An error of the rule comes out of `backward`.
+    /// As for [`backward_with`](Self::backward_with).
     ///
     /// ```
-    /// # use twinsor::{Device, Tensor};
-    /// let x = Tensor::new([0.3f32, 1.8], &Device::cpu())?.requires_grad();
-    /// let rounded = x.round().with_gradient([&x], |gradient| Ok([gradient.clone()]))?;
-    /// let gradients = (rounded * 3.0).sum(..)?.backward()?;
-    /// assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>()?, [3.0, 3.0]);
+    /// # use twinsor::{BackwardOptions, Device, Tensor};
+    /// let x = Tensor::new(3.0f32, &Device::cpu())?.requires_grad();
+    /// let shared = x.square();
+    /// let first = shared.backward_using(BackwardOptions::default().retain_graph(true))?;
+    /// let second = shared.square().backward()?;
+    /// assert_eq!(format!("{} {}", first.get(&x).unwrap(), second.get(&x).unwrap()), "6.0 108.0");
     /// # Ok::<(), twinsor::Error>(())
     /// ```
-    #[doc(alias = "custom_vjp", alias = "Function")]
+    #[doc(alias = "retain_graph", alias = "create_graph")]
     #[track_caller]
-    pub fn with_gradient<const N: usize>(
-        &self,
-        inputs: [&Self; N],
-        rule: impl FnOnce(&Self) -> Result<[Self; N]> + Send + 'static,
-    ) -> Result<Self> {
-        let _call = self.enter("with_gradient")?;
-        self.with_rule(inputs, |gradient| {
-            let _users_code = Site::resume(None);
-            rule(gradient)
-        })
+    pub fn backward_using(&self, options: BackwardOptions<'_>) -> Result<Gradients> {
+        let _call = self.enter("backward_using")?;
+        self.differentiated(None, options)
     }
 
-    /// [`with_gradient`](Self::with_gradient) for an op of ours, whose rule's errors name the line that
-    /// called that op.
-    pub(crate) fn with_rule<const N: usize>(
+    /// The gradients of just `inputs`, which may be any tracked tensors. This is `torch.autograd.grad`.
+    ///
+    /// # Errors
+    /// As for [`backward_with`](Self::backward_with), or if this tensor does not depend on an input.
+    ///
+    /// ```
+    /// # use twinsor::{BackwardOptions, Device, Tensor};
+    /// let x = Tensor::new([1.0f32, 2.0], &Device::cpu())?.requires_grad();
+    /// let recorded = BackwardOptions::default().create_graph(true);
+    /// let [slope] = x.pow(3).sum(..)?.grad([&x], recorded)?;
+    /// let [curvature] = slope.sum(..)?.grad([&x], recorded)?;
+    /// assert_eq!(format!("{slope} {curvature}"), "[ 3. 12.] [ 6. 12.]");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn grad<const N: usize>(
         &self,
         inputs: [&Self; N],
-        rule: impl FnOnce(&Self) -> Result<[Self; N]> + Send + 'static,
-    ) -> Result<Self> {
-        self.with_joint_rule(&inputs, Box::new(|gradient| rule(gradient).map(Vec::from)))
+        options: BackwardOptions<'_>,
+    ) -> Result<[Self; N]> {
+        let _call = self.enter("grad")?;
+        let gradients = self.gradients_of(&inputs, options)?;
+        Ok(std::array::from_fn(|place| gradients[place].clone()))
     }
 
-    fn with_joint_rule(&self, inputs: &[&Self], rule: JointRule) -> Result<Self> {
-        inputs.iter().chain([&self]).try_for_each(|tensor| tensor.raw().status())?;
-        Ok(self.detach().recorded(inputs.iter().copied(), |_| {
-            let shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
-            let checked = move |gradient: &Self| {
-                let gradients = rule(gradient)?;
-                for (place, (gradient, shape)) in gradients.iter().zip(shapes).enumerate() {
-                    gradient.raw().status()?;
-                    let given = gradient.shape();
-                    ensure!(
-                        given == shape,
-                        Shape,
-                        "the rule gave {given:?} for input {place}, whose shape is {shape:?}"
-                    );
-                }
-                Ok(gradients)
-            };
-            Edge::sharing(&inputs.iter().copied().map(Some).collect::<Vec<_>>(), Box::new(checked))
-        }))
+    fn gradients_of(&self, inputs: &[&Self], options: BackwardOptions<'_>) -> Result<Vec<Self>> {
+        let mut nodes = Vec::new();
+        for (place, input) in inputs.iter().enumerate() {
+            input.raw().status()?;
+            ensure!(
+                input.is_tracked(),
+                Argument,
+                "input {place} is not tracked: see `requires_grad`"
+            );
+            nodes.extend(input.node().cloned());
+        }
+        let first_open = nodes.iter().map(|node| node.id + 1).min().unwrap_or(u64::MAX);
+        let gradients =
+            self.differentiated(Some(Targets { nodes: &nodes, first_open }), options)?;
+        let own = gradients.of_nodes(&nodes)?.into_iter().zip(inputs);
+        Ok(enable_grad(|| own.map(|(gradient, input)| gradient.to_dtype(input.dtype())).collect()))
+    }
+
+    fn differentiated(
+        &self,
+        targets: Option<Targets<'_>>,
+        options: BackwardOptions<'_>,
+    ) -> Result<Gradients> {
+        let shape = self.shape();
+        let gradient = match options.gradient {
+            Some(gradient) => {
+                self.raw().accepts(gradient.raw())?;
+                let given = gradient.shape();
+                ensure!(
+                    shape == given,
+                    Shape,
+                    "the gradient has the shape {given:?}, not {shape:?}"
+                );
+                gradient.clone()
+            }
+            None if self.numel() == 1 => Self::ones(shape, self.dtype(), self.device())?,
+            None => bail!(
+                Shape,
+                "needs one element, not the shape {shape:?}: reduce it, or use `backward_with`"
+            ),
+        };
+        let pass = Pass {
+            targets,
+            keeps_graph: options.retain_graph.unwrap_or(options.create_graph),
+            creates_graph: options.create_graph,
+            detects_nan: Modes::current().detects_nan,
+        };
+        let mut gradients = pass.run(self.node(), &gradient)?;
+        if !options.create_graph && self.records() {
+            gradients.put_behind_barrier();
+        }
+        Ok(gradients)
     }
 
     /// This result of an op that has no gradient rule, for the reason `why`. If it depends on a leaf
     /// through `inputs`, a backward pass that reaches it fails.
     pub(crate) fn without_gradient(self, inputs: &[&Self], why: &'static str) -> Self {
-        if !inputs.iter().any(|input| input.records()) || !self.dtype().is_float() {
-            return self;
+        let result =
+            if Modes::current().detects_nan { anomaly::screened(self, inputs) } else { self };
+        if !inputs.iter().any(|input| input.records()) || !result.dtype().is_float() {
+            return result;
         }
+        result.behind_barrier(why)
+    }
+
+    fn behind_barrier(self, why: &'static str) -> Self {
         let barrier = Node::barrier(&self, why);
         self.at(barrier)
     }
 
     /// Whether the result of an op on this tensor needs a node.
     pub(crate) fn records(&self) -> bool {
-        self.node().is_some() && RECORDING.get()
+        self.node().is_some() && is_recording()
     }
 
     /// This result of an op on `inputs`, with the `edges` that lead back to them if those are wanted.
     pub(crate) fn recorded<'a, E: IntoIterator<Item = Option<Edge>>>(
-        self,
-        inputs: impl IntoIterator<Item = &'a Self>,
+        mut self,
+        inputs: impl IntoIterator<Item = &'a Self> + Clone,
         edges: impl FnOnce(&Self) -> E,
     ) -> Self {
+        if Modes::current().detects_nan {
+            self = anomaly::screened(self, &Vec::from_iter(inputs.clone()));
+            if self.raw().status().is_err() {
+                return self;
+            }
+        }
         // The only integers with a node are quantized values, whose barrier outlasts a view of them.
         let passes_on =
             |x: &Self| x.records() && (self.dtype().is_float() || x.dtype() == self.dtype());

@@ -9,7 +9,8 @@ use twinsor_core::raw::Replacement;
 use twinsor_core::{Site, bail, ensure, lock};
 
 use super::gradients::check_alike;
-use super::{Node, Update};
+use super::{Node, Update, is_replaying, taped};
+use crate::deep_copy::clone_cell;
 use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// A cell that holds a tensor: a weight, or a running statistic.
@@ -29,7 +30,6 @@ use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 /// assert_eq!(weight.get().to_scalar::<f32>()?, 1.5);
 /// # Ok::<(), twinsor::Error>(())
 /// ```
-#[derive(Clone)]
 #[doc(alias = "Parameter")]
 pub struct Param {
     cell: Arc<Mutex<State>>,
@@ -37,6 +37,7 @@ pub struct Param {
     name: Option<Arc<str>>,
 }
 
+#[derive(Clone)]
 struct State {
     /// Not tracked. Beside quantized weights it only has their shape, dtype and device, and no memory.
     value: Tensor,
@@ -93,6 +94,11 @@ impl Param {
     /// train, and it fails if it cannot be computed. Quantized weights are dequantized anew each time.
     #[track_caller]
     pub fn get(&self) -> Tensor {
+        let _call = Site::enter("Param::get");
+        taped(self.address(), || self.value())
+    }
+
+    fn value(&self) -> Tensor {
         let state = lock(&self.cell);
         state.value.elementwise("Param::get", || {
             if let Some(weights) = &state.quantized {
@@ -121,6 +127,9 @@ impl Param {
     #[track_caller]
     pub fn set_all(values: &[(&Self, &Tensor)]) -> Result<()> {
         let _call = Site::enter("Param::set_all");
+        if is_replaying() {
+            return Ok(());
+        }
         for (param, value) in values {
             value.raw().status()?;
             check_alike(&param.leaf(), value)?;
@@ -172,6 +181,9 @@ impl Param {
     #[track_caller]
     pub fn replace(&self, value: &Tensor) -> Result<()> {
         let _call = value.enter("Param::replace")?;
+        if is_replaying() {
+            return Ok(());
+        }
         value.raw().verify()?;
         let mut state = lock(&self.cell);
         state.leaf = Node::leaf(value, Some(&state.leaf));
@@ -212,7 +224,7 @@ impl Param {
 
     /// The weights, if they are quantized.
     pub fn quantized(&self) -> Option<QuantizedMatrix> {
-        lock(&self.cell).quantized.clone()
+        taped(self.address(), || lock(&self.cell).quantized.clone())
     }
 
     /// With `true`, what is computed from the value records gradients from now on, if it holds
@@ -275,8 +287,22 @@ impl Param {
         self.leaf().device.clone()
     }
 
+    pub(crate) fn address(&self) -> u64 {
+        Arc::as_ptr(&self.cell).addr() as u64
+    }
+
     pub(super) fn leaf(&self) -> Arc<Node> {
         lock(&self.cell).leaf.clone()
+    }
+}
+
+impl Clone for Param {
+    fn clone(&self) -> Self {
+        let copy = |cell: &Mutex<State>| {
+            let state = lock(cell).clone();
+            Mutex::new(State { leaf: Node::leaf(&state.value, None), ..state })
+        };
+        Self { cell: clone_cell(&self.cell, copy), name: self.name.clone() }
     }
 }
 

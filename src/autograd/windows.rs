@@ -10,7 +10,7 @@ use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 use twinsor_core::{Layout, Shape};
 
-use super::backward::added;
+use super::backward::{added, added_in_place};
 use super::graph::Node;
 use crate::{Keep, Result, Tensor};
 
@@ -30,7 +30,7 @@ pub fn added_at(
         return added(sum, in_order(&positions, &gradient)?.reshaped(&input.shape)?);
     }
 
-    let zeros = || Tensor::zeros(&input.shape[..], input.dtype, &input.device);
+    let zeros = || Tensor::zeros(&input.shape[..], input.gradient_dtype(), &input.device);
     let mut sum = sum.map_or_else(zeros, |sum| sum.contiguous())?;
     if positions.numel() == 0 {
         return Ok(sum);
@@ -53,11 +53,22 @@ pub fn added_at(
             tap_axes.iter().fold((layout.clone(), tap), narrow).0
         };
         let (window, terms) = (of_tap(&positions), gradient.viewed(&|all| Ok(of_tap(all)))?);
-        let placed =
-            |sum: &Layout| Ok(Layout { offset: window.offset + sum.offset, ..window.clone() });
-        sum.raw_mut().update(&placed, &|old| old.with(Binary::Add, terms.raw()))?;
+        let picked = window.clone();
+        let add = |mut sum: Tensor, terms: &Tensor| {
+            sum.raw_mut()
+                .update(&|sum| placed(&window, sum), &|old| old.with(Binary::Add, terms.raw()))?;
+            Ok(sum)
+        };
+        let pick =
+            move |whole: &Tensor| whole.contiguous()?.viewed(&|whole| placed(&picked, whole));
+        sum = added_in_place(sum, &terms, add, pick)?;
     }
     Ok(sum)
+}
+
+/// The `window` of row-major positions in a tensor with the contiguous layout `whole`.
+fn placed(window: &Layout, whole: &Layout) -> Result<Layout> {
+    Ok(Layout { offset: window.offset + whole.offset, ..window.clone() })
 }
 
 /// Sums the gradient along the axes that show one element again and again.

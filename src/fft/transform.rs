@@ -223,7 +223,7 @@ fn recorded(step: Transform, parts: &[Tensor]) -> Result<Vec<Tensor>> {
     let record = |(result, is_imaginary): (Tensor, bool)| {
         result.recorded(parts, |_| {
             Edge::jointly([parts.first(), parts.get(1)], move |gradient| {
-                let [real, imag] = &run(adjoint, std::slice::from_ref(gradient))?[..] else {
+                let [real, imag] = &recorded(adjoint, std::slice::from_ref(gradient))?[..] else {
                     bail!(Argument, "a complex transform has two parts");
                 };
                 Ok(if is_imaginary { [-imag, real.clone()] } else { [real.clone(), imag.clone()] })

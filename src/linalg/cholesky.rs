@@ -22,10 +22,10 @@ pub fn cholesky(a: &Tensor) -> Result<Tensor> {
         bail!(Numerical, "{name} is not positive definite: pivot {pivot} is not a positive number");
     }
     let lower = factor.tril(0)?;
-    batch.restore(&lower.clone().with_rule([&a], move |gradient| {
-        let inner = mirrored(&transposed(&lower)?.matmul(&gradient.tril(0)?)?)? * 0.5;
-        let half = Lower.solve_transposed(&lower, &inner)?;
-        Ok([Lower.solve_transposed(&lower, &transposed(&half)?)?])
+    batch.restore(&lower.with_rule([&a], |gradient, lower| {
+        let inner = mirrored(&transposed(lower)?.matmul(&gradient.tril(0)?)?)? * 0.5;
+        let half = Lower.solve_transposed(lower, &inner)?;
+        Ok([Lower.solve_transposed(lower, &transposed(&half)?)?])
     })?)
 }
 

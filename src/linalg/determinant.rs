@@ -4,6 +4,7 @@ use super::Basis;
 use super::batch::{Batch, diagonal, identity};
 use super::lu::Lu;
 use super::svd::Svd;
+use crate::autograd::first_order;
 use crate::real::smallest_normal;
 use crate::{Result, Tensor};
 
@@ -17,7 +18,7 @@ use crate::{Result, Tensor};
 pub fn det(a: &Tensor) -> Result<Tensor> {
     let _call = a.enter("linalg::det")?;
     let (batch, a) = Batch::of_square(a)?;
-    let (matrices, factors) = (a.detach(), Lu::of(&a.detach())?);
+    let (matrices, factors) = (a.detach(), Lu::of(&a)?);
     let ([sign, logarithm], product) =
         (signed_logarithm(&factors)?, diagonal(&factors.packed)?.prod(1)?);
     // A part of the product may leave the range of the dtype although the whole does not.
@@ -25,12 +26,15 @@ pub fn det(a: &Tensor) -> Result<Tensor> {
     let value = sign * is_sound.if_else(product.abs(), logarithm.exp());
 
     let names = batch.clone();
-    batch.restore(&value.clone().with_rule([&a], move |gradient| {
+    batch.restore(&value.with_rule([&a], move |gradient, value| {
         let is_singular =
             value.eq(0).any(..)?.to_scalar()? && matrices.isfinite().all(..)?.to_scalar()?;
         let cofactors = match is_singular {
-            true => cofactors(&names, &matrices)?,
-            false => inverse_transposed(&factors)? * for_each_matrix(&value)?,
+            true => {
+                let why = "the determinant of a singular matrix has no second derivative here";
+                first_order(&cofactors(&names, &matrices)?, why)
+            }
+            false => inverse_transposed(&factors)? * for_each_matrix(value)?,
         };
         Ok([cofactors * for_each_matrix(gradient)?])
     })?)
@@ -47,9 +51,9 @@ pub fn det(a: &Tensor) -> Result<Tensor> {
 pub fn slogdet(a: &Tensor) -> Result<(Tensor, Tensor)> {
     let _call = a.enter("linalg::slogdet")?;
     let (batch, a) = Batch::of_square(a)?;
-    let factors = Lu::of(&a.detach())?;
+    let factors = Lu::of(&a)?;
     let [sign, logarithm] = signed_logarithm(&factors)?;
-    let logarithm = logarithm.with_rule([&a], move |gradient| {
+    let logarithm = logarithm.with_rule([&a], move |gradient, _| {
         Ok([inverse_transposed(&factors)? * for_each_matrix(gradient)?])
     })?;
     Ok((batch.restore(&sign)?, batch.restore(&logarithm)?))

@@ -6,6 +6,7 @@ use super::batch::{Batch, sizes, transposed, zeros};
 use super::reflections::Reflections;
 use super::rotations::{Spectrum, leading_signs};
 use super::triangular::mirrored;
+use crate::autograd::saved_or;
 use crate::{Keep, Result, Tensor, s};
 
 /// The eigenvalues of each symmetric matrix in rising order, and orthonormal eigenvectors in its
@@ -21,15 +22,26 @@ use crate::{Keep, Result, Tensor, s};
 pub fn eigh(a: &Tensor) -> Result<(Tensor, Tensor)> {
     let _call = a.enter("linalg::eigh")?;
     let (batch, a) = Batch::of_square(a)?;
-    let [values, vectors] = decompose(&batch, &a.detach())?;
-    let (spectrum, basis) = (values.clone(), vectors.clone());
-    let recorded_vectors = vectors.with_rule([&a], move |gradient| {
-        let turning = turning(&basis, gradient, &spectrum)? * 0.5;
-        Ok([basis.matmul(&turning)?.matmul(&transposed(&basis)?)?])
+    let [values, vectors] = recorded(&batch, &a)?;
+    Ok((batch.restore(&values)?, batch.restore(&vectors)?))
+}
+
+/// The values and the vectors, with their gradient rules.
+fn recorded(batch: &Batch, a: &Tensor) -> Result<[Tensor; 2]> {
+    let pair = decompose(batch, &a.detach())?;
+    let (saved, names, matrices) = (pair.clone(), batch.clone(), a.clone());
+    let for_values = move || saved_or(&saved, || recorded(&names, &matrices));
+    let for_vectors = for_values.clone();
+    let values = pair[0].with_rule([a], move |gradient, _| {
+        let [_, vectors] = for_values()?;
+        Ok([recomposed(&vectors, gradient, &vectors)?])
     })?;
-    let recorded_values =
-        values.with_rule([&a], move |gradient| Ok([recomposed(&vectors, gradient, &vectors)?]))?;
-    Ok((batch.restore(&recorded_values)?, batch.restore(&recorded_vectors)?))
+    let vectors = pair[1].with_rule([a], move |gradient, _| {
+        let [values, vectors] = for_vectors()?;
+        let turning = turning(&vectors, gradient, &values)? * 0.5;
+        Ok([vectors.matmul(&turning)?.matmul(&transposed(&vectors)?)?])
+    })?;
+    Ok([values, vectors])
 }
 
 /// The eigenvalues of [`eigh`], without the work for the vectors.
@@ -41,13 +53,13 @@ pub fn eigh(a: &Tensor) -> Result<(Tensor, Tensor)> {
 pub fn eigvalsh(a: &Tensor) -> Result<Tensor> {
     let _call = a.enter("linalg::eigvalsh")?;
     let (batch, a) = Batch::of_square(a)?;
-    let (names, matrices) = (batch.clone(), a.detach());
+    let (names, matrices) = (batch.clone(), a.clone());
     let values = match a.numel() {
         0 => a.sum(2)?,
-        _ => spectrum(&batch, &matrices, false)?.0.values,
+        _ => spectrum(&batch, &a.detach(), false)?.0.values,
     };
-    batch.restore(&values.with_rule([&a], move |gradient| {
-        let [_, vectors] = decompose(&names, &matrices)?;
+    batch.restore(&values.with_rule([&a], move |gradient, _| {
+        let [_, vectors] = recorded(&names, &matrices)?;
         Ok([recomposed(&vectors, gradient, &vectors)?])
     })?)
 }

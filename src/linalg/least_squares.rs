@@ -56,11 +56,11 @@ pub fn lstsq(a: &Tensor, b: &Tensor, rcond: Option<f64>) -> Result<LeastSquares>
 
     // Multiplying by the pseudoinverse itself would magnify its rounding.
     let (a, b) = (sides.spread(&a)?, &sides.columns);
-    let (matrices, columns) = (a.detach(), b.detach());
+    let (matrices, columns) = (a.clone(), b.clone());
     let solution =
-        right.matmul(&(transposed(&left)?.matmul(&columns)? / divisors.unsqueeze(2)?))?;
-    let solution = solution.with_rule([&a, b], move |gradient| {
-        let inverse = recomposed(&right, &divisors.reciprocal(), &left)?;
+        right.matmul(&(transposed(&left)?.matmul(&b.detach())? / divisors.unsqueeze(2)?))?;
+    let solution = solution.with_rule([&a, b], move |gradient, _| {
+        let inverse = as_inverse(&recomposed(&right, &divisors.reciprocal(), &left)?, &matrices)?;
         let of_inverse = gradient.matmul(&transposed(&columns)?)?;
         Ok([
             through_inverse(&matrices, &inverse, &of_inverse)?,
@@ -89,11 +89,15 @@ pub fn pinv(a: &Tensor, rtol: Option<f64>) -> Result<Tensor> {
     let Svd { left, values, right } = Svd::of(&batch, &matrices, Basis::Reduced)?;
     let inverse =
         recomposed(&right, &divisors(&values, &counted(&values, share)?).reciprocal(), &left)?;
-    batch.restore(
-        &inverse.clone().with_rule([&a], move |gradient| {
-            Ok([through_inverse(&matrices, &inverse, gradient)?])
-        })?,
-    )
+    batch.restore(&as_inverse(&inverse, &a)?)
+}
+
+/// `inverse`, recorded as the pseudoinverse of `a`.
+fn as_inverse(inverse: &Tensor, a: &Tensor) -> Result<Tensor> {
+    let matrices = a.clone();
+    inverse.with_rule([a], move |gradient, inverse| {
+        Ok([through_inverse(&matrices, inverse, gradient)?])
+    })
 }
 
 /// How many singular values of each matrix are larger than `rtol` times its largest, as i32. By default

@@ -2,7 +2,7 @@
 
 use super::Triangle::{UnitLower, Upper};
 use super::batch::{Batch, Sides, identity, reordered, sizes, transposed};
-use crate::{Order, Result, Tensor, s};
+use crate::{Order, Result, Tensor, no_grad, s};
 
 /// What [`lu_factor`] makes of a batch of matrices, and [`lu_solve`] takes.
 #[derive(Clone, Debug)]
@@ -109,14 +109,14 @@ pub fn inv(a: &Tensor) -> Result<Tensor> {
 
 fn solve_for(batch: &Batch, a: &Tensor, sides: &Sides) -> Result<Tensor> {
     let a = sides.promote(a);
-    let factors = Lu::of(&a.detach())?;
+    let factors = Lu::of(&a)?;
     let spread = factors.spread(sides)?;
-    let solution = spread.solve(&sides.columns.detach())?;
+    let solution = no_grad(|| spread.solve(&sides.columns))?;
     batch.require_regular(&factors.packed)?;
     let recorded =
-        solution.clone().with_rule([&sides.spread(&a)?, &sides.columns], move |gradient| {
+        solution.with_rule([&sides.spread(&a)?, &sides.columns], move |gradient, solution| {
             let of_sides = spread.solve_transposed(gradient)?;
-            Ok([-of_sides.matmul(&transposed(&solution)?)?, of_sides])
+            Ok([-of_sides.matmul(&transposed(solution)?)?, of_sides])
         })?;
     sides.restore(&recorded)
 }
@@ -131,9 +131,10 @@ pub struct Lu {
 impl Lu {
     pub fn of(a: &Tensor) -> Result<Self> {
         let (packed, order) = a.raw().lu()?;
-        let factors = Self { packed: Tensor::from_raw(packed), order: Tensor::from_raw(order) };
-        let Self { packed, order } = factors.clone();
-        let packed = packed.with_rule([a], move |gradient| Ok([factors.backward(gradient)?]))?;
+        let (order, rows) = (Tensor::from_raw(order.clone()), Tensor::from_raw(order));
+        let packed = Tensor::from_raw(packed).with_rule([a], move |gradient, packed| {
+            Ok([Self { packed: packed.clone(), order: rows.clone() }.backward(gradient)?])
+        })?;
         Ok(Self { packed, order })
     }
 

@@ -6,6 +6,7 @@ use super::Triangle::Upper;
 use super::batch::{Batch, identity, sizes, transposed};
 use super::reflections::Reflections;
 use super::triangular::mirrored;
+use crate::autograd::saved_or;
 use crate::{PadMode, Result, Tensor, s};
 
 /// How many orthonormal vectors a factorisation of `m` by `n` gives.
@@ -31,25 +32,31 @@ pub enum Basis {
 pub fn qr(a: &Tensor, basis: Basis) -> Result<(Tensor, Tensor)> {
     let _call = a.enter("linalg::qr")?;
     let (batch, a) = Batch::of(a)?;
-    let [_, rows, columns] = sizes(&a);
+    let [vectors, upper] = factored(&a, basis)?;
+    Ok((batch.restore(&vectors)?, batch.restore(&upper)?))
+}
+
+fn factored(a: &Tensor, basis: Basis) -> Result<[Tensor; 2]> {
+    let [_, rows, columns] = sizes(a);
     let inner = if basis == Basis::Complete { rows } else { rows.min(columns) };
     let (reflections, mut upper) = Reflections::factor(&a.detach())?;
-    let vectors = reflections.times(identity(rows, inner, &a)?)?;
+    let vectors = reflections.times(identity(rows, inner, a)?)?;
     if inner > columns {
         upper = upper.pad([0, 0, 0, inner - columns], PadMode::Constant(0.0))?;
     }
 
     let factors = [vectors, upper];
     let recorded = |place: usize| {
-        let saved = factors.clone();
-        batch.restore(&factors[place].with_rule([&a], move |gradient| {
+        let (saved, matrices) = (factors.clone(), a.clone());
+        factors[place].with_rule([a], move |gradient, _| {
             ensure!(inner <= columns, Argument, "a complete QR of a tall matrix has no gradient");
+            let saved = saved_or(&saved, || factored(&matrices, basis))?;
             let mut gradients = [saved[0].zeros_like()?, saved[1].zeros_like()?];
             gradients[place] = gradient.clone();
             Ok([backward(saved, gradients)?])
-        })?)
+        })
     };
-    Ok((recorded(0)?, recorded(1)?))
+    Ok([recorded(0)?, recorded(1)?])
 }
 
 fn backward([q, r]: [Tensor; 2], [of_q, of_r]: [Tensor; 2]) -> Result<Tensor> {

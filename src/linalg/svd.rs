@@ -9,6 +9,7 @@ use super::batch::{Batch, identity, sizes, transposed, zeros};
 use super::eigen::{recomposed, turning};
 use super::reflections::Reflections;
 use super::rotations::{Spectrum, leading_signs};
+use crate::autograd::saved_or;
 use crate::{Result, Tensor, s};
 
 /// `(u, s, vh)` with `a = u · diag(s) · vh`: orthonormal columns, the singular values in falling order,
@@ -53,8 +54,9 @@ pub fn svdvals(a: &Tensor) -> Result<Tensor> {
         0 => zeros([count, rows.min(columns)], &a)?,
         _ => Reduction::of(&batch, &tall, false)?.spectrum.values,
     };
-    batch.restore(&values.with_rule([&a], move |gradient| {
-        let Svd { left, right, .. } = Svd::of(&names, &matrices, Basis::Reduced)?;
+    let tracked = a.clone();
+    batch.restore(&values.with_rule([&a], move |gradient, _| {
+        let Svd { left, right, .. } = Svd::of(&names, &tracked, Basis::Reduced)?;
         Ok([recomposed(&left, gradient, &right)?])
     })?)
 }
@@ -79,9 +81,11 @@ impl Svd {
             if basis == Basis::Complete { rows } else { columns },
         )?;
         let reduced = Self { left: whole.left.narrow(2, 0, columns)?, ..whole.clone() };
-        let (of_left, of_right) = (reduced.clone(), reduced.clone().transposed());
+        let (names, matrices) = (batch.clone(), a.clone());
+        let reduced = move || saved_or(&reduced, || Self::of(&names, &matrices, Basis::Reduced));
+        let (for_left, for_values) = (reduced.clone(), reduced.clone());
         Ok(Self {
-            left: whole.left.with_rule([a], move |gradient| {
+            left: whole.left.with_rule([a], move |gradient, _| {
                 let further = gradient.slice(s![.., .., columns..])?;
                 ensure!(
                     further.numel() == 0 || !further.any(..)?.to_scalar::<bool>()?,
@@ -89,13 +93,14 @@ impl Svd {
                     "the singular vectors past the first {columns} are not unique, and have no \
                      gradient: use `Basis::Reduced`, or `detach` them"
                 );
-                Ok([of_left.through_left(&gradient.narrow(2, 0, columns)?)?])
+                Ok([for_left()?.through_left(&gradient.narrow(2, 0, columns)?)?])
             })?,
-            values: whole.values.with_rule([a], move |gradient| {
-                Ok([recomposed(&reduced.left, gradient, &reduced.right)?])
+            values: whole.values.with_rule([a], move |gradient, _| {
+                let Self { left, right, .. } = for_values()?;
+                Ok([recomposed(&left, gradient, &right)?])
             })?,
-            right: whole.right.with_rule([a], move |gradient| {
-                Ok([transposed(&of_right.through_left(gradient)?)?])
+            right: whole.right.with_rule([a], move |gradient, _| {
+                Ok([transposed(&reduced()?.transposed().through_left(gradient)?)?])
             })?,
         })
     }

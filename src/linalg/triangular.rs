@@ -45,17 +45,17 @@ impl Triangle {
         let substitute = |a: &Tensor, b: &Tensor| {
             b.raw().substitute(a.raw(), self.is_unit()).map(Tensor::from_raw)
         };
-        let matrix = a.detach();
+        let matrix = a.clone();
         let solution = match self {
             Self::Lower | Self::UnitLower => substitute(a, b)?,
             // With its rows and columns reversed, an upper triangle is a lower one.
             Self::Upper | Self::UnitUpper => {
-                substitute(&matrix.flip([1, 2])?, &b.flip(1)?)?.flip(1)?
+                substitute(&a.detach().flip([1, 2])?, &b.flip(1)?)?.flip(1)?
             }
         };
-        solution.clone().with_rule([a, b], move |gradient| {
+        solution.with_rule([a, b], move |gradient, solution| {
             let of_sides = self.solve_transposed(&matrix, gradient)?;
-            Ok([-self.read_from(&of_sides.matmul(&transposed(&solution)?)?)?, of_sides])
+            Ok([-self.read_from(&of_sides.matmul(&transposed(solution)?)?)?, of_sides])
         })
     }
 

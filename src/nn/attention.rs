@@ -3,6 +3,7 @@
 use twinsor_core::{Site, ensure};
 
 use super::{Dropout, Init, Initializer, KvCache, Layer, Linear, module};
+use crate::autocast::Autocast;
 use crate::{AttentionOptions, Causal, DType, Param, Result, Tensor};
 
 /// [`Tensor::scaled_dot_product_attention`] between learned projections: PyTorch's
@@ -149,7 +150,8 @@ impl MultiheadAttention {
             _ => param.get().narrow(0, first * features, count * features),
         };
         let bias = self.in_proj_bias.as_ref().map(rows).transpose()?;
-        let projected = x.linear(&rows(&self.in_proj_weight)?, bias.as_ref())?;
+        let projected =
+            Autocast::of_layer().linear(x, &rows(&self.in_proj_weight)?, bias.as_ref())?;
         projected.unflatten(2, [count, heads, features / heads])?.permute([2, 0, 3, 1, 4])
     }
 

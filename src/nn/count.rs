@@ -1,4 +1,4 @@
-//! Counts of updates, of which a bad index may have cancelled some.
+//! Counts of updates, of which a failed check may have cancelled some.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex};
 use twinsor_core::lock;
 use twinsor_core::raw::OpenChecks;
 
+use crate::deep_copy::clone_cell;
+
 /// The most updates whose outcome is left open. One more waits for the device.
 const MAX_OPEN: usize = 128;
 
 /// A count that is stored as an i64 tensor, and lives on the host: it costs no launch, and a device
 /// need not have i64.
-#[derive(Clone)]
 pub(crate) struct Count(Arc<Mutex<Tally>>);
 
+#[derive(Clone)]
 struct Tally {
     sure: u64,
     /// Each of these counts too, unless it fails. They are in the order in which they settle.
@@ -72,6 +74,12 @@ impl Count {
     pub fn tick_unless(&self, checks: Option<&OpenChecks>) {
         lock(&self.0).catch_up();
         self.advance_unless(checks);
+    }
+}
+
+impl Clone for Count {
+    fn clone(&self) -> Self {
+        Self(clone_cell(&self.0, |cell| Mutex::new(lock(cell).clone())))
     }
 }
 

@@ -2,8 +2,10 @@
 
 use twinsor_core::{Site, ensure};
 
-use super::{Init, Initializer, Layer, module};
-use crate::{Param, Result, Tensor};
+use super::parts::{Part, Shared};
+use super::{Init, Initializer, Layer, Lora, Module, Visitor, module};
+use crate::autocast::Autocast;
+use crate::{Param, Result, Tensor, no_grad};
 
 const STANDARD_NORMAL: Initializer = Initializer::Normal { mean: 0.0, std: 1.0 };
 
@@ -16,9 +18,19 @@ pub struct Linear {
     pub weight: Param,
     /// `[outputs]`.
     pub bias: Option<Param>,
+    lora: Shared<Option<Lora>>,
 }
 
-module!(Linear { weight, bias });
+impl Module for Linear {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.push(Part::Linear(self.clone()));
+        visitor.part("weight", &self.weight).part("bias", &self.bias).part("", &self.lora());
+    }
+
+    fn try_clone(&self) -> Option<Self> {
+        Some(self.clone())
+    }
+}
 
 impl Linear {
     /// A layer whose weight and bias are uniform within `1 / sqrt(inputs)` of 0.
@@ -29,7 +41,7 @@ impl Linear {
     pub fn new(inputs: usize, outputs: usize, init: &Init) -> Result<Self> {
         let _call = Site::enter("Linear::new");
         let weight = init.for_fan(&[outputs, inputs], inputs)?;
-        Ok(Self { weight, bias: Some(init.for_fan(&[outputs], inputs)?) })
+        Ok(Self { weight, bias: Some(init.for_fan(&[outputs], inputs)?), lora: Shared::new(None) })
     }
 
     /// The layer without its bias.
@@ -37,15 +49,45 @@ impl Linear {
     pub fn without_bias(self) -> Self {
         Self { bias: None, ..self }
     }
+
+    /// The layer's adapter, if it has one.
+    pub fn lora(&self) -> Option<Lora> {
+        self.lora.with(|lora| lora.clone())
+    }
+
+    /// Gives the layer an adapter, or takes it away. [`Module::add_lora`] does this for a whole model.
+    pub fn set_lora(&self, lora: Option<Lora>) {
+        self.lora.with(|own| *own = lora);
+    }
+
+    /// Adds any adapter to the weight, and takes it away. The layer then runs as fast as before it had one. A
+    /// quantized weight becomes a plain one, and a layer that is tied to this one changes too.
+    ///
+    /// # Errors
+    /// If the adapter does not fit the layer, or the device lacks the memory. Then nothing has changed.
+    #[doc(alias = "merge_and_unload")]
+    #[track_caller]
+    pub fn merge_lora(&self) -> Result<()> {
+        let _call = Site::enter("Linear::merge_lora");
+        let Some(lora) = self.lora() else { return Ok(()) };
+        let merged = no_grad(|| lora.weight().map(|update| self.weight.get() + update))?;
+        self.weight.set(&merged.to_dtype(self.weight.dtype()))?;
+        self.set_lora(None);
+        Ok(())
+    }
 }
 
 impl Layer for Linear {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let bias = self.bias.as_ref().map(Param::get);
-        match self.weight.quantized() {
-            Some(weight) => weight.linear(x, bias.as_ref()),
-            None => x.linear(&self.weight.get(), bias.as_ref()),
-        }
+        let cast = Autocast::of_layer();
+        let bias = self.bias.as_ref().map(|bias| cast.narrow(&bias.get()).into_owned());
+        let y = match self.weight.quantized() {
+            Some(weight) => weight.linear(&cast.narrow(x), bias.as_ref()),
+            None => cast.linear(x, &self.weight.get(), bias.as_ref()),
+        }?;
+        let Some(lora) = self.lora() else { return Ok(y) };
+        let dtype = y.dtype();
+        (y + lora.forward(x)?).to_dtype(dtype).checked()
     }
 }
 

@@ -35,6 +35,7 @@
 
 mod attention;
 mod cache;
+mod checkpointed;
 mod containers;
 mod conv;
 mod count;
@@ -42,6 +43,7 @@ mod dropout;
 pub(crate) mod hooks;
 mod init;
 mod linear;
+mod lora;
 mod module;
 mod norm;
 pub(crate) mod parts;
@@ -49,17 +51,22 @@ mod pool;
 mod recurrent;
 mod sequential;
 pub(crate) mod state;
+mod summary;
 
 pub use self::attention::MultiheadAttention;
 pub use self::cache::KvCache;
+pub use self::checkpointed::Checkpointed;
 pub use self::conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use self::dropout::Dropout;
 pub use self::hooks::{StateHook, StoredState};
 pub use self::init::{Fan, Init, Initializer};
 pub use self::linear::{Embedding, Linear};
+pub use self::lora::{Lora, LoraOptions};
+#[doc(hidden)]
+pub use self::module::clone_probe;
 pub use self::module::{Layer, Module};
 pub use self::norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
-pub use self::parts::{Buffer, Mode, Visitor};
+pub use self::parts::{Buffer, Mode, Shared, Submodule, Visitor};
 pub use self::pool::{
     AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool1d, AdaptiveMaxPool2d,
     AdaptiveMaxPool3d, AvgPool1d, AvgPool2d, AvgPool3d, MaxPool1d, MaxPool2d, MaxPool3d,
@@ -67,5 +74,6 @@ pub use self::pool::{
 pub use self::recurrent::{Gru, Lstm, LstmState, RecurrentOptions, Rnn};
 pub use self::sequential::Sequential;
 pub use self::state::{LoadOptions, Unmatched};
+pub use self::summary::Summary;
 #[doc(inline)]
 pub use crate::__module as module;

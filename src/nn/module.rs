@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 #[cfg(feature = "io")]
 use std::path::Path;
 
-use twinsor_core::{Site, ensure};
+use twinsor_core::{Site, bail, ensure};
 
-use super::parts::{Part, Visitor, parts_of};
+use super::parts::{Part, Submodule, Visitor, parts_of, within};
 use super::state::{self, LoadOptions, Unmatched};
+use super::summary::{Summary, can_learn};
+use super::{Init, Linear, LoraOptions, lora};
+use crate::deep_copy::deep_copy;
 #[cfg(feature = "io")]
 use crate::io::{TensorFile, save_safetensors};
 use crate::{DType, Device, Gradients, Param, Result, Tensor};
@@ -58,6 +61,117 @@ pub trait Module {
     /// [`named_parameters`](Self::named_parameters) without the names: what an optimiser takes.
     fn parameters(&self) -> Vec<Param> {
         self.named_parameters().into_iter().map(|(_, param)| param).collect()
+    }
+
+    /// The [`parameters`](Self::parameters) that are not frozen, whatever the mode.
+    fn trainable_parameters(&self) -> Vec<Param> {
+        self.parameters().into_iter().filter(can_learn).collect()
+    }
+
+    /// How many parameters there are and how many are trainable, and a table of them to print.
+    #[doc(alias = "num_parameters", alias = "print_trainable_parameters")]
+    fn summary(&self) -> Summary {
+        Summary::of(self.named_parameters())
+    }
+
+    /// The part with this dotted name, as a module to freeze, train, load or save by itself.
+    ///
+    /// # Errors
+    /// If nothing has that name.
+    ///
+    /// ```
+    /// # use twinsor::nn::{Init, Linear, Module};
+    /// # use twinsor::{DType, Device};
+    /// let init = Init::new(DType::F32, &Device::cpu(), 0);
+    /// let net = vec![Linear::new(4, 8, &init)?, Linear::new(8, 2, &init)?];
+    /// net.submodule("0")?.set_trainable(false);
+    /// assert_eq!(net.summary().trainable, 18);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "get_submodule")]
+    #[track_caller]
+    fn submodule(&self, name: &str) -> Result<Submodule> {
+        let _call = Site::enter("Module::submodule");
+        let own = |(path, part): (String, Part)| Some((within(&path, name)?.into(), part));
+        let parts: Vec<_> = parts_of(self).into_iter().filter_map(own).collect();
+        ensure!(!parts.is_empty(), Argument, "no part is named `{name}`: `summary` lists them");
+        Ok(Submodule(parts))
+    }
+
+    /// Each [`Linear`] in the module, with its name. It shares the parameters and the adapter.
+    fn named_linears(&self) -> Vec<(String, Linear)> {
+        let linear =
+            |(name, part)| if let Part::Linear(it) = part { Some((name, it)) } else { None };
+        parts_of(self).into_iter().filter_map(linear).collect()
+    }
+
+    /// Gives a new [`Lora`](super::Lora) to each `Linear` whose name is or ends in one of `targets`, and freezes every
+    /// parameter that is not an adapter's. Then call [`train`](Self::train).
+    ///
+    /// # Errors
+    /// If a target names no `Linear`, one has an adapter already, or as for [`Lora::new`](super::Lora::new). Then
+    /// nothing has changed.
+    ///
+    /// ```
+    /// # use twinsor::nn::{Init, Linear, LoraOptions, Module};
+    /// # use twinsor::{DType, Device};
+    /// let init = Init::new(DType::F32, &Device::cpu(), 0);
+    /// let net = vec![Linear::new(64, 64, &init)?, Linear::new(64, 2, &init)?];
+    /// net.add_lora(&["0"], LoraOptions::default().rank(2), &init)?;
+    /// assert_eq!(net.summary().trainable, 2 * 64 + 64 * 2);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "get_peft_model")]
+    #[track_caller]
+    fn add_lora(&self, targets: &[&str], options: LoraOptions, init: &Init) -> Result<()> {
+        let _call = Site::enter("Module::add_lora");
+        lora::add(self, targets, options, init)
+    }
+
+    /// A module with the same values, modes, ties and frozen parameters, that shares none of them with this one. It
+    /// takes no memory until one of the two changes.
+    ///
+    /// # Errors
+    /// If a part cannot be copied: one behind an `Arc` or a reference, or one in a [`Sequential`](super::Sequential)
+    /// that has no [`try_clone`](Self::try_clone).
+    ///
+    /// ```
+    /// # use twinsor::nn::{Init, Linear, Module};
+    /// # use twinsor::{DType, Device};
+    /// let online = Linear::new(4, 2, &Init::new(DType::F32, &Device::cpu(), 0))?;
+    /// let target = online.deep_copy()?;
+    /// online.weight.set(&(online.weight.get() + 1.0))?;
+    /// assert!(!target.weight.get().equal(&online.weight.get())?);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "deepcopy")]
+    #[track_caller]
+    fn deep_copy(&self) -> Result<Self>
+    where
+        Self: Clone,
+    {
+        let (_call, copy) = (Site::enter("Module::deep_copy"), deep_copy(self));
+        let own: HashSet<_> =
+            parts_of(self).iter().filter_map(|(_, part)| part.address()).collect();
+        for (name, part) in parts_of(&copy) {
+            if part.address().is_some_and(|address| own.contains(&address)) {
+                bail!(
+                    Argument,
+                    "`{name}` would stay shared: it is behind an `Arc` or a reference, or in a layer \
+                     of a `Sequential` that is not `Clone`"
+                );
+            }
+        }
+        Ok(copy)
+    }
+
+    /// A clone, if the type has them. A [`Sequential`](super::Sequential), which does not know its layers' types, needs
+    /// this for a [deep copy](Self::deep_copy). [`module!`](super::module!) writes it.
+    fn try_clone(&self) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
     }
 
     /// Gets ready to train: parameters that are not [frozen](Self::set_trainable) record gradients,
@@ -259,11 +373,42 @@ macro_rules! __module {
                 let _every_field_is_listed = || Self { $($field: loop {},)* $($($plain: loop {},)*)? };
                 $(_visitor.part([$($name,)? stringify!($field)][0], &self.$field);)*
             }
+
+            fn try_clone(&self) -> ::core::option::Option<Self> {
+                #[allow(unused_imports)]
+                use $crate::nn::clone_probe::{Cloned as _, NotCloned as _, Probe};
+                (&Probe(self)).cloned()
+            }
         }
     };
     ($type:ty { $($fields:tt)* }) => {
         $crate::nn::module!(impl<> $type { $($fields)* });
     };
+}
+
+/// Lets [`module!`](super::module!) clone a type only if that is `Clone`. Method lookup tries a receiver as it is
+/// before it borrows it, and so prefers `Cloned`.
+#[doc(hidden)]
+pub mod clone_probe {
+    pub struct Probe<'a, T>(pub &'a T);
+
+    pub trait Cloned<T> {
+        fn cloned(&self) -> Option<T>;
+    }
+
+    impl<T: Clone> Cloned<T> for Probe<'_, T> {
+        fn cloned(&self) -> Option<T> {
+            Some(self.0.clone())
+        }
+    }
+
+    pub trait NotCloned<T> {
+        fn cloned(&self) -> Option<T> {
+            None
+        }
+    }
+
+    impl<T> NotCloned<T> for &Probe<'_, T> {}
 }
 
 fn set_mode(module: &(impl Module + ?Sized), training: bool) {

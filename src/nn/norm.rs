@@ -6,7 +6,7 @@ use twinsor_core::{Shape, Site, ensure};
 use super::Initializer::Constant;
 use super::parts::Count;
 use super::{Buffer, Init, Layer, Mode, module};
-use crate::autograd::{Guard, Update};
+use crate::autograd::{Guard, Update, is_replaying};
 use crate::real::epsilon;
 use crate::{IntoShape, Param, Result, RunningStats, Tensor};
 
@@ -77,6 +77,9 @@ impl Layer for BatchNorm {
             return x.batch_norm(Some(&running), weight, bias, self.eps);
         }
         let (y, moved) = x.batch_norm_training(&running, weight, bias, self.momentum, self.eps)?;
+        if is_replaying() {
+            return Ok(y);
+        }
         let guard = Guard::over(&[&moved.mean, &moved.var])?;
         let moved = [(&*self.running_mean, &moved.mean), (&*self.running_var, &moved.var)];
         Param::apply(&mut [Update::unless(guard.as_ref().map(|guard| &guard.failed), &moved)?])?;

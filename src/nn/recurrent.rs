@@ -6,6 +6,7 @@
 use twinsor_core::{Site, bail, ensure};
 
 use super::{Dropout, Init, Layer, Module, Visitor, module};
+use crate::autocast::Autocast;
 use crate::{Param, Result, Tensor};
 
 /// Far more than can be trained. Parameters are lazy, so no device would refuse an absurd number.
@@ -302,16 +303,18 @@ impl Stack {
 impl Pass {
     /// From `[steps, batch, inputs]` to `[steps, batch, hidden]`, leaving `state` as it ends.
     fn run(&self, cell: Cell, x: &Tensor, state: &mut [Tensor], backwards: bool) -> Result<Tensor> {
-        let weights = self.weights.each_ref().map(Param::get);
-        let biases = self.biases.each_ref().map(|bias| bias.as_ref().map(Param::get));
-        let projected = x.linear(&weights[0], biases[0].as_ref())?;
+        let cast = Autocast::of_layer();
+        let narrowed = |param: &Param| cast.narrow(&param.get()).into_owned();
+        let weights = self.weights.each_ref().map(narrowed);
+        let biases = self.biases.each_ref().map(|bias| bias.as_ref().map(narrowed));
+        let projected = cast.linear(x, &weights[0], biases[0].as_ref())?;
         projected.realize()?;
         // Each step's projected input gives way to its output.
         let mut steps = projected.unbind(0)?;
         let last = steps.len() - 1;
         for count in 0..=last {
             let step = &mut steps[if backwards { last - count } else { count }];
-            let recurrent = state[0].linear(&weights[1], biases[1].as_ref())?;
+            let recurrent = cast.linear(&state[0], &weights[1], biases[1].as_ref())?;
             cell.step(state, step, recurrent)?;
             *step = state[0].clone();
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Layer, Module, Visitor, module};
+use crate::deep_copy::is_copying;
 use crate::{Result, Tensor};
 
 /// Layers that run one after another. Each is named by its position, functions included, as in
@@ -22,10 +23,10 @@ use crate::{Result, Tensor};
 /// assert!(net.state_dict()?.keys().eq(["1.bias", "1.weight", "3.bias", "3.weight"]));
 /// # Ok::<(), twinsor::Error>(())
 /// ```
-#[derive(Clone, Default)]
+#[derive(Default)]
 #[must_use]
 pub struct Sequential {
-    layers: Vec<Arc<dyn Layer + Send + Sync>>,
+    layers: Vec<Arc<dyn AnyLayer>>,
 }
 
 module!(Sequential { layers = "" });
@@ -64,6 +65,28 @@ impl Layer for Sequential {
             x = layer.forward(&x)?;
         }
         Ok(x)
+    }
+}
+
+impl Clone for Sequential {
+    fn clone(&self) -> Self {
+        let clone = |layer: &Arc<dyn AnyLayer>| {
+            is_copying()
+                .then(|| AnyLayer::cloned(&**layer))
+                .flatten()
+                .unwrap_or_else(|| layer.clone())
+        };
+        Self { layers: self.layers.iter().map(clone).collect() }
+    }
+}
+
+trait AnyLayer: Layer + Send + Sync {
+    fn cloned(&self) -> Option<Arc<dyn AnyLayer>>;
+}
+
+impl<L: Layer + Send + Sync + 'static> AnyLayer for L {
+    fn cloned(&self) -> Option<Arc<dyn AnyLayer>> {
+        Some(Arc::new(self.try_clone()?))
     }
 }
 

@@ -10,7 +10,7 @@ use twinsor_core::{Site, bail, ensure};
 
 use super::Module;
 use super::hooks::{Migrated, hooks};
-use super::parts::{Part, parts_of};
+use super::parts::{Part, parts_of, within};
 #[cfg(feature = "io")]
 use crate::io::TensorFile;
 use crate::{DType, Device, Generator, Param, QuantizedMatrix, Result, Tensor};
@@ -27,6 +27,8 @@ pub struct LoadOptions<'a> {
     rename: Option<&'a dyn Fn(&str) -> String>,
     allow_missing: bool,
     allow_unexpected: bool,
+    skip: &'a [&'a str],
+    skip_misshapen: bool,
     counts_are_optional: bool,
 }
 
@@ -52,6 +54,18 @@ impl<'a> LoadOptions<'a> {
         Self { allow_unexpected, ..self }
     }
 
+    /// Passes over the tensors with these names, and those of the parts with these names: `["fc", "bn1.bias"]`. Each
+    /// may be in the module, in the checkpoint or in both. One that is in neither is an error.
+    pub fn skip(self, skip: &'a [&'a str]) -> Self {
+        Self { skip, ..self }
+    }
+
+    /// Whether a parameter keeps its value if the checkpoint's has another shape. The default is an error.
+    #[doc(alias = "ignore_mismatched_sizes")]
+    pub fn skip_misshapen(self, skip_misshapen: bool) -> Self {
+        Self { skip_misshapen, ..self }
+    }
+
     pub(super) fn stored_name(&self, name: &str) -> String {
         let _users_code = Site::resume(None);
         let renamed = self.rename.map(|rename| rename(name));
@@ -65,6 +79,8 @@ impl fmt::Debug for LoadOptions<'_> {
             .field("prefix", &self.prefix)
             .field("allow_missing", &self.allow_missing)
             .field("allow_unexpected", &self.allow_unexpected)
+            .field("skip", &self.skip)
+            .field("skip_misshapen", &self.skip_misshapen)
             .finish_non_exhaustive()
     }
 }
@@ -77,6 +93,8 @@ pub struct Unmatched {
     pub missing: Vec<String>,
     /// What the checkpoint has and the module lacks.
     pub unexpected: Vec<String>,
+    /// What was skipped, by name or for its shape.
+    pub skipped: Vec<String>,
 }
 
 /// Named tensors to load from.
@@ -130,7 +148,7 @@ impl Part {
             }
             Self::Count(_) => Some((vec![], DType::I64, Device::cpu())),
             Self::RngState(_) => Some((vec![2], DType::I64, Device::cpu())),
-            Self::Mode(_) | Self::Hook(_) => None,
+            Self::Mode(_) | Self::Hook(_) | Self::Linear(_) => None,
         }
     }
 
@@ -143,7 +161,7 @@ impl Part {
                 let place = rng.with(|source| [source.seed() as i64, source.offset() as i64]);
                 Tensor::new(place, &Device::cpu())
             }
-            Self::Mode(_) | Self::Hook(_) => return None,
+            Self::Mode(_) | Self::Hook(_) | Self::Linear(_) => return None,
         })
     }
 
@@ -156,7 +174,7 @@ impl Part {
                 let place = value.to_vec::<i64>()?;
                 rng.with(|source| *source = Generator::resume(place[0] as u64, place[1] as u64));
             }
-            Self::Mode(_) | Self::Hook(_) => {}
+            Self::Mode(_) | Self::Hook(_) | Self::Linear(_) => {}
         }
         Ok(())
     }
@@ -263,10 +281,16 @@ pub(crate) fn load(
         listing.keys().copied().filter(|name| name.starts_with(options.prefix)).collect();
     let (mut wanted, mut absent, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
     let mut settled = HashSet::new();
+    let mut skipped = skipped_by_name(parts, &unexpected, options)?;
 
     for (name, part) in parts {
         let Some((shape, dtype, device)) = part.form() else { continue };
         let name = options.stored_name(name);
+        let is_misshapen = listing.get(name.as_str()).is_some_and(|&(stored, _)| stored != shape);
+        if skipped.contains(&name) || is_misshapen && options.skip_misshapen {
+            skipped.insert(name);
+            continue;
+        }
         let Some(&(stored_shape, stored_dtype)) = listing.get(name.as_str()) else {
             absent.push((name, part));
             continue;
@@ -289,7 +313,12 @@ pub(crate) fn load(
     });
     let unmatched = Unmatched {
         missing: absent.into_iter().map(|(name, _)| name).collect(),
-        unexpected: unexpected.into_iter().map(Into::into).collect(),
+        unexpected: unexpected
+            .into_iter()
+            .filter(|&it| !skipped.contains(it))
+            .map(Into::into)
+            .collect(),
+        skipped: skipped.into_iter().collect(),
     };
     refuse_faults(&misfits, &unmatched, options)?;
 
@@ -298,6 +327,32 @@ pub(crate) fn load(
     wanted.iter().zip(&fetched).try_for_each(|((part, ..), value)| part.take(value))?;
     source.finish();
     Ok(unmatched)
+}
+
+/// The checkpoint's name for each of `parts`, and each of the `stored` names, that `options` skip.
+fn skipped_by_name(
+    parts: &[(String, Part)],
+    stored: &BTreeSet<&str>,
+    options: LoadOptions<'_>,
+) -> Result<BTreeSet<String>> {
+    let mut skipped = BTreeSet::new();
+    for scope in options.skip {
+        let own = parts
+            .iter()
+            .filter(|(name, part)| part.form().is_some() && within(name, scope).is_some());
+        let mut names = Vec::from_iter(own.map(|(name, _)| options.stored_name(name)));
+        let prefixed = format!("{}{scope}", options.prefix);
+        names.extend(
+            stored.iter().filter(|name| within(name, &prefixed).is_some()).map(|&name| name.into()),
+        );
+        ensure!(
+            !names.is_empty(),
+            Argument,
+            "`{scope}` is to be skipped, but nothing has that name"
+        );
+        skipped.extend(names);
+    }
+    Ok(skipped)
 }
 
 fn refuse_faults(

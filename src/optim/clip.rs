@@ -10,7 +10,7 @@ use crate::{Gradients, Param, Result, Tensor};
 /// Scales the gradients of `params` so that their joint Euclidean norm is at most `max_norm`, and
 /// gives the norm that they had, in f32 or better. Nothing is read from the device.
 ///
-/// If the norm is not finite, neither are the gradients afterwards, as in PyTorch.
+/// A gradient that is not finite stays so, and an optimiser then skips the step.
 ///
 /// # Errors
 /// If `max_norm` is negative or NaN, none of `params` has a gradient, or they are on several
@@ -42,7 +42,7 @@ pub fn clip_grad_norm(
     let scale = (max_norm / (&norm + 1e-6)).clamp_max(1.0);
     Tensor::realize_all(&[&norm, &scale])?;
     for (param, gradient) in chosen {
-        gradients.insert(param, (&gradient * &scale).to_dtype(gradient.dtype()))?;
+        gradients.set_precise(param, &(&gradient * &scale).to_dtype(gradient.dtype()))?;
     }
     Ok(norm)
 }
@@ -57,7 +57,7 @@ pub fn clip_grad_value(gradients: &mut Gradients, params: &[Param], limit: f64) 
     let chosen = chosen(gradients, params, limit)?;
     chosen
         .iter()
-        .try_for_each(|&(param, ref old)| gradients.insert(param, old.clamp(-limit, limit)))
+        .try_for_each(|&(param, ref old)| gradients.set_precise(param, &old.clamp(-limit, limit)))
 }
 
 /// Each of `params` that has a gradient, once, with that gradient. There is at least one.
@@ -70,7 +70,7 @@ fn chosen<'a>(
     let mut seen = HashSet::new();
     let distinct = params.iter().filter(|&param| seen.insert(param));
     let chosen: Vec<_> =
-        distinct.filter_map(|param| Some((param, gradients.get(param)?.clone()))).collect();
+        distinct.filter_map(|param| Some((param, gradients.precise(param)?.clone()))).collect();
     if chosen.is_empty() {
         bail!(Argument, "none of the {} parameters has a gradient", params.len());
     }

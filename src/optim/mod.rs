@@ -18,8 +18,8 @@
 //! # Ok::<(), twinsor::Error>(())
 //! ```
 //!
-//! Nothing here reads from the device, except to save. Rates and step counts are arguments of the
-//! kernels, so nothing is compiled after the first step.
+//! The device itself skips a step that must not be taken, so the host runs ahead. Rates and step counts are arguments of the
+//! kernels, so nothing is compiled after the first steps.
 
 #[cfg(feature = "io")]
 mod checkpoint;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use twinsor_core::{Site, bail, ensure};
 
 use super::rule::check_size;
-use super::skips::Skips;
+use super::skips::{Skips, finiteness_checks, is_not_finite};
 use super::update::{GroupStep, ParamState, UpdateQueue};
 use super::{Rule, Schedule};
 use crate::autograd::Guard;
@@ -110,7 +110,7 @@ impl Optimizer {
         self.steps
     }
 
-    /// How many of this optimiser's steps changed nothing, because a gradient proved to depend on an
+    /// How many of this optimiser's steps changed nothing, because a gradient was not finite or depended on an
     /// index out of range. This waits for the device if that is not known yet. No checkpoint holds it.
     ///
     /// # Errors
@@ -144,8 +144,8 @@ impl Optimizer {
     /// Updates each parameter that has a gradient. One that is frozen, or that the loss does not
     /// depend on, is left alone.
     ///
-    /// If a gradient depends on an index out of range, the device skips the whole step, and reading
-    /// the loss gives the error.
+    /// If a gradient is not finite, the device skips the whole step. So it does if one depends on an index out of
+    /// range, and then reading the loss gives the error.
     ///
     /// # Errors
     /// If one has no gradient because it is neither frozen nor recording, as in a new layer or one
@@ -153,19 +153,27 @@ impl Optimizer {
     /// step, or the schedule gives a rate that is negative or not finite. Then nothing has changed. If
     /// the device fails, some parameters may have been updated, each together with its state.
     ///
-    /// Also, after this step has been taken, once ten earlier ones have been skipped without any call
-    /// having returned their errors. The error is that of the first.
+    /// Also, after this step has been taken, once ten earlier ones have had a bad index that no call has reported,
+    /// or ten in a row have had gradients that were not finite. The host learns that a few steps late.
     #[track_caller]
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
         let _call = Site::enter("Optimizer::step");
         let rates = self.learning_rates();
         rates.iter().try_for_each(|&rate| check_size("scheduled learning rate", rate))?;
-        let guard = Guard::over(&self.checked(gradients)?)?;
+        let used = self.checked(gradients)?;
+        let finite = no_grad(|| finiteness_checks(&used))?;
+        let guard = match Guard::over(&Vec::from_iter(used.into_iter().chain(&finite))) {
+            Err(error) if is_not_finite(&error) => {
+                self.steps = self.steps.saturating_add(1);
+                return self.skips.note_not_finite();
+            }
+            guard => guard?,
+        };
         let mut queue = UpdateQueue::new(guard.as_ref());
         for (Group { rule, members, .. }, rate) in self.groups.iter_mut().zip(rates) {
             let mut step = GroupStep::new(rule, rate, guard.as_ref());
             for (param, state) in members {
-                let Some(gradient) = gradients.get(param) else { continue };
+                let Some(gradient) = gradients.precise(param) else { continue };
                 let state = match state {
                     Some(state) => state,
                     None => state.insert(ParamState::new(param, rule)?),
@@ -187,7 +195,7 @@ impl Optimizer {
                 Argument,
                 "{param:?} has been loaded, converted or moved since its gradient was found"
             );
-            let Some(gradient) = gradients.get(param) else {
+            let Some(gradient) = gradients.precise(param) else {
                 let is_idle = !(param.is_trainable() || param.is_frozen());
                 idle.extend((is_idle && param.dtype().is_float()).then_some(param));
                 continue;

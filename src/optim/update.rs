@@ -1,4 +1,4 @@
-//! The update of one parameter, which a bad index behind the gradients cancels on the device.
+//! The update of one parameter, which a failed check of the gradients cancels on the device.
 //!
 //! The host does not wait to learn of that, so it may not know how many updates a parameter has had,
 //! which Adam's bias correction needs. It computes the rule's coefficients for each possible number,

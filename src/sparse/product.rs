@@ -49,8 +49,8 @@ impl Csr {
     /// The product with a matrix of the same dtype, and the rules of its gradients.
     fn with_gradients(&self, dense: &Tensor) -> Result<Tensor> {
         let product = self.pattern.product(&self.values, dense)?;
-        let matrix = Self { pattern: self.pattern.clone(), values: self.values.detach() };
-        let (pattern, factor) = (self.pattern.clone(), dense.detach());
+        let matrix = self.clone();
+        let (pattern, factor) = (self.pattern.clone(), dense.clone());
         let of_values = move |gradient: &Tensor| pattern.sampled_product(gradient, &factor);
         let of_dense = move |gradient: &Tensor| matrix.transpose()?.matmul(gradient);
         Ok(product.recorded([&self.values, dense], |_| {

@@ -119,7 +119,9 @@ fn small_parameters_share_launches_and_get_the_values_that_they_would_alone() {
             Result::Ok((params.iter().map(|it| bits(&it.get())).collect::<Result<Vec<_>>>()?, last))
         };
         let (together, count) = train(&lengths)?;
-        assert!(count <= 4, "{count} launches");
+        // Beside those of one parameter's step, which is mostly the check of its gradient.
+        let more = count - train(&[64])?.1;
+        assert!(more <= 3, "{more} more launches");
         for (length, together) in lengths.into_iter().zip(together) {
             assert_eq!(train(&[length])?.0, [together], "{length} elements");
         }

@@ -257,7 +257,7 @@ fn a_pass_through_a_gradient_is_refused_unless_that_is_detached() -> Result<()> 
         assert!(!derived.is_tracked());
         for loss in [derived.sum(..)?, (&derived * &w).sum(..)?] {
             let said = message(loss.backward());
-            assert!(said.contains("no second derivatives") && said.contains("`detach`"), "{said}");
+            assert!(said.contains("needs `create_graph`") && said.contains("`detach`"), "{said}");
         }
     }
     assert_eq!(of(&(slope.detach() * &w).sum(..)?.backward()?, &w)?, [6.0]);

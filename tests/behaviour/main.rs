@@ -4,6 +4,7 @@
 mod common;
 
 mod batches;
+mod derivatives;
 mod empty;
 mod errors;
 mod fusion;

@@ -6,18 +6,23 @@
 
 #![cfg(feature = "io")]
 
+mod adapting;
 mod answers;
 mod bad_batches;
 mod cache;
+mod checkpointing;
 mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
 mod freezing;
 mod initial;
 mod layers;
+mod loader;
+mod losses;
 mod masks;
 mod modules;
 mod optimizers;
+mod precision;
 mod training;
 
 use std::fmt::Debug;

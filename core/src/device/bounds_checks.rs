@@ -39,6 +39,11 @@ impl Failure {
         self.is_reported.load(Ordering::Relaxed)
     }
 
+    /// The error, which this does not count as returned.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
     /// The error, for a call to return.
     pub fn report(&self) -> Error {
         self.is_reported.store(true, Ordering::Relaxed);

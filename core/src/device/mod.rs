@@ -181,7 +181,7 @@ impl RawDevice {
     ) -> Result<Box<dyn Download>> {
         let mut download: Box<dyn Download> = Box::new(Vec::new());
         if has_checks {
-            self.retrying([], || lock(&self.0.faults).close(self.backend()))?;
+            self.request_checks()?;
         }
         if !range.is_empty() {
             let begin = || self.backend().begin_read(storage.buffer(), range.start, range.len());
@@ -194,6 +194,11 @@ impl RawDevice {
     /// Waits for the outcomes of the open bounds checks, in order, until that `is_enough`.
     pub(crate) fn settle(&self, is_enough: &dyn Fn() -> bool) -> Result<()> {
         self.retrying([], || lock(&self.0.faults).settle(self.backend(), is_enough))
+    }
+
+    /// Begins the transfer of the open bounds checks' outcomes.
+    pub(crate) fn request_checks(&self) -> Result<()> {
+        self.retrying([], || lock(&self.0.faults).close(self.backend()))
     }
 
     /// Learns the outcomes that have arrived, without a wait.

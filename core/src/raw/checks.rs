@@ -49,6 +49,16 @@ impl OpenChecks {
         if self.is_settled() { Ok(()) } else { self.device.settle(&|| self.is_settled()) }
     }
 
+    /// Learns the outcomes that earlier calls of this asked for, if they have arrived, and asks for these. It does not
+    /// wait.
+    ///
+    /// # Errors
+    /// If the device fails.
+    pub fn poll(&self) -> Result<()> {
+        self.device.poll_checks()?;
+        self.device.request_checks()
+    }
+
     /// [`settle`](Self::settle), with a failed check as the error.
     pub fn wait(&self) -> Result<()> {
         self.settle()?;

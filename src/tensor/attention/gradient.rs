@@ -1,27 +1,52 @@
 //! The gradient of attention.
 
+use super::blocks::Block;
 use super::scaled_dot_product::Scoring;
-use crate::autograd::{Edge, EdgeList, wide};
-use crate::{Keep, Result, Tensor};
+use crate::autograd::{Edge, EdgeList, Narrowed, wide};
+use crate::{Keep, PadMode, Result, Tensor};
 
-/// The weights are found again, so they take memory only while this step runs.
-pub fn attention([query, key, value]: [&Tensor; 3], scoring: &Scoring, y: &Tensor) -> EdgeList {
-    let inputs = [Some(query), Some(key), Some(value), scoring.mask.as_ref()];
-    let [query, key, value, y] = [query, key, value, y].map(Tensor::detach);
-    let scoring = scoring.clone();
-    Edge::jointly(inputs, move |dy| {
-        let (heads, key_heads) = (query.shape()[1], key.shape()[1]);
-        // The heads that share a key and a value add to its gradient as more queries would.
-        let grouped = |x: &Tensor| -> Result<Tensor> {
-            let [batch, _, queries, last] = std::array::from_fn(|axis| x.shape()[axis]);
-            x.reshaped(&[batch, key_heads, heads / key_heads.max(1) * queries, last])
-        };
-        let (dy, weights) = (wide(dy), query.attention_weights(&key, &scoring)?);
-        let mean = (&dy * y).sum(Keep(3))?;
-        let of_value = grouped(&weights)?.t()?.matmul(&grouped(&dy)?)?;
-        let of_scores = (dy.matmul(&value.for_heads(heads)?.t()?)? - mean) * weights;
-        let of_query = of_scores.matmul(&key.for_heads(heads)?)? * scoring.scale;
-        let of_key = grouped(&of_scores)?.t()?.matmul(&grouped(&query)?)? * scoring.scale;
-        Ok([of_query, of_key, of_value, of_scores])
+/// The weights are found again, a block at a time. Products take their operands in the dtype of the attention.
+pub fn attention(operands: [&Tensor; 3], scoring: &Scoring, y: &Tensor) -> EdgeList {
+    let inputs = Vec::from_iter(operands.into_iter().chain(&scoring.mask).map(Some));
+    let (operands, scoring) = (operands.map(Tensor::clone), scoring.clone());
+    Edge::jointly_with_result(&inputs, y, move |dy, y| {
+        let (dtype, keys) = (y.dtype(), operands[1].shape()[2]);
+        let mean = (wide(dy) * y).sum(Keep(3))?;
+        let dy = Narrowed::new(dy, dtype)?;
+        let (mut of_queries, mut of_masks) = (Vec::new(), Vec::new());
+        let (mut of_key, mut of_value) = (None, None);
+        for block in Block::all(operands.each_ref(), &scoring)? {
+            let rows = |x: &Tensor| x.narrow(2, block.start, block.query.shape()[2]);
+            let (weights, terms) = (block.weights()?, rows(&dy.operand)?);
+            let term = dy.unscaled(block.summed_over_queries(&weights.to_dtype(dtype), &terms)?)?;
+            add_to_first_keys(&mut of_value, &term, keys)?;
+
+            let of_weights = dy.unscaled(block.times(&terms, &block.value.t()?)?)?;
+            let of_scores = (of_weights - rows(&mean)?) * weights;
+            of_masks.extend(scoring.learns_mask().then(|| of_scores.clone()));
+            let narrowed = Narrowed::new(&of_scores, dtype)?;
+            drop(of_scores);
+            narrowed.operand.realize()?;
+
+            let term = block.summed_over_queries(&narrowed.operand, &block.query)?;
+            add_to_first_keys(&mut of_key, &(narrowed.unscaled(term)? * scoring.scale), keys)?;
+            let of_query =
+                narrowed.unscaled(block.times(&narrowed.operand, &block.key)?)? * scoring.scale;
+            of_query.realize()?;
+            of_queries.push(of_query);
+        }
+        let of_mask = (!of_masks.is_empty()).then(|| Tensor::cat(&of_masks, 2)).transpose()?;
+        let all = [Some(Tensor::cat(&of_queries, 2)?), of_key, of_value, of_mask];
+        Ok(Vec::from_iter(all.into_iter().flatten()))
     })
+}
+
+/// Adds a `term` for the first of so many `keys`. The sum is computed now, so that the block's weights can go.
+fn add_to_first_keys(sum: &mut Option<Tensor>, term: &Tensor, keys: usize) -> Result<()> {
+    let term = match keys - term.shape()[2] {
+        0 => term.clone(),
+        unseen => term.pad([0, 0, 0, unseen], PadMode::Constant(0.0))?,
+    };
+    let total = sum.take().map_or_else(|| term.clone(), |sum| sum + &term);
+    sum.insert(total).realize()
 }

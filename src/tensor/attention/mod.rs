@@ -1,5 +1,6 @@
 //! Attention, and the rotary embedding of its queries and keys.
 
+mod blocks;
 mod gradient;
 mod rotary;
 mod scaled_dot_product;

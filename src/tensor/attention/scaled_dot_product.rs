@@ -4,8 +4,10 @@ use twinsor_core::dtype::widened;
 use twinsor_core::layout::broadcast_shapes;
 use twinsor_core::{Shape, bail, ensure};
 
+use super::blocks::with_dropout;
 use super::gradient;
-use crate::{DType, Generator, Keep, Result, Tensor};
+use crate::autocast::Autocast;
+use crate::{DType, Generator, Result, Tensor};
 
 /// How a causal mask, which hides later keys, lines up queries with keys. The two agree where there
 /// are as many of each.
@@ -40,7 +42,7 @@ options! {
         /// What the dot products are multiplied by. The default is `1 / sqrt(depth)`.
         scale(f64): Option<f64> = None;
         /// The probability that each weight is dropped, and what decides it. The others grow to
-        /// make up for it. Any probability above 0 keeps all the scores in memory at once.
+        /// make up for it.
         dropout((f64, &'a Generator)): Option<(f64, &'a Generator)> = None;
     }
 }
@@ -60,6 +62,13 @@ pub(crate) struct Scoring {
     /// Key `j` is hidden from query `i` where `j > i + diagonal`.
     pub diagonal: Option<isize>,
     pub scale: f64,
+}
+
+impl Scoring {
+    /// Whether a gradient is wanted for the mask.
+    pub fn learns_mask(&self) -> bool {
+        self.mask.as_ref().is_some_and(|mask| mask.node().is_some())
+    }
 }
 
 /// # Attention
@@ -96,16 +105,17 @@ impl Tensor {
     ) -> Result<Self> {
         let masks = [options.mask, options.visible, options.hidden, options.key_padding_mask];
         let others = [key, value].into_iter().chain(masks.into_iter().flatten());
-        let _call = self.enter_with("scaled_dot_product_attention", others)?;
+        let call = self.enter_with("scaled_dot_product_attention", others)?;
         let operands = [self, key, value];
         let sizes = Sizes::of(operands.map(Self::shape))?;
         let Sizes { heads, key_heads, queries, keys, depth, width, .. } = sizes;
         for dtype in operands.map(Self::dtype) {
             ensure!(dtype.is_float(), DType, "needs floats, not {dtype}");
         }
-        let dtype = self.dtype().promote(key.dtype()).promote(value.dtype());
+        let [query, key, value] = operands.map(|operand| Autocast::of(&call).narrow(operand));
+        let dtype = query.dtype().promote(key.dtype()).promote(value.dtype());
 
-        let query = sizes.batched(&self.to_dtype(dtype), [heads, queries, depth])?;
+        let query = sizes.batched(&query.to_dtype(dtype), [heads, queries, depth])?;
         let key = sizes.batched(&key.to_dtype(dtype), [key_heads, keys, depth])?;
         let value = sizes.batched(&value.to_dtype(dtype), [key_heads, keys, width])?;
         let scoring = Scoring {
@@ -117,17 +127,8 @@ impl Tensor {
             scale: options.scale.unwrap_or_else(|| (depth.max(1) as f64).sqrt().recip()),
         };
         let result = match options.dropout {
-            Some((probability, generator)) if probability != 0.0 => {
-                ensure!(
-                    (0.0..=1.0).contains(&probability),
-                    Argument,
-                    "the probability {probability} is not in 0..=1"
-                );
-                let weights = query.attention_weights(&key, &scoring)?;
-                let kept = Self::rand(weights.shape(), DType::F32, self.device(), generator)?
-                    .ge(probability);
-                let gain = if probability < 1.0 { 1.0 / (1.0 - probability) } else { 0.0 };
-                kept.if_else(weights * gain, 0).matmul(&value.for_heads(heads)?)?.to_dtype(dtype)
+            Some(dropout) if dropout.0 != 0.0 => {
+                with_dropout([&query, &key, &value], &scoring, dropout)?
             }
             _ => query.attended(&key, &value, &scoring)?,
         };
@@ -144,31 +145,6 @@ impl Tensor {
         let inputs = [self, key, value].into_iter().chain(&scoring.mask);
         Ok(result
             .recorded(inputs, |result| gradient::attention([self, key, value], scoring, result)))
-    }
-
-    /// The weights by which [`attended`](Self::attended) mixes the values, in the arithmetic type.
-    pub(crate) fn attention_weights(&self, key: &Self, scoring: &Scoring) -> Result<Self> {
-        let key = key.for_heads(self.shape()[1])?.transpose(2, 3)?;
-        let mut scores = self.to_dtype(widened(self.dtype())).matmul(&key)? * scoring.scale;
-        match &scoring.mask {
-            Some(mask) if mask.dtype() == DType::Bool => {
-                scores = mask.if_else(scores, f64::NEG_INFINITY)
-            }
-            Some(mask) => scores = &scores + mask,
-            None => {}
-        }
-        if let Some(diagonal) = scoring.diagonal {
-            let visible = scores.coordinates(3)?.le(scores.coordinates(2)? + diagonal);
-            scores = visible.if_else(scores, f64::NEG_INFINITY);
-        }
-        let blind = scores.ne(f64::NEG_INFINITY).sum(Keep(3))?.eq(0);
-        blind.if_else(0, blind.if_else(0, scores).softmax(3)?).checked()
-    }
-
-    /// Keys or values with each of their heads repeated, to make `heads`.
-    pub(crate) fn for_heads(&self, heads: usize) -> Result<Self> {
-        let group = heads.checked_div(self.shape()[1]).unwrap_or(1);
-        self.unsqueeze(2)?.stretched(2, group)?.flatten(1, 2)
     }
 }
 

@@ -4,6 +4,7 @@ use twinsor_core::op::ConvGeometry;
 use twinsor_core::{Shape, ensure};
 
 use super::gradient;
+use crate::autocast::Autocast;
 use crate::tensor::spatial::window::Sliding;
 use crate::{DType, Padding, PerAxis, Result, Tensor};
 
@@ -46,8 +47,10 @@ macro_rules! convolutions {
         $(#[$doc])*
         #[track_caller]
         pub fn $name(&self, weight: &Self, bias: Option<&Self>, options: $options) -> Result<Self> {
-            let _call = self.enter_with(stringify!($name), bias.into_iter().chain([weight]))?;
-            self.$run($axes, weight, bias, options)
+            let call = self.enter_with(stringify!($name), bias.into_iter().chain([weight]))?;
+            let cast = Autocast::of(&call);
+            let bias = bias.map(|bias| cast.narrow(bias));
+            cast.narrow(self).$run($axes, &cast.narrow(weight), bias.as_deref(), options)
         }
     )*};
 }

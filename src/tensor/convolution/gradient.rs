@@ -3,7 +3,7 @@
 use twinsor_core::op::ConvGeometry;
 
 use crate::Tensor;
-use crate::autograd::{Edge, Edges};
+use crate::autograd::{Edge, Edges, Narrowed};
 
 /// The core's [`Conv`](twinsor_core::op::Conv) ties the places of an input, a tap and an output by one
 /// equation. Solved for the input or for the tap, that is a `Conv` again.
@@ -11,7 +11,7 @@ pub fn conv(x: &Tensor, weight: &Tensor, geometries: [ConvGeometry; 3]) -> Edges
     let dtype = x.dtype().promote(weight.dtype());
     let spatial = |tensor: &Tensor| std::array::from_fn(|axis| tensor.shape()[3 + axis]);
     let (sizes, taps): ([usize; 3], [usize; 3]) = (spatial(x), spatial(weight));
-    let (images, filters) = (x.detach(), weight.detach());
+    let (images, filters) = (x.clone(), weight.clone());
     [
         Edge::to(x, move |dy| {
             let undone = std::array::from_fn(|axis| {
@@ -20,7 +20,8 @@ pub fn conv(x: &Tensor, weight: &Tensor, geometries: [ConvGeometry; 3]) -> Edges
                 ConvGeometry { stride: input_dilation, dilation, input_dilation: stride, padding }
             });
             let filters = filters.transpose(1, 2)?.flip([3, 4, 5])?;
-            dy.to_dtype(dtype).correlated_by_phase(&filters, undone, sizes, dtype)
+            let dy = Narrowed::new(dy, dtype)?;
+            dy.unscaled(dy.operand.correlated_by_phase(&filters, undone, sizes, dy.sums())?)
         }),
         Edge::to(weight, move |dy| {
             let swapped = geometries.map(|geometry| ConvGeometry {
@@ -28,21 +29,23 @@ pub fn conv(x: &Tensor, weight: &Tensor, geometries: [ConvGeometry; 3]) -> Edges
                 dilation: geometry.stride,
                 ..geometry
             });
-            let filters = dy.to_dtype(dtype).movedim(0, 2)?;
+            let dy = Narrowed::new(dy, dtype)?;
+            let filters = dy.operand.movedim(0, 2)?;
             if geometries[0] != ConvGeometry::PLAIN
                 || sizes[0] > 1
                 || filters.shape()[3] > 1
                 || taps[0] > 1
             {
-                return images
-                    .transpose(0, 2)?
-                    .correlated(&filters, swapped, taps, dtype)?
-                    .movedim(0, 2);
+                let sums =
+                    images.transpose(0, 2)?.correlated(&filters, swapped, taps, dy.sums())?;
+                return dy.unscaled(sums)?.movedim(0, 2);
             }
             // A kernel's few taps would fill no tile, so the channels join them on the unused axis.
             let stacked = images.permute([3, 1, 0, 2, 4, 5])?;
             let counts = [images.shape()[2], taps[1], taps[2]];
-            stacked.correlated(&filters, swapped, counts, dtype)?.squeeze(0)?.unsqueeze(3)
+            dy.unscaled(stacked.correlated(&filters, swapped, counts, dy.sums())?)?
+                .squeeze(0)?
+                .unsqueeze(3)
         }),
     ]
 }

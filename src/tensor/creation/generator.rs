@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use twinsor_core::dtype::widened;
 use twinsor_core::{RawTensor, ensure};
 
+use crate::autograd::taped;
 use crate::{DType, Device, Result, Scalar, Tensor};
 
 /// A seeded source of random numbers (Philox4x32-10), for any device.
@@ -50,10 +51,19 @@ impl Generator {
         self.offset.load(Ordering::Relaxed)
     }
 
+    /// Moves on by one draw, and gives a generator that makes that draw.
+    pub(crate) fn reserve_draw(&self) -> Self {
+        Self::resume(self.seed, self.next_stream())
+    }
+
+    fn next_stream(&self) -> u64 {
+        taped(self.seed, || self.offset.fetch_add(1, Ordering::Relaxed))
+    }
+
     /// The next stream of u32.
     pub(crate) fn words(&self, shape: &[usize], device: &Device) -> Result<Tensor> {
-        let stream = self.offset.fetch_add(1, Ordering::Relaxed);
-        RawTensor::random_bits(self.seed, stream, shape, device.raw()).map(Tensor::from_raw)
+        RawTensor::random_bits(self.seed, self.next_stream(), shape, device.raw())
+            .map(Tensor::from_raw)
     }
 
     /// Multiples of the spacing that the float `dtype` has just under 1, in `[0, 1)`. They are

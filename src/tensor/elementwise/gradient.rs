@@ -40,15 +40,18 @@ pub fn unary(function: Unary, x: &Tensor, y: &Tensor) -> Edges<1> {
         Atanh => (x, |dy, x| dy / (1.0 - x * x)),
         Erf => (x, |dy, x| dy * (-(x * x)).exp() * FRAC_2_SQRT_PI),
     };
-    let kept = kept.detach();
-    [Edge::to(x, move |dy| Ok(rule(wide(dy), &wide(&kept))))]
+    if std::ptr::eq(kept, y) {
+        return [Edge::with_result(x, y, move |dy, y| Ok(rule(wide(dy), &wide(y))))];
+    }
+    let input = x.clone();
+    [Edge::to(x, move |dy| Ok(rule(wide(dy), &wide(&input))))]
 }
 
 pub fn binary(function: Binary, operands: [Value<'_>; 2], y: &Tensor) -> Edges<2> {
     use Binary::*;
     let dtype = widened(y.dtype());
     let as_tensor = |operand: Value<'_>| match operand {
-        Value::Tensor(tensor) => tensor.detach(),
+        Value::Tensor(tensor) => tensor.clone(),
         Value::Scalar(scalar) => {
             y.elementwise("backward", || Tensor::full([], scalar, dtype, y.device()))
         }

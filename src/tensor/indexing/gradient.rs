@@ -3,7 +3,7 @@
 use twinsor_core::op::Fold;
 use twinsor_core::raw::Indices;
 
-use crate::autograd::{Edge, EdgeList, EdgeRule, Edges, Lookup, wide};
+use crate::autograd::{Edge, EdgeList, EdgeRule, Edges, Lookup, first_order, wide};
 use crate::tensor::reduction::gradient::of_others;
 use crate::{DType, Result, Tensor};
 
@@ -37,7 +37,8 @@ pub fn scatter(
                     [&x, &values].map(|factor| factor.eq(0).if_else(1, wide(factor)));
                 let rest = own.scattered(axis, &places.index, &given, fold, indices)? * dy;
                 let of_values = of_others(&values, &places.read(&rest)?, &places.read(&zeros)?);
-                Ok([of_others(&x, &rest, &zeros), of_values])
+                let why = "a scatter that multiplies has no second derivative";
+                Ok([of_others(&x, &rest, &zeros), of_values].map(|it| first_order(&it, why)))
             })
         }
         Some(Fold::Max | Fold::Min) => {

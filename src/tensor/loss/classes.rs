@@ -5,6 +5,7 @@ use twinsor_core::ensure;
 use twinsor_core::raw::Indices;
 
 use super::gradient::{self, Softmax};
+use crate::autocast::Autocast;
 use crate::{DType, Keep, Reduction, Result, Tensor};
 
 options! {
@@ -82,7 +83,7 @@ impl Tensor {
         options: CrossEntropyOptions<'_>,
         scores: Scores,
     ) -> Result<Self> {
-        let _call = self.enter_with(op, options.weight.into_iter().chain([target]))?;
+        let call = self.enter_with(op, options.weight.into_iter().chain([target]))?;
         ensure!(self.rank() > 0, Shape, "the input has no axis for the classes");
         let (axis, smoothing) = (usize::from(self.rank() > 1), options.label_smoothing);
         let classes = self.shape()[axis];
@@ -114,7 +115,7 @@ impl Tensor {
         } else {
             prediction.loss_at_indices(target, weight.as_ref(), options)?
         };
-        loss.to_dtype(dtype).checked()
+        loss.to_dtype(Autocast::of(&call).wide_dtype(dtype)).checked()
     }
 }
 

@@ -3,6 +3,7 @@
 use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 
+use crate::autocast::Autocast;
 use crate::{Result, Tensor};
 
 /// The logarithm of a probability counts as no less than this, so that a loss stays finite.
@@ -195,10 +196,13 @@ impl Tensor {
         reduction: Reduction,
         each: &dyn Fn(&Self, &Self) -> Result<Self>,
     ) -> Result<Self> {
-        let _call = self.enter_with(op, [target])?;
+        let call = self.enter_with(op, [target])?;
         let dtype = floating(self.dtype().promote(target.dtype()));
         let [x, target] = [self, target].map(|tensor| tensor.to_dtype(widened(dtype)));
-        reduction.apply(each(&x, &target)?)?.to_dtype(dtype).checked()
+        reduction
+            .apply(each(&x, &target)?)?
+            .to_dtype(Autocast::of(&call).wide_dtype(dtype))
+            .checked()
     }
 
     pub(crate) fn check_target(&self, target: &Self) -> Result<()> {

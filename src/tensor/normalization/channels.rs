@@ -4,6 +4,7 @@ use twinsor_core::dtype::widened;
 use twinsor_core::ensure;
 
 use super::gradient;
+use crate::autocast::Autocast;
 use crate::tensor::reduction::moments::Moments;
 use crate::tensor::spatial::window::Sliding;
 use crate::{Axes, Keep, Padding, Result, Tensor, no_grad};
@@ -121,7 +122,8 @@ impl Tensor {
         bias: Option<&Self>,
         eps: f64,
     ) -> Result<Self> {
-        let _call = self.enter("group_norm")?;
+        let call = self.enter("group_norm")?;
+        let x = &*Autocast::of(&call).widen(self);
         self.check_parameters(None, weight, bias)?;
         let (batch, channels, rest) = self.channels()?;
         let length = self.divided(channels, groups)? * rest.iter().product::<usize>();
@@ -131,9 +133,9 @@ impl Tensor {
                 .reshaped(x.shape())
         };
         if weight.is_none() && bias.is_none() {
-            return normalized(self);
+            return normalized(x);
         }
-        self.in_full_precision(|x| normalized(x)?.scaled_and_shifted(weight, bias))
+        x.in_full_precision(|x| normalized(x)?.scaled_and_shifted(weight, bias))
     }
 
     /// [`group_norm`](Self::group_norm) with a group for each channel. With running statistics, use
@@ -149,10 +151,10 @@ impl Tensor {
         bias: Option<&Self>,
         eps: f64,
     ) -> Result<Self> {
-        let _call = self.enter("instance_norm")?;
+        let call = self.enter("instance_norm")?;
         let (_, channels, rest) = self.channels()?;
         self.check_spread(rest.iter().product())?;
-        self.group_norm(channels.max(1), weight, bias, eps)
+        Autocast::of(&call).widen(self).group_norm(channels.max(1), weight, bias, eps)
     }
 
     /// `x / (k + alpha * mean(y²))^beta`, where `y` are the elements of `size` neighbouring channels,
@@ -249,7 +251,7 @@ impl Tensor {
     }
 
     /// Each channel's mean, and its variance without correction.
-    fn batch_stats(&self) -> Result<RunningStats> {
+    pub(super) fn batch_stats(&self) -> Result<RunningStats> {
         let (batch, _, rest) = self.channels()?;
         let plane: usize = rest.iter().product();
         self.check_spread(batch * plane)?;

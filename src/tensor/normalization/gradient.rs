@@ -1,12 +1,11 @@
 //! The gradients of softmax and normalisation.
 
-use crate::autograd::{Edge, EdgeList, Edges, wide};
+use crate::autograd::{Edge, EdgeList, Edges, saved_or, wide};
 use crate::{Keep, Result, RunningStats, Tensor};
 
 pub fn softmax(x: &Tensor, axis: usize, log: bool, y: &Tensor) -> Edges<1> {
-    let y = y.clone();
-    [Edge::to(x, move |dy| {
-        let (dy, y) = (wide(dy), wide(&y));
+    [Edge::with_result(x, y, move |dy, y| {
+        let (dy, y) = (wide(dy), wide(y));
         Ok(if log {
             &dy - y.exp() * dy.sum(Keep(axis))?
         } else {
@@ -23,7 +22,7 @@ pub fn layer_norm(
     centre: bool,
     eps: f64,
 ) -> EdgeList {
-    let (rows, factor) = (x.detach(), weight.map(Tensor::detach));
+    let (rows, factor) = (x.clone(), weight.cloned());
     Edge::jointly([Some(x), weight, bias], move |dy| {
         let axes: Vec<_> = (first..rows.rank()).collect();
         let mean = |terms: &Tensor| terms.mean(Keep(&axes[..]));
@@ -31,7 +30,7 @@ pub fn layer_norm(
 
         let (dy, deviation) = (wide(dy), centred(wide(&rows))?);
         let gain = (mean(&deviation.square())? + eps).rsqrt();
-        let weighted = factor.map_or_else(|| dy.clone(), |weight| &dy * weight);
+        let weighted = factor.as_ref().map_or_else(|| dy.clone(), |weight| &dy * weight);
         // With the gain outside, this sum shares a pass over the row with the variance.
         let along = mean(&(&weighted * &deviation))? * &gain;
         let unit = deviation * &gain;
@@ -47,9 +46,10 @@ pub fn batch_norm(
     stats: &RunningStats,
     eps: f64,
 ) -> EdgeList {
-    let (batch, factor, stats) = (x.detach(), weight.map(Tensor::detach), stats.clone());
+    let (batch, factor, stats) = (x.clone(), weight.cloned(), stats.clone());
     Edge::jointly([Some(x), weight, bias], move |dy| {
         dy.realize()?;
+        let stats = saved_or(&stats, || batch.batch_stats())?;
         let by_channel = |vector: &Tensor| vector.laid_along(1, batch.rank());
         let others: Vec<_> = (0..batch.rank()).filter(|&axis| axis != 1).collect();
         let share = batch.shape()[1] as f64 / batch.numel() as f64;
@@ -58,7 +58,7 @@ pub fn batch_norm(
         let unit = (&batch - by_channel(&stats.mean)?) * by_channel(&gain)?;
         let (of_weight, of_bias) = ((&dy * &unit).sum(&others[..])?, dy.sum(others)?);
         let explained = (by_channel(&of_bias)? + unit * by_channel(&of_weight)?) * share;
-        let gain = factor.map_or_else(|| gain.clone(), |weight| &gain * weight);
+        let gain = factor.as_ref().map_or_else(|| gain.clone(), |weight| &gain * weight);
         Ok([(dy - explained) * by_channel(&gain)?, of_weight, of_bias])
     })
 }

@@ -4,6 +4,7 @@ use twinsor_core::ensure;
 
 use super::gradient;
 use crate::args::{Sizes, resolve_lane_axis};
+use crate::autocast::Autocast;
 use crate::{Axis, DType, IntoShape, Keep, Result, Tensor};
 
 /// # Softmax and normalisation
@@ -65,7 +66,7 @@ impl Tensor {
 
     #[track_caller]
     fn softmax_along(&self, op: &'static str, axis: isize, log: bool) -> Result<Self> {
-        let _call = self.enter(op)?;
+        let call = self.enter(op)?;
         let axis = resolve_lane_axis(axis, self.shape())?;
         if self.has_wide_integers() && self.numel() > 0 {
             // Refuses a result that the device cannot hold, before the elements are searched.
@@ -73,8 +74,9 @@ impl Tensor {
             let offsets = self.integer_difference(&self.amax(Keep(axis))?);
             return offsets.raw.softmax(axis, log).map(Self::from_raw);
         }
-        let result = Self::from_raw(self.raw.softmax(axis, log)?);
-        Ok(result.recorded([self], |result| gradient::softmax(self, axis, log, result)))
+        let x = &*Autocast::of(&call).widen(self);
+        let result = Self::from_raw(x.raw.softmax(axis, log)?);
+        Ok(result.recorded([x], |result| gradient::softmax(x, axis, log, result)))
     }
 
     #[track_caller]
@@ -86,7 +88,7 @@ impl Tensor {
         affine: [Option<&Self>; 2],
         eps: f64,
     ) -> Result<Self> {
-        let _call = self.enter_with(op, affine.into_iter().flatten())?;
+        let call = self.enter_with(op, affine.into_iter().flatten())?;
         let (shape, row, dtype) = (self.shape(), sizes.known()?, self.dtype());
         ensure!(dtype.is_float(), DType, "needs floats, not {dtype}");
         ensure!(shape.ends_with(&row), Shape, "the shape {shape:?} does not end with {row:?}");
@@ -95,6 +97,7 @@ impl Tensor {
             ensure!(given == &row[..], Shape, "the {name} has the shape {given:?}, not {row:?}");
         }
         // As in PyTorch, f32 parameters may serve an f16 input, and the result is f16.
+        let dtype = Autocast::of(&call).wide_dtype(dtype);
         let common =
             affine.iter().flatten().fold(dtype, |common, other| common.promote(other.dtype()));
         let cast = affine.map(|tensor| tensor.map(|tensor| tensor.to_dtype(common)));

@@ -4,7 +4,8 @@ use twinsor_core::layout::broadcast_shapes;
 use twinsor_core::{bail, ensure};
 
 use super::gradient;
-use crate::{Result, Tensor};
+use crate::autocast::Autocast;
+use crate::{DType, Result, Tensor};
 
 /// # Products
 impl Tensor {
@@ -22,8 +23,9 @@ impl Tensor {
     #[doc(alias = "mm", alias = "bmm", alias = "gemm")]
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
-        let _call = self.enter_with("matmul", [other])?;
-        self.multiplied(other, None)
+        let call = self.enter_with("matmul", [other])?;
+        let cast = Autocast::of(&call);
+        cast.narrow(self).multiplied(&cast.narrow(other), None)
     }
 
     /// `x · weightᵀ + bias`, where `weight` is `[out, in]`, as PyTorch stores it. The bias is
@@ -42,14 +44,22 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
-        let _call = self.enter_with("linear", bias.into_iter().chain([weight]))?;
+        let call = self.enter_with("linear", bias.into_iter().chain([weight]))?;
         let (input, weights) = (self.shape(), weight.shape());
         ensure!(
             matches!(weights, [_, width] | [width] if input.last() == Some(width)),
             Shape,
             "the weight {weights:?} is not [out, in] for the input {input:?}"
         );
-        self.multiplied(&weight.transpose(0, -1)?, bias)
+        let cast = Autocast::of(&call);
+        let bias = bias.map(|bias| cast.narrow(bias));
+        cast.narrow(self).multiplied(&cast.narrow(weight).transpose(0, -1)?, bias.as_deref())
+    }
+
+    /// The product of operands with two axes or more, whose sums are rounded to `dtype`.
+    pub(crate) fn matmul_as(&self, other: &Self, dtype: DType) -> Result<Self> {
+        let product = Self::from_raw(self.raw.matmul_as(&other.raw, dtype)?);
+        Ok(product.recorded([self, other], |_| gradient::matmul(self, other)))
     }
 
     /// `matmul`, plus `bias`.
@@ -66,8 +76,7 @@ impl Tensor {
         let lhs = if self.rank() == 1 { self.unsqueeze(0)? } else { self.clone() };
         let rhs = if other.rank() == 1 { other.unsqueeze(1)? } else { other.clone() };
         Self::checked_contraction([self, other], *depth, bias, &|dtype| {
-            let mut product = Self::from_raw(lhs.raw.matmul_as(&rhs.raw, dtype)?)
-                .recorded([&lhs, &rhs], |_| gradient::matmul(&lhs, &rhs));
+            let mut product = lhs.matmul_as(&rhs, dtype)?;
             if self.rank() == 1 {
                 product = product.squeeze(-2)?;
             }

@@ -6,7 +6,8 @@ use twinsor_core::dtype::widened;
 use twinsor_core::raw::QuantizedRows;
 use twinsor_core::{Site, bail, ensure};
 
-use crate::autograd::Edge;
+use crate::autocast::Autocast;
+use crate::autograd::{Edge, Narrowed};
 use crate::{BlockFormat, DType, Device, Result, Tensor};
 
 /// A matrix of weights in a [`BlockFormat`], which stays packed on its device. Cloning is cheap.
@@ -66,7 +67,9 @@ impl QuantizedMatrix {
     /// the result.
     #[track_caller]
     pub fn linear(&self, x: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-        let _call = x.enter_with("QuantizedMatrix::linear", bias)?;
+        let call = x.enter_with("QuantizedMatrix::linear", bias)?;
+        let cast = Autocast::of(&call);
+        let (x, bias) = (cast.narrow(x), bias.map(|bias| cast.narrow(bias)));
         x.raw.accepts(self.0.words())?;
         let ([outputs, inputs], shape, dtype) = (self.shape(), x.shape(), x.dtype());
         let Some((_, leading)) = shape.split_last().filter(|(last, _)| **last == inputs) else {
@@ -78,7 +81,10 @@ impl QuantizedMatrix {
             self.0.multiply(&rows.raw, if bias.is_some() { widened(dtype) } else { dtype })?;
         let sums = Tensor::from_raw(sums).recorded([&rows], |_| {
             let weight = self.clone();
-            [Edge::to(&rows, move |dy| weight.gradient_of_input(&dy.to_dtype(dtype)))]
+            [Edge::to(&rows, move |dy| {
+                let dy = Narrowed::new(dy, dtype)?;
+                dy.unscaled(weight.gradient_of_input(&dy.operand)?)
+            })]
         });
         let sums = sums.reshaped(&[leading, &[outputs]].concat())?;
         let Some(bias) = bias else { return Ok(sums) };
@@ -91,11 +97,10 @@ impl QuantizedMatrix {
         let mut sum = Tensor::zeros([dy.shape()[0], self.shape()[1]], wide, self.device())?;
         for (first, piece) in self.0.pieces() {
             let part = dy.narrow(1, first, piece.shape()[0])?;
-            let product = part.raw.matmul_as(&piece.dequantize(dy.dtype())?, wide)?;
-            sum = &sum + Tensor::from_raw(product);
+            sum = &sum + part.matmul_as(&Tensor::from_raw(piece.dequantize(dy.dtype())?), wide)?;
             sum.realize()?;
         }
-        sum.to_dtype(dy.dtype()).checked()
+        Ok(sum)
     }
 
     /// [`Tensor::embedding`] with this table: for each of the integers `indices`, that row in `dtype`.

@@ -7,6 +7,7 @@ use twinsor_core::raw::Indices;
 
 use super::gradient;
 use crate::args::AxisList;
+use crate::autocast::Autocast;
 use crate::{Axes, DType, Result, Tensor};
 
 /// Reduces a tensor along some of its axes, which stay with size 1.
@@ -24,7 +25,7 @@ impl Tensor {
     #[doc = example!([[1, 2], [3, 4]], "x.sum(0)?", "[4 6]")]
     #[track_caller]
     pub fn sum(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("sum", &axes.list(), &|x, axes| {
+        self.accumulated("sum", &axes.list(), &|x, axes| {
             x.checked_sums(x.count_along(axes), &|x| x.folded(Fold::Sum, axes))
         })
     }
@@ -36,7 +37,7 @@ impl Tensor {
     #[doc = example!([[1, 2], [3, 4]], "x.prod(..)?", "24")]
     #[track_caller]
     pub fn prod(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("prod", &axes.list(), &|x, axes| {
+        self.accumulated("prod", &axes.list(), &|x, axes| {
             x.checked_prods(x.count_along(axes), &|x| x.folded(Fold::Prod, axes))
         })
     }
@@ -45,7 +46,7 @@ impl Tensor {
     #[doc = example!([[1, 2], [3, 4]], "x.mean(-1)?", "[1.5 3.5]")]
     #[track_caller]
     pub fn mean(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("mean", &axes.list(), &|x, axes| {
+        self.accumulated("mean", &axes.list(), &|x, axes| {
             if !x.dtype().is_float() {
                 let count = x.count_along(axes);
                 return Ok(x.real_sums(count, &|x| x.folded(Fold::Sum, axes))? / count);
@@ -180,6 +181,13 @@ impl Tensor {
     fn reduced(&self, op: &'static str, axes: &AxisList, reduce: Reducer<'_>) -> Result<Self> {
         let _call = self.enter(op)?;
         self.over_axes(axes, reduce)
+    }
+
+    /// [`reduced`](Self::reduced) to a result that may be out of a 16-bit float's range.
+    #[track_caller]
+    fn accumulated(&self, op: &'static str, axes: &AxisList, reduce: Reducer<'_>) -> Result<Self> {
+        let call = self.enter(op)?;
+        Autocast::of(&call).widen(self).over_axes(axes, reduce)
     }
 
     /// A matrix in each of whose rows stand the elements along `axes`, in the order of those.

@@ -5,6 +5,7 @@ use twinsor_core::raw::{Indices, countable};
 
 use super::gradient;
 use crate::args::resolve_lane_axis;
+use crate::autocast::Autocast;
 use crate::{Axis, Result, Tensor};
 
 /// # Running folds
@@ -17,9 +18,11 @@ impl Tensor {
     #[doc = example!([1, 2, 3], "x.cumsum(0)?", "[1 3 6]")]
     #[track_caller]
     pub fn cumsum(&self, axis: impl Axis) -> Result<Self> {
-        let _call = self.enter("cumsum")?;
+        let call = self.enter("cumsum")?;
         let axis = self.lane_axis(axis)?;
-        self.checked_sums(self.lane_length(axis), &|x| x.scanned(Fold::Sum, axis))
+        Autocast::of(&call)
+            .widen(self)
+            .checked_sums(self.lane_length(axis), &|x| x.scanned(Fold::Sum, axis))
     }
 
     /// The product of each element and those before it. Its dtype is that of a [`sum`](Self::sum), and it

@@ -5,6 +5,7 @@ use twinsor_core::ensure;
 
 use super::reduce::Reducer;
 use crate::args::AxisList;
+use crate::autocast::Autocast;
 use crate::{Axes, DType, Keep, Order, Result, Tensor};
 
 /// In this unit, sums of the squares of i64 neither overflow an f32 nor vanish in it.
@@ -25,8 +26,10 @@ impl Tensor {
     #[track_caller]
     pub fn var(&self, axes: impl Axes, correction: impl Into<f64>) -> Result<Self> {
         let correction = correction.into();
-        let _call = self.enter("var")?;
-        self.spread(&axes.list(), correction, &|variance, unit| variance * (unit * unit))
+        let call = self.enter("var")?;
+        Autocast::of(&call)
+            .widen(self)
+            .spread(&axes.list(), correction, &|variance, unit| variance * (unit * unit))
     }
 
     /// The standard deviation: the square root of [`var`](Self::var).
@@ -37,8 +40,8 @@ impl Tensor {
     #[track_caller]
     pub fn std(&self, axes: impl Axes, correction: impl Into<f64>) -> Result<Self> {
         let correction = correction.into();
-        let _call = self.enter("std")?;
-        self.spread(&axes.list(), correction, &|variance, unit| {
+        let call = self.enter("std")?;
+        Autocast::of(&call).widen(self).spread(&axes.list(), correction, &|variance, unit| {
             variance.flat_at_zero(Self::sqrt) * unit
         })
     }
@@ -197,7 +200,7 @@ impl Tensor {
     /// A real-valued reduction, run in full precision.
     #[track_caller]
     fn statistic(&self, op: &'static str, axes: &AxisList, reduce: Reducer<'_>) -> Result<Self> {
-        let _call = self.enter(op)?;
-        self.in_full_precision(|x| x.over_axes(axes, reduce))
+        let call = self.enter(op)?;
+        Autocast::of(&call).widen(self).in_full_precision(|x| x.over_axes(axes, reduce))
     }
 }

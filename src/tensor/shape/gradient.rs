@@ -36,7 +36,10 @@ pub fn joined(parts: &[&Tensor], axis: usize) -> EdgeList {
 pub fn assignment(old: &Tensor, slices: &[Slice], value: Option<&Tensor>) -> Edges<2> {
     let picked = slices.to_vec();
     // A view would hold the whole gradient, and so keep the last edge from clearing it in place.
-    let of_value = move |dy: &Tensor| dy.slice(picked)?.raw().copy().map(Tensor::from_raw);
+    let of_value = move |dy: &Tensor| {
+        let window = dy.slice(&picked)?;
+        Ok(Tensor::from_raw(window.raw().copy()?).recorded([&window], |_| identity(&window)))
+    };
     [
         value.and_then(|x| Edge::to(x, of_value)),
         Edge::new(old, EdgeRule::Overwritten(slices.to_vec())),

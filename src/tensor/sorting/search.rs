@@ -6,7 +6,7 @@ use twinsor_core::raw::{Indices, countable};
 
 use crate::{DType, Device, Result, Tensor};
 
-/// Where [`Tensor::searchsorted`] puts a value among those that equal it.
+/// Where [`Tensor::searchsorted`] puts a value among those that equal it, or [`data::pad`](crate::data::pad) its padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Side {

@@ -9,6 +9,7 @@ use twinsor_core::{Shape, Site, bail};
 
 use self::equation::{Equation, Label};
 use crate::args::check_rank;
+use crate::autocast::Autocast;
 use crate::tensor::reduction::overflow::{bound_of_products, check_overflow};
 use crate::{DType, Result, Tensor};
 
@@ -41,7 +42,10 @@ impl Tensor {
 
 #[track_caller]
 fn evaluate(text: &str, operands: &[&Tensor]) -> Result<Tensor> {
-    let _call = Site::enter("einsum");
+    let call = Site::enter("einsum");
+    let narrowed =
+        Vec::from_iter(operands.iter().map(|operand| Autocast::of(&call).narrow(operand)));
+    let operands = &Vec::from_iter(narrowed.iter().map(|operand| &**operand))[..];
     let [first, rest @ ..] = operands else { bail!(Argument, "needs at least one tensor") };
     let _call = first.enter_with("einsum", rest.iter().copied())?;
     let shapes: Vec<_> = operands.iter().map(|operand| operand.shape()).collect();
