@@ -202,7 +202,7 @@ def networks() -> None:
     training("speller", Speller(), text[..., :-1], text[..., 1:].flatten(1), 0.25)
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)

@@ -8,10 +8,11 @@ use twinsor::parity;
 
 /// Methods that run no kernel of their own.
 #[rustfmt::skip]
-const NOT_OPS: [&str; 22] = [
+const NOT_OPS: [&str; 25] = [
     "shape", "size", "rank", "numel", "dtype", "device", "is_contiguous", "realize", "check", "new",
     "from_slice", "to_vec", "to_scalar", "to_device", "upload", "read_into",
     "requires_grad", "retain_grad", "detach", "is_tracked", "backward", "with_gradient",
+    "backward_using", "grad", "with_vjp",
 ];
 
 /// Records of operators, and of ways to combine ops.
