@@ -2,11 +2,11 @@
 
 from typing import Protocol
 
-from . import fft, linalg, networks, ops, sparse
+from . import fft, linalg, llama, networks, ops, sparse, training
 from .timing import median_ms
 from .work import Record, Rows, Work
 
-FAMILIES = [networks, fft, linalg, sparse]
+FAMILIES = [networks, training, llama, fft, linalg, sparse]
 
 
 class Peer(Protocol):
@@ -32,7 +32,7 @@ class PyTorch:
         self.name = f"PyTorch {torch.__version__}"
         self.torch = torch
         self.rows: Rows = {name: row for it in FAMILIES for name, row in it.PYTORCH.items()}
-        self.graphed = networks.GRAPHED | sparse.GRAPHED
+        self.graphed = networks.GRAPHED | training.GRAPHED | llama.GRAPHED | sparse.GRAPHED
 
     def synchronize(self) -> None:
         self.torch.cuda.synchronize()

@@ -83,7 +83,8 @@ pub fn plan<'a>(
     }
     // A text such as `f16` does not ask for a large row.
     let names = |text: &String, row: &Row| {
-        row.name.contains(text) && row.name.contains("llama") == text.contains("llama")
+        let is_asked_for = |family| row.name.contains(family) == text.contains(family);
+        row.name.contains(text) && ["llama", "train-"].into_iter().all(is_asked_for)
     };
     if let Some(text) = filter.iter().find(|text| !rows.iter().any(|row| names(text, row))) {
         let known: Vec<_> = rows.iter().map(|row| row.name).collect();

@@ -25,6 +25,8 @@ pub struct Record {
     gb_per_s: Option<f64>,
     /// For each unit.
     launches: Option<f64>,
+    /// The most of the device's memory that the row held, before it was checked.
+    peak_bytes: Option<u64>,
     error: Option<String>,
 }
 
@@ -60,6 +62,7 @@ impl Record {
         self.median_ms = Some(timing.median * 1e3 / units);
         self.first_ms = Some(timing.first.as_secs_f64() * 1e3);
         self.launches = Some(timing.launches as f64 / units);
+        self.peak_bytes = Some(timing.peak_bytes);
     }
 
     pub fn failed_row(&self) -> Option<&'static str> {

@@ -25,6 +25,8 @@ pub struct Timing {
     pub median: f64,
     /// The kernels that one call launches.
     pub launches: u64,
+    /// The most memory that the device has held so far.
+    pub peak_bytes: u64,
 }
 
 /// [`time`] for a call whose results have yet to be realized.
@@ -67,5 +69,7 @@ pub fn time<T>(device: &Device, call: impl Fn() -> Result<T>) -> Result<(Timing,
     let median = batches[batches.len() / 2].as_secs_f64() / f64::from(calls);
     let before = device.stats().launches;
     let result = call()?;
-    Ok((Timing { first, median, launches: device.stats().launches - before }, result))
+    let after = device.stats();
+    let (launches, peak_bytes) = (after.launches - before, after.peak_bytes_in_use);
+    Ok((Timing { first, median, launches, peak_bytes }, result))
 }

@@ -31,6 +31,11 @@ pub enum Work {
 }
 
 impl Row {
+    const fn of_op(op: &'static OpRow) -> Self {
+        let &OpRow { name, dtype, sizes, cpu_sizes, .. } = op;
+        Self { name, dtype, sizes, cpu_sizes, work: Work::Op(op) }
+    }
+
     /// Whether the row opts in to TF32.
     pub fn is_tf32(&self) -> bool {
         matches!(self.work, Work::Op(op) if op.is_tf32())
@@ -58,9 +63,6 @@ impl Row {
 
 /// All but the [`LARGE_ROWS`].
 pub fn usual() -> Vec<Row> {
-    let ops = ops::ROWS.iter().map(|op| {
-        let &OpRow { name, dtype, sizes, cpu_sizes, .. } = op;
-        Row { name, dtype, sizes, cpu_sizes, work: Work::Op(op) }
-    });
+    let ops = ops::ROWS.iter().map(Row::of_op);
     ops.chain([networks::ROWS, fft::ROWS, linalg::ROWS, sparse::ROWS].concat()).collect()
 }

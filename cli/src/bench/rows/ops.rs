@@ -72,6 +72,16 @@ const ATTENTION: OpRow = OpRow {
     flops: Some(|sizes| 2.0 * product(sizes) * sizes[2] as f64),
 };
 
+pub const ATTENTION_BACKWARD: OpRow = OpRow {
+    name: "train-attention",
+    job: Job::Compute(attention_backward),
+    dtype: DType::BF16,
+    inputs: &["bhld"; 4],
+    // The backward pass has five products more.
+    flops: Some(|sizes| 7.0 * product(sizes) * sizes[2] as f64),
+    ..ATTENTION
+};
+
 /// A row that takes one matrix, and treats each of its rows alone.
 const fn rowwise(name: &'static str, output: &'static str, job: Job) -> OpRow {
     OpRow {
@@ -115,6 +125,14 @@ fn layer_norm_backward(x: &[Tensor]) -> twinsor::Result<Vec<Tensor>> {
     let output = input.layer_norm(weight.shape(), Some(&weight), Some(&bias), 1e-5)?;
     output.realize()?;
     Ok(gradient_of(&input, &output.backward_with(&x[3])?))
+}
+
+/// The gradients of the query, the key and the value. The output is found too.
+fn attention_backward(x: &[Tensor]) -> twinsor::Result<Vec<Tensor>> {
+    let [query, key, value] = [0, 1, 2].map(|number| x[number].detach().requires_grad());
+    let causal = AttentionOptions::default().causal(Causal::TopLeft);
+    let output = query.scaled_dot_product_attention(&key, &value, causal)?;
+    Ok(output.backward_with(&x[3])?.values().cloned().collect())
 }
 
 fn gradient_of(leaf: &Tensor, gradients: &Gradients) -> Vec<Tensor> {

@@ -16,8 +16,8 @@ use twinsor_models::{bert, gpt2, resnet};
 use self::decode::Decode;
 use self::infer::{classify, encode};
 use self::llama::{Pass, Timed, eight_billion};
-use self::train::Train;
-use super::{Row, Work};
+use self::train::{Network, Train};
+use super::{Row, Work, ops};
 use crate::Result;
 
 const MINILM: Row = Row {
@@ -61,7 +61,7 @@ pub const ROWS: &[Row] = &[
         sizes: &[32, 224],
         cpu_sizes: &[4, 64],
         work: Work::Workload(|sizes, dtype, device| {
-            Train::set_up(&resnet::Config::with_depth(18)?, sizes, dtype, device)
+            Train::set_up(Network::ResNet(resnet::Config::with_depth(18)?), sizes, dtype, device)
         }),
     },
 ];
@@ -81,8 +81,39 @@ macro_rules! llama {
     };
 }
 
-/// These take gigabytes, and so run only when they are asked for.
+const TRAIN_GPT2: Row = Row {
+    name: "train-gpt2-bf16",
+    dtype: DType::BF16,
+    sizes: &[8, 1024],
+    cpu_sizes: &[1, 64],
+    work: Work::Workload(|sizes, dtype, device| {
+        Train::set_up(Network::Gpt2(gpt2::Config::default()), sizes, dtype, device)
+    }),
+};
+
+/// Most of these take gigabytes, and so they run only when they are asked for.
 pub const LARGE_ROWS: &[Row] = &[
+    TRAIN_GPT2,
+    Row { name: "train-gpt2-f32", dtype: DType::F32, ..TRAIN_GPT2 },
+    Row {
+        name: "train-lstm",
+        dtype: DType::F32,
+        sizes: &[64, 100, 512],
+        cpu_sizes: &[16, 20, 256],
+        work: Work::Workload(|sizes, dtype, device| {
+            Train::set_up(Network::Lstm, sizes, dtype, device)
+        }),
+    },
+    Row {
+        name: "train-mlp",
+        dtype: DType::F32,
+        sizes: &[128, 512],
+        cpu_sizes: &[128, 512],
+        work: Work::Workload(|sizes, dtype, device| {
+            Train::set_up(Network::Mlp, sizes, dtype, device)
+        }),
+    },
+    Row::of_op(&ops::ATTENTION_BACKWARD),
     llama!("llama-8b-q4_0", eight_billion(), Some(Q4_0), F16, Steps, [1, 1, 128], [1, 1, 4]),
     llama!("llama-8b-q4_k", eight_billion(), Some(Q4_K), F16, Steps, [1, 1, 128], [1, 1, 4]),
     llama!("llama-8b-prompt", eight_billion(), Some(Q4_K), F16, Prompt, [1, 2048], [1, 32]),
@@ -152,8 +183,18 @@ mod tests {
         };
         let classify: SetUp =
             |sizes, dtype, device| classify(&small_resnet(50)?, sizes, dtype, device);
-        let train: SetUp =
-            |sizes, dtype, device| Train::set_up(&small_resnet(18)?, sizes, dtype, device);
+        let train: SetUp = |sizes, dtype, device| {
+            Train::set_up(Network::ResNet(small_resnet(18)?), sizes, dtype, device)
+        };
+        let language: SetUp = |sizes, dtype, device| {
+            let mut config = gpt2::Config::default();
+            (config.vocab_size, config.n_embd, config.n_layer) = (50, 24, 1);
+            Train::set_up(Network::Gpt2(config), sizes, dtype, device)
+        };
+        let recurrent: SetUp =
+            |sizes, dtype, device| Train::set_up(Network::Lstm, sizes, dtype, device);
+        assert_check_can_fail(language, &[3, 9], DType::BF16)?;
+        assert_check_can_fail(recurrent, &[3, 9, 4], DType::F32)?;
         let steps: SetUp = |sizes, dtype, device| {
             Pass::set_up((small_llama(), Some(Q4_0), Timed::Steps), sizes, dtype, device)
         };
