@@ -3,6 +3,10 @@
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
+use twinsor::nn::{Init, Initializer, LoraOptions, Module};
+use twinsor::{DType, Device};
+use twinsor_models::llama::Llama;
+
 const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/tiny-llama/chat");
 
 /// The system prompt, and then the prompts and the greedy replies of transformers in turn.
@@ -109,4 +113,26 @@ fn what_cannot_be_done_is_explained() {
             run(chat(arguments).args(["--prompt", "a"]).env("TWINSOR_MEMORY_LIMIT", limit), "");
         assert!(!succeeds && reply.is_empty() && error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn an_adapter_changes_the_reply_of_either_form_alike() -> twinsor_models::Result<()> {
+    let (device, folder) = (Device::cpu(), tempfile::tempdir().unwrap());
+    let init = Init::new(DType::F32, &device, 0);
+    let llama = Llama::new(&twinsor_models::read_config(format!("{MODEL}/config.json"))?, &init)?;
+    llama.add_lora(&["q_proj", "o_proj"], LoraOptions::default(), &init)?;
+    let normal = Initializer::Normal { mean: 0.0, std: 0.3 };
+    llama.trainable_parameters().iter().try_for_each(|param| init.reset(param, normal))?;
+    twinsor_models::adapter::save(&llama, folder.path(), MODEL)?;
+
+    let (said, adapter) = (conversation(), folder.path().to_str().unwrap());
+    let flags =
+        ["--greedy", "--tokens", "12", "--system", &said[0], "--prompt", &said[1], "--adapter"];
+    let [plain, gguf] = [&[MODEL][..], &[MODEL, "model.gguf"]]
+        .map(|model| run(chat(model).args(flags).arg(adapter), ""));
+    assert!(plain.0 && gguf.0, "{plain:?} {gguf:?}");
+    assert_eq!(plain.1, gguf.1);
+    assert_ne!(plain.1, format!("{}\n", said[2]));
+    assert!(run(chat(&[MODEL]).args(flags).arg("nowhere"), "").2.contains("nowhere is no folder"));
+    Ok(())
 }

@@ -4,9 +4,8 @@
 //! give a model that was trained here random ones.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use twinsor::nn::{LoadOptions, Module, StateHook, StoredState};
+use twinsor::nn::{LoadOptions, Module, Shared, StateHook, StoredState};
 use twinsor::{Device, Tensor};
 
 use crate::settings::wrong;
@@ -37,7 +36,7 @@ pub(crate) struct Naming {
 #[derive(Clone, Debug)]
 pub(crate) struct Extras {
     naming: &'static Naming,
-    kept: Arc<Mutex<Kept>>,
+    kept: Shared<Kept>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -69,7 +68,7 @@ impl Naming {
 
 impl Extras {
     pub fn new(naming: &'static Naming) -> Self {
-        Self { naming, kept: Arc::default() }
+        Self { naming, kept: Shared::default() }
     }
 
     /// Fills `model`, whose hook this is, and keeps all else that the checkpoint holds.
@@ -86,13 +85,13 @@ impl Extras {
             let stored =
                 if file.contains(&name) { name.clone() } else { format!("{prefix}{name}") };
             let tensor = file.load(&stored, &Device::cpu())?;
-            self.lock().base.insert(name, tensor);
+            self.kept.with(|kept| kept.base.insert(name, tensor));
         }
         Ok(())
     }
 
     pub fn has_head(&self, name: &str) -> bool {
-        self.lock().heads.contains_key(name)
+        self.kept.with(|kept| kept.heads.contains_key(name))
     }
 
     /// Takes the heads out of a whole model's tensors, and the prefix off the others.
@@ -122,8 +121,8 @@ impl Extras {
         heads.into_iter().try_for_each(|name| keep(stored, name, &mut kept.heads))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Kept> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    fn kept(&self) -> Kept {
+        self.kept.with(|kept| kept.clone())
     }
 }
 
@@ -141,7 +140,7 @@ fn keep(
 
 impl StateHook for Extras {
     fn before_load(&self, stored: &mut StoredState<'_, '_>) -> twinsor::Result<()> {
-        let mut kept = self.lock().clone();
+        let mut kept = self.kept();
         // As a part of another module, the network has that module for its head.
         if stored.is_root() {
             self.take_heads(stored, &mut kept)?;
@@ -158,21 +157,21 @@ impl StateHook for Extras {
             }
         }
         let extras = self.clone();
-        stored.on_success(move || *extras.lock() = kept);
+        stored.on_success(move || extras.kept.with(|own| *own = kept));
         Ok(())
     }
 
     fn extra_state(&self) -> BTreeMap<String, Tensor> {
-        self.lock().base.clone()
+        self.kept().base
     }
 
     fn before_save(&self, state: &mut BTreeMap<String, Tensor>) {
-        let (&Naming { prefix, table, output, .. }, kept) = (self.naming, self.lock());
+        let (&Naming { prefix, table, output, .. }, kept) = (self.naming, self.kept());
         let tied = state.get(table).filter(|_| kept.is_tied).map(|x| (output.into(), x.clone()));
         if tied.is_some() || !kept.heads.is_empty() {
             let base = std::mem::take(state).into_iter();
             let base = base.map(|(name, tensor)| (format!("{prefix}{name}"), tensor));
-            *state = base.chain(kept.heads.clone()).chain(tied).collect();
+            *state = base.chain(kept.heads).chain(tied).collect();
         }
     }
 }

@@ -8,6 +8,7 @@
 //! Beside `opencl` and `wgpu`, two features are on by default: `hub` downloads models, and `text` has tokenizers
 //! and chats.
 
+pub mod adapter;
 pub mod bert;
 pub mod decoding;
 mod error;

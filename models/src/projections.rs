@@ -1,6 +1,6 @@
 //! Linear layers with one input, such as query, key and value: several to train and to save, and one product to run.
 
-use twinsor::nn::{Linear, Module, Visitor};
+use twinsor::nn::{Layer, Linear, Module, Visitor};
 use twinsor::{Param, QuantizedMatrix, Result, Tensor};
 
 use crate::folded::Folded;
@@ -42,6 +42,10 @@ impl Projections {
 
     /// The layers' outputs, side by side in the last axis.
     pub fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        if self.layers.iter().any(|layer| layer.lora().is_some()) {
+            let outputs = self.layers.iter().map(|layer| layer.forward(x));
+            return Tensor::cat(&outputs.collect::<Result<Vec<_>>>()?, -1);
+        }
         let fused = if self.sources().any(Param::is_trainable) {
             self.fused.clear();
             self.runs().map(Fused::new).collect::<Result<_>>()?

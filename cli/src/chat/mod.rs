@@ -8,13 +8,15 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use twinsor::nn::Init;
 use twinsor::{BlockFormat, DType};
+use twinsor_models::adapter;
 use twinsor_models::decoding::Sampler;
 use twinsor_models::llama::Llama;
 use twinsor_models::text::{Chat, End, Message, Reply, Role};
 
 use self::fit::Budget;
-use self::model::Model;
+use self::model::{Model, find_adapter};
 use crate::{Result, message, open};
 
 /// The status of a program that Ctrl-C has ended.
@@ -46,6 +48,9 @@ pub struct Options {
     /// Quantize the weights as they are loaded
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     quantize: Option<Format>,
+    /// A LoRA adapter that PEFT or the demo `finetune` saved: a folder, or its name on the hub
+    #[arg(long, value_name = "ADAPTER")]
+    adapter: Option<String>,
     /// The device, such as `opencl:1` [default: the best]
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
@@ -97,6 +102,7 @@ enum Format {
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let (sampler, device) = (options.sampling.sampler()?, open(options.device.as_deref())?);
     let model = Model::find(&options.model, options.file.as_deref())?;
+    let adapter = options.adapter.as_deref().map(find_adapter).transpose()?;
     let dtype = match options.dtype {
         None => model.usual_dtype(&device),
         Some(Float::F32) => DType::F32,
@@ -112,6 +118,9 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     budget.check()?;
     let llama =
         Llama::load(&model.config, budget.weights()).map_err(|error| budget.explain(error))?;
+    if let Some(source) = &adapter {
+        adapter::load(&llama, source, &Init::new(dtype, &device, 0))?;
+    }
     if !model.tokenizer.has_chat_template() {
         note("the model has no chat template, so it continues the text");
     }

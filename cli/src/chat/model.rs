@@ -81,3 +81,13 @@ impl Model {
         }
     }
 }
+
+/// A folder on this machine comes before a name on the hub.
+pub fn find_adapter(name: &str) -> Result<Source> {
+    if Path::new(name).exists() {
+        return Ok(Source::Folder(name.into()));
+    }
+    Source::hub(name).ok().filter(|_| name.contains('/')).ok_or_else(|| {
+        format!("{name} is no folder, and no adapter's name on the hub, which is OWNER/NAME").into()
+    })
+}

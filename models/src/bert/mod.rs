@@ -15,7 +15,7 @@ mod config;
 mod projections;
 
 use twinsor::nn::{self, Embedding, Init, Layer, LayerNorm, Linear, Module, Visitor};
-use twinsor::{AttentionOptions, DType, NewAxis, Tensor, s};
+use twinsor::{AttentionOptions, DType, NewAxis, Tensor, checkpoint, s};
 
 pub use self::config::Config;
 use self::projections::QueryKeyValue;
@@ -40,13 +40,14 @@ const NAMING: Naming = Naming {
 pub struct Bert {
     embeddings: Embeddings,
     blocks: Vec<Block>,
+    checkpoints: bool,
     extras: Extras,
     architectures: Vec<String>,
 }
 
 impl Module for Bert {
     fn visit(&self, visitor: &mut Visitor) {
-        let Self { embeddings, blocks, extras, architectures: _ } = self;
+        let Self { embeddings, blocks, checkpoints: _, extras, architectures: _ } = self;
         visitor.hook(extras.clone()).part("embeddings", embeddings).part("encoder.layer", blocks);
     }
 }
@@ -62,6 +63,7 @@ impl Bert {
         Ok(Self {
             embeddings: Embeddings::new(config, init)?,
             blocks: blocks.collect::<Result<_>>()?,
+            checkpoints: false,
             extras: Extras::new(&NAMING),
             architectures: config.architectures.clone(),
         })
@@ -105,6 +107,39 @@ impl Bert {
         mask: Option<&Tensor>,
         segments: Option<&Tensor>,
     ) -> Result<Tensor> {
+        self.states(tokens, mask, segments, &mut |_| ())
+    }
+
+    /// The input of each layer, and then what [`forward`](Self::forward) gives.
+    ///
+    /// # Errors
+    /// As for [`forward`](Self::forward).
+    pub fn hidden_states(
+        &self,
+        tokens: &Tensor,
+        mask: Option<&Tensor>,
+        segments: Option<&Tensor>,
+    ) -> Result<Vec<Tensor>> {
+        let mut all = Vec::new();
+        let last = self.states(tokens, mask, segments, &mut |input| all.push(input.clone()))?;
+        all.push(last);
+        Ok(all)
+    }
+
+    /// Whether training keeps only each layer's input, and runs the layer again in the backward pass.
+    #[doc(alias = "gradient_checkpointing_enable")]
+    pub fn set_checkpointing(&mut self, checkpoints: bool) {
+        self.checkpoints = checkpoints;
+    }
+
+    /// `watch` sees each layer's input.
+    fn states(
+        &self,
+        tokens: &Tensor,
+        mask: Option<&Tensor>,
+        segments: Option<&Tensor>,
+        watch: &mut dyn FnMut(&Tensor),
+    ) -> Result<Tensor> {
         let shape = tokens.shape();
         for given in [Some(tokens), mask, segments].into_iter().flatten().map(Tensor::shape) {
             if given.len() != 2 || given != shape {
@@ -116,7 +151,15 @@ impl Bert {
         let keys = mask.map(|mask| mask.to_dtype(DType::Bool).slice(s![.., NewAxis, NewAxis]));
         let keys = keys.transpose()?;
         let embedded = self.embeddings.forward(tokens, segments)?;
-        self.blocks.iter().try_fold(embedded, |x, block| block.forward(&x, keys.as_ref()))
+        let layer = |x: Tensor, block: &Block| {
+            watch(&x);
+            if !self.checkpoints {
+                return block.forward(&x, keys.as_ref());
+            }
+            let (block, keys) = (block.clone(), keys.clone());
+            checkpoint(move || block.forward(&x, keys.as_ref()))
+        };
+        Ok(self.blocks.iter().try_fold(embedded, layer)?)
     }
 
     /// A unit vector for each sequence, `[batch, hidden_size]` in f32: the mean state of its tokens
@@ -234,17 +277,17 @@ impl Block {
         })
     }
 
-    fn forward(&self, x: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, mask: Option<&Tensor>) -> twinsor::Result<Tensor> {
         let x = self.attention_norm.forward(&(self.attend(x, mask)? + x))?;
         let inner = self.activation.forward(&self.expand.forward(&x)?);
-        Ok(self.output_norm.forward(&(self.contract.forward(&inner)? + x))?)
+        self.output_norm.forward(&(self.contract.forward(&inner)? + x))
     }
 
-    fn attend(&self, x: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+    fn attend(&self, x: &Tensor, mask: Option<&Tensor>) -> twinsor::Result<Tensor> {
         let parts = split_heads(&self.projections.0.forward(x)?, self.heads)?;
         let (query, key, value) = (parts.select(0, 0)?, parts.select(0, 1)?, parts.select(0, 2)?);
         let options = AttentionOptions::default().mask(mask);
         let attended = query.scaled_dot_product_attention(&key, &value, options)?;
-        Ok(self.attention_output.forward(&join_heads(&attended)?)?)
+        self.attention_output.forward(&join_heads(&attended)?)
     }
 }

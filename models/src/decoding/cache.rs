@@ -86,6 +86,7 @@ pub(crate) struct Span {
 }
 
 /// The keys that the tokens of a pass attend to, beside that none sees a later one.
+#[derive(Clone)]
 pub(crate) struct Mask {
     /// The first that any of them sees.
     first: usize,
@@ -149,7 +150,7 @@ impl Mask {
         query: &Tensor,
         joined: &Tensor,
         cache: Option<&mut KvCache>,
-    ) -> Result<Tensor> {
+    ) -> twinsor::Result<Tensor> {
         let (mut keys, mut values) = match cache {
             Some(cache) => cache.append_joined(joined)?,
             None => (joined.select(0, 0)?, joined.select(0, 1)?),
@@ -161,6 +162,6 @@ impl Mask {
         }
         let options =
             AttentionOptions::default().causal(Causal::BottomRight).visible(self.visible.as_ref());
-        Ok(query.scaled_dot_product_attention(&keys, &values, options)?)
+        query.scaled_dot_product_attention(&keys, &values, options)
     }
 }

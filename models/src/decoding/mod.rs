@@ -34,8 +34,8 @@ pub trait LanguageModel: Debug + Sync {
     fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor>;
 }
 
-/// Gives `$model` the methods of a decoder, and implements [`LanguageModel`] by them. It has the fields `words` and
-/// `blocks`, and the methods `context`, `states` and `logits`.
+/// Gives `$model` the methods of a decoder, and implements [`LanguageModel`] by them. It has the fields `words`,
+/// `blocks` and `checkpoints`, and the methods `context`, `states` and `logits`.
 macro_rules! language_model {
     ($model:ty) => {
         impl $crate::decoding::LanguageModel for $model {
@@ -69,8 +69,42 @@ macro_rules! language_model {
             /// If there are no tokens, or more than the context holds. A token that is not in the
             /// vocabulary fails the result when that is read.
             pub fn forward(&self, tokens: &Tensor) -> Result<Tensor> {
-                let span = Span::new(tokens, 0, self.context())?;
-                self.logits(&self.states(tokens, &span, &mut [])?)
+                self.logits(&self.last_states(tokens, &mut |_| ())?)
+            }
+
+            /// What the output layer is given for each of `tokens`, `[batch, length, width]`: the input for a head
+            /// of your own.
+            ///
+            /// # Errors
+            /// As for [`forward`](Self::forward).
+            #[doc(alias = "last_hidden_state")]
+            pub fn features(&self, tokens: &Tensor) -> Result<Tensor> {
+                Ok(self.norm.forward(&self.last_states(tokens, &mut |_| ())?)?)
+            }
+
+            /// The input of each layer, and then the [`features`](Self::features), as transformers gives them.
+            ///
+            /// # Errors
+            /// As for [`forward`](Self::forward).
+            pub fn hidden_states(&self, tokens: &Tensor) -> Result<Vec<Tensor>> {
+                let mut all = Vec::new();
+                let last = self.last_states(tokens, &mut |input| all.push(input.clone()))?;
+                all.push(self.norm.forward(&last)?);
+                Ok(all)
+            }
+
+            /// Whether training keeps only each layer's input, and runs the layer again in the backward pass.
+            #[doc(alias = "gradient_checkpointing_enable")]
+            pub fn set_checkpointing(&mut self, checkpoints: bool) {
+                self.checkpoints = checkpoints;
+            }
+
+            fn last_states(
+                &self,
+                tokens: &Tensor,
+                watch: &mut dyn FnMut(&Tensor),
+            ) -> Result<Tensor> {
+                self.states(tokens, &Span::new(tokens, 0, self.context())?, &mut [], watch)
             }
 
             /// The logits of the next token, `[batch, vocab_size]`, after those in `cache` and then
@@ -81,8 +115,9 @@ macro_rules! language_model {
             /// Then it has the tokens that it had.
             pub fn next_logits(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
                 let sizes = [self.blocks.len(), self.context()];
-                let states = cache
-                    .extend(tokens, sizes, |span, layers| self.states(tokens, span, layers))?;
+                let states = cache.extend(tokens, sizes, |span, layers| {
+                    self.states(tokens, span, layers, &mut |_| ())
+                })?;
                 self.logits(&states.select(1, -1)?)
             }
 

@@ -16,7 +16,7 @@
 mod config;
 
 use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, LayerNorm, Module, Visitor};
-use twinsor::{Param, Tensor};
+use twinsor::{Param, Tensor, checkpoint};
 
 pub use self::config::Config;
 pub use crate::decoding::{Cache, Generation, Sampler};
@@ -42,16 +42,20 @@ const NAMING: Naming = Naming {
 /// head that it loads is kept untrained, and [`Module::save`] writes it again.
 #[derive(Clone, Debug)]
 pub struct Gpt2 {
-    words: Embedding,
-    positions: Embedding,
+    /// The table of tokens, which is the output layer too.
+    pub words: Embedding,
+    /// The table of positions.
+    pub positions: Embedding,
     blocks: Vec<Block>,
-    norm: LayerNorm,
+    /// The norm after the last layer.
+    pub norm: LayerNorm,
+    checkpoints: bool,
     extras: Extras,
 }
 
 impl Module for Gpt2 {
     fn visit(&self, visitor: &mut Visitor) {
-        let Self { words, positions, blocks, norm, extras } = self;
+        let Self { words, positions, blocks, norm, checkpoints: _, extras } = self;
         visitor.hook(extras.clone());
         visitor.part("wte", words).part("wpe", positions).part("h", blocks).part("ln_f", norm);
     }
@@ -76,6 +80,7 @@ impl Gpt2 {
             positions: table(config.n_positions)?,
             blocks: (0..config.n_layer).map(|_| Block::new(config, init)).collect::<Result<_>>()?,
             norm: config.layer_norm(init)?,
+            checkpoints: false,
             extras: Extras::new(&NAMING),
         })
     }
@@ -99,14 +104,30 @@ impl Gpt2 {
     }
 
     /// The last states of `tokens`, which join the caches of the `layers` if there are any.
-    fn states(&self, tokens: &Tensor, span: &Span, layers: &mut [KvCache]) -> Result<Tensor> {
+    fn states(
+        &self,
+        tokens: &Tensor,
+        span: &Span,
+        layers: &mut [KvCache],
+        watch: &mut dyn FnMut(&Tensor),
+    ) -> Result<Tensor> {
         let positions = match span.is_padded() {
             true => self.positions.forward(&span.positions()?)?,
             false => self.positions.weight.get().narrow(0, span.past, span.length)?,
         };
         let (embedded, mask, mut layers) =
             (self.words.forward(tokens)? + positions, span.mask(None)?, layers.iter_mut());
-        self.blocks.iter().try_fold(embedded, |x, block| block.forward(&x, &mask, layers.next()))
+        let layer = |x: Tensor, block: &Block| {
+            watch(&x);
+            match layers.next() {
+                None if self.checkpoints => {
+                    let (block, mask) = (block.clone(), mask.clone());
+                    checkpoint(move || block.forward(&x, &mask, None))
+                }
+                cache => block.forward(&x, &mask, cache),
+            }
+        };
+        Ok(self.blocks.iter().try_fold(embedded, layer)?)
     }
 
     fn logits(&self, states: &Tensor) -> Result<Tensor> {
@@ -155,13 +176,23 @@ impl Block {
         })
     }
 
-    fn forward(&self, x: &Tensor, mask: &Mask, cache: Option<&mut KvCache>) -> Result<Tensor> {
+    fn forward(
+        &self,
+        x: &Tensor,
+        mask: &Mask,
+        cache: Option<&mut KvCache>,
+    ) -> twinsor::Result<Tensor> {
         let x = self.attend(&self.attention_norm.forward(x)?, mask, cache)? + x;
         let inner = self.activation.forward(&self.expand.forward(&self.feed_norm.forward(&x)?)?);
         Ok(self.contract.forward(&inner)? + x)
     }
 
-    fn attend(&self, x: &Tensor, mask: &Mask, cache: Option<&mut KvCache>) -> Result<Tensor> {
+    fn attend(
+        &self,
+        x: &Tensor,
+        mask: &Mask,
+        cache: Option<&mut KvCache>,
+    ) -> twinsor::Result<Tensor> {
         let parts = split_heads(&self.query_key_value.forward(x)?, self.heads)?;
         let attended = mask.attend(&parts.select(0, 0)?, &parts.narrow(0, 1, 2)?, cache)?;
         self.attention_output.forward(&join_heads(&attended)?)
@@ -183,7 +214,7 @@ impl Dense {
         Ok(Self { weight, bias: init.param([outputs], Initializer::Constant(0.0))? })
     }
 
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        Ok(x.linear(&self.weight.get().transpose(0, 1)?, Some(&self.bias.get()))?)
+    fn forward(&self, x: &Tensor) -> twinsor::Result<Tensor> {
+        x.linear(&self.weight.get().transpose(0, 1)?, Some(&self.bias.get()))
     }
 }

@@ -2,11 +2,10 @@
 //! normalised, and adds to it.
 
 use twinsor::nn::{self, Init, Initializer, KvCache, Layer, Linear, RmsNorm};
-use twinsor::{DType, Param, Tensor};
+use twinsor::{DType, Param, Result, Tensor};
 
 use super::Config;
 use super::rope::Rotation;
-use crate::Result;
 use crate::decoding::Mask;
 use crate::projections::Projections;
 use crate::transformer::join_heads;
@@ -99,7 +98,7 @@ impl Block {
         let query = all.narrow(2, 0, heads)?.transpose(1, 2)?;
         let joined = all.narrow(2, heads, 2 * key_heads)?.unflatten(2, [2, key_heads])?;
         let attended = mask.attend(&query, &joined.permute([2, 0, 3, 1, 4])?, cache)?;
-        Ok(self.attention_output.forward(&join_heads(&attended)?)?)
+        self.attention_output.forward(&join_heads(&attended)?)
     }
 }
 

@@ -260,7 +260,7 @@ impl Config {
             .fold(bits / 4, usize::saturating_mul)
     }
 
-    pub(super) fn rms_norm(&self, width: usize, init: &Init) -> Result<RmsNorm> {
+    pub(super) fn rms_norm(&self, width: usize, init: &Init) -> twinsor::Result<RmsNorm> {
         Ok(RmsNorm::new([width], init)?.eps(self.rms_norm_eps))
     }
 

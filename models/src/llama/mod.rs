@@ -20,8 +20,8 @@ mod gguf;
 mod load;
 mod rope;
 
-use twinsor::Tensor;
 use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, Linear, RmsNorm};
+use twinsor::{Tensor, checkpoint};
 
 use self::block::Block;
 pub use self::config::Config;
@@ -32,10 +32,14 @@ use crate::folded::Folded;
 /// The language model.
 #[derive(Clone, Debug)]
 pub struct Llama {
-    words: Embedding,
+    /// The table of tokens.
+    pub words: Embedding,
     blocks: Vec<Block>,
-    norm: RmsNorm,
-    head: Linear,
+    /// The norm after the last layer.
+    pub norm: RmsNorm,
+    /// The output layer, which may be tied to the table.
+    pub head: Linear,
+    checkpoints: bool,
     config: Config,
     /// Those of rope, on the device of the table.
     frequencies: Folded<Tensor>,
@@ -46,6 +50,7 @@ nn::module!(Llama {
     blocks = "model.layers",
     norm = "model.norm",
     head = "lm_head";
+    checkpoints,
     config,
     frequencies,
 });
@@ -65,12 +70,13 @@ impl Llama {
         if config.tie_word_embeddings {
             head.weight = words.weight.clone();
         }
-        let blocks = (0..config.num_hidden_layers).map(|_| Block::new(config, init));
+        let blocks = (0..config.num_hidden_layers).map(|_| Ok(Block::new(config, init)?));
         Ok(Self {
             words,
             blocks: blocks.collect::<Result<_>>()?,
             norm: config.rms_norm(config.hidden_size, init)?,
             head,
+            checkpoints: false,
             config: config.clone(),
             frequencies: Folded::new(),
         })
@@ -90,8 +96,15 @@ impl Llama {
         self.config.max_position_embeddings
     }
 
-    /// The last states of `tokens`, which join the caches of the `layers` if there are any.
-    fn states(&self, tokens: &Tensor, span: &Span, layers: &mut [KvCache]) -> Result<Tensor> {
+    /// The last states of `tokens`, which join the caches of the `layers` if there are any. `watch` sees each layer's
+    /// input.
+    fn states(
+        &self,
+        tokens: &Tensor,
+        span: &Span,
+        layers: &mut [KvCache],
+        watch: &mut dyn FnMut(&Tensor),
+    ) -> Result<Tensor> {
         let Config { rope, head_dim, sliding_window, slides, turns, .. } = &self.config;
         let mut x = self.words.forward(tokens)?;
         let upload =
@@ -105,7 +118,15 @@ impl Llama {
         for (number, block) in self.blocks.iter().enumerate() {
             let rotation = (turns.get(number) != Some(&false)).then_some(&rotation);
             let mask = windowed.as_ref().filter(|_| slides.get(number) == Some(&true));
-            x = block.forward(&x, rotation, mask.unwrap_or(&full), layers.next())?;
+            let mask = mask.unwrap_or(&full);
+            watch(&x);
+            x = match layers.next() {
+                None if self.checkpoints => {
+                    let (block, rotation, mask) = (block.clone(), rotation.cloned(), mask.clone());
+                    checkpoint(move || block.forward(&x, rotation.as_ref(), &mask, None))?
+                }
+                cache => block.forward(&x, rotation, mask, cache)?,
+            };
         }
         Ok(x)
     }

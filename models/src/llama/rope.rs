@@ -167,6 +167,7 @@ fn positive(settings: &Settings, key: &str, default: Option<f64>) -> Result<f64>
 
 /// The tables of one pass, which every layer uses: `[batch, tokens, 1, 2, pairs]`. The sines of the first
 /// half are negated.
+#[derive(Clone)]
 pub(super) struct Rotation {
     cos: Tensor,
     sin: Tensor,
@@ -175,7 +176,7 @@ pub(super) struct Rotation {
 impl Rotation {
     /// Turns the heads of `x`, which is `[batch, tokens, heads, features]`, up to the number `end`. So queries and
     /// keys take one launch, and stay beside their values.
-    pub fn apply(&self, x: &Tensor, end: usize) -> Result<Tensor> {
+    pub fn apply(&self, x: &Tensor, end: usize) -> twinsor::Result<Tensor> {
         let halves = x.unflatten(3, [2, x.size(3)? / 2])?;
         let turned = (&halves * &self.cos + halves.flip(3)? * &self.sin).to_dtype(x.dtype());
         let heads = Tensor::arange(0, x.size(2)?, 1, DType::I32, x.device())?.reshape([
@@ -183,6 +184,6 @@ impl Rotation {
             1,
             1,
         ])?;
-        Ok(heads.lt(end).if_else(turned, halves).flatten(3, 4)?)
+        heads.lt(end).if_else(turned, halves).flatten(3, 4)
     }
 }

@@ -43,7 +43,8 @@ const BRANCH_SCALE: f64 = 0.25;
 pub struct ResNet {
     stem: ConvNorm,
     stages: [Vec<Block>; 4],
-    fc: Linear,
+    /// The classifier, from the [features](Self::features) to the logits. Replace it to learn other classes.
+    pub fc: Linear,
 }
 
 impl ResNet {
@@ -91,6 +92,33 @@ impl ResNet {
         Ok(self)
     }
 
+    /// What the classifier is given: `[batch, channels]`.
+    ///
+    /// # Errors
+    /// If the images are not `[batch, 3, height, width]`.
+    pub fn features(&self, images: &Tensor) -> twinsor::Result<Tensor> {
+        self.last_map(images, &mut |_| ())?.mean([-2, -1])
+    }
+
+    /// The outputs of the four stages, whose sides are a 4th to a 32nd of the images'.
+    ///
+    /// # Errors
+    /// As for [`features`](Self::features).
+    #[doc(alias = "features_only")]
+    pub fn feature_maps(&self, images: &Tensor) -> twinsor::Result<Vec<Tensor>> {
+        let mut maps = Vec::new();
+        self.last_map(images, &mut |map| maps.push(map.clone())).map(|_| maps)
+    }
+
+    /// `watch` sees each stage's output.
+    fn last_map(&self, images: &Tensor, watch: &mut dyn FnMut(&Tensor)) -> twinsor::Result<Tensor> {
+        let x = self.stem.forward(images)?.relu();
+        let x = x.max_pool2d(3, MaxPoolOptions::default().stride(2).padding(1))?;
+        self.stages.iter().try_fold(x, |x, stage| {
+            stage.iter().try_fold(x, |x, block| block.forward(&x)).inspect(|map| watch(map))
+        })
+    }
+
     fn units(&self) -> impl Iterator<Item = &ConvNorm> {
         let blocks = self.stages.iter().flatten();
         let units = blocks.flat_map(|block| block.branch.iter().chain(&block.downsample));
@@ -100,10 +128,7 @@ impl ResNet {
 
 impl Layer for ResNet {
     fn forward(&self, images: &Tensor) -> twinsor::Result<Tensor> {
-        let x = self.stem.forward(images)?.relu();
-        let x = x.max_pool2d(3, MaxPoolOptions::default().stride(2).padding(1))?;
-        let x = self.stages.iter().flatten().try_fold(x, |x, block| block.forward(&x))?;
-        self.fc.forward(&x.mean([-2, -1])?)
+        self.fc.forward(&self.features(images)?)
     }
 }
 
@@ -114,6 +139,10 @@ impl Module for ResNet {
             visitor.part(&format!("layer{number}"), blocks);
         }
         visitor.part("fc", &self.fc);
+    }
+
+    fn try_clone(&self) -> Option<Self> {
+        Some(self.clone())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use tokenizers::normalizers::{NormalizerWrapper, Replace, Sequence};
 
-use super::template::{Message, Template};
+use super::template::{Message, Role, Template};
 use crate::{Error, Result};
 
 /// A noncharacter. It breaks up the name of a control token within a message, and is dropped once those
@@ -62,6 +62,24 @@ impl Tokenizer {
             None => {
                 self.encode(&String::from_iter(messages.into_iter().map(|message| message.content)))
             }
+        }
+    }
+
+    /// The tokens that the model would write, after [`encode_chat`](Self::encode_chat) of `messages`, to give `reply`
+    /// and end it: what it is trained to predict.
+    ///
+    /// # Errors
+    /// If there is no chat template, or it does not write a reply after its prompt and then a token that ends it.
+    pub fn encode_reply(&self, messages: &[Message], reply: &str) -> Result<Vec<u32>> {
+        let prompt = self.encode_chat(messages)?;
+        let whole =
+            self.encode_chat(&[messages, &[Message::new(Role::Assistant, reply)]].concat())?;
+        let rest = whole.strip_prefix(&prompt[..]).unwrap_or_default();
+        match rest.iter().position(|&token| self.is_end(token)) {
+            Some(end) => Ok(rest[..=end].to_vec()),
+            None => Err(Error::Input(format!(
+                "the model has no chat template that writes the reply \"{reply:.40}\" after its prompt, and ends it"
+            ))),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Tiny networks against the answers of transformers and timm. `scripts/make_tiny_*.py` made both.
 
+mod adapters;
 mod bert;
 #[path = "../../../tests/common/mod.rs"]
 mod common;
