@@ -25,6 +25,6 @@ macro_rules! pages {
 mod readme {}
 
 pages!(
-    chat, devices, fft, files, filters, guide, kernels, linalg, ops, parity, sparse, training,
-    tuning
+    chat, devices, fft, files, filters, finetuning, guide, kernels, linalg, ops, parity, sparse,
+    training, tuning
 );

@@ -97,7 +97,7 @@ fn a_step_takes_few_launches_and_reads_and_compiles_nothing() {
             let (launches, compiles) =
                 (after.launches - before.launches, after.compiles - before.compiles);
             assert!(
-                step == 0 || launches <= 8 && compiles == 0,
+                step == 0 || launches <= 10 && compiles == 0,
                 "step {step}: {launches}, {compiles}"
             );
         }

@@ -239,7 +239,7 @@ mod tests {
 
     #[test]
     fn bad_data_is_explained() {
-        let long = format!("{{\"prompt\": \"{}\", \"reply\": \"b\"}}", "é".repeat(9999));
+        let long = format!("{{\"prompt\": \"{}\", \"reply\": \"b\"}}", "a b ".repeat(9999));
         for (data, cause) in [
             ("", "0 samples make no batch"),
             ("\n{\"prompt\": \"a\"}", "missing field `reply` at line 2"),
