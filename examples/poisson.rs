@@ -1,5 +1,5 @@
 //! The steady temperature of a plate with a few heaters and coolers, whose rim is held at zero:
-//! Poisson's equation on a grid, solved by conjugate gradients and drawn as a heat map.
+//! Poisson's equation on a grid, solved by conjugate gradients with multigrid, and drawn as a heat map.
 //!
 //! ```sh
 //! cargo run --example poisson -- [PICTURE.png]
@@ -8,7 +8,7 @@
 use std::error::Error;
 use std::path::PathBuf;
 
-use twinsor::sparse::{Csr, SolveOptions, cg};
+use twinsor::sparse::{Amg, AmgOptions, Csr, SolveOptions, cg};
 use twinsor::{DType, Device, Result, Tensor};
 
 const SIDE: usize = 256;
@@ -25,11 +25,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).map_or("poisson.png".into(), PathBuf::from);
     let device = Device::best()?;
 
-    // Rounding the answer to f32 alone leaves a residual of some 1e-5 on this grid.
+    let matrix = laplacian(&device)?;
+    let multigrid = Amg::new(&matrix, AmgOptions::default())?;
     let options = SolveOptions::default()
-        .tolerance(1e-3)
+        .preconditioner(&multigrid)
         .progress(|now| eprintln!("{:5}  {:.1e}", now.iterations, now.residual));
-    let solution = cg(&laplacian(&device)?, &heating(&device)?.flatten(0, 1)?, options)?;
+    let solution = cg(&matrix, &heating(&device)?.flatten(0, 1)?, options)?;
     println!("iterations {}", solution.iterations);
     println!("residual {:e}", solution.residual);
 
@@ -43,16 +44,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// The heat that each point of the grid loses to its four neighbours.
 fn laplacian(device: &Device) -> Result<Csr> {
-    let mut triplets = Vec::new();
-    for point in 0..SIDE * SIDE {
-        triplets.push((point, point, 4.0f32));
-        for (exists, step) in [(point % SIDE > 0, 1), (point >= SIDE, SIDE)] {
-            if exists {
-                triplets.extend([(point, point - step, -1.0), (point - step, point, -1.0)]);
-            }
-        }
-    }
-    Csr::from_triplets(triplets, [SIDE * SIDE; 2], device)
+    let (own, beside) = (Tensor::new(2.0f32, device)?, Tensor::new(-1.0f32, device)?);
+    let line = Csr::from_diagonals(&[(-1, &beside), (0, &own), (1, &beside)], [SIDE; 2])?;
+    let identity = Csr::identity(SIDE, DType::F32, device)?;
+    line.kron(&identity)?.add(&identity.kron(&line)?)
 }
 
 /// `[SIDE, SIDE]`: the heat that each point is given.

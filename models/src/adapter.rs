@@ -34,8 +34,10 @@ const PREFIX: &str = "base_model.model.";
 /// # Errors
 /// If there is no adapter, they differ in rank or alpha, or a file cannot be written.
 pub fn save(model: &(impl Module + ?Sized), folder: impl AsRef<Path>, base: &str) -> Result<()> {
-    let layers = model.named_linears().into_iter();
-    let adapters: Vec<_> = layers.filter_map(|(name, layer)| Some((name, layer.lora()?))).collect();
+    let layers = model.named_linears();
+    let task = layers.iter().any(|(name, _)| name == "lm_head").then_some("CAUSAL_LM");
+    let adapters: Vec<_> =
+        layers.into_iter().filter_map(|(name, layer)| Some((name, layer.lora()?))).collect();
     let Some((_, first)) = adapters.first() else {
         return Err(Error::Input("the model has no adapter to save".into()));
     };
@@ -52,6 +54,7 @@ pub fn save(model: &(impl Module + ?Sized), folder: impl AsRef<Path>, base: &str
     }
     let config = json!({
         "peft_type": "LORA",
+        "task_type": task,
         "base_model_name_or_path": base,
         "r": first.rank(),
         "lora_alpha": first.alpha,

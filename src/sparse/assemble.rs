@@ -7,9 +7,10 @@ use twinsor_core::{Site, bail, ensure};
 
 use super::Csr;
 use super::host::HostCsr;
+use super::merge::Entries;
 use super::pattern::Pattern;
 use crate::real::require_real;
-use crate::{DType, Device, Element, Order, Result, Tensor};
+use crate::{DType, Device, Element, Result, Tensor};
 
 /// # Making one
 ///
@@ -66,22 +67,7 @@ impl Csr {
         admit(shape, values.dtype())?;
         let rows = checked_indices(rows, values, "row", shape[0])?;
         let columns = checked_indices(columns, values, "column", shape[1])?;
-
-        let pick = |from: &Tensor, order: &Tensor| from.selected(0, order, Indices::Trusted);
-        let by_column = columns.argsort(0, Order::Ascending)?;
-        let (rows, by_row) = pick(&rows, &by_column)?.sort(0, Order::Ascending)?;
-        let order = pick(&by_column, &by_row)?;
-        let (columns, mut values) = (pick(&columns, &order)?, pick(values, &order)?);
-
-        let differs = |indices: &Tensor| indices.roll(1, 0).map(|before| indices.ne(before));
-        let is_first = differs(&rows)? | differs(&columns)? | rows.coordinates(0)?.eq(0);
-        let firsts = is_first.nonzero()?.flatten(0, 1)?;
-        if firsts.numel() < values.numel() {
-            let sums = Tensor::zeros(firsts.shape(), values.dtype(), values.device())?;
-            values = sums.index_add(0, &(is_first.cumsum(0)? - 1), values)?;
-        }
-        let pattern = Pattern::of_sorted(&pick(&rows, &firsts)?, pick(&columns, &firsts)?, shape)?;
-        Ok(Self { pattern: Arc::new(pattern), values })
+        Entries { rows, columns, values: values.clone() }.merged()?.compressed(shape)
     }
 
     /// A matrix that is compressed already: row `i` has the columns and values from `row_offsets[i]`
@@ -115,6 +101,60 @@ impl Csr {
         let offsets = checked_offsets(row_offsets, shape[0], values.numel())?;
         let pattern = Arc::new(Pattern::new(&offsets, indices, shape[1])?);
         Ok(Self { pattern, values: values.clone() })
+    }
+
+    /// The identity matrix.
+    ///
+    /// # Errors
+    /// If the device lacks the dtype or the memory.
+    #[doc(alias = "eye")]
+    #[track_caller]
+    pub fn identity(order: usize, dtype: DType, device: &Device) -> Result<Self> {
+        let _call = Site::enter("Csr::identity");
+        admit([order; 2], dtype)?;
+        Self::from_diagonals(&[(0, &Tensor::ones([], dtype, device)?)], [order; 2])
+    }
+
+    /// A matrix of diagonals, each with its offset above the main one. A diagonal is a vector of its length, or a
+    /// number for all of it. Two with one offset are summed.
+    ///
+    /// # Errors
+    /// If there is no diagonal, or one has another length or device.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor, sparse::Csr};
+    /// let (main, beside) = (Tensor::new([2.0f32, 3.0], &Device::cpu())?, Tensor::new(-1.0f32, &Device::cpu())?);
+    /// let a = Csr::from_diagonals(&[(0, &main), (1, &beside)], [2, 3])?;
+    /// assert_eq!(a.to_dense()?.to_vec::<f32>()?, [2.0, -1.0, 0.0, 0.0, 3.0, -1.0]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "diags", alias = "spdiags")]
+    #[track_caller]
+    pub fn from_diagonals(diagonals: &[(isize, &Tensor)], shape: [usize; 2]) -> Result<Self> {
+        let _call = Site::enter("Csr::from_diagonals");
+        ensure!(!diagonals.is_empty(), Argument, "needs at least one diagonal");
+        let entries = |&(offset, values): &(isize, &Tensor)| {
+            values.raw().status()?;
+            admit(shape, values.dtype())?;
+            let start =
+                if offset < 0 { [offset.unsigned_abs(), 0] } else { [0, offset.unsigned_abs()] };
+            let [row, column] = [0, 1].map(|axis| start[axis].min(shape[axis]));
+            let (length, given) = ((shape[0] - row).min(shape[1] - column), values.shape());
+            ensure!(
+                given.is_empty() || given == [length],
+                Shape,
+                "the diagonal {offset} of {shape:?} has {length} elements, not {given:?}"
+            );
+            let along = Tensor::positions(&[length], values.device())?;
+            Ok(Entries {
+                rows: &along + row,
+                columns: along + column,
+                values: values.broadcast_to([length])?,
+            })
+        };
+        Entries::joined(&diagonals.iter().map(entries).collect::<Result<Vec<_>>>()?)?
+            .merged()?
+            .compressed(shape)
     }
 
     /// The elements of a dense matrix that are not 0.

@@ -161,6 +161,11 @@ impl Csr {
         Ok(magnitude(&difference.values)? <= tolerance * magnitude(&values)?)
     }
 
+    /// The same matrix, through which no gradient flows.
+    pub fn detach(&self) -> Self {
+        Self { pattern: self.pattern.clone(), values: self.values.detach() }
+    }
+
     /// The number of rows, if that is also the number of columns.
     pub(super) fn order(&self) -> Result<usize> {
         let [rows, columns] = self.shape();

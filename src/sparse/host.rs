@@ -86,6 +86,11 @@ impl HostCsr {
         Some(span.start + self.indices[span].binary_search(&(column as i32)).ok()?)
     }
 
+    /// The element at `row` and `column`.
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        self.find(row, column).map_or(0.0, |entry| self.values[entry])
+    }
+
     /// The columns and values of `row`.
     pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         self.span(row).map(|entry| (self.indices[entry] as usize, self.values[entry]))
@@ -108,4 +113,12 @@ pub(super) fn sum_duplicates<Key: Ord + Copy>(entries: &mut Vec<(Key, f64)>) {
         }
         same
     });
+}
+
+/// The `count` of a row's `entries` that are largest in magnitude, in the order of their columns.
+pub(super) fn largest(mut entries: Vec<(usize, f64)>, count: usize) -> Vec<(usize, f64)> {
+    entries.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    entries.truncate(count);
+    entries.sort_unstable_by_key(|&(column, _)| column);
+    entries
 }

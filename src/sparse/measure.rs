@@ -1,7 +1,7 @@
 //! How large a vector is, as the host needs to know it.
 
 use crate::real::download;
-use crate::{DType, Result, Tensor};
+use crate::{DType, Generator, Result, Tensor};
 
 /// The one element of a tensor of f32 or f64.
 pub(super) fn read(scalar: &Tensor) -> Result<f64> {
@@ -21,6 +21,14 @@ pub(super) fn norm(vector: &Tensor) -> Result<f64> {
     }
     let scale = scale_to_one(largest, vector.dtype());
     Ok(read(&(vector * scale).square().sum(..)?)?.sqrt() / scale)
+}
+
+/// The elements of `x` with signs that are random, and the same in every call. The image of that is as large as the
+/// rounding errors of the image of `x`, in units of epsilon.
+pub(super) fn with_random_signs(x: &Tensor) -> Result<Tensor> {
+    let draws = Tensor::rand(x.shape(), DType::F32, x.device(), &Generator::new(0x0053_4947_4E53))?;
+    let signed = draws.lt(0.5).if_else(-x, x);
+    signed.realize().map(|()| signed)
 }
 
 /// A power of two that brings `size` near 1, and that `dtype` holds as well as its reciprocal.

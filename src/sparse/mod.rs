@@ -17,18 +17,22 @@
 //!
 //! | For | Use |
 //! |---|---|
-//! | `A·x = b`, with `A` symmetric and definite | [`cg`] |
+//! | `A·x = b`, with `A` symmetric and definite | [`cg`], on a grid with [`Amg`] |
+//! | The same, symmetric and indefinite | [`minres`] |
 //! | Any other `A·x = b` | [`bicgstab`], or [`gmres`] where that fails |
-//! | The extreme eigenpairs of a symmetric `A` | [`lanczos`] |
+//! | An answer in f64 from work in f32 | [`refine`] |
+//! | Least squares | [`lsqr`] |
+//! | The extreme eigenpairs of a symmetric `A` | [`lanczos`], or with a preconditioner [`lobpcg`] |
 //! | The dominant eigenpair of any `A` | [`power_iteration`] |
 //!
 //! Each takes any [`Operator`]: a [`Csr`], a dense matrix or a closure. None returns an answer whose
 //! residual it has not computed afresh and found small enough. Anything else is an error, from which
 //! [`Unconverged::of`] gives the best iterate.
 //!
-//! These methods are not differentiable. They take tracked inputs, but a backward pass that reaches
-//! their result is then an error: [`detach`](crate::Tensor::detach) the result to treat it as a constant.
+//! The solution of a square system is differentiable. The other methods take tracked inputs, but a backward pass
+//! that reaches their result is then an error: [`detach`](crate::Tensor::detach) the result to treat it as a constant.
 
+mod algebra;
 mod assemble;
 mod csr;
 mod eigen;
@@ -37,20 +41,24 @@ mod krylov;
 #[cfg(feature = "io")]
 mod market;
 mod measure;
+mod merge;
 mod operator;
 mod pattern;
 mod precondition;
 mod product;
+mod reorder;
 mod solve;
 mod unconverged;
 mod watch;
 
 pub use self::csr::Csr;
-pub use self::eigen::{EigenOptions, Eigenpairs, Which, lanczos, power_iteration};
+pub use self::eigen::{EigenOptions, Eigenpairs, Which, lanczos, lobpcg, power_iteration};
 #[cfg(feature = "io")]
 pub use self::market::{load_matrix_market, save_matrix_market};
 pub use self::operator::Operator;
-pub use self::precondition::{Ic0, Ilu0, Jacobi};
-pub use self::solve::{Solution, SolveOptions, bicgstab, cg, gmres};
+pub use self::precondition::{
+    Amg, AmgOptions, ApproximateInverse, BlockJacobi, Ic0, Ilu0, Ilut, Jacobi,
+};
+pub use self::solve::{Solution, SolveOptions, bicgstab, cg, gmres, lsqr, minres, refine};
 pub use self::unconverged::{Reason, Unconverged};
 pub use self::watch::Progress;

@@ -89,6 +89,12 @@ impl Pattern {
         })
     }
 
+    /// i32 of `[rows]`: the entries in each.
+    pub fn row_lengths(&self) -> Result<Tensor> {
+        (self.offsets.narrow(0, 1, self.shape[0])? - self.offsets.narrow(0, 0, self.shape[0])?)
+            .checked()
+    }
+
     pub fn transposed(&self) -> Result<&Transposed> {
         cached(&self.transposed, || {
             let (rows, origins) = self.indices.sort(0, Order::Ascending)?;

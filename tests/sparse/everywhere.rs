@@ -1,6 +1,9 @@
 //! The methods on real drivers.
 
-use twinsor::sparse::{EigenOptions, Ic0, Ilu0, Jacobi, Which, lanczos, power_iteration};
+use twinsor::sparse::{
+    Amg, AmgOptions, BlockJacobi, EigenOptions, Ic0, Ilu0, Jacobi, Which, lanczos, lobpcg, lsqr,
+    power_iteration,
+};
 
 use super::eigen::assert_pairs;
 use super::*;
@@ -32,6 +35,37 @@ fn every_method(dtype: DType, device: &Device) -> Result<()> {
         assert_eq!(solve(&double, &b, SolveOptions::default())?.iterations, 1, "{name}");
     }
     Ok(())
+}
+
+/// Multigrid, and the methods with recurrences of their own.
+fn further_methods(device: &Device) -> Result<()> {
+    let (matrix, b) = (Triplets::grid(12, 0.0), scattered(144, DType::F32, device)?);
+    let a = matrix.on(DType::F32, device)?;
+    let (amg, blocks) = (Amg::new(&a, AmgOptions::default())?, BlockJacobi::new(&a, 5)?);
+    let options = || SolveOptions::default().tolerance(1e-4);
+    let by_multigrid = cg(&a, &b, options().preconditioner(&amg))?;
+    assert!(by_multigrid.iterations <= 6);
+    for solution in
+        [by_multigrid, minres(&a, &b, options().preconditioner(&blocks))?, lsqr(&a, &b, options())?]
+    {
+        assert!(matrix.residual(&solution.x, &b) < 2e-3);
+    }
+    let pairs = lobpcg(
+        &a,
+        &b.unsqueeze(1)?,
+        Which::Smallest,
+        Some(&amg),
+        EigenOptions::default().tolerance(1e-3),
+    )?;
+    assert_pairs(&matrix, &pairs, &[8.0 * (std::f64::consts::PI / 26.0).sin().powi(2)], 2e-3);
+    Ok(())
+}
+
+#[test]
+#[ignore = "it builds some 300 kernels, of ops that have records"]
+fn further_methods_run_on_every_device_and_under_a_twin() -> Result<()> {
+    common::on_each_device(further_methods);
+    further_methods(&twin()?)
 }
 
 /// A twin of the first and the last device that is tested, after the built-in CPU.

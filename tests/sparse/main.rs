@@ -3,6 +3,7 @@
 //! What is decided on the host is tested on the built-in CPU. The kernels of the product have their
 //! records in the catalogue. `TWINSOR_MATRICES` names a folder of larger matrices to solve.
 
+mod algebra;
 #[path = "../common/mod.rs"]
 mod common;
 mod eigen;
@@ -11,6 +12,7 @@ mod gradients;
 #[cfg(feature = "io")]
 mod market;
 mod matrices;
+mod multigrid;
 mod preconditioners;
 #[cfg(feature = "io")]
 mod published;
@@ -18,12 +20,15 @@ mod solvers;
 
 use std::fmt::Debug;
 
-use twinsor::sparse::{Csr, Operator, Solution, SolveOptions, Unconverged, bicgstab, cg, gmres};
+use twinsor::sparse::{
+    Csr, Operator, Solution, SolveOptions, Unconverged, bicgstab, cg, gmres, minres,
+};
 use twinsor::{DType, Device, Result, Tensor};
 
 type Solver = fn(&dyn Operator, &Tensor, SolveOptions<'_>) -> Result<Solution>;
 
-const SOLVERS: [(&str, Solver); 3] = [("cg", cg), ("bicgstab", bicgstab), ("gmres", gmres)];
+const SOLVERS: [(&str, Solver); 4] =
+    [("cg", cg), ("bicgstab", bicgstab), ("gmres", gmres), ("minres", minres)];
 
 /// A matrix on the host, whose arithmetic owes nothing to the library.
 #[derive(Clone)]

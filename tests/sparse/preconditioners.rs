@@ -1,6 +1,6 @@
-//! Jacobi, and the incomplete factorisations.
+//! Jacobi, the incomplete factorisations and the approximate inverses.
 
-use twinsor::sparse::{Ic0, Ilu0, Jacobi};
+use twinsor::sparse::{ApproximateInverse, BlockJacobi, Ic0, Ilu0, Ilut, Jacobi};
 
 use super::*;
 
@@ -104,4 +104,65 @@ fn a_pivot_that_will_not_do_is_named() {
     assert_refused(Jacobi::new(&wide), "needs a square matrix");
     assert_refused(Ilu0::new(&wide), "needs a square matrix");
     assert_refused(Ic0::new(&wide), "needs a square matrix");
+}
+
+/// How far `inverse` is from solving the system of `matrix`.
+fn miss(matrix: &Triplets, inverse: &dyn Operator) -> Result<f64> {
+    let b = scattered(matrix.shape[0], DType::F64, &Device::cpu())?;
+    Ok(matrix.residual(&inverse.apply(&b)?, &b))
+}
+
+#[test]
+fn with_nothing_left_out_each_is_the_inverse() -> Result<()> {
+    let (general, symmetric) = (Triplets::grid(4, 0.4).scaled(), Triplets::grid(4, 0.0).scaled());
+    assert!(miss(&general, &Ilut::new(&general.on_cpu(), 0.0, usize::MAX)?)? < 1e-13);
+    assert!(miss(&general, &BlockJacobi::new(&general.on_cpu(), usize::MAX)?)? < 1e-13);
+    assert!(miss(&general, &ApproximateInverse::new(&general.on_cpu(), 6)?)? < 1e-10);
+    assert!(miss(&symmetric, &ApproximateInverse::factored(&symmetric.on_cpu(), 6)?)? < 1e-13);
+
+    let mut blocks = general.clone();
+    blocks.entries.retain(|(row, column, _)| row / 5 == column / 5);
+    assert!(miss(&blocks, &BlockJacobi::new(&general.on_cpu(), 5)?)? < 1e-13);
+    Ok(())
+}
+
+#[test]
+fn more_entries_take_fewer_iterations() -> Result<()> {
+    let (windy, a) = (Triplets::grid(16, 0.2).on_cpu(), Triplets::grid(16, 0.0).on_cpu());
+    let b = scattered(256, DType::F64, a.device())?;
+    let assert_falling = |a: &Csr, solve: Solver, inverses: [&dyn Operator; 3]| {
+        let counts = inverses
+            .map(|it| solve(a, &b, SolveOptions::default().preconditioner(it)).unwrap().iterations);
+        assert!(counts.is_sorted_by(|earlier, later| later < earlier), "{counts:?}");
+    };
+    let jacobi = Jacobi::new(&a)?;
+    assert_falling(
+        &windy,
+        gmres,
+        [&Ilu0::new(&windy)?, &Ilut::new(&windy, 1e-3, 5)?, &Ilut::new(&windy, 1e-4, 20)?],
+    );
+    assert_falling(
+        &windy,
+        gmres,
+        [&jacobi, &ApproximateInverse::new(&windy, 1)?, &ApproximateInverse::new(&windy, 2)?],
+    );
+    assert_falling(
+        &a,
+        cg,
+        [&jacobi, &ApproximateInverse::factored(&a, 1)?, &ApproximateInverse::factored(&a, 3)?],
+    );
+    Ok(())
+}
+
+#[test]
+fn a_matrix_that_does_not_suit_is_named() {
+    let (singular, indefinite) =
+        (Triplets::diagonal([1.0, 0.0]).on_cpu(), Triplets::diagonal([1.0, -1.0]).on_cpu());
+    assert_refused(Ilut::new(&singular, 0.0, 1), "the pivot of row 1 is 0.0");
+    assert_refused(Ilut::new(&indefinite, f64::NAN, 1), "out of range");
+    assert_refused(BlockJacobi::new(&singular, 1), "singular");
+    assert_refused(BlockJacobi::new(&indefinite, 0), "at least one row");
+    assert_refused(ApproximateInverse::new(&singular, 1), "around row 1 are dependent");
+    assert_refused(ApproximateInverse::factored(&indefinite, 1), "not positive definite, as row 1");
+    assert_refused(ApproximateInverse::new(&indefinite, 9), "1 to 8");
 }

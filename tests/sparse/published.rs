@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use twinsor::sparse::{Ic0, Ilu0, Jacobi, load_matrix_market};
+use twinsor::sparse::{Amg, AmgOptions, Ic0, Ilu0, Jacobi, load_matrix_market};
 
 use super::*;
 
@@ -37,6 +37,7 @@ fn published_matrices_converge() {
             };
             assert!(count(SOLVERS[0], "Jacobi", &jacobi)? * 5 <= scipy * 6);
             assert!(count(SOLVERS[0], "IC(0)", &Ic0::new(&a)?)? * 3 < scipy);
+            count(SOLVERS[0], "multigrid", &Amg::new(&a, AmgOptions::default())?)?;
             count(SOLVERS[2], "ILU(0)", &Ilu0::new(&a)?)?;
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use twinsor::sparse::{Jacobi, Reason};
+use twinsor::linalg;
+use twinsor::sparse::{Jacobi, Reason, lsqr, refine};
 
 use super::*;
 
@@ -108,6 +109,75 @@ fn a_running_residual_below_what_the_dtype_allows_is_no_success() -> Result<()> 
         assert_eq!(stuck.reason, Reason::Stagnation, "{name}");
         assert!(stuck.iterations < 300 && matrix.residual(&stuck.iterate, &b) < 2e-6, "{name}");
     }
+    Ok(())
+}
+
+#[test]
+fn without_a_tolerance_a_residual_at_the_level_of_rounding_is_a_success() -> Result<()> {
+    let beside = (1..100).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]);
+    let matrix = Triplets {
+        shape: [100; 2],
+        entries: (0..100).map(|i| (i, i, 2.0)).chain(beside).collect(),
+    };
+    let (a, b) = (matrix.on(DType::F32, &Device::cpu())?, (side(100) + 3.1).to_dtype(DType::F32));
+    let exact = reals(&linalg::solve(&matrix.on_cpu().to_dense()?, &b)?);
+    for (name, solve) in SOLVERS {
+        let Solution { x, residual, .. } = solve(&a, &b, options().restart(100))?;
+        assert!(
+            (0.5..2.0).contains(&(matrix.residual(&x, &b) / residual)) && residual > 1e-5,
+            "{name}: {residual}"
+        );
+        assert!(distance(&reals(&x), &exact) < 1e-5 * distance(&exact, &[0.0; 100]), "{name}");
+        unconverged(solve(&a, &b, options().restart(100).tolerance(1e-5)));
+    }
+    Ok(())
+}
+
+#[test]
+fn minres_solves_an_indefinite_system_with_a_residual_that_never_rises() -> Result<()> {
+    let mut matrix = Triplets::grid(8, 0.0);
+    matrix.entries.extend((0..64).map(|i| (i, i, -1.3)));
+    let (a, b, mut seen) = (matrix.on_cpu(), side(64), Vec::new());
+    let plain = minres(&a, &b, options().check_every(1).progress(|now| seen.push(now.residual)))?;
+    assert!(seen.is_sorted_by(|earlier, later| *later <= earlier * (1.0 + 1e-9)), "{seen:?}");
+    let weights = side(64).abs() + 1.0;
+    let weighted = minres(&a, &b, options().preconditioner(&|r: &Tensor| Ok(r * &weights)))?;
+    assert!([plain, weighted].iter().all(|solution| matrix.residual(&solution.x, &b) <= 1e-8));
+    Ok(())
+}
+
+#[test]
+fn lsqr_gives_the_least_squares_solution_of_least_norm() -> Result<()> {
+    let draws = |shape: [usize; 2]| {
+        Tensor::randn(shape, DType::F64, &Device::cpu(), &twinsor::Generator::new(0))
+    };
+    for dense in [draws([30, 7])?, draws([7, 30])?, draws([12, 3])?.matmul(&draws([3, 9])?)?] {
+        let (a, b) = (Csr::from_dense(&dense)?, side(dense.shape()[0]));
+        let wanted = linalg::pinv(&dense, Some(1e-10))?.matmul(&b)?;
+        let zeros = wanted.zeros_like()?;
+        for operator in [&a as &dyn Operator, &dense, &|x: &Tensor| a.matmul(x)] {
+            let solution = lsqr(operator, &b, options().guess(&zeros))?;
+            assert!(
+                distance(&reals(&solution.x), &reals(&wanted)) < 1e-7 && solution.iterations <= 8
+            );
+        }
+        assert_eq!(lsqr(&a, &b.zeros_like()?, options())?.x.shape(), wanted.shape());
+        assert_refused(lsqr(&|x: &Tensor| a.matmul(x), &b, options()), "needs a guess");
+        assert_refused(lsqr(&a, &side(2), options()), "inner sizes differ");
+    }
+    Ok(())
+}
+
+#[test]
+fn refinement_reaches_f64_with_solves_in_f32() -> Result<()> {
+    let matrix = Triplets::grid(10, 0.3);
+    let (a, narrow, b) =
+        (matrix.on_cpu(), matrix.on(DType::F32, &Device::cpu())?, side(100) * 1e-200);
+    let inner = |r: &Tensor| Ok(gmres(&narrow, r, options().tolerance(1e-4))?.x);
+    let solution = refine(&a, &b, &inner, options().tolerance(1e-14))?;
+    assert!(solution.iterations <= 4 && matrix.residual(&solution.x, &b) < 2e-14, "{solution:?}");
+    let useless = |r: &Tensor| Ok(-r);
+    assert_eq!(unconverged(refine(&a, &b, &useless, options())).reason, Reason::Stagnation);
     Ok(())
 }
 

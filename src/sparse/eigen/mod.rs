@@ -1,6 +1,7 @@
 //! A few eigenpairs of an operator: what the methods take and give.
 
 mod lanczos;
+mod lobpcg;
 mod power;
 mod small;
 
@@ -9,6 +10,7 @@ use std::fmt;
 use twinsor_core::ensure;
 
 pub use self::lanczos::{Which, lanczos};
+pub use self::lobpcg::lobpcg;
 pub use self::power::power_iteration;
 use super::measure::{norm, scale_to_one};
 use super::operator::{Flattened, tracked_part};
@@ -22,7 +24,7 @@ const SEED: u64 = 0x4C41_4E43_5A4F_5321;
 
 const NO_GRADIENT: &str = "an iterative eigensolver is not differentiable (`linalg::eigh` is)";
 
-/// The settings of [`lanczos`] and [`power_iteration`].
+/// The settings of [`lanczos`], [`lobpcg`] and [`power_iteration`].
 #[derive(Default)]
 #[non_exhaustive]
 #[must_use]
@@ -95,15 +97,20 @@ fn solve<'a>(
     method: impl FnOnce(&mut Problem<'a>) -> Result<Outcome>,
 ) -> Result<Eigenpairs> {
     let mut problem = Problem::new(operator, start, options)?;
-    let (Eigenpairs { values, vectors, residual, .. }, failure) = no_grad(|| method(&mut problem))?;
-    let (of_operator, iterations) = (tracked_part(operator, start)?, problem.watch.done);
+    let (pairs, failure) = no_grad(|| method(&mut problem))?;
+    let pairs = Eigenpairs { iterations: problem.watch.done, ..pairs };
+    judged((pairs, failure), &tracked_part(operator, start)?, problem.tolerance)
+}
+
+/// The pairs, which depend on the tensor `of_operator`, or the error of missing `tolerance`.
+fn judged((pairs, failure): Outcome, of_operator: &Tensor, tolerance: f64) -> Result<Eigenpairs> {
+    let Eigenpairs { values, vectors, iterations, residual } = pairs;
     let [values, vectors] =
-        [values, vectors].map(|part| part.without_gradient(&[&of_operator], NO_GRADIENT));
+        [values, vectors].map(|part| part.without_gradient(&[of_operator], NO_GRADIENT));
     let Some(reason) = failure else {
         return Ok(Eigenpairs { values, vectors, iterations, residual });
     };
-    Err(Unconverged { reason, iterate: vectors, iterations, residual }
-        .into_error(problem.tolerance))
+    Err(Unconverged { reason, iterate: vectors, iterations, residual }.into_error(tolerance))
 }
 
 /// A method's checked arguments.
@@ -131,7 +138,7 @@ impl<'a> Problem<'a> {
         let start = start * scale_to_one(size, dtype);
         start.realize()?;
         Ok(Self {
-            operator: Flattened { operator, shape, role: "operator" },
+            operator: Flattened { operator, shape, image_shape: shape, role: "operator" },
             start,
             tolerance: watch::tolerance(options.tolerance, dtype)?,
             watch: Watch::new(count, options.max_iterations, CHECK_EVERY, options.progress)?,

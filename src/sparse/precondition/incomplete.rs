@@ -1,15 +1,15 @@
-//! Incomplete factorisations without fill. The host factors, in f64, and the device applies them.
+//! Incomplete factorisations. The host factors, in f64, and the device applies them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use twinsor_core::{bail, ensure};
 
+use super::constant::{Constant, operators};
 use super::triangular::{Half, Triangle};
-use crate::sparse::host::HostCsr;
+use crate::sparse::host::{HostCsr, largest};
 use crate::sparse::{Csr, Operator};
 use crate::{Result, Tensor};
-
-const NO_GRADIENT: &str = "an incomplete factorisation is not differentiable in its matrix";
 
 /// The incomplete LU factorisation ILU(0): factors that have entries only where the matrix does, and
 /// whose product equals it there. It suits [`bicgstab`](crate::sparse::bicgstab) and
@@ -21,7 +21,7 @@ const NO_GRADIENT: &str = "an incomplete factorisation is not differentiable in 
 ///
 /// If the matrix is tracked, a backward pass through [`apply`](Operator::apply) is an error.
 #[derive(Clone, Debug)]
-pub struct Ilu0(Factors);
+pub struct Ilu0(Constant<Factors>);
 
 impl Ilu0 {
     /// Factors `matrix`, without pivoting.
@@ -34,16 +34,14 @@ impl Ilu0 {
         matrix.order()?;
         let mut factors = HostCsr::download(matrix)?;
         let pivots = factor_lu(&mut factors)?;
-        let lower = Triangle::new(&factors, Half::Lower, &|_| 1.0, matrix)?;
-        let upper = Triangle::new(&factors, Half::Upper, &|row| pivots[row], matrix)?;
-        Factors::new(lower, upper, matrix).map(Self)
+        Factors::of_lu(&factors, &pivots, matrix).map(Self)
     }
 }
 
 /// The incomplete Cholesky factorisation IC(0) of a symmetric positive definite matrix, which suits
 /// [`cg`](crate::sparse::cg). It is made and applied as [`Ilu0`] is.
 #[derive(Clone, Debug)]
-pub struct Ic0(Factors);
+pub struct Ic0(Constant<Factors>);
 
 impl Ic0 {
     /// Factors `matrix`, of which only the lower triangle is used.
@@ -61,48 +59,101 @@ impl Ic0 {
         let transposed = HostCsr::assemble(matrix.shape(), mirrored.collect())?;
         let lower = Triangle::new(&factor, Half::Lower, &|row| roots[row], matrix)?;
         let upper = Triangle::new(&transposed, Half::Upper, &|row| roots[row], matrix)?;
-        Factors::new(lower, upper, matrix).map(Self)
+        Constant::new(Factors { lower, upper }, matrix).map(Self)
     }
 }
 
-impl Operator for Ilu0 {
+/// The incomplete LU factorisation with a threshold, Saad's ILUT, which keeps the largest entries wherever they stand.
+/// It is made and applied as [`Ilu0`] is, and is the stronger of the two.
+#[derive(Clone, Debug)]
+#[doc(alias = "spilu")]
+pub struct Ilut(Constant<Factors>);
+
+impl Ilut {
+    /// Factors `matrix`, without pivoting. An entry is dropped if it is below `threshold` times the norm of its row in
+    /// the matrix. Each row of each factor keeps at most `fill` beside the diagonal. 1e-3 and 20 are usual.
+    ///
+    /// # Errors
+    /// If the matrix is not square, the threshold is negative or not finite, or a pivot is 0 or not finite.
     #[track_caller]
-    fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        self.0.solve(x)
+    pub fn new(matrix: &Csr, threshold: f64, fill: usize) -> Result<Self> {
+        let _call = matrix.values.enter("Ilut::new")?;
+        matrix.order()?;
+        ensure!(
+            threshold >= 0.0 && threshold.is_finite(),
+            Argument,
+            "the threshold {threshold} is out of range"
+        );
+        let (factors, pivots) = factor_by_threshold(&HostCsr::download(matrix)?, threshold, fill)?;
+        Factors::of_lu(&factors, &pivots, matrix).map(Self)
     }
 }
 
-impl Operator for Ic0 {
-    #[track_caller]
-    fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        self.0.solve(x)
-    }
-}
+operators!(Ilu0, Ic0, Ilut);
 
 #[derive(Clone, Debug)]
 struct Factors {
     lower: Triangle,
     upper: Triangle,
-    /// If the matrix was tracked: a number that stands for it in the graph of gradients.
-    origin: Option<Tensor>,
 }
 
 impl Factors {
-    fn new(lower: Triangle, upper: Triangle, matrix: &Csr) -> Result<Self> {
-        let origin = Tensor::zeros([], matrix.dtype(), matrix.device())?
-            .without_gradient(&[&matrix.values], NO_GRADIENT);
-        Ok(Self { lower, upper, origin: origin.records().then_some(origin) })
+    /// Those that stand together in `factors`, where the lower has ones for a diagonal.
+    fn of_lu(factors: &HostCsr, pivots: &[f64], matrix: &Csr) -> Result<Constant<Self>> {
+        let lower = Triangle::new(factors, Half::Lower, &|_| 1.0, matrix)?;
+        let upper = Triangle::new(factors, Half::Upper, &|row| pivots[row], matrix)?;
+        Constant::new(Self { lower, upper }, matrix)
     }
+}
 
-    #[track_caller]
-    fn solve(&self, x: &Tensor) -> Result<Tensor> {
-        let _call = x.enter("Operator::apply")?;
-        let solution = self.upper.solve(&self.lower.solve(x)?)?;
-        Ok(match &self.origin {
-            Some(origin) => solution.without_gradient(&[origin], NO_GRADIENT),
-            None => solution,
-        })
+impl Operator for Factors {
+    fn apply(&self, x: &Tensor) -> Result<Tensor> {
+        self.upper.solve(&self.lower.solve(x)?)
     }
+}
+
+fn checked_pivot(pivot: f64, row: usize) -> Result<f64> {
+    ensure!(
+        pivot.is_finite() && pivot.recip().is_finite(),
+        Numerical,
+        "the pivot of row {row} is {pivot:?}"
+    );
+    Ok(pivot)
+}
+
+/// The entries of both factors of [`Ilut`] beside the diagonal, and the upper one's diagonal.
+fn factor_by_threshold(
+    matrix: &HostCsr,
+    threshold: f64,
+    fill: usize,
+) -> Result<(HostCsr, Vec<f64>)> {
+    let (mut factors, mut pivots) = (HostCsr::new(matrix.columns), Vec::<f64>::new());
+    for row in 0..matrix.rows() {
+        let least =
+            threshold * matrix.row(row).fold(0.0, |norm: f64, (_, value)| norm.hypot(value));
+        let (mut rest, mut lower) = (BTreeMap::from_iter(matrix.row(row)), Vec::new());
+        while let Some((earlier, value)) =
+            rest.first_entry().filter(|it| *it.key() < row).map(|it| it.remove_entry())
+        {
+            if value.abs() > least {
+                lower.push((earlier, value));
+                for (column, upper) in factors.row(earlier).filter(|&(column, _)| column > earlier)
+                {
+                    *rest.entry(column).or_default() -= value / pivots[earlier] * upper;
+                }
+            }
+        }
+        let pivot = checked_pivot(rest.remove(&row).unwrap_or(0.0), row)?;
+        let upper = rest.into_iter().filter(|(_, value)| value.abs() > least).collect();
+        let lower = largest(lower, fill)
+            .into_iter()
+            .map(|(column, value)| (column, value / pivots[column]));
+        factors.push(
+            lower.chain(largest(upper, fill)).map(|(column, value)| (column as i32, value)),
+        )?;
+        pivots.push(pivot);
+    }
+    Ok((factors, pivots))
 }
 
 /// Overwrites `matrix` with its factors, of which the lower has ones for a diagonal, and returns the
@@ -118,10 +169,8 @@ fn factor_lu(matrix: &mut HostCsr) -> Result<Vec<f64>> {
                 matrix.values[own] -= matrix.values[entry] * matrix.values[other];
             }
         }
-        let pivot = matrix.find(row, row).map_or(0.0, |entry| matrix.values[entry]);
-        let is_usable = pivot.is_finite() && pivot.recip().is_finite();
-        ensure!(is_usable, Numerical, "the pivot of row {row} is {pivot:?}");
-        pivots.push(pivot);
+        let pivot = matrix.get(row, row);
+        pivots.push(checked_pivot(pivot, row)?);
     }
     Ok(pivots)
 }
@@ -130,7 +179,7 @@ fn factor_lu(matrix: &mut HostCsr) -> Result<Vec<f64>> {
 fn factor_cholesky(matrix: &mut HostCsr) -> Result<Vec<f64>> {
     let mut roots: Vec<f64> = Vec::with_capacity(matrix.rows());
     for row in 0..matrix.rows() {
-        let mut pivot = matrix.find(row, row).map_or(0.0, |entry| matrix.values[entry]);
+        let mut pivot = matrix.get(row, row);
         for entry in matrix.span(row) {
             let earlier = matrix.indices[entry] as usize;
             let Some(root) = roots.get(earlier) else { break };

@@ -1,11 +1,18 @@
 //! Preconditioners: operators that are close to a matrix's inverse, and cheap to apply.
 
+mod amg;
+mod approximate_inverse;
+mod block_jacobi;
+mod constant;
 mod incomplete;
 mod triangular;
 
 use twinsor_core::{bail, ensure};
 
-pub use self::incomplete::{Ic0, Ilu0};
+pub use self::amg::{Amg, AmgOptions};
+pub use self::approximate_inverse::ApproximateInverse;
+pub use self::block_jacobi::BlockJacobi;
+pub use self::incomplete::{Ic0, Ilu0, Ilut};
 use super::measure::read;
 use super::operator::Form;
 use super::{Csr, Operator};

@@ -14,7 +14,7 @@ use crate::{Result, Tensor};
 #[track_caller]
 pub fn bicgstab(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<Solution> {
     let _call = b.enter("sparse::bicgstab")?;
-    solve(a, b, options, &|system, shadow, course, watch| {
+    solve(a, b, options, bicgstab, &|system, shadow, course, watch| {
         let square = shadow.dot(shadow)?;
         let first = State {
             system,

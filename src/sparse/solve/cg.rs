@@ -18,7 +18,7 @@ use crate::{Result, Tensor};
 #[track_caller]
 pub fn cg(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<Solution> {
     let _call = b.enter("sparse::cg")?;
-    solve(a, b, options, &|system, residual, course, watch| {
+    solve(a, b, options, cg, &|system, residual, course, watch| {
         let x = stored(residual.zeros_like()?)?;
         let direction = copied(&system.precondition(residual)?)?;
         let vectors = [x, residual.clone(), direction];

@@ -22,7 +22,7 @@ pub fn gmres(a: &dyn Operator, b: &Tensor, options: SolveOptions<'_>) -> Result<
     let _call = b.enter("sparse::gmres")?;
     ensure!(options.restart > 0, Argument, "`restart` must be at least 1");
     let restart = options.restart.min(b.numel());
-    solve(a, b, options, &|system, residual, course, watch| {
+    solve(a, b, options, gmres, &|system, residual, course, watch| {
         cycle(system, residual, restart.min(watch.left()), course, watch)
     })
 }

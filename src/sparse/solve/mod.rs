@@ -1,4 +1,4 @@
-//! What the linear solvers share: their options, and the judging of their answers.
+//! What the linear solvers share: the judging of their answers.
 //!
 //! A solve goes in rounds. Each computes the true residual, scales it to a norm near 1, and has the
 //! method find a correction for it, from zero. Usually one round does it. Another follows where the
@@ -8,21 +8,29 @@
 //! A solve that fails hands back the iterate with the least true residual, among the guess, the end of
 //! each round, and the one whose running residual was least.
 
+mod adjoint;
 mod bicgstab;
 mod cg;
 mod gmres;
-
-use std::fmt;
+mod lsqr;
+mod minres;
+mod options;
+mod refine;
 
 use twinsor_core::ensure;
 
+use self::adjoint::{Adjoint, Method};
 pub use self::bicgstab::bicgstab;
 pub use self::cg::cg;
 pub use self::gmres::gmres;
-use super::measure::{norm, scale_to_one};
+pub use self::lsqr::lsqr;
+pub use self::minres::minres;
+pub use self::options::SolveOptions;
+pub use self::refine::refine;
+use super::measure::{norm, scale_to_one, with_random_signs};
 use super::operator::{Flattened, tracked_part};
-use super::watch::{self, CHECK_EVERY, Callback, Course, End, Iterate, Run, Watch};
-use super::{Operator, Progress, Reason, Unconverged};
+use super::watch::{self, Course, End, Iterate, Run, Watch};
+use super::{Operator, Reason, Unconverged};
 use crate::real::{epsilon, require_real};
 use crate::{Result, Tensor, no_grad};
 
@@ -33,116 +41,23 @@ const MOST_STALLS: usize = 3;
 /// be below this share of the best residual at hand.
 const WORTH_REPLAY: f64 = 0.99;
 
-const NO_GRADIENT: &str = "an iterative solver is not differentiable (`linalg::solve` is)";
-
-/// The settings of [`cg`], [`bicgstab`] and [`gmres`].
-///
-/// ```
-/// # use twinsor::sparse::SolveOptions;
-/// let options = SolveOptions::default()
-///     .tolerance(1e-10)
-///     .progress(|now| eprintln!("{}: {:.1e}", now.iterations, now.residual));
-/// ```
-#[non_exhaustive]
-#[must_use]
-pub struct SolveOptions<'a> {
-    tolerance: Option<f64>,
-    absolute_tolerance: f64,
-    max_iterations: Option<usize>,
-    check_every: usize,
-    restart: usize,
-    preconditioner: Option<&'a dyn Operator>,
-    guess: Option<Tensor>,
-    progress: Option<Callback<'a>>,
-}
-
-impl Default for SolveOptions<'_> {
-    fn default() -> Self {
-        Self {
-            tolerance: None,
-            absolute_tolerance: 0.0,
-            max_iterations: None,
-            check_every: CHECK_EVERY,
-            restart: 30,
-            preconditioner: None,
-            guess: None,
-            progress: None,
-        }
-    }
-}
-
-impl<'a> SolveOptions<'a> {
-    /// The solve succeeds once `‖b - A·x‖ ≤ tolerance · ‖b‖`. The default is 1e-5 in f32, and 1e-8 in
-    /// f64.
-    #[doc(alias = "rtol")]
-    pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { tolerance: Some(tolerance), ..self }
-    }
-
-    /// It also succeeds once `‖b - A·x‖` is at most this. The default is 0.
-    #[doc(alias = "atol")]
-    pub fn absolute_tolerance(self, absolute_tolerance: f64) -> Self {
-        Self { absolute_tolerance, ..self }
-    }
-
-    /// The most iterations. The default is ten for each unknown, and at least 1,000.
-    pub fn max_iterations(self, max_iterations: usize) -> Self {
-        Self { max_iterations: Some(max_iterations), ..self }
-    }
-
-    /// The most iterations between two looks at the residual, each of which waits for the device.
-    /// The default is 64. It changes neither the solution nor the count of iterations.
-    pub fn check_every(self, check_every: usize) -> Self {
-        Self { check_every, ..self }
-    }
-
-    /// The iterations after which [`gmres`] starts afresh. It holds a vector for each. The default is
-    /// 30.
-    pub fn restart(self, restart: usize) -> Self {
-        Self { restart, ..self }
-    }
-
-    /// An operator that is close to the inverse of the matrix, such as [`Jacobi`](super::Jacobi),
-    /// [`Ilu0`](super::Ilu0), [`Ic0`](super::Ic0) or a closure. The tolerance still applies to the
-    /// residual of the system itself.
-    pub fn preconditioner(self, preconditioner: &'a dyn Operator) -> Self {
-        Self { preconditioner: Some(preconditioner), ..self }
-    }
-
-    /// Where to start, instead of at zero. It has the shape and dtype of `b`.
-    #[doc(alias = "x0")]
-    pub fn guess(self, guess: &Tensor) -> Self {
-        Self { guess: Some(guess.clone()), ..self }
-    }
-
-    /// What to call after each look at the residual.
-    #[doc(alias = "callback")]
-    pub fn progress(self, callback: impl FnMut(Progress) + 'a) -> Self {
-        Self { progress: Some(Box::new(callback)), ..self }
-    }
-}
-
-impl fmt::Debug for SolveOptions<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SolveOptions")
-            .field("tolerance", &self.tolerance)
-            .field("absolute_tolerance", &self.absolute_tolerance)
-            .field("max_iterations", &self.max_iterations)
-            .field("check_every", &self.check_every)
-            .field("restart", &self.restart)
-            .finish_non_exhaustive()
-    }
-}
+/// A residual is at the level of rounding if it is within so many epsilons of the size of its terms.
+const ROUNDINGS: f64 = 4.0;
+/// It must also be below this share of `b`. A singular system that has no solution has huge terms.
+const MOST_ROUNDED: f64 = 0.1;
 
 /// An `x` that meets the tolerance.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Solution {
-    /// Of the shape of `b`. If `A` or `b` is tracked, a backward pass that reaches it is an error.
+    /// Its gradient for a tracked `A` or `b` takes one more solve, of the transposed system.
     pub x: Tensor,
     /// The iterations that led to it.
     pub iterations: usize,
     /// `‖b - A·x‖ / ‖b‖`, computed afresh from `x`. It is 0 if `b` is.
+    ///
+    /// If no tolerance was set, it may be above the default one, and up to 0.1. Then further rounds did not halve it, and
+    /// the backward error is within 4 roundings: `‖b - A·x‖ ≤ 4 ε (‖A·(±x)‖ + ‖b‖)`, with random signs.
     pub residual: f64,
 }
 
@@ -150,9 +65,25 @@ pub struct Solution {
 struct System<'a> {
     matrix: Flattened<'a>,
     preconditioner: Option<Flattened<'a>>,
+    /// The transposed matrix, in a least-squares problem.
+    transposed: Option<Flattened<'a>>,
 }
 
 impl System<'_> {
+    /// What must vanish, for a `residual`: itself, or in a least-squares problem its product with the transpose.
+    fn defect(&self, residual: &Tensor) -> Result<Tensor> {
+        self.transposed
+            .map_or_else(|| Ok(residual.clone()), |transposed| transposed.apply(residual))
+    }
+
+    /// The largest defect of `x` that rounding alone explains.
+    fn rounding(&self, x: &Tensor, b: &Tensor) -> Result<f64> {
+        let size = |terms: Tensor| norm(&self.defect(&terms)?);
+        let terms =
+            size(self.matrix.apply(&with_random_signs(x)?)?)? + size(with_random_signs(b)?)?;
+        Ok(ROUNDINGS * epsilon(x.dtype()) * terms)
+    }
+
     fn precondition(&self, vector: &Tensor) -> Result<Tensor> {
         self.preconditioner.map_or_else(|| Ok(vector.clone()), |inverse| inverse.apply(vector))
     }
@@ -191,52 +122,67 @@ type Round<'a> =
 /// Why a solve gave up, and the relative residual that it was asked for.
 type Failure = (Reason, f64);
 
+/// Solves a square system in rounds of `round`. `method` is the public function that does so.
 fn solve(
     matrix: &dyn Operator,
     b: &Tensor,
     options: SolveOptions<'_>,
+    method: Method,
     round: Round<'_>,
 ) -> Result<Solution> {
-    let (Solution { x, iterations, residual }, failure) =
-        no_grad(|| in_rounds(matrix, &b.detach(), options, round))?;
-    let of_matrix = tracked_part(matrix, &x)?;
-    let x = x.without_gradient(&[&of_matrix, b], NO_GRADIENT);
-    match failure {
-        None => Ok(Solution { x, iterations, residual }),
-        Some((reason, tolerance)) => {
-            Err(Unconverged { reason, iterate: x, iterations, residual }.into_error(tolerance))
-        }
-    }
+    let (shape, preconditioner) = (b.shape(), options.preconditioner);
+    let flattened = |operator, role| Flattened { operator, shape, image_shape: shape, role };
+    let system = System {
+        matrix: flattened(matrix, "operator"),
+        preconditioner: preconditioner.map(|inverse| flattened(inverse, "preconditioner")),
+        transposed: None,
+    };
+    let adjoint = Adjoint::new(method, &options);
+    let solution = judged(&system, b, options, round)?;
+    Ok(Solution { x: adjoint.recorded(&solution.x, matrix, preconditioner, b)?, ..solution })
+}
+
+/// The solution, which is not tracked, or the error of giving up.
+fn judged(
+    system: &System<'_>,
+    b: &Tensor,
+    options: SolveOptions<'_>,
+    round: Round<'_>,
+) -> Result<Solution> {
+    let (solution, failure) = no_grad(|| in_rounds(system, &b.detach(), options, round))?;
+    let Some((reason, tolerance)) = failure else { return Ok(solution) };
+    let Solution { x, iterations, residual } = solution;
+    let of_matrix = tracked_part(system.matrix.operator, &x)?;
+    let iterate = x
+        .without_gradient(&[&of_matrix, b], "an iterate that is no solution is not differentiable");
+    Err(Unconverged { reason, iterate, iterations, residual }.into_error(tolerance))
 }
 
 fn in_rounds(
-    matrix: &dyn Operator,
+    system: &System<'_>,
     b: &Tensor,
     options: SolveOptions<'_>,
     round: Round<'_>,
 ) -> Result<(Solution, Option<Failure>)> {
-    let (shape, dtype) = (b.shape(), b.dtype());
+    let (shape, dtype) = (system.matrix.shape, b.dtype());
     require_real(dtype)?;
     let tolerance = watch::tolerance(options.tolerance, dtype)?;
     let absolute = watch::tolerance(Some(options.absolute_tolerance), dtype)?;
+    let unknowns = shape.iter().product();
     let mut watch =
-        Watch::new(b.numel(), options.max_iterations, options.check_every, options.progress)?;
-    let flattened = |operator, role| Flattened { operator, shape, role };
-    let system = System {
-        matrix: flattened(matrix, "operator"),
-        preconditioner: options.preconditioner.map(|inverse| flattened(inverse, "preconditioner")),
-    };
+        Watch::new(unknowns, options.max_iterations, options.check_every, options.progress)?;
 
-    let guess = options.guess.map(|guess| checked_guess(&guess, b)).transpose()?;
+    let guess = options.guess.map(|guess| checked_guess(&guess, shape, b)).transpose()?;
     let b = stored(b.reshaped(&[b.numel()])?)?;
-    let size = norm(&b)?;
+    let size = norm(&system.defect(&b)?)?;
     ensure!(size.is_finite(), Argument, "the right-hand side is not finite");
-    let goal = absolute.max(tolerance * size);
+    let mut goal = absolute.max(tolerance * size);
     let residual_of = |x: &Tensor| -> Result<_> {
         let residual = stored(&b - system.matrix.apply(x)?)?;
-        Ok((norm(&residual)?, residual))
+        Ok((norm(&system.defect(&residual)?)?, residual))
     };
-    let mut x = stored(guess.filter(|_| size > 0.0).map_or_else(|| b.zeros_like(), Ok)?)?;
+    let zeros = || Tensor::zeros([unknowns], dtype, b.device());
+    let mut x = stored(guess.filter(|_| size > 0.0).map_or_else(zeros, Ok)?)?;
     let (mut distance, mut residual) = residual_of(&x)?;
 
     let (mut aim, mut stalls) = (goal, 0);
@@ -257,7 +203,7 @@ fn in_rounds(
         // A running residual that has fallen by more than the dtype's precision means nothing.
         let target = aim.max(distance * epsilon(dtype)) * scale;
         let course = Course { start: distance * scale, target, unit: size * scale };
-        let correction = round(&system, &stored(&residual * scale)?, course, &mut watch)?;
+        let correction = round(system, &stored(&residual * scale)?, course, &mut watch)?;
         let corrected_by = move |x: &Tensor, step: Tensor| stored(x + step * scale.recip());
         if let Some(Deferred { norm, compute }) = correction.best
             && deferred.as_ref().is_none_or(|earlier| norm / scale < earlier.norm)
@@ -273,12 +219,21 @@ fn in_rounds(
             watch.done = before;
             break Reason::Breakdown;
         }
+        if options.tolerance.is_none() && new_distance > goal {
+            let rounding = system.rounding(&corrected, &b)?.min(MOST_ROUNDED * size);
+            // The next round need not go far below what its result can show.
+            aim = aim.max((rounding / 64.0).min(new_distance / 8.0));
+            if new_distance <= rounding && (2.0 * new_distance > distance || watch.left() == 0) {
+                goal = new_distance;
+            }
+        }
         (x, distance, residual) = (corrected, new_distance, new_residual);
         stalls += 1;
         if distance < best.1 {
             (best, stalls) = ((x.clone(), distance), 0);
         }
         match correction.end {
+            _ if distance <= goal => {}
             End::Breakdown if stalls == MOST_STALLS => break Reason::Breakdown,
             _ if stalls == MOST_STALLS => break Reason::Stagnation,
             // If there is another round, it must leave more room for drift than this one did.
@@ -299,14 +254,14 @@ fn in_rounds(
     Ok((solution, (distance > goal || distance.is_nan()).then_some((reason, goal / size))))
 }
 
-/// `guess` as a vector, if it is like `b`.
-fn checked_guess(guess: &Tensor, b: &Tensor) -> Result<Tensor> {
+/// `guess` as a vector, if it has the `shape` of the solution and is otherwise like `b`.
+fn checked_guess(guess: &Tensor, shape: &[usize], b: &Tensor) -> Result<Tensor> {
     b.raw().accepts(guess.raw())?;
-    let (given, wanted) = (guess.shape(), b.shape());
+    let (given, wanted) = (guess.shape(), shape);
     ensure!(given == wanted, Shape, "the guess has the shape {given:?}, not {wanted:?}");
     let (given, wanted) = (guess.dtype(), b.dtype());
     ensure!(given == wanted, DType, "the guess holds {given}, not {wanted}");
-    guess.detach().reshaped(&[b.numel()])
+    guess.detach().reshaped(&[guess.numel()])
 }
 
 /// `tensor` in memory, so that the kernels that read it do not depend on how it was made.

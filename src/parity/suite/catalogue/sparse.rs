@@ -43,6 +43,15 @@ fn iterate(diagonal: &Tensor, b: &Tensor, weighted: bool) -> Result<Tensor> {
     }
 }
 
+/// The record of an `op` on two square matrices.
+fn algebra(name: &'static str, op: fn(&Csr, &Csr) -> Result<Csr>) -> Record {
+    let sample = sample!(a = grid([2, 7, 7]), kept = mask([2, 7, 7]) => {
+        let dense = kept.if_else(a, 0);
+        op(&Csr::from_dense(&dense.select(0, 0)?)?, &Csr::from_dense(&dense.select(0, 1)?)?)?.to_dense()
+    });
+    composed(name, Exact, sample.once())
+}
+
 pub fn records() -> Vec<Record> {
     let uneven = || (0..700).map(|row| [3, 0, 1, 9, 0, 0, 40][row % 7]);
     let products = [None, Some(3), Some(16), Some(37)].map(|width| product(uneven(), width));
@@ -89,6 +98,11 @@ pub fn records() -> Vec<Record> {
             })
             .briefly(),
         ),
+        algebra("sparse::add", |a, b| a.add(b)),
+        algebra("sparse::scale", |a, b| a.scale(b.diagonal()?)),
+        algebra("sparse::matmul_sparse", |a, b| a.matmul_sparse(b)),
+        algebra("sparse::kron", |a, b| a.kron(b)),
+        algebra("sparse::permute", |a, b| a.permute(&b.reverse_cuthill_mckee()?)),
         op("sparse::cg", REALS, Near(64), [solve(&[F32], false), solve(&[F64], true)]),
     ]
 }
