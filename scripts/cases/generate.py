@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-MODULES = ["advanced", "dtypes", "filters", "fourier", "general", "layers", "linalg"]
+MODULES = ["advanced", "dtypes", "filters", "fourier", "general", "layers", "linalg", "numerics"]
 FOLDER = Path(__file__).resolve().parents[2] / "tests/pytorch/cases"
 
 

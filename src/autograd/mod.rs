@@ -36,7 +36,7 @@ pub use self::gradients::{Gradients, Leaf};
 pub(crate) use self::graph::{Edge, EdgeRule, Node};
 pub(crate) use self::guard::{Guard, Update};
 pub(crate) use self::lookups::Lookup;
-pub(crate) use self::mode::{Modes, is_recording};
+pub(crate) use self::mode::{Modes, is_recording, unobserved};
 pub use self::mode::{enable_grad, no_grad};
 pub use self::param::Param;
 pub(crate) use self::rule::{EdgeList, Edges, Narrowed, first_order, saved_or, wide};

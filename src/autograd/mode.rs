@@ -57,6 +57,11 @@ pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
     Modes { records: false, ..Modes::current() }.apply(work)
 }
 
+/// [`no_grad`] for an iteration that may discard NaNs of its own, and checks its result by itself.
+pub(crate) fn unobserved<T>(work: impl FnOnce() -> T) -> T {
+    Modes { records: false, detects_nan: false, ..Modes::current() }.apply(work)
+}
+
 /// Runs `work` with gradients recorded on this thread, within [`no_grad`] too.
 ///
 /// ```

@@ -4,6 +4,7 @@ use std::ops;
 
 use super::Complex;
 use super::complex::rounded_once;
+use crate::args::Value;
 use crate::{Operand, Tensor};
 
 /// Each operator, with how it makes its parts from `a + bi` and `c + di`, and from `a + bi` and `x`.
@@ -38,7 +39,7 @@ macro_rules! binary {
 
             #[track_caller]
             fn $method(self, rhs: R) -> Complex {
-                let parts: fn(&Tensor, &Tensor, crate::args::Value<'_>) -> [Tensor; 2] = $with_real;
+                let parts: fn(&Tensor, &Tensor, Value<'_>) -> [Tensor; 2] = $with_real;
                 self.elementwise(stringify!($method), || parts(self.real(), self.imag(), rhs.value()))
             }
         }
@@ -50,6 +51,42 @@ binary! {
     Sub::sub = |[a, b, c, d]| [a - c, b - d], |a, b, x| [a - x, b.clone()];
     Mul::mul = |[a, b, c, d]| [a * c - b * d, a * d + b * c], |a, b, x| [a * x, b * x];
     Div::div = quotient, |a, b, x| [a / x, b / x];
+}
+
+/// Each operator with a real operand on its left.
+macro_rules! real_on_the_left {
+    ($($trait:ident::$method:ident = $with_real:expr;)*) => {$(
+        real_on_the_left!(@each [Tensor, &Tensor, f64, i64], $trait::$method = $with_real);
+    )*};
+    (@each [$($lhs:ty),*], $trait:ident::$method:ident = $with_real:expr) => {$(
+        real_on_the_left!(@for $lhs, Complex, $trait::$method = $with_real);
+        real_on_the_left!(@for $lhs, &Complex, $trait::$method = $with_real);
+    )*};
+    (@for $lhs:ty, $rhs:ty, $trait:ident::$method:ident = $with_real:expr) => {
+        impl ops::$trait<$rhs> for $lhs {
+            type Output = Complex;
+
+            #[track_caller]
+            fn $method(self, rhs: $rhs) -> Complex {
+                let parts: fn(Value<'_>, &Tensor, &Tensor) -> [Tensor; 2] = $with_real;
+                rhs.elementwise(stringify!($method), || parts(value_of(&self), rhs.real(), rhs.imag()))
+            }
+        }
+    };
+}
+
+real_on_the_left! {
+    Add::add = |x, c, d| [c + x, d.clone()];
+    Sub::sub = |x, c, d| [-c + x, -d];
+    Mul::mul = |x, c, d| [c * x, d * x];
+    Div::div = |x, c, d| {
+        let zeros = c.elementwise("div", || c.zeros_like());
+        quotient([&(&zeros + x), &zeros, c, d])
+    };
+}
+
+fn value_of(operand: &impl Operand) -> Value<'_> {
+    operand.value()
 }
 
 /// The divisor is scaled to a size near 1, so that its square neither overflows nor vanishes. A

@@ -12,7 +12,7 @@ use crate::{DType, Device, Result, Tensor};
 
 /// An array of complex numbers, held as a [`Tensor`] of real parts and one of imaginary parts.
 ///
-/// It has `+`, `-`, `*` and `/` with another `Complex`, or with a tensor or a number on the right.
+/// It has `+`, `-`, `*` and `/` with another `Complex`, or with a tensor or a number on either side.
 /// Those broadcast, fuse and fail as a tensor's elementwise ops do. [`map`](Self::map) gives it the
 /// views and the other linear ops of a tensor.
 ///

@@ -19,13 +19,18 @@
 
 mod arithmetic;
 mod complex;
+mod convolve;
+mod cosine;
 mod frequencies;
+mod functions;
 mod short_time;
 mod signal;
 mod transform;
 mod windows;
 
 pub use self::complex::Complex;
+pub use self::convolve::{Extent, convolve};
+pub use self::cosine::{dct, idct};
 pub use self::frequencies::{fftfreq, fftshift, ifftshift, rfftfreq};
 pub use self::short_time::{StftOptions, istft, stft};
 pub use self::signal::Signal;

@@ -50,8 +50,9 @@ impl Border {
             return Ok(planes.clone());
         }
         if let Self::Constant(value) = self {
-            let widths = [0, 0, before, size - 1 - before];
-            return planes.pad(&widths[2 * (axis - 1)..], PadMode::Constant(value));
+            let widths =
+                [&[0; 4][..2 * (planes.rank() - 1 - axis)], &[before, size - 1 - before]].concat();
+            return planes.pad(&widths[..], PadMode::Constant(value));
         }
         let length = planes.shape()[axis];
         let places = Tensor::positions(&[length + size - 1], planes.device())? - before;

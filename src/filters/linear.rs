@@ -1,10 +1,10 @@
-//! Weighted sums of neighbours, down and then across.
+//! Weighted sums of neighbours.
 
 use twinsor_core::ensure;
 
-use super::{Border, by_planes, window};
+use super::{Border, axes_of, by_last_axes, by_planes, window};
 use crate::real::upload;
-use crate::{Axis, PerAxis, Result, Tensor};
+use crate::{Axis, ConvOptions, PerAxis, Result, Tensor};
 
 /// A Gaussian is cut off so many standard deviations from its centre.
 const REACH: f64 = 4.0;
@@ -24,7 +24,7 @@ const REACH: f64 = 4.0;
 pub fn gaussian(image: &Tensor, sigma: impl Into<PerAxis<f64>>, border: Border) -> Result<Tensor> {
     let (_call, sigma) = (image.enter("filters::gaussian")?, sigma.into());
     let mut taps = Vec::new();
-    for sigma in sigma.each("sigma", 2)? {
+    for sigma in sigma.each("sigma", axes_of(sigma))? {
         ensure!((0.0..=8000.0).contains(&sigma), Argument, "sigma is from 0 to 8000, not {sigma}");
         let radius = (REACH * sigma).round() as i32;
         let height =
@@ -71,7 +71,65 @@ pub fn sobel(image: &Tensor, axis: impl Axis, border: Border) -> Result<Tensor> 
     })
 }
 
-/// Correlates with the first of `taps` down, and with the second across.
+/// The sum of the neighbours of each pixel, weighted by a `kernel` of `[height, width]`, or of `[depth, height, width]` for
+/// volumes. The kernel's element at half its size, rounded down, lies on the pixel.
+///
+/// # Errors
+/// If `image` has no pixels in a plane, or `kernel` has another rank or is empty.
+#[doc = example!(
+    [[1, 2, 4]],
+    "filters::correlate(&x, &Tensor::new([[0, 1, 10]], x.device())?, filters::Border::Constant(0.0))?",
+    "[[21. 42.  4.]]"
+)]
+#[doc(alias = "filter2D")]
+#[track_caller]
+pub fn correlate(image: &Tensor, kernel: &Tensor, border: Border) -> Result<Tensor> {
+    let _call = image.enter_with("filters::correlate", [kernel])?;
+    weighted(image, kernel, border, |side| side / 2)
+}
+
+/// [`correlate`] with the kernel mirrored along each axis.
+///
+/// # Errors
+/// As for [`correlate`].
+#[doc = example!(
+    [[1, 2, 4]],
+    "filters::convolve(&x, &Tensor::new([[0, 1, 10]], x.device())?, filters::Border::Constant(0.0))?",
+    "[[ 1. 12. 24.]]"
+)]
+#[track_caller]
+pub fn convolve(image: &Tensor, kernel: &Tensor, border: Border) -> Result<Tensor> {
+    let _call = image.enter_with("filters::convolve", [kernel])?;
+    weighted(image, &kernel.flip(..)?, border, |side| (side - 1) / 2)
+}
+
+/// Correlates with `kernel`, of whose side so many elements are `before` the pixel.
+fn weighted(
+    image: &Tensor,
+    kernel: &Tensor,
+    border: Border,
+    before: fn(usize) -> usize,
+) -> Result<Tensor> {
+    let sides = kernel.shape();
+    let fits = matches!(sides.len(), 2 | 3) && kernel.numel() > 0;
+    ensure!(
+        fits,
+        Shape,
+        "a kernel is [height, width] or [depth, height, width], and not empty, not {sides:?}"
+    );
+    by_last_axes(image, sides.len(), |planes| {
+        planes.in_full_precision(|planes| {
+            let extend =
+                |planes: Tensor, (axis, &side)| border.extend(&planes, axis, side, before(side));
+            let extended = (1..).zip(sides).try_fold(planes.clone(), extend)?.unsqueeze(1)?;
+            let weight = kernel.to_dtype(planes.dtype()).unsqueeze(0)?.unsqueeze(0)?;
+            let convolution = if sides.len() == 2 { Tensor::conv2d } else { Tensor::conv3d };
+            convolution(&extended, &weight, None, ConvOptions::default())?.squeeze(1)
+        })
+    })
+}
+
+/// Correlates along each of the last axes with its `taps`.
 fn separable(image: &Tensor, taps: &[Vec<f64>], border: Border) -> Result<Tensor> {
     let pass = |planes: Tensor, (axis, taps): (usize, &Vec<f64>)| {
         if taps.len() == 1 {
@@ -80,7 +138,7 @@ fn separable(image: &Tensor, taps: &[Vec<f64>], border: Border) -> Result<Tensor
         let weights = upload(taps, &[taps.len()], planes.dtype(), planes.device())?;
         (border.windows(&planes, axis, taps.len())? * weights).sum(-1)
     };
-    by_planes(image, |planes| {
+    by_last_axes(image, taps.len(), |planes| {
         planes.in_full_precision(|planes| (1..).zip(taps).try_fold(planes.clone(), pass))
     })
 }

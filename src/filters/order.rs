@@ -1,6 +1,6 @@
 //! Filters that pick one pixel of each window by its rank.
 
-use super::{Border, by_planes, window};
+use super::{Border, by_last_axes, window};
 use crate::{Order, PerAxis, Result, Tensor};
 
 /// A median sorts copies of its windows, and so takes bands of rows that have about so many elements.
@@ -41,7 +41,11 @@ fn extreme(
     along: &dyn Fn(&Tensor, usize, usize) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let sides = window(size)?;
-    by_planes(image, |planes| along(&along(planes, 1, sides[0])?, 2, sides[1]))
+    by_last_axes(image, sides.len(), |planes| {
+        (1..)
+            .zip(&sides)
+            .try_fold(planes.clone(), |planes, (axis, &side)| along(&planes, axis, side))
+    })
 }
 
 /// The median of the window of `size` around each pixel, or NaN if there is one. Of an even number
@@ -55,11 +59,12 @@ fn extreme(
 pub fn median(image: &Tensor, size: impl Into<PerAxis>, border: Border) -> Result<Tensor> {
     let _call = image.enter("filters::median")?;
     let sides = window(size.into())?;
-    by_planes(image, |planes| {
-        let [height, width] = [sides[0], sides[1]];
-        let taller = border.extend(planes, 1, height, height / 2)?;
-        let windows = border.windows(&taller, 2, width)?.unfold(1, height, 1)?;
-        if [height, width] == [3, 3] {
+    by_last_axes(image, sides.len(), |planes| {
+        let each = || (1..).zip(sides.iter().copied());
+        let extended = each()
+            .try_fold(planes.clone(), |x, (axis, side)| border.extend(&x, axis, side, side / 2))?;
+        let windows = each().try_fold(extended, |x, (axis, side)| x.unfold(axis, side, 1))?;
+        if sides[..] == [3, 3] {
             return median_of_nine(&windows);
         }
         let rows = BAND / (windows.numel() / planes.shape()[1]).max(1);
@@ -69,8 +74,9 @@ pub fn median(image: &Tensor, size: impl Into<PerAxis>, border: Border) -> Resul
 }
 
 fn median_by_sorting(windows: &Tensor) -> Result<Tensor> {
-    let (sorted, _) = windows.flatten(3, 4)?.sort(3, Order::Ascending)?;
-    let (middle, last) = (sorted.select(3, sorted.shape()[3] / 2)?, sorted.select(3, -1)?);
+    let axis = windows.rank() / 2 + 1;
+    let (sorted, _) = windows.flatten(axis, -1)?.sort(axis, Order::Ascending)?;
+    let (middle, last) = (sorted.select(axis, sorted.shape()[axis] / 2)?, sorted.select(axis, -1)?);
     last.isnan().if_else(&last, middle).checked()
 }
 

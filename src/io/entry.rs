@@ -9,6 +9,7 @@ use twinsor_core::{RawTensor, bail, error};
 
 use super::disk::Opened;
 use crate::args::check_rank;
+use crate::fft::Complex;
 use crate::{BlockFormat, DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// What a [`TensorFile`](super::TensorFile) says of one tensor.
@@ -59,12 +60,42 @@ impl Entry {
         if let Some(format) = self.format {
             bail!(DType, "{subject} is quantized as {format}: use `load_quantized`, or `load_as`");
         }
+        if self.part_dtype().is_some() {
+            bail!(DType, "{subject} is stored as {}: load it as a `Complex`", self.stored_dtype);
+        }
         let Some(dtype) = self.dtype else {
             bail!(Unsupported, "{subject} is stored as {}, which Twinsor lacks", self.stored_dtype);
         };
         check_rank(&self.shape)
             .map_err(|cause| error!(Shape, "{subject}: {}", cause.details().message()))?;
         Ok(dtype)
+    }
+
+    /// The dtype of each part, if the elements are complex.
+    pub(super) fn part_dtype(&self) -> Option<DType> {
+        match &*self.stored_dtype {
+            "C64" | "complex64" => Some(DType::F32),
+            "complex128" => Some(DType::F64),
+            _ => None,
+        }
+    }
+
+    /// The elements as complex numbers, which real ones are too.
+    pub(super) fn upload_complex(
+        &self,
+        subject: impl fmt::Display,
+        device: &Device,
+    ) -> Result<Complex> {
+        let Some(dtype) = self.part_dtype() else {
+            return Ok(Complex::from(&self.upload(self.loadable(subject)?, device)?));
+        };
+        // The two parts stand side by side, and so make up the axis that varies fastest.
+        let (mut pairs, axis) =
+            (self.clone(), if self.column_major { 0 } else { self.shape.len() });
+        pairs.shape.insert(axis, 2);
+        check_rank(&pairs.shape)?;
+        device.raw().require(dtype)?;
+        Complex::from_interleaved(&pairs.upload(dtype, device)?.movedim(axis, -1)?)
     }
 
     /// The matrix of all the rows, if they are quantized.

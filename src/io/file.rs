@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use twinsor_core::{Site, ensure, error};
 
 use super::{Entry, MetadataValue, NPY_SIGNATURE, disk, gguf, index, safetensors, shards};
+use crate::fft::Complex;
 use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// A file of named tensors, opened for reading.
@@ -167,6 +168,18 @@ impl TensorFile {
     }
 
     /// The entry and its dtype, if a tensor can have its dtype and its rank.
+    /// The complex numbers of that name: C64 in safetensors, or complex64 or complex128 in NumPy's files. Real ones get
+    /// imaginary parts of 0.
+    ///
+    /// # Errors
+    /// As for [`load`](Self::load).
+    #[track_caller]
+    pub fn load_complex(&self, name: &str, device: &Device) -> Result<Complex> {
+        let _call = Site::enter("TensorFile::load_complex");
+        self.entry(name)?
+            .upload_complex(format_args!("`{name}` in {}", self.path.display()), device)
+    }
+
     fn loadable(&self, name: &str) -> Result<(&Entry, DType)> {
         let entry = self.entry(name)?;
         Ok((entry, entry.loadable(format_args!("`{name}` in {}", self.path.display()))?))

@@ -39,10 +39,10 @@ pub use self::entry::Entry;
 pub use self::file::TensorFile;
 pub use self::gguf::MetadataValue;
 #[cfg(feature = "numpy")]
-pub use self::npy::{load_npy, save_npy};
+pub use self::npy::{load_npy, load_npy_complex, save_npy, save_npy_complex};
 #[cfg(feature = "numpy")]
 pub use self::npz::{save_npz, save_npz_compressed};
-pub use self::safetensors::save_safetensors;
+pub use self::safetensors::{save_safetensors, save_safetensors_complex};
 pub use self::shards::save_safetensors_sharded;
 
 const NPY_SIGNATURE: &[u8] = b"\x93NUMPY";

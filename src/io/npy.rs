@@ -10,6 +10,7 @@ use super::disk::{self, foreign, truncated};
 use super::entry::{Container, Entry};
 use super::literal::{self, Literal, Value};
 use super::{NPY_SIGNATURE, drafts, saved};
+use crate::fft::Complex;
 use crate::{DType, Device, Result, Tensor};
 
 const DTYPES: [(DType, &str, &str); 11] = [
@@ -25,6 +26,9 @@ const DTYPES: [(DType, &str, &str); 11] = [
     (DType::F32, "float32", "<f4"),
     (DType::F64, "float64", "<f8"),
 ];
+/// The same for complex numbers, by the dtype of their parts.
+const COMPLEX: [(DType, &str, &str); 2] =
+    [(DType::F32, "complex64", "<c8"), (DType::F64, "complex128", "<c16")];
 
 /// The most bytes before the elements. NumPy too refuses a header of over 10,000.
 pub(super) const LONGEST_START: usize = 12 + 10_000;
@@ -58,10 +62,7 @@ pub fn load_npy(path: impl AsRef<Path>, device: &Device) -> Result<Tensor> {
 #[track_caller]
 fn load(path: &Path, device: &Device) -> Result<Tensor> {
     let _call = Site::enter("io::load_npy");
-    let (file, shown) = (disk::open(path)?, path.display());
-    let start = file.read(0..file.length.min(LONGEST_START))?;
-    let entry = read_header(&start, file.length as u64, Container::File(file))
-        .map_err(|fault| error!(Format, "{shown} {fault}"))?;
+    let (entry, shown) = (open(path)?, path.display());
     let dtype = entry.loadable(&shown)?;
     ensure!(
         device.supports(dtype),
@@ -69,6 +70,23 @@ fn load(path: &Path, device: &Device) -> Result<Tensor> {
         "{shown} is stored as {dtype}, which {device} lacks: load it on the CPU and use `to_dtype`"
     );
     entry.upload(dtype, device)
+}
+
+/// [`load_npy`] for complex64 or complex128. Real numbers get imaginary parts of 0.
+///
+/// # Errors
+/// As for [`load_npy`].
+#[track_caller]
+pub fn load_npy_complex(path: impl AsRef<Path>, device: &Device) -> Result<Complex> {
+    let _call = Site::enter("io::load_npy_complex");
+    open(path.as_ref())?.upload_complex(path.as_ref().display(), device)
+}
+
+fn open(path: &Path) -> Result<Entry> {
+    let file = disk::open(path)?;
+    let start = file.read(0..file.length.min(LONGEST_START))?;
+    read_header(&start, file.length as u64, Container::File(file))
+        .map_err(|fault| error!(Format, "{} {fault}", path.display()))
 }
 
 /// The array in `container`, which is `length` bytes long and begins with `start`. An error ends a
@@ -86,7 +104,10 @@ pub(super) fn read_header(
     // An array that cannot be loaded is only described, and a pickled one has no size to check.
     let held = length - offset as u64;
     let count = shape.iter().product::<usize>() as u128;
-    let claimed = dtype.map(|dtype| count * byte_len(dtype, 1) as u128);
+    let complex =
+        COMPLEX.iter().find(|known| known.1 == stored_dtype).map(|known| byte_len(known.0, 2));
+    let claimed =
+        dtype.map(|dtype| byte_len(dtype, 1)).or(complex).map(|bytes| count * bytes as u128);
     match claimed.unwrap_or(held.into()) {
         claimed if claimed > held.into() => return Err(truncated("elements", claimed, held)),
         claimed if claimed < held.into() => {
@@ -212,9 +233,25 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     drafts::replace(path.as_ref(), |file| array.write(file))
 }
 
+/// [`save_npy`] as complex64, or for parts of f64 as complex128.
+///
+/// # Errors
+/// As for [`save_npy`].
+#[track_caller]
+pub fn save_npy_complex(path: impl AsRef<Path>, numbers: &Complex) -> Result<()> {
+    let _call = Site::enter("io::save_npy_complex");
+    let (dtype, _, type_code) = COMPLEX[usize::from(numbers.dtype() == DType::F64)];
+    let tensor = &numbers.to_interleaved()?.to_dtype(dtype);
+    saved::check(&[("", tensor)])?;
+    drafts::replace(path.as_ref(), |file| {
+        Array { tensor, shape: numbers.shape(), type_code }.write(file)
+    })
+}
+
 /// A tensor that NumPy can hold.
 pub(super) struct Array<'a> {
     tensor: &'a Tensor,
+    shape: &'a [usize],
     type_code: &'static str,
 }
 
@@ -228,11 +265,11 @@ impl<'a> Array<'a> {
                 "{subject} holds {dtype}, which NumPy lacks: use `to_dtype`, or safetensors"
             );
         };
-        Ok(Self { tensor, type_code })
+        Ok(Self { tensor, shape: tensor.shape(), type_code })
     }
 
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
-        let sizes: Vec<_> = self.tensor.shape().iter().map(usize::to_string).collect();
+        let sizes: Vec<_> = self.shape.iter().map(usize::to_string).collect();
         let (code, shape) = (self.type_code, sizes.join(", "));
         let comma = if sizes.len() == 1 { "," } else { "" };
         let text =

@@ -18,6 +18,7 @@ use super::disk::{Opened, foreign, packed, truncated};
 use super::entry::{Container, Entry};
 use super::saved::{self, Named};
 use super::{TensorFile, drafts};
+use crate::fft::Complex;
 use crate::{DType, Result, Tensor};
 
 const DTYPES: [(DType, Dtype); 12] = [
@@ -104,6 +105,32 @@ pub fn save_safetensors(
     save(path.as_ref(), saved::named(&given), metadata)
 }
 
+/// [`save_safetensors`] of complex numbers, as the C64 that PyTorch loads as complex64.
+///
+/// # Errors
+/// As for [`save_safetensors`], or if the parts are of f64, which the format lacks.
+#[track_caller]
+pub fn save_safetensors_complex(
+    path: impl AsRef<Path>,
+    numbers: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Complex>)>,
+    metadata: &BTreeMap<String, String>,
+) -> Result<()> {
+    let (given, _call) = (Vec::from_iter(numbers), Site::enter("io::save_safetensors_complex"));
+    let mut pairs = Vec::new();
+    for (name, numbers) in given.iter().map(|(name, numbers)| (name.as_ref(), numbers.borrow())) {
+        ensure!(
+            numbers.dtype() != DType::F64,
+            Unsupported,
+            "`{name}` has parts of f64, which the format lacks: use .npy"
+        );
+        pairs.push((name, numbers.to_interleaved()?.to_dtype(DType::F32)));
+    }
+    let tensors = saved::named(&pairs);
+    saved::check(&tensors)?;
+    let contents = Contents { header: write_header(&tensors, metadata, true)?, tensors };
+    drafts::replace(path.as_ref(), |file| contents.write(file))
+}
+
 fn save(path: &Path, tensors: Vec<Named<'_>>, metadata: &BTreeMap<String, String>) -> Result<()> {
     saved::check(&tensors)?;
     let contents = Contents::new(tensors, metadata)?;
@@ -120,7 +147,7 @@ impl<'a> Contents<'a> {
     pub fn new(mut tensors: Vec<Named<'a>>, metadata: &BTreeMap<String, String>) -> Result<Self> {
         // With the widest elements first, every tensor is aligned for readers that need it.
         tensors.sort_by_key(|&(name, tensor)| (std::cmp::Reverse(tensor.dtype().bits()), name));
-        Ok(Self { header: write_header(&tensors, metadata)?, tensors })
+        Ok(Self { header: write_header(&tensors, metadata, false)?, tensors })
     }
 
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
@@ -130,7 +157,11 @@ impl<'a> Contents<'a> {
     }
 }
 
-fn write_header(tensors: &[Named<'_>], metadata: &BTreeMap<String, String>) -> Result<String> {
+fn write_header(
+    tensors: &[Named<'_>],
+    metadata: &BTreeMap<String, String>,
+    are_complex: bool,
+) -> Result<String> {
     let (mut header, mut start) = (Map::new(), 0);
     for &(name, tensor) in tensors {
         ensure!(name != METADATA_KEY, Argument, "the format reserves the name `{name}`");
@@ -138,8 +169,10 @@ fn write_header(tensors: &[Named<'_>], metadata: &BTreeMap<String, String>) -> R
             bail!(Unsupported, "`{name}` holds {}, which the format lacks", tensor.dtype());
         };
         let end = start + saved::size(tensor);
-        let entry =
-            json!({ "dtype": dtype, "shape": tensor.shape(), "data_offsets": [start, end] });
+        // The last axis of complex numbers holds their two parts.
+        let shape = &tensor.shape()[..tensor.rank() - usize::from(are_complex)];
+        let dtype = if are_complex { Dtype::C64 } else { *dtype };
+        let entry = json!({ "dtype": dtype, "shape": shape, "data_offsets": [start, end] });
         header.insert(name.into(), entry);
         start = end;
     }

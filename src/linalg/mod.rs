@@ -1,7 +1,7 @@
 //! Dense linear algebra, with the names and meanings of `torch.linalg`.
 //!
 //! The last two axes of a tensor are a matrix, and any before them a batch. Elements are f32 or f64.
-//! Everything here has a gradient. A batch takes the launches of one matrix.
+//! Results have gradients, unless a function says otherwise. A batch takes the launches of one matrix.
 //!
 //! ```
 //! use twinsor::{Device, Tensor, linalg};
@@ -25,22 +25,30 @@
 mod band;
 mod batch;
 mod cholesky;
+mod complex;
 mod determinant;
 mod eigen;
+mod functions;
+mod general;
 mod least_squares;
 mod lu;
+mod nonnegative;
 mod norm;
 mod qr;
 mod reflections;
 mod rotations;
+mod schur;
 mod svd;
 mod triangular;
 
 pub use self::cholesky::{cholesky, cholesky_solve};
 pub use self::determinant::{det, slogdet};
 pub use self::eigen::{eigh, eigvalsh};
+pub use self::functions::{matrix_exp, matrix_power};
+pub use self::general::{eig, eigvals};
 pub use self::least_squares::{LeastSquares, lstsq, matrix_rank, pinv};
 pub use self::lu::{LuFactors, inv, lu, lu_factor, lu_solve, solve};
+pub use self::nonnegative::nmf;
 pub use self::norm::{MatrixNorm, matrix_norm, vector_norm};
 pub use self::qr::{Basis, qr};
 pub use self::svd::{svd, svdvals};

@@ -48,17 +48,21 @@ mod precondition;
 mod product;
 mod reorder;
 mod solve;
+mod structured;
 mod unconverged;
 mod watch;
 
 pub use self::csr::Csr;
 pub use self::eigen::{EigenOptions, Eigenpairs, Which, lanczos, lobpcg, power_iteration};
 #[cfg(feature = "io")]
-pub use self::market::{load_matrix_market, save_matrix_market};
+pub use self::market::{
+    load_matrix_market, load_matrix_market_complex, save_matrix_market, save_matrix_market_complex,
+};
 pub use self::operator::Operator;
 pub use self::precondition::{
     Amg, AmgOptions, ApproximateInverse, BlockJacobi, Ic0, Ilu0, Ilut, Jacobi,
 };
 pub use self::solve::{Solution, SolveOptions, bicgstab, cg, gmres, lsqr, minres, refine};
+pub use self::structured::Structured;
 pub use self::unconverged::{Reason, Unconverged};
 pub use self::watch::Progress;

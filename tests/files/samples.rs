@@ -73,7 +73,6 @@ fn a_dtype_that_is_lacking_is_named_and_the_rest_loads() -> Result<()> {
     let (file, cpu) = (TensorFile::open(sample("lacking.npz"))?, Device::cpu());
     for (name, dtype) in [
         ("huge", "uint64"),
-        ("complex", "complex64"),
         ("text", "<U3"),
         ("object", "object"),
         ("record", "[('x', '<f4')]"),
@@ -123,4 +122,30 @@ fn saved_copies_load_the_same() -> Result<()> {
     ]
     .iter()
     .try_for_each(|(path, count)| assert_holds(path, *count, &cpu))
+}
+
+#[test]
+fn complex_numbers_load_and_save() -> Result<()> {
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), &Device::cpu());
+    let stored = TensorFile::open(sample("lacking.npz"))?.load_complex("complex", cpu)?;
+    assert_is(stored.real(), "float32")?;
+    assert!(!stored.imag().any(..)?.to_scalar::<bool>()?);
+
+    let numbers = twinsor::fft::Complex::new(stored.real(), &(stored.real() * -0.5))?;
+    let [npy, safetensors] = ["z.npy", "z.safetensors"].map(|name| folder.path().join(name));
+    io::save_npy_complex(&npy, &numbers)?;
+    io::save_safetensors_complex(&safetensors, [("z", &numbers)], NO_METADATA)?;
+    let file = TensorFile::open(safetensors)?;
+    assert_eq!(
+        (file.entry("z")?.stored_dtype(), file.entry("z")?.shape()),
+        ("C64", numbers.shape())
+    );
+    for loaded in [io::load_npy_complex(&npy, cpu)?, file.load_complex("z", cpu)?] {
+        assert!(loaded.to_interleaved()?.equal(&numbers.to_interleaved()?)?);
+    }
+    assert!(load_npy(&npy, cpu).unwrap_err().to_string().contains("load it as a `Complex`"));
+    let bytes = fs::read(&npy).unwrap();
+    fs::write(&npy, &bytes[..bytes.len() - 1]).unwrap();
+    assert!(io::load_npy_complex(&npy, cpu).unwrap_err().to_string().contains("truncated"));
+    Ok(())
 }

@@ -5,6 +5,7 @@
 mod accuracy;
 #[path = "../common/mod.rs"]
 mod common;
+mod complex;
 mod edges;
 mod gradients;
 mod matrices;

@@ -38,7 +38,9 @@ fn the_catalogue_and_the_public_methods_are_the_same() {
     }
     let (missing, mut stray) = (&methods - &known, &known - &methods);
     // These are methods of other types.
-    stray.retain(|name| !name.starts_with("sparse::") && !name.starts_with("QuantizedMatrix::"));
+    stray.retain(|name| {
+        !["sparse::", "QuantizedMatrix::", "Complex::"].iter().any(|it| name.starts_with(it))
+    });
     assert!(
         missing.is_empty(),
         "these ops need a record in src/parity/suite/catalogue: {missing:?}"

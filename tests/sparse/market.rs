@@ -75,7 +75,7 @@ fn a_short_or_malformed_file_is_refused_with_its_line() {
         assert_refused(parse(&format!("coordinate real general\n{rest}")), cause);
     }
     for (rest, cause) in [
-        ("coordinate complex general\n", "line 1: complex matrices are not supported"),
+        ("coordinate complex general\n1 1 0\n", "line 1: the matrix is complex"),
         ("coordinate real lower\n", "line 1: the banner says `lower`"),
         ("array pattern general\n", "line 1: the banner says `pattern`"),
         ("coordinate real\n", "line 1: expected a banner"),
@@ -167,5 +167,32 @@ fn what_is_saved_reads_back_exactly() -> Result<()> {
     assert_eq!(fs::read_to_string(&path).unwrap(), text);
     assert_refused(save_matrix_market(path.join("b.mtx"), &matrix.on_cpu()), "cannot write");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    Ok(())
+}
+
+#[test]
+fn complex_matrices_load_and_save() -> Result<()> {
+    use twinsor::sparse::{load_matrix_market_complex, save_matrix_market_complex};
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), &Device::cpu());
+    let path = folder.path().join("complex.mtx");
+    for body in [
+        "coordinate complex hermitian\n2 2 2\n1 1 1 0\n2 1 2 -3",
+        "array complex hermitian\n2 2\n1 0\n2 -3\n0 0",
+    ] {
+        std::fs::write(&path, format!("%%MatrixMarket matrix {body}")).unwrap();
+        for _ in 0..2 {
+            assert_refused(
+                load_matrix_market(&path, DType::F64, cpu),
+                "use `load_matrix_market_complex`",
+            );
+            let [real, imag] = load_matrix_market_complex(&path, DType::F64, cpu)?;
+            let (real, imag) = (real.to_dense()?, imag.to_dense()?);
+            assert_eq!([reals(&real), reals(&imag)], [[1.0, 2.0, 2.0, 0.0], [0.0, 3.0, -3.0, 0.0]]);
+            save_matrix_market_complex(
+                &path,
+                [&Csr::from_dense(&real)?, &Csr::from_dense(&imag)?],
+            )?;
+        }
+    }
     Ok(())
 }

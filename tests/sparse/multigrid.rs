@@ -152,7 +152,7 @@ fn membrane_values(side: usize, count: usize) -> Vec<f64> {
 #[test]
 fn lobpcg_finds_the_lowest_modes_of_a_membrane_repeated_ones_included() -> Result<()> {
     let matrix = Triplets::grid(20, 0.0);
-    for (dtype, tolerance) in [(DType::F64, 1e-8), (DType::F32, 1e-3)] {
+    for (dtype, tolerance) in [(DType::F64, 3e-9), (DType::F32, 3e-5)] {
         let a = matrix.on(dtype, &Device::cpu())?;
         let (amg, start) =
             (Amg::new(&a, AmgOptions::default())?, noise(&[400, 5], dtype, a.device())?);
@@ -176,7 +176,7 @@ fn lobpcg_takes_any_symmetric_matrix_and_any_start() -> Result<()> {
         distance(&reals(&find(&mixed, 3, Which::Smallest, usual())?.values), &[-1.0, 0.0, 1.0])
             < 1e-12
     );
-    assert_pairs(&mixed, &find(&mixed, 2, Which::Largest, usual())?, &[28.0, 27.0], 1e-8);
+    assert_pairs(&mixed, &find(&mixed, 2, Which::Largest, usual())?, &[28.0, 27.0], 28e-8);
     assert_pairs(&small, &find(&small, 3, Which::Smallest, usual())?, &[1.0, 2.0, 3.0], 1e-8);
     assert_eq!(
         reals(&find(&Triplets::diagonal([0.0; 9]), 2, Which::Smallest, usual())?.values),
@@ -230,6 +230,6 @@ fn lobpcg_finds_ten_modes_of_a_large_membrane() -> Result<()> {
         (Amg::new(&a, AmgOptions::default())?, noise(&[512 * 512, 10], DType::F64, a.device())?);
     let pairs = lobpcg(&a, &start, Which::Smallest, Some(&amg), EigenOptions::default())?;
     println!("{} iterations, to {:e}", pairs.iterations, pairs.residual);
-    assert_pairs(&Triplets::grid(512, 0.0), &pairs, &membrane_values(512, 10), 1e-8);
+    assert_pairs(&Triplets::grid(512, 0.0), &pairs, &membrane_values(512, 10), 1e-11);
     Ok(())
 }

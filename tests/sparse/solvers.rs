@@ -64,7 +64,8 @@ fn a_system_that_one_step_solves_exactly_takes_one() -> Result<()> {
     for (name, solve) in SOLVERS {
         for operator in [&a as &dyn Operator, &|x: &Tensor| Ok(x * 2), &|x: &Tensor| Ok(x.clone())]
         {
-            let solution = solve(operator, &b, options())?;
+            // The steps after it divide 0 by 0, and are discarded.
+            let solution = twinsor::detect_anomaly(|| solve(operator, &b, options()))?;
             assert!(solution.iterations == 1 && solution.residual < 1e-15, "{name}: {solution:?}");
         }
     }

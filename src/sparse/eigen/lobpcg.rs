@@ -7,12 +7,13 @@
 use twinsor_core::{bail, ensure};
 
 use super::{EigenOptions, Eigenpairs, Outcome, SEED, Which, judged};
+use crate::autograd::unobserved;
 use crate::real::{download, epsilon, require_real};
 use crate::sparse::measure::{magnitude, with_random_signs};
 use crate::sparse::operator::{Flattened, tracked_part};
 use crate::sparse::watch::{self, CHECK_EVERY, Watch};
 use crate::sparse::{Operator, Reason};
-use crate::{DType, Device, Generator, Keep, Result, Tensor, linalg, no_grad};
+use crate::{DType, Device, Generator, Keep, Result, Tensor, linalg};
 
 /// Random vectors that join the block, so that the last wanted pair converges even if the next value is near.
 const GUARDS: usize = 2;
@@ -77,7 +78,7 @@ pub fn lobpcg(
         takes_rounding: options.tolerance.is_none(),
         watch: Watch::new(order, options.max_iterations, CHECK_EVERY, options.progress)?,
     };
-    let outcome = no_grad(|| search.run(&start.detach()))?;
+    let outcome = unobserved(|| search.run(&start.detach()))?;
     judged(outcome, &tracked_part(a, start)?, tolerance)
 }
 

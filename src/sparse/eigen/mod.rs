@@ -16,8 +16,9 @@ use super::measure::{norm, scale_to_one};
 use super::operator::{Flattened, tracked_part};
 use super::watch::{self, CHECK_EVERY, Callback, Watch};
 use super::{Operator, Progress, Reason, Unconverged};
+use crate::autograd::unobserved;
 use crate::real::require_real;
-use crate::{Generator, Result, Tensor, no_grad};
+use crate::{Generator, Result, Tensor};
 
 /// The seed of the methods' own random vectors. A start that the user draws must not be one of them.
 const SEED: u64 = 0x4C41_4E43_5A4F_5321;
@@ -97,7 +98,7 @@ fn solve<'a>(
     method: impl FnOnce(&mut Problem<'a>) -> Result<Outcome>,
 ) -> Result<Eigenpairs> {
     let mut problem = Problem::new(operator, start, options)?;
-    let (pairs, failure) = no_grad(|| method(&mut problem))?;
+    let (pairs, failure) = unobserved(|| method(&mut problem))?;
     let pairs = Eigenpairs { iterations: problem.watch.done, ..pairs };
     judged((pairs, failure), &tracked_part(operator, start)?, problem.tolerance)
 }

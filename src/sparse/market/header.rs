@@ -21,6 +21,7 @@ pub(super) enum Form {
 pub(super) enum Symmetry {
     General,
     Symmetric,
+    Hermitian,
     Skew,
 }
 
@@ -28,6 +29,8 @@ pub(super) enum Symmetry {
 pub(super) struct Header {
     pub form: Form,
     pub symmetry: Symmetry,
+    /// Whether each value has an imaginary part too.
+    pub is_complex: bool,
     pub shape: [usize; 2],
     /// The lines of data that follow.
     pub count: u64,
@@ -37,7 +40,7 @@ pub(super) struct Header {
 
 impl Header {
     pub fn read(lines: &mut Lines<'_>) -> Result<Self> {
-        let (form, symmetry) = banner(lines)?;
+        let (form, symmetry, is_complex) = banner(lines)?;
         if !lines.advance_to_data()? {
             return Err(lines.fault("the file ends before the line of sizes"));
         }
@@ -51,7 +54,7 @@ impl Header {
             let [rows, columns] = shape.map(|size| size as u64);
             let count = match symmetry {
                 Symmetry::General => rows * columns,
-                Symmetry::Symmetric => rows * (rows + 1) / 2,
+                Symmetry::Symmetric | Symmetry::Hermitian => rows * (rows + 1) / 2,
                 Symmetry::Skew => rows * rows.saturating_sub(1) / 2,
             };
             (shape, count)
@@ -62,11 +65,11 @@ impl Header {
         if symmetry != Symmetry::General && shape[0] != shape[1] {
             return Err(lines.fault(format_args!("a matrix of {shape:?} can have no symmetry")));
         }
-        Ok(Self { form, symmetry, shape, count, line: lines.number })
+        Ok(Self { form, symmetry, is_complex, shape, count, line: lines.number })
     }
 }
 
-fn banner(lines: &mut Lines<'_>) -> Result<(Form, Symmetry)> {
+fn banner(lines: &mut Lines<'_>) -> Result<(Form, Symmetry, bool)> {
     if !lines.advance()? {
         return Err(lines.fault("the file is empty"));
     }
@@ -83,18 +86,19 @@ fn banner(lines: &mut Lines<'_>) -> Result<(Form, Symmetry)> {
         Err(lines.fault(format_args!("the banner says {}, not {known}", quoted(word))))
     };
     let form = match (format, field) {
-        ("coordinate", "real" | "double" | "integer") => Form::Coordinates,
+        ("coordinate", "real" | "double" | "integer" | "complex") => Form::Coordinates,
         ("coordinate", "pattern") => Form::Pattern,
-        ("array", "real" | "double" | "integer") => Form::Array,
-        (_, "complex") => return Err(lines.fault("complex matrices are not supported")),
+        ("array", "real" | "double" | "integer" | "complex") => Form::Array,
         ("coordinate", _) => return unknown(field, "real, integer or pattern"),
         ("array", _) => return unknown(field, "real or integer"),
         _ => return unknown(format, "coordinate or array"),
     };
-    match symmetry {
-        "general" => Ok((form, Symmetry::General)),
-        "symmetric" | "hermitian" => Ok((form, Symmetry::Symmetric)),
-        "skew-symmetric" => Ok((form, Symmetry::Skew)),
-        _ => unknown(symmetry, "general, symmetric or skew-symmetric"),
-    }
+    let symmetry = match symmetry {
+        "general" => Symmetry::General,
+        "symmetric" => Symmetry::Symmetric,
+        "hermitian" => Symmetry::Hermitian,
+        "skew-symmetric" => Symmetry::Skew,
+        _ => return unknown(symmetry, "general, symmetric, hermitian or skew-symmetric"),
+    };
+    Ok((form, symmetry, field == "complex"))
 }

@@ -43,7 +43,24 @@ use crate::{DType, Device, Result};
 #[track_caller]
 pub fn load_matrix_market(path: impl AsRef<Path>, dtype: DType, device: &Device) -> Result<Csr> {
     let _call = Site::enter("sparse::load_matrix_market");
-    load(path.as_ref(), dtype, device)
+    let [real] = load(path.as_ref(), dtype, device)?;
+    real.upload(dtype, device)
+}
+
+/// [`load_matrix_market`] for a complex matrix, which may be Hermitian: its real parts and its imaginary parts, in the
+/// same places. [`Complex::new`](crate::fft::Complex::new) takes their dense forms.
+///
+/// # Errors
+/// As for [`load_matrix_market`].
+#[track_caller]
+pub fn load_matrix_market_complex(
+    path: impl AsRef<Path>,
+    dtype: DType,
+    device: &Device,
+) -> Result<[Csr; 2]> {
+    let _call = Site::enter("sparse::load_matrix_market_complex");
+    let [real, imag] = load(path.as_ref(), dtype, device)?;
+    Ok([real.upload(dtype, device)?, imag.upload(dtype, device)?])
 }
 
 /// Writes `matrix` as a Matrix Market file of general real coordinates, whose values read back exactly.
@@ -55,32 +72,52 @@ pub fn load_matrix_market(path: impl AsRef<Path>, dtype: DType, device: &Device)
 #[track_caller]
 pub fn save_matrix_market(path: impl AsRef<Path>, matrix: &Csr) -> Result<()> {
     let _call = Site::enter("sparse::save_matrix_market");
-    save(path.as_ref(), &HostCsr::download(matrix)?)
+    save(path.as_ref(), &HostCsr::download(matrix)?, None)
 }
 
-fn load(path: &Path, dtype: DType, device: &Device) -> Result<Csr> {
+/// [`save_matrix_market`] for the real and the imaginary parts of a complex matrix.
+///
+/// # Errors
+/// As for [`save_matrix_market`], or if the parts differ in shape or device.
+#[track_caller]
+pub fn save_matrix_market_complex(path: impl AsRef<Path>, [real, imag]: [&Csr; 2]) -> Result<()> {
+    let _call = Site::enter("sparse::save_matrix_market_complex");
+    let places = |part: &Csr| part.with_values(&part.values().zeros_like()?);
+    let real = HostCsr::download(&real.add(&places(imag)?)?)?;
+    save(path.as_ref(), &real, Some(&HostCsr::download(imag)?))
+}
+
+fn load<const PARTS: usize>(
+    path: &Path,
+    dtype: DType,
+    device: &Device,
+) -> Result<[HostCsr; PARTS]> {
     require_real(dtype)?;
     device.raw().require(dtype)?;
-    read::matrix(&mut Lines::open(path)?, dtype)?.upload(dtype, device)
+    read::matrix(&mut Lines::open(path)?, dtype)
 }
 
-fn save(path: &Path, matrix: &HostCsr) -> Result<()> {
+fn save(path: &Path, matrix: &HostCsr, imag: Option<&HostCsr>) -> Result<()> {
     drafts::replace(path, |file| {
         if !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
-            return write(matrix, file);
+            return write(matrix, imag, file);
         }
         let mut packed = GzEncoder::new(file, Compression::default());
-        write(matrix, &mut packed)?;
+        write(matrix, imag, &mut packed)?;
         packed.try_finish()
     })
 }
 
-fn write(matrix: &HostCsr, file: &mut dyn Write) -> io::Result<()> {
+fn write(matrix: &HostCsr, imag: Option<&HostCsr>, file: &mut dyn Write) -> io::Result<()> {
     let (rows, columns, count) = (matrix.rows(), matrix.columns, matrix.values.len());
     let mut text = BufWriter::new(file);
-    writeln!(text, "%%MatrixMarket matrix coordinate real general\n{rows} {columns} {count}")?;
+    let field = if imag.is_some() { "complex" } else { "real" };
+    writeln!(text, "%%MatrixMarket matrix coordinate {field} general\n{rows} {columns} {count}")?;
     for ([row, column], value) in matrix.entries() {
-        writeln!(text, "{} {} {value:?}", row + 1, column + 1)?;
+        write!(text, "{} {} {value:?}", row + 1, column + 1)?;
+        imag.iter()
+            .try_for_each(|imag| write!(text, " {:?}", imag.get(row as usize, column as usize)))?;
+        writeln!(text)?;
     }
     text.flush()
 }

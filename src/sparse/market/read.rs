@@ -12,9 +12,16 @@ const UNBACKED_ROWS: u64 = 1 << 24;
 /// and so many more for each line of data.
 const ROWS_PER_LINE: u64 = 16;
 
-pub(super) fn matrix(lines: &mut Lines<'_>, dtype: DType) -> Result<HostCsr> {
+/// The real parts, and with two `PARTS` the imaginary ones too.
+pub(super) fn matrix<const PARTS: usize>(
+    lines: &mut Lines<'_>,
+    dtype: DType,
+) -> Result<[HostCsr; PARTS]> {
     let header = Header::read(lines)?;
-    let Header { form, symmetry, shape, count, line } = header;
+    let Header { form, symmetry, is_complex, shape, count, line } = header;
+    if is_complex && PARTS == 1 {
+        return Err(lines.fault_in(1, "the matrix is complex: use `load_matrix_market_complex`"));
+    }
     let (mut entries, mut above) = (Vec::new(), HashMap::new());
     let mut places = array_places(&header);
     for read in 0..count {
@@ -24,23 +31,37 @@ pub(super) fn matrix(lines: &mut Lines<'_>, dtype: DType) -> Result<HostCsr> {
             )));
         }
         let ([row, column], value) = match form {
+            Form::Coordinates if is_complex => {
+                let [row, column, real, imag] = lines.words("a row, a column and two parts")?;
+                (
+                    place(lines, [row, column], shape)?,
+                    [number(lines, real, dtype)?, number(lines, imag, dtype)?],
+                )
+            }
+            Form::Array if is_complex => {
+                let [real, imag] = lines.words("two parts")?;
+                (
+                    places.next().unwrap_or_default(),
+                    [number(lines, real, dtype)?, number(lines, imag, dtype)?],
+                )
+            }
             Form::Coordinates => {
                 let [row, column, value] = lines.words("a row, a column and a value")?;
-                (place(lines, [row, column], shape)?, number(lines, value, dtype)?)
+                (place(lines, [row, column], shape)?, [number(lines, value, dtype)?, 0.0])
             }
-            Form::Pattern => (place(lines, lines.words("a row and a column")?, shape)?, 1.0),
+            Form::Pattern => (place(lines, lines.words("a row and a column")?, shape)?, [1.0, 0.0]),
             Form::Array => {
                 let [value] = lines.words("one value")?;
-                (places.next().unwrap_or_default(), number(lines, value, dtype)?)
+                (places.next().unwrap_or_default(), [number(lines, value, dtype)?, 0.0])
             }
         };
-        if symmetry == Symmetry::Skew && row == column && value != 0.0 {
+        if symmetry == Symmetry::Skew && row == column && value != [0.0; 2] {
             return Err(lines.fault("a skew-symmetric matrix has only zeros on its diagonal"));
         }
         if symmetry != Symmetry::General && row < column {
             above.insert([column, row], lines.number);
         }
-        if form != Form::Array || value != 0.0 {
+        if form != Form::Array || value != [0.0; 2] {
             entries.push(([row, column], value));
         }
     }
@@ -59,8 +80,16 @@ pub(super) fn matrix(lines: &mut Lines<'_>, dtype: DType) -> Result<HostCsr> {
             format!("{} rows are more than the {most} that {count} entries may have", shape[0]);
         return Err(lines.fault_in(line, problem));
     }
-    mirror(&mut entries, symmetry);
-    HostCsr::assemble(shape, entries)
+    let mut parts = std::array::from_fn(|_| HostCsr::new(0));
+    for (part, matrix) in parts.iter_mut().enumerate() {
+        let mut own = entries.iter().map(|&(place, value)| (place, value[part])).collect();
+        mirror(
+            &mut own,
+            if symmetry == Symmetry::Hermitian && part == 1 { Symmetry::Skew } else { symmetry },
+        );
+        *matrix = HostCsr::assemble(shape, own)?;
+    }
+    Ok(parts)
 }
 
 /// The places of an array's values: down the columns, and with a symmetry from the diagonal on.
@@ -69,7 +98,7 @@ fn array_places(header: &Header) -> impl Iterator<Item = [i32; 2]> {
     (0..columns).flat_map(move |column| {
         let first = match header.symmetry {
             Symmetry::General => 0,
-            Symmetry::Symmetric => column,
+            Symmetry::Symmetric | Symmetry::Hermitian => column,
             Symmetry::Skew => column + 1,
         };
         (first..rows).map(move |row| [row, column])
@@ -104,7 +133,7 @@ fn number(lines: &Lines<'_>, word: &str, dtype: DType) -> Result<f64> {
 fn mirror(entries: &mut Vec<Entry>, symmetry: Symmetry) {
     let sign = match symmetry {
         Symmetry::General => return,
-        Symmetry::Symmetric => 1.0,
+        Symmetry::Symmetric | Symmetry::Hermitian => 1.0,
         Symmetry::Skew => -1.0,
     };
     for given in 0..entries.len() {

@@ -31,8 +31,9 @@ use super::measure::{norm, scale_to_one, with_random_signs};
 use super::operator::{Flattened, tracked_part};
 use super::watch::{self, Course, End, Iterate, Run, Watch};
 use super::{Operator, Reason, Unconverged};
+use crate::autograd::unobserved;
 use crate::real::{epsilon, require_real};
-use crate::{Result, Tensor, no_grad};
+use crate::{Result, Tensor};
 
 /// The rounds in a row that may fail to lower the true residual.
 const MOST_STALLS: usize = 3;
@@ -149,7 +150,7 @@ fn judged(
     options: SolveOptions<'_>,
     round: Round<'_>,
 ) -> Result<Solution> {
-    let (solution, failure) = no_grad(|| in_rounds(system, &b.detach(), options, round))?;
+    let (solution, failure) = unobserved(|| in_rounds(system, &b.detach(), options, round))?;
     let Some((reason, tolerance)) = failure else { return Ok(solution) };
     let Solution { x, iterations, residual } = solution;
     let of_matrix = tracked_part(system.matrix.operator, &x)?;

@@ -7,6 +7,7 @@ mod gradient;
 mod limits;
 mod logic;
 mod operators;
+mod special;
 mod unary;
 
 pub use self::logic::Tolerance;

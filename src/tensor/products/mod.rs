@@ -3,4 +3,5 @@
 mod einsum;
 mod gradient;
 mod matmul;
+mod pairs;
 mod vectors;

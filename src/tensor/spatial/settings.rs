@@ -39,6 +39,11 @@ impl<T: Copy + Default + fmt::Debug> PerAxis<T> {
         }
     }
 
+    /// How many values were given.
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
     fn listing(list: &[T]) -> Self {
         let values = std::array::from_fn(|axis| list.get(axis).copied().unwrap_or_default());
         Self { values, count: list.len() }

@@ -17,6 +17,7 @@ mod fft;
 mod filters;
 mod index;
 mod linalg;
+mod numerics;
 mod products;
 mod reduce;
 mod shape;
@@ -31,7 +32,7 @@ type Family = fn(&str, &Args<'_>) -> Outcome<Option<Vec<Tensor>>>;
 
 /// The results of `op`.
 pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
-    let families: [Family; 10] = [
+    let families: [Family; 11] = [
         elementwise::run,
         reduce::run,
         shape::run,
@@ -41,6 +42,7 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
         fft::run,
         advanced::run,
         filters::run,
+        numerics::run,
         linalg::run,
     ];
     let answer = families.iter().find_map(|family| family(op, args).transpose());

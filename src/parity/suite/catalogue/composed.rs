@@ -62,6 +62,17 @@ pub fn records() -> Vec<Record> {
             Near(16),
             sample!(x = between(-4, 4, [523]) => x.gelu_tanh()).briefly(),
         ),
+        composed("erfc", Near(16), sample!(x = between(-3, 5, [523]) => x.erfc()).once()),
+        composed("erfinv", Near(32), sample!(x = between(-0.99, 0.99, [523]) => x.erfinv()).once()),
+        composed("lgamma", Near(32), sample!(x = between(-3, 12, [523]) => x.lgamma()).once()),
+        composed("sinc", Near(16), sample!(x = real([523]) => x.sinc()).once()),
+        composed("kron", Exact, sample!(x = grid([3, 5]), y = grid([2, 7]) => x.kron(&y)).once()),
+        composed(
+            "cdist",
+            Near(16),
+            sample!(x = real([2, 5, 9]), y = real([7, 9]) => x.cdist(&y, 2)).once(),
+        ),
+        composed("cov", Near(32), sample!(x = real([5, 19]) => x.cov(1)).once()),
         composed("glu", Ulps(12), sample!(x = real([5, 66]) => x.glu(1))),
     ]
 }

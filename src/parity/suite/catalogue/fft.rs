@@ -94,6 +94,13 @@ pub fn records() -> Vec<Record> {
             .and([from_real((vec![129, 8192], 1, 8192)).once()]),
         op("fft::irfft", &[F32], TOLERANCE, [to_real(usual())])
             .and(transforms().map(|transform| to_real(transform).once())),
+        composed("fft::dct", TOLERANCE, sample!(x = real([3, 8]) => fft::dct(&x, -1, fft::Norm::Ortho)).once()),
+        composed("fft::idct", TOLERANCE, sample!(x = real([3, 8]) => fft::idct(&x, -1, fft::Norm::Ortho)).once()),
+        composed(
+            "fft::convolve",
+            TOLERANCE,
+            sample!(x = real([3, 9]), y = real([1, 4]) => fft::convolve(&x, &y, -1, fft::Extent::Same)).once(),
+        ),
         composed("fft::fftshift", Exact, sample!(x = real([5, 6]) => fft::fftshift(&x, ..))),
         composed("fft::ifftshift", Exact, sample!(x = real([5, 6]) => fft::ifftshift(&x, ..))),
         composed("fft::fftfreq", Ulps(3), frequencies(fft::fftfreq)),

@@ -37,6 +37,21 @@ pub fn records() -> Vec<Record> {
                 filters::warp_perspective(&x, [across, down, [0.01, -0.02, 1.0]], options)
             }),
         ),
+        composed(
+            "filters::correlate",
+            Near(16),
+            sample!(x = image(), y = real([3, 2]) => filters::correlate(&x, &y, border)).once(),
+        ),
+        composed(
+            "filters::convolve",
+            Near(16),
+            sample!(x = image(), y = real([3, 2]) => filters::convolve(&x, &y, border)).once(),
+        ),
+        composed(
+            "filters::label",
+            Exact,
+            sample!(x = mask([2, 7, 10]) => filters::label(&x, Default::default())).once(),
+        ),
         filter("filters::integral", Exact, sample!(x = grid([2, 7, 10]) => filters::integral(&x))),
         op(
             "filters::equalize_histogram",

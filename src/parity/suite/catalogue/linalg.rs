@@ -2,6 +2,8 @@
 //! that right answers agree element by element.
 
 use super::prelude::*;
+use crate::Generator;
+use crate::fft::Complex;
 use crate::linalg::{self, Basis, MatrixNorm, Triangle};
 
 const REALS: &[DType] = &[F32, F64];
@@ -38,6 +40,10 @@ pub fn records() -> Vec<Record> {
             linalg::solve_triangular(&dominant(&a, 0.0)?, &b, triangle)
         }; triangle)
     };
+    // The ops that take these have no second derivatives, which floats would be checked for.
+    let whole = || between(0, 9, [2, 4, 4]).of(I32);
+    let general = |a: &Tensor| dominant(&(a / 32.0), 1.0);
+    let complex = |a: &Tensor| Complex::new(&dominant(a, 1.0)?, &a.flip(-1)?);
     let once = |name, sample: Sample| composed(name, Near(256), sample.once());
     vec![
         op("linalg::lu", REALS, Near(64), [lu(square()).briefly()])
@@ -92,6 +98,26 @@ pub fn records() -> Vec<Record> {
             "linalg::matrix_rank",
             sample!(a = tall() => linalg::matrix_rank(&dominant(&a, 1.0)?, Some(0.62))),
         ),
+        once("linalg::matrix_exp", sample!(a = square() => linalg::matrix_exp(&(a * 3.0)))),
+        once(
+            "linalg::matrix_power",
+            sample!(a = square() => linalg::matrix_power(&regular(&a)?, 3)),
+        ),
+        once("linalg::eig", sample!(a = whole() => linalg::eig(&general(&a)?)?.1.to_interleaved())),
+        once(
+            "linalg::eigvals",
+            sample!(a = whole() => linalg::eigvals(&general(&a)?)?.to_interleaved()),
+        ),
+        once(
+            "linalg::nmf",
+            sample!(a = whole() => linalg::nmf(&general(&a)?, 2, 3, &Generator::new(0))),
+        ),
+        once(
+            "Complex::solve",
+            sample!(a = square() => complex(&a)?.solve(&Complex::from(&a))?.to_interleaved()),
+        ),
+        once("Complex::eigh", sample!(a = whole() => complex(&general(&a)?)?.eigh()?.0)),
+        once("Complex::svd", sample!(a = whole() => complex(&general(&a)?)?.svd()?.1)),
         once("linalg::vector_norm", sample!(x = sides() => linalg::vector_norm(&x, 2, [1, 2]))),
         once(
             "linalg::matrix_norm",

@@ -9,11 +9,12 @@ use self::aggregation::aggregates;
 use self::smoother::Smoother;
 use super::constant::{Constant, operators};
 use super::{Jacobi, require_rows};
+use crate::autograd::unobserved;
 use crate::linalg::{self, Basis};
 use crate::real::epsilon;
 use crate::sparse::merge::{Entries, pick};
 use crate::sparse::{Csr, Operator};
-use crate::{DType, Device, Result, Tensor, no_grad};
+use crate::{DType, Device, Result, Tensor};
 
 /// A level of this order or less is inverted.
 const DENSE_ORDER: usize = 96;
@@ -82,7 +83,7 @@ impl Amg {
             Argument,
             "the block size must be 1 to {MOST_VECTORS} and divide the {order} rows, but is {block_size}"
         );
-        let hierarchy = no_grad(|| {
+        let hierarchy = unobserved(|| {
             Jacobi::new(matrix)?;
             ensure!(
                 matrix.values.isfinite().all(..)?.to_scalar()?,
