@@ -18,6 +18,7 @@
 //! |---|---|
 //! | Training | [`Tensor::backward`], [`nn`], [`optim`], [`data`], [`autocast`] |
 //! | Numerics | [`linalg`], [`fft`], [`sparse`], [`filters`] |
+//! | The boxes of object detectors | [`detection`] |
 //! | Checking a device | [`parity`] |
 //!
 //! # Features
@@ -44,6 +45,7 @@ mod autocast;
 mod autograd;
 pub mod data;
 mod deep_copy;
+pub mod detection;
 mod device;
 pub mod fft;
 pub mod filters;
@@ -83,10 +85,11 @@ pub use self::profile::{KernelTime, Profile, Profiler};
 pub use self::tensor::{
     AttentionOptions, AvgPoolOptions, Causal, Combine, ConvOptions, ConvTransposeOptions,
     CropOptions, CrossEntropyOptions, Generator, GridPadding, GridSampleOptions,
-    InterpolateOptions, Interpolation, KlDivOptions, LocalResponseOptions, MaxPoolOptions,
-    MaxUnpoolOptions, NmsOptions, Order, PadMode, Padding, PatchOptions, PerAxis, Quantization,
-    QuantizedMatrix, QuantizedOptions, Reduction, Replacement, Resize, RoiAlignOptions,
-    RotaryPairs, RunningStats, ScaleFactor, ScatterOptions, Side, Tensor, Tolerance, Unique,
+    InterpolateOptions, Interpolation, KlDivOptions, LocalResponseOptions, LpPoolOptions,
+    MaxPoolOptions, MaxUnpoolOptions, NmsOptions, Order, PadMode, Padding, PatchOptions, PerAxis,
+    Quantization, QuantizedMatrix, QuantizedOptions, Reduction, Replacement, Resize,
+    RoiAlignOptions, RotaryPairs, RunningStats, ScaleFactor, ScatterOptions, Side, Tensor,
+    Tolerance, Unique,
 };
 #[cfg(feature = "opencl")]
 pub use self::tuner::{Tuned, Tuner, TuningSteps};

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import torch
 
-MODULES = ["advanced", "dtypes", "filters", "fourier", "general", "layers", "linalg", "numerics"]
+MODULES = [
+    *("advanced", "cells", "detection", "dtypes", "filters", "fourier", "general", "layers"),
+    *("linalg", "numerics"),
+]
 FOLDER = Path(__file__).resolve().parents[2] / "tests/pytorch/cases"
 
 

@@ -35,6 +35,7 @@
 
 mod attention;
 mod cache;
+mod cell;
 mod checkpointed;
 mod containers;
 mod conv;
@@ -55,6 +56,7 @@ mod summary;
 
 pub use self::attention::MultiheadAttention;
 pub use self::cache::KvCache;
+pub use self::cell::{LstmCell, LstmCellOptions, QuantizedLstmCell};
 pub use self::checkpointed::Checkpointed;
 pub use self::conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use self::dropout::Dropout;

@@ -41,7 +41,7 @@ pub use self::elementwise::Tolerance;
 pub use self::indexing::{Combine, ScatterOptions, Unique};
 pub use self::loss::{CrossEntropyOptions, KlDivOptions, Reduction};
 pub use self::normalization::{LocalResponseOptions, RunningStats};
-pub use self::pooling::{AvgPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
+pub use self::pooling::{AvgPoolOptions, LpPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
 pub use self::quantization::{Quantization, QuantizedMatrix, QuantizedOptions};
 pub use self::resampling::{
     CropOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation, Resize,

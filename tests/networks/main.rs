@@ -10,6 +10,7 @@ mod adapting;
 mod answers;
 mod bad_batches;
 mod cache;
+mod cells;
 mod checkpointing;
 mod checkpoints;
 #[path = "../common/mod.rs"]

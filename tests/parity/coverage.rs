@@ -27,7 +27,7 @@ fn the_catalogue_and_the_public_methods_are_the_same() {
     let mut methods = BTreeSet::from(NOT_METHODS.map(String::from));
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     find_methods(&source, &mut methods);
-    for module in ["fft", "filters", "linalg"] {
+    for module in ["detection", "fft", "filters", "linalg"] {
         let names =
             exported_functions(&fs::read_to_string(source.join(module).join("mod.rs")).unwrap());
         methods.extend(names.iter().map(|name| format!("{module}::{name}")));

@@ -30,8 +30,8 @@ macro_rules! families {
 
 families! {
     views, maps, creation, unary, binary, composed, reductions, scans, sorting, indexing,
-    products, normalize, convolution, attention, pooling, images, losses, quantized, blocks, gradients,
-    fft, filters, linalg, sparse
+    products, normalize, convolution, attention, pooling, images, detection, losses, quantized, blocks,
+    gradients, fft, filters, linalg, sparse
 }
 
 fn setting(variable: &str) -> Option<String> {

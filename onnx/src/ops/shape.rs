@@ -4,7 +4,7 @@ use twinsor::{DType, PadMode, Slice, Tensor};
 
 use super::{Folding, Op, many, one, values};
 use crate::Result;
-use crate::call::{Call, dims, resolve, resolve_all, size};
+use crate::call::{Call, resolve, resolve_all, size};
 use crate::graph::missing;
 
 pub const OPS: &[Op] = &[
@@ -33,7 +33,9 @@ pub const OPS: &[Op] = &[
     one("CenterCropPad", center_crop_pad),
     one("Trilu", trilu).folds(),
     one("DepthToSpace", depth_to_space),
-    one("SpaceToDepth", space_to_depth),
+    one("SpaceToDepth", |call| {
+        Ok(call.input(0)?.space_to_depth(call.count("blocksize", None)?)?)
+    }),
 ];
 
 /// A bound of a range of `0..=count`. A negative one counts from the end.
@@ -256,17 +258,6 @@ fn trilu(call: &Call<'_>) -> Result<Tensor> {
 
 fn depth_to_space(call: &Call<'_>) -> Result<Tensor> {
     let (x, block) = (call.input(0)?, call.count("blocksize", None)?);
-    if call.choice("mode", &[("DCR", false), ("CRD", true)])? {
-        return Ok(x.pixel_shuffle(block)?);
-    }
-    let [batch, channels, height, width] = dims(&x)?;
-    let blocks = x.reshape([batch, block, block, channels / (block * block), height, width])?;
-    Ok(blocks.permute([0, 3, 4, 1, 5, 2])?.flatten(4, 5)?.flatten(2, 3)?)
-}
-
-fn space_to_depth(call: &Call<'_>) -> Result<Tensor> {
-    let (x, block) = (call.input(0)?, call.count("blocksize", None)?);
-    let [batch, channels, height, width] = dims(&x)?;
-    let blocks = x.reshape([batch, channels, height / block, block, width / block, block])?;
-    Ok(blocks.permute([0, 3, 5, 1, 2, 4])?.flatten(1, 3)?)
+    let is_shuffle = call.choice("mode", &[("DCR", false), ("CRD", true)])?;
+    Ok(if is_shuffle { x.pixel_shuffle(block) } else { x.depth_to_space(block) }?)
 }

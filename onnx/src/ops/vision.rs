@@ -117,32 +117,9 @@ fn roi_align(call: &Call<'_>) -> Result<Tensor> {
 }
 
 fn max_roi_pool(call: &Call<'_>) -> Result<Tensor> {
-    let (x, rows, scale) =
-        (call.input(0)?, call.value(1)?.reals()?, call.float("spatial_scale")?.unwrap_or(1.0));
-    ensure!(
-        matches!(call.shape(1)?, [_, 5]),
-        Invalid,
-        "the boxes {:?} are not [boxes, 5]",
-        call.shape(1)?
-    );
     let bins = super::window::setting(call, "pooled_shape", 2, 1)?;
-    let images = Vec::from_iter(rows.chunks(5).map(|row| row[0] as i64));
-    largest_in_bins(call, &x, [bins[0], bins[1]], &images, |number, side, size| {
-        let corner = |place: usize| (rows[5 * number + place] * scale).round();
-        let start = corner(2 - side);
-        let length = (corner(4 - side) - start + 1.0).max(1.0) as f32 / bins[side] as f32;
-        let widest = (length.ceil() as usize).saturating_add(1).min(size);
-        check_samples(bins[side], widest)?;
-        // A bin that is shorter repeats its last pixel, and one that is empty gives 0.
-        let taps = |bin: usize| {
-            let edges = [(bin as f32 * length).floor(), ((bin + 1) as f32 * length).ceil()];
-            let [first, end] =
-                edges.map(|edge| (f64::from(edge) + start).clamp(0.0, size as f64) as i32);
-            (0..widest as i32)
-                .map(move |tap| ((first + tap).min(end - 1).max(0), f32::from(first < end)))
-        };
-        Ok((0..bins[side]).flat_map(taps).collect())
-    })
+    let scale = call.float("spatial_scale")?.unwrap_or(1.0);
+    Ok(call.input(0)?.roi_pool(&call.input(1)?, [bins[0], bins[1]], scale)?)
 }
 
 fn check_samples(bins: usize, each: usize) -> Result<()> {

@@ -24,7 +24,7 @@ const STIRLING_FROM: f64 = 8.5;
 /// # Special functions
 impl Tensor {
     /// `1 - erf(x)`, which keeps its digits where it is tiny.
-    #[doc = example!([0.0f32, 1.0, -9.0], "x.erfc()", "[1. 0.1573 2. ]")]
+    #[doc = example!([0.0f32, 1.0, -9.0], "x.erfc()", "[1.     0.1573 2.    ]")]
     #[track_caller]
     pub fn erfc(&self) -> Self {
         self.real_function("erfc", |x| {
@@ -34,7 +34,7 @@ impl Tensor {
     }
 
     /// The inverse of [`erf`](Self::erf). It is infinite at ±1, and NaN beyond.
-    #[doc = example!([0.0f32, 0.5], "x.erfinv()", "[0. 0.4769]")]
+    #[doc = example!([0.0f32, 0.5], "x.erfinv()", "[0.     0.4769]")]
     #[track_caller]
     pub fn erfinv(&self) -> Self {
         self.elementwise("erfinv", || {
@@ -66,7 +66,7 @@ impl Tensor {
     }
 
     /// `sin(πx) / (πx)`, which is 1 at 0.
-    #[doc = example!([0.0f32, 0.5, 2.0], "x.sinc()", "[1. 0.6366 0. ]")]
+    #[doc = example!([0.0f32, 0.5, 2.0], "x.sinc()", "[1.     0.6366 0.    ]")]
     #[track_caller]
     pub fn sinc(&self) -> Self {
         self.real_function("sinc", |x| {

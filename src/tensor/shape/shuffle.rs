@@ -13,7 +13,6 @@ impl Tensor {
     /// # Errors
     /// If there are fewer than three axes, or `factor²` does not divide the channels.
     #[doc = example!([[[1]], [[2]], [[3]], [[4]]], "x.pixel_shuffle(2)?", "[[[1 2]\n  [3 4]]]")]
-    #[doc(alias = "depth_to_space")]
     #[track_caller]
     pub fn pixel_shuffle(&self, factor: usize) -> Result<Self> {
         let _call = self.enter("pixel_shuffle")?;
@@ -29,7 +28,6 @@ impl Tensor {
     /// # Errors
     /// If there are fewer than three axes, or `factor` does not divide the height and the width.
     #[doc = example!([[[1, 2], [3, 4]]], "x.pixel_unshuffle(2)?.squeeze(..)?", "[1 2 3 4]")]
-    #[doc(alias = "space_to_depth")]
     #[track_caller]
     pub fn pixel_unshuffle(&self, factor: usize) -> Result<Self> {
         let _call = self.enter("pixel_unshuffle")?;
@@ -38,6 +36,40 @@ impl Tensor {
         let shape = [channels.saturating_mul(factor).saturating_mul(factor), height, width];
         let split = [batch, channels, height, factor, width, factor];
         self.rearranged(&split, &[0, 1, 3, 5, 2, 4], &self.shape_ending(3, shape))
+    }
+
+    /// [`pixel_shuffle`](Self::pixel_shuffle) with TensorFlow's order of the channels, in which those of one pixel stand
+    /// together.
+    ///
+    /// # Errors
+    /// As for that.
+    #[doc = example!(
+        [[[1]], [[2]], [[3]], [[4]], [[5]], [[6]], [[7]], [[8]]], "x.depth_to_space(2)?.flatten(0, -1)?", "[1 3 5 7 2 4 6 8]"
+    )]
+    #[track_caller]
+    pub fn depth_to_space(&self, factor: usize) -> Result<Self> {
+        let _call = self.enter("depth_to_space")?;
+        let [batch, channels, height, width] = self.images()?;
+        let kept = self.divided(self.divided(channels, factor)?, factor)?;
+        let shape = [kept, height.saturating_mul(factor), width.saturating_mul(factor)];
+        let split = [batch, factor, factor, kept, height, width];
+        self.rearranged(&split, &[0, 3, 4, 1, 5, 2], &self.shape_ending(3, shape))
+    }
+
+    /// The inverse of [`depth_to_space`](Self::depth_to_space).
+    ///
+    /// # Errors
+    /// As for [`pixel_unshuffle`](Self::pixel_unshuffle).
+    #[doc = example!([[[1, 3], [5, 7]], [[2, 4], [6, 8]]], "x.space_to_depth(2)?.squeeze(..)?", "[1 2 3 4 5 6 7 8]")]
+    #[doc(alias = "reorg")]
+    #[track_caller]
+    pub fn space_to_depth(&self, factor: usize) -> Result<Self> {
+        let _call = self.enter("space_to_depth")?;
+        let [batch, channels, height, width] = self.images()?;
+        let (height, width) = (self.divided(height, factor)?, self.divided(width, factor)?);
+        let shape = [channels.saturating_mul(factor).saturating_mul(factor), height, width];
+        let split = [batch, channels, height, factor, width, factor];
+        self.rearranged(&split, &[0, 3, 5, 1, 2, 4], &self.shape_ending(3, shape))
     }
 
     /// Splits the channels of `[batch, channels, ..]` into `groups`, and interleaves those.

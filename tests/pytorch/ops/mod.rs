@@ -11,7 +11,9 @@ macro_rules! either {
 }
 
 mod advanced;
+mod cells;
 mod create;
+mod detection;
 mod elementwise;
 mod fft;
 mod filters;
@@ -32,7 +34,7 @@ type Family = fn(&str, &Args<'_>) -> Outcome<Option<Vec<Tensor>>>;
 
 /// The results of `op`.
 pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
-    let families: [Family; 11] = [
+    let families: [Family; 13] = [
         elementwise::run,
         reduce::run,
         shape::run,
@@ -43,6 +45,8 @@ pub fn run(op: &str, args: &Args<'_>) -> Outcome<Vec<Tensor>> {
         advanced::run,
         filters::run,
         numerics::run,
+        detection::run,
+        cells::run,
         linalg::run,
     ];
     let answer = families.iter().find_map(|family| family(op, args).transpose());

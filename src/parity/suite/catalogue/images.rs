@@ -19,6 +19,10 @@ pub fn records() -> Vec<Record> {
         let options = RoiAlignOptions::default().sampling_ratio(2);
         x.roi_align(&Tensor::new(boxes, x.device())?, [3, 4], options)
     });
+    let pooled = sample!(x = image() => {
+        let boxes = [[1.0f32, -2.0, 2.25, 12.0, 5.0], [0.0, 0.5, 1.0, 2.25, 2.5]];
+        x.roi_pool(&Tensor::new(boxes, x.device())?, [2, 3], 1.0)
+    });
     let cropped = sample!(x = image(), boxes = between(-0.1, 1.1, [5, 4]), of = indices(2, [5]) => {
         x.crop_and_resize(&boxes, &of, [3, 4], CropOptions::default())
     });
@@ -32,6 +36,7 @@ pub fn records() -> Vec<Record> {
                 .briefly(),
         ),
         composed("roi_align", Near(128), aligned.briefly()),
+        composed("roi_pool", Exact, pooled.once()),
         composed("crop_and_resize", Near(128), cropped.briefly()),
         composed(
             "deform_conv2d",
@@ -43,6 +48,8 @@ pub fn records() -> Vec<Record> {
         ),
         composed("pixel_shuffle", Exact, sample!(x = image() => x.pixel_shuffle(2))),
         composed("pixel_unshuffle", Exact, sample!(x = image() => x.pixel_unshuffle(2))),
+        composed("depth_to_space", Exact, sample!(x = image() => x.depth_to_space(2)).once()),
+        composed("space_to_depth", Exact, sample!(x = image() => x.space_to_depth(2)).once()),
         composed("channel_shuffle", Exact, sample!(x = image() => x.channel_shuffle(2))),
         composed("space_to_batch", Exact, sample!(x = image() => x.space_to_batch([2, 3], 1))),
         composed("batch_to_space", Exact, sample!(x = image() => x.batch_to_space([2, 1], 1))),

@@ -11,6 +11,7 @@ mod blocks;
 mod composed;
 mod convolution;
 mod creation;
+mod detection;
 mod fft;
 mod filters;
 mod gradients;
@@ -98,6 +99,7 @@ pub fn records() -> Vec<(Entry, Record)> {
         ("attention", attention::records()),
         ("pooling", pooling::records()),
         ("images", images::records()),
+        ("detection", detection::records()),
         ("losses", losses::records()),
         ("quantized", quantized::records()),
         ("blocks", blocks::records()),

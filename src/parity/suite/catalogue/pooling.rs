@@ -1,7 +1,7 @@
 //! Pools, along one, two and three axes.
 
 use super::prelude::*;
-use crate::{AvgPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
+use crate::{AvgPoolOptions, LpPoolOptions, MaxPoolOptions, MaxUnpoolOptions};
 
 const SHAPES: [&[usize]; 3] = [&[2, 3, 35], &[2, 3, 9, 10], &[2, 2, 5, 6, 7]];
 
@@ -59,6 +59,12 @@ pub fn records() -> Vec<Record> {
                 adaptive_max_pool3d_with_indices
             ],
             (4)
+        ))
+        .chain(pools!(
+            real,
+            Near(8),
+            [lp_pool1d, lp_pool2d, lp_pool3d],
+            (2, 3, LpPoolOptions::default())
         ))
         .chain(unpooled)
         .collect()

@@ -1,5 +1,6 @@
 //! Sorts, and what follows from an order. Ties are many, so the indices show a sort's stability.
 
+use super::detection::boxes;
 use super::prelude::*;
 use crate::Order::{Ascending, Descending};
 use crate::Side;
@@ -49,10 +50,4 @@ pub fn records() -> Vec<Record> {
         ),
         composed("histogram", Exact, sample!(x = rows() => x.histogram(8, Some(-1.0..=3.0)))),
     ]
-}
-
-/// Boxes from rows of a corner and a size.
-fn boxes(rows: &Tensor) -> Result<Tensor> {
-    let corners = rows.narrow(1, 0, 2)?;
-    Tensor::cat(&[&corners, &(&corners + rows.narrow(1, 2, 2)?.abs() + 1)], 1)
 }
