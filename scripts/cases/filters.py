@@ -136,7 +136,7 @@ def windows() -> Iterator[Case]:
     yield filtered("erode", input=sample(4, 5) > -3, size=2, mode="grid-constant", cval=1.0)
 
     for name in ("box_blur", "median", "erode", "dilate"):
-        for size in (0, 2**17, [1, 2, 3]):
+        for size in (0, 2**17, [1, 2, 3, 1]):
             yield refused(f"filters.{name}", input=tiny, size=size)
     for sigma in (-1.0, math.nan, 1e9):
         yield refused("filters.gaussian", input=tiny, sigma=sigma)
