@@ -23,7 +23,7 @@ use std::sync::{Mutex, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::exit::{at_exit, in_forked_child};
+use crate::exit::{at_exit, in_forked_child, keep_exit_status};
 use crate::{Result, bail, ensure, lock};
 
 const OPEN: u8 = 0;
@@ -51,6 +51,8 @@ struct Shard(AtomicUsize);
 
 thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
+    /// Whether this thread is ending, and has put our handler ahead of every driver's.
+    static IS_AHEAD: Cell<bool> = const { Cell::new(false) };
     static SHARD: &'static AtomicUsize = {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         watch_this_thread();
@@ -152,6 +154,11 @@ extern "C" fn close_and_drain() {
     if STATE.load(Relaxed) == FORKED || !IS_ARMED.swap(false, SeqCst) {
         return;
     }
+    // A static that a driver made since the last tick of `keep_armed` is destroyed already, and C has no
+    // earlier hook. The driver may fault on it while we wait, or leave the heap corrupt.
+    if LOADING.load(SeqCst) > 0 && !IS_AHEAD.get() {
+        keep_exit_status();
+    }
     STATE.store(EXITING, SeqCst);
     // From now on this thread alone passes, for the drains and for later handlers.
     if DEPTH.replace(DEPTH.get() + 1) > 0 {
@@ -177,6 +184,7 @@ extern "C" fn watch_this_thread() {
         fn drop(&mut self) {
             if LOADING.load(SeqCst) > 0 {
                 arm();
+                IS_AHEAD.set(true);
             }
         }
     }
@@ -196,10 +204,11 @@ extern "C" fn watch_this_thread() {
 static WATCH_MAIN_THREAD: extern "C" fn() = watch_this_thread;
 
 /// Any other thread may exit too, such as one that handles Ctrl-C. So while a driver is loading, a
-/// thread of ours registers the handler each millisecond. Each time costs 32 bytes for good, and a
-/// driver makes nearly all of its statics in its first compiles, so this stops after a while.
+/// thread of ours registers the handler again and again. Each time costs 32 bytes for good, and a
+/// driver makes nearly all of its statics in its first compiles, so this slows down and then stops.
 fn keep_armed() {
-    const MOST_TICKS: usize = 8192;
+    const QUICK_TICKS: usize = 8192;
+    const MOST_TICKS: usize = 2 * QUICK_TICKS;
     static TICKS: AtomicUsize = AtomicUsize::new(0);
     static IS_TICKING: AtomicBool = AtomicBool::new(false);
     let is_wanted = || {
@@ -209,8 +218,8 @@ fn keep_armed() {
     let tick = move || loop {
         while is_wanted() {
             arm();
-            TICKS.fetch_add(1, Relaxed);
-            thread::sleep(Duration::from_millis(1));
+            let is_quick = TICKS.fetch_add(1, Relaxed) < QUICK_TICKS;
+            thread::sleep(Duration::from_micros(if is_quick { 50 } else { 1000 }));
         }
         IS_TICKING.store(false, SeqCst);
         // A stretch may have begun just before that.

@@ -97,6 +97,31 @@ fn an_exit_while_another_thread_compiles_is_clean() {
     }
 }
 
+/// A thread that is loading stands for a driver whose static went before our handler ran.
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn an_exit_keeps_its_status_if_a_loading_driver_faults() {
+    use twinsor_core::gate;
+
+    unsafe extern "C" {
+        safe fn raise(signal: c_int) -> c_int;
+    }
+    if role().is_none() {
+        return assert_eq!(again("").output().unwrap().status.code(), Some(3));
+    }
+    let (began, loading) = mpsc::channel();
+    thread::spawn(move || {
+        let _loading = gate::loading().unwrap();
+        let closing = thread::spawn(|| while gate::try_enter().is_some() {});
+        began.send(()).unwrap();
+        closing.join().unwrap();
+        raise(11);
+        process::abort();
+    });
+    loading.recv().unwrap();
+    thread::spawn(|| process::exit(3)).join().unwrap();
+}
+
 /// Asserts that `child`, run in a fork of this process, passes and exits in time.
 fn in_a_fork(child: impl FnOnce() -> Result<()>) {
     unsafe extern "C" {

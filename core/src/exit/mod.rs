@@ -2,14 +2,19 @@
 
 #![expect(unsafe_code, reason = "the hooks are the C library's")]
 
+#[cfg_attr(all(target_os = "linux", target_env = "gnu"), path = "glibc.rs")]
+mod system;
+
+#[cfg(unix)]
 use std::ffi::c_int;
+
+pub(crate) use self::system::keep_exit_status;
 
 type Handler = extern "C" fn();
 
-// SAFETY: these are the signatures that C and POSIX give the functions, which only keep the pointers.
+#[cfg(unix)]
+// SAFETY: this is the signature that POSIX gives the function, which only keeps the pointers.
 unsafe extern "C" {
-    safe fn atexit(handler: Handler) -> c_int;
-    #[cfg(unix)]
     safe fn pthread_atfork(
         prepare: Option<Handler>,
         parent: Option<Handler>,
@@ -20,7 +25,7 @@ unsafe extern "C" {
 /// Has `handler` run when the process exits, before all that were registered earlier. A forked child
 /// runs it too.
 pub fn at_exit(handler: Handler) {
-    atexit(handler);
+    system::atexit(handler);
 }
 
 /// Has `handler` run in each child that is forked from now on. It must be async-signal-safe.
