@@ -5,6 +5,13 @@ use twinsor_core::{Shape, bail};
 
 use crate::{Padding, PerAxis, Result, Tensor};
 
+/// How the channels of one pixel stand among those of its block.
+#[derive(Clone, Copy)]
+enum Channels {
+    Apart,
+    Together,
+}
+
 /// # Shuffles
 impl Tensor {
     /// Spreads each `factor²` channels over blocks of pixels: `[.., channels * factor², height,
@@ -16,11 +23,7 @@ impl Tensor {
     #[track_caller]
     pub fn pixel_shuffle(&self, factor: usize) -> Result<Self> {
         let _call = self.enter("pixel_shuffle")?;
-        let [batch, channels, height, width] = self.images()?;
-        let kept = self.divided(self.divided(channels, factor)?, factor)?;
-        let shape = [kept, height.saturating_mul(factor), width.saturating_mul(factor)];
-        let split = [batch, kept, factor, factor, height, width];
-        self.rearranged(&split, &[0, 1, 4, 2, 5, 3], &self.shape_ending(3, shape))
+        self.blocks_spread(factor, Channels::Apart)
     }
 
     /// The inverse of [`pixel_shuffle`](Self::pixel_shuffle).
@@ -31,11 +34,7 @@ impl Tensor {
     #[track_caller]
     pub fn pixel_unshuffle(&self, factor: usize) -> Result<Self> {
         let _call = self.enter("pixel_unshuffle")?;
-        let [batch, channels, height, width] = self.images()?;
-        let (height, width) = (self.divided(height, factor)?, self.divided(width, factor)?);
-        let shape = [channels.saturating_mul(factor).saturating_mul(factor), height, width];
-        let split = [batch, channels, height, factor, width, factor];
-        self.rearranged(&split, &[0, 1, 3, 5, 2, 4], &self.shape_ending(3, shape))
+        self.blocks_stacked(factor, Channels::Apart)
     }
 
     /// [`pixel_shuffle`](Self::pixel_shuffle) with TensorFlow's order of the channels, in which those of one pixel stand
@@ -49,11 +48,7 @@ impl Tensor {
     #[track_caller]
     pub fn depth_to_space(&self, factor: usize) -> Result<Self> {
         let _call = self.enter("depth_to_space")?;
-        let [batch, channels, height, width] = self.images()?;
-        let kept = self.divided(self.divided(channels, factor)?, factor)?;
-        let shape = [kept, height.saturating_mul(factor), width.saturating_mul(factor)];
-        let split = [batch, factor, factor, kept, height, width];
-        self.rearranged(&split, &[0, 3, 4, 1, 5, 2], &self.shape_ending(3, shape))
+        self.blocks_spread(factor, Channels::Together)
     }
 
     /// The inverse of [`depth_to_space`](Self::depth_to_space).
@@ -65,11 +60,7 @@ impl Tensor {
     #[track_caller]
     pub fn space_to_depth(&self, factor: usize) -> Result<Self> {
         let _call = self.enter("space_to_depth")?;
-        let [batch, channels, height, width] = self.images()?;
-        let (height, width) = (self.divided(height, factor)?, self.divided(width, factor)?);
-        let shape = [channels.saturating_mul(factor).saturating_mul(factor), height, width];
-        let split = [batch, channels, height, factor, width, factor];
-        self.rearranged(&split, &[0, 3, 5, 1, 2, 4], &self.shape_ending(3, shape))
+        self.blocks_stacked(factor, Channels::Together)
     }
 
     /// Splits the channels of `[batch, channels, ..]` into `groups`, and interleaves those.
@@ -118,6 +109,31 @@ impl Tensor {
     ) -> Result<Self> {
         let _call = self.enter("batch_to_space")?;
         self.batches_interleaved(block.into(), crop.into())
+    }
+
+    fn blocks_spread(&self, factor: usize, layout: Channels) -> Result<Self> {
+        let [batch, channels, height, width] = self.images()?;
+        let kept = self.divided(self.divided(channels, factor)?, factor)?;
+        let shape = [kept, height.saturating_mul(factor), width.saturating_mul(factor)];
+        let (split, order) = match layout {
+            Channels::Apart => ([batch, kept, factor, factor, height, width], [0, 1, 4, 2, 5, 3]),
+            Channels::Together => {
+                ([batch, factor, factor, kept, height, width], [0, 3, 4, 1, 5, 2])
+            }
+        };
+        self.rearranged(&split, &order, &self.shape_ending(3, shape))
+    }
+
+    fn blocks_stacked(&self, factor: usize, layout: Channels) -> Result<Self> {
+        let [batch, channels, height, width] = self.images()?;
+        let (height, width) = (self.divided(height, factor)?, self.divided(width, factor)?);
+        let shape = [channels.saturating_mul(factor).saturating_mul(factor), height, width];
+        let split = [batch, channels, height, factor, width, factor];
+        let order = match layout {
+            Channels::Apart => [0, 1, 3, 5, 2, 4],
+            Channels::Together => [0, 3, 5, 1, 2, 4],
+        };
+        self.rearranged(&split, &order, &self.shape_ending(3, shape))
     }
 
     fn blocks_batched(&self, block: PerAxis, padding: Padding) -> Result<Self> {
