@@ -118,6 +118,7 @@ fn roi_align(call: &Call<'_>) -> Result<Tensor> {
 
 fn max_roi_pool(call: &Call<'_>) -> Result<Tensor> {
     let bins = super::window::setting(call, "pooled_shape", 2, 1)?;
+    bins.iter().try_for_each(|&count| check_samples(count, 1))?;
     let scale = call.float("spatial_scale")?.unwrap_or(1.0);
     Ok(call.input(0)?.roi_pool(&call.input(1)?, [bins[0], bins[1]], scale)?)
 }
