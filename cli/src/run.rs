@@ -8,7 +8,7 @@ use twinsor::io::{TensorFile, save_npz, save_safetensors};
 use twinsor::{Device, Tensor};
 use twinsor_onnx::Model;
 
-use crate::bench::timing::{Timing, time};
+use crate::bench::timing::{Method, Timing};
 use crate::{Result, open};
 
 /// Runs an ONNX model. Without inputs, it lists what the model takes and gives.
@@ -77,10 +77,9 @@ fn profile(model: &Model, mut inputs: BTreeMap<String, Tensor>, out: &mut dyn Wr
     for input in inputs.values_mut().filter(|input| device.supports(input.dtype())) {
         *input = input.to_device(device)?;
     }
-    let (Timing { median, launches, .. }, _) = time(device, || Ok(model.run(&inputs)?))?;
-    let profiler = device.profile()?;
-    model.run(&inputs)?;
-    writeln!(out, "{}", profiler.finish()?)?;
+    let (Timing { median, launches, profile, .. }, _) =
+        Method::THOROUGH.profiling(true).time(device, || Ok(model.run(&inputs)?))?;
+    profile.iter().try_for_each(|profile| writeln!(out, "{profile}"))?;
     Ok(writeln!(out, "a run takes {:.3} ms, in {launches} launches", median * 1e3)?)
 }
 

@@ -2,17 +2,27 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .work import Call
 
-WARM_UP = 0.6
-SHORTEST_BATCH = 0.015
 MOST_BATCHES = 11
 FEWEST_BATCHES = 3
-PATIENCE = 1.0
 
 
-def median_ms(call: Call, synchronize: Callable[[], None]) -> float:
+class Method(NamedTuple):
+    """In seconds."""
+
+    warm_up: float
+    shortest_batch: float
+    patience: float
+
+
+THOROUGH = Method(0.6, 0.015, 1.0)
+QUICK = Method(0.06, 0.004, 0.15)
+
+
+def median_ms(call: Call, synchronize: Callable[[], None], method: Method = THOROUGH) -> float:
     """Milliseconds per call, in the median batch."""
 
     def batch(calls: int) -> float:
@@ -25,15 +35,15 @@ def median_ms(call: Call, synchronize: Callable[[], None]) -> float:
     synchronize()
     batch(1)
     calls = 1
-    while batch(calls) < SHORTEST_BATCH:
+    while batch(calls) < method.shortest_batch:
         calls *= 2
     warming = time.perf_counter()
-    while time.perf_counter() - warming < WARM_UP:
+    while time.perf_counter() - warming < method.warm_up:
         batch(calls)
     start = time.perf_counter()
     batches: list[float] = []
     while len(batches) < FEWEST_BATCHES or (
-        len(batches) < MOST_BATCHES and time.perf_counter() - start < PATIENCE
+        len(batches) < MOST_BATCHES and time.perf_counter() - start < method.patience
     ):
         batches.append(batch(calls))
     return sorted(batches)[len(batches) // 2] / calls * 1e3

@@ -5,6 +5,7 @@
 mod op;
 mod report;
 mod rows;
+mod sweep;
 pub mod timing;
 mod workload;
 
@@ -15,6 +16,7 @@ use twinsor::{Device, DeviceKind};
 
 use self::report::Record;
 use self::rows::{Row, Work};
+use self::timing::Method;
 use crate::{Result, open, parse_name, write_json};
 
 /// Times ops, networks and solvers on a device, and checks their results.
@@ -31,6 +33,12 @@ pub struct Options {
     /// may be separated by commas. Without `--filter`, only single ops run
     #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = parse_sizes)]
     size: Vec<Sizes>,
+    /// Run the sweep instead: hundreds of single ops from every family, each with its share of the device's peak
+    #[arg(long, conflicts_with = "size")]
+    sweep: bool,
+    /// After each row, print the time of each of its kernels to stderr
+    #[arg(long)]
+    profile: bool,
     /// Print a JSON array, with an object for each row
     #[arg(long)]
     json: bool,
@@ -44,6 +52,9 @@ pub type Sizes = Box<[usize]>;
 
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let device = open(options.device.as_deref())?;
+    if options.sweep {
+        return sweep::run(options, &device, out);
+    }
     let plan = plan(&options.filter, &options.size, device.info().kind)?;
     if !options.list {
         // The results are still wanted if nobody reads this.
@@ -57,7 +68,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         let mut record = Record::new(&row, sizes, &device);
         if !options.list {
             let device = Device::builder(&device.info().spec).tf32(row.is_tf32()).build()?;
-            record.complete(row.measure(sizes, &device));
+            let method = Method::THOROUGH.profiling(options.profile);
+            let outcome = row.measure(sizes, &device, method);
+            outcome.iter().for_each(|measured| report::note_profile(row.name, &measured.timing));
+            record.complete(outcome);
         }
         if !options.json {
             record.write_line(out)?;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use twinsor::Device;
 
 use super::rows::{Row, Work};
+use super::timing::Timing;
 use super::workload::{Amount, Measurement};
 use crate::{Result, message};
 
@@ -88,6 +89,13 @@ pub fn write_heading(out: &mut dyn Write) -> io::Result<()> {
     write_cells(out, ["row", "sizes", "median", "rate        ", "first call"])
 }
 
+/// Writes the profile of a row to stderr, if it has one. The results are still wanted if nobody reads that.
+pub fn note_profile(row: &str, timing: &Timing) {
+    if let Some(profile) = &timing.profile {
+        let _ = writeln!(io::stderr(), "{row} on {profile}\n");
+    }
+}
+
 /// Sizes as `--size` takes them.
 pub fn joined(sizes: &[usize]) -> String {
     sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
@@ -102,7 +110,7 @@ fn write_cells(
 }
 
 /// `value` to three significant digits, or to a whole number if that has more.
-fn figure(value: f64, unit: &str) -> String {
+pub fn figure(value: f64, unit: &str) -> String {
     let decimals = (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize;
     format!("{value:.decimals$} {unit}")
 }

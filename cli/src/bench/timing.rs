@@ -5,18 +5,25 @@
 
 use std::time::{Duration, Instant};
 
-use twinsor::{Device, Tensor};
+use twinsor::{Device, Profile, Tensor};
 
 use crate::Result;
 
-/// A GPU that has stood idle, as it does while the last row is checked, needs time to raise its clock.
-const WARM_UP: Duration = Duration::from_millis(600);
-/// Batches double in length until one takes this long.
-const SHORTEST_BATCH: Duration = Duration::from_millis(15);
 const MOST_BATCHES: usize = 11;
-/// A slow row stops early, once it has this many batches and has used up its `PATIENCE`.
+/// A slow row stops early, once it has this many batches and has used up its patience.
 const FEWEST_BATCHES: usize = 3;
-const PATIENCE: Duration = Duration::from_secs(1);
+
+/// How long a row is timed for.
+#[derive(Clone, Copy)]
+pub struct Method {
+    /// A GPU that has stood idle, as it does while the last row is checked, needs time to raise its clock.
+    warm_up: Duration,
+    /// Batches double in length until one takes this long.
+    shortest_batch: Duration,
+    patience: Duration,
+    /// Whether one more call is profiled.
+    pub profiles: bool,
+}
 
 pub struct Timing {
     /// The first call and the wait for it, with any kernels that it had to build.
@@ -27,49 +34,73 @@ pub struct Timing {
     pub launches: u64,
     /// The most memory that the device has held so far.
     pub peak_bytes: u64,
+    pub profile: Option<Profile>,
 }
 
-/// [`time`] for a call whose results have yet to be realized.
-pub fn time_realized(
-    device: &Device,
-    call: impl Fn() -> Result<Vec<Tensor>>,
-) -> Result<(Timing, Vec<Tensor>)> {
-    time(device, || {
-        let results = call()?;
-        results.iter().try_for_each(Tensor::realize)?;
-        Ok(results)
-    })
-}
+impl Method {
+    pub const THOROUGH: Self = Self::in_milliseconds(600, 15, 1000);
+    /// For hundreds of rows.
+    pub const QUICK: Self = Self::in_milliseconds(60, 4, 150);
 
-/// Times `call`, which enqueues its work on `device`. Also returns the result of one more call.
-pub fn time<T>(device: &Device, call: impl Fn() -> Result<T>) -> Result<(Timing, T)> {
-    let batch = |calls: u32| -> Result<Duration> {
-        let start = Instant::now();
-        (0..calls).try_for_each(|_| call().map(drop))?;
+    const fn in_milliseconds(warm_up: u64, shortest_batch: u64, patience: u64) -> Self {
+        Self {
+            warm_up: Duration::from_millis(warm_up),
+            shortest_batch: Duration::from_millis(shortest_batch),
+            patience: Duration::from_millis(patience),
+            profiles: false,
+        }
+    }
+
+    pub fn profiling(self, profiles: bool) -> Self {
+        Self { profiles, ..self }
+    }
+
+    /// [`time`](Self::time) for a call whose results have yet to be realized.
+    pub fn time_realized(
+        self,
+        device: &Device,
+        call: impl Fn() -> Result<Vec<Tensor>>,
+    ) -> Result<(Timing, Vec<Tensor>)> {
+        self.time(device, || {
+            let results = call()?;
+            results.iter().try_for_each(Tensor::realize)?;
+            Ok(results)
+        })
+    }
+
+    /// Times `call`, which enqueues its work on `device`. Also returns the result of one more call.
+    pub fn time<T>(self, device: &Device, call: impl Fn() -> Result<T>) -> Result<(Timing, T)> {
+        let batch = |calls: u32| -> Result<Duration> {
+            let start = Instant::now();
+            (0..calls).try_for_each(|_| call().map(drop))?;
+            device.synchronize()?;
+            Ok(start.elapsed())
+        };
         device.synchronize()?;
-        Ok(start.elapsed())
-    };
-    device.synchronize()?;
-    let first = batch(1)?;
-    let mut calls = 1;
-    while batch(calls)? < SHORTEST_BATCH {
-        calls *= 2;
+        let first = batch(1)?;
+        let mut calls = 1;
+        while batch(calls)? < self.shortest_batch {
+            calls *= 2;
+        }
+        let warming = Instant::now();
+        while warming.elapsed() < self.warm_up {
+            batch(calls)?;
+        }
+        let (start, mut batches) = (Instant::now(), Vec::new());
+        while batches.len() < FEWEST_BATCHES
+            || (batches.len() < MOST_BATCHES && start.elapsed() < self.patience)
+        {
+            batches.push(batch(calls)?);
+        }
+        batches.sort_unstable();
+        let median = batches[batches.len() / 2].as_secs_f64() / f64::from(calls);
+
+        let profiler = self.profiles.then(|| device.profile()).transpose()?;
+        let before = device.stats().launches;
+        let result = call()?;
+        let after = device.stats();
+        let profile = profiler.map(|profiler| profiler.finish()).transpose()?;
+        let (launches, peak_bytes) = (after.launches - before, after.peak_bytes_in_use);
+        Ok((Timing { first, median, launches, peak_bytes, profile }, result))
     }
-    let warming = Instant::now();
-    while warming.elapsed() < WARM_UP {
-        batch(calls)?;
-    }
-    let (start, mut batches) = (Instant::now(), Vec::new());
-    while batches.len() < FEWEST_BATCHES
-        || (batches.len() < MOST_BATCHES && start.elapsed() < PATIENCE)
-    {
-        batches.push(batch(calls)?);
-    }
-    batches.sort_unstable();
-    let median = batches[batches.len() / 2].as_secs_f64() / f64::from(calls);
-    let before = device.stats().launches;
-    let result = call()?;
-    let after = device.stats();
-    let (launches, peak_bytes) = (after.launches - before, after.peak_bytes_in_use);
-    Ok((Timing { first, median, launches, peak_bytes }, result))
 }

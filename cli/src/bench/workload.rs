@@ -2,7 +2,7 @@
 
 use twinsor::{DType, Device, Tensor};
 
-use super::timing::{Timing, time_realized};
+use super::timing::{Method, Timing};
 use crate::Result;
 
 /// Work that is ready to run again and again.
@@ -41,8 +41,8 @@ pub struct Measurement {
     pub amount: Amount,
 }
 
-pub fn measure(workload: &dyn Workload, device: &Device) -> Result<Measurement> {
-    let (timing, results) = time_realized(device, || workload.run())?;
+pub fn measure(workload: &dyn Workload, device: &Device, method: Method) -> Result<Measurement> {
+    let (timing, results) = method.time_realized(device, || workload.run())?;
     workload.check(&results)?;
     Ok(Measurement { timing, amount: workload.amount() })
 }

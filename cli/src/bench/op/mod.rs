@@ -4,8 +4,9 @@ mod verify;
 
 use twinsor::{DType, Device, Generator, Tensor};
 
+pub use self::verify::positions;
 use self::verify::verify;
-use super::timing::{time, time_realized};
+use super::timing::Method;
 use super::workload::{Amount, Measurement};
 use crate::Result;
 
@@ -64,22 +65,22 @@ impl OpRow {
         }
     }
 
-    pub fn measure(&self, sizes: &[usize], device: &Device) -> Result<Measurement> {
+    pub fn measure(&self, sizes: &[usize], device: &Device, method: Method) -> Result<Measurement> {
         let inputs = self.draw_inputs(sizes, device)?;
         let unchanged: Op = |inputs| Ok(inputs.to_vec());
         let (timing, results, reference) = match self.job {
             Job::Compute(op) => {
-                let (timing, results) = time_realized(device, || Ok(op(&inputs)?))?;
+                let (timing, results) = method.time_realized(device, || Ok(op(&inputs)?))?;
                 (timing, results, op)
             }
             Job::Upload => {
                 let host = inputs[0].to_vec::<f32>()?;
                 let (timing, uploaded) =
-                    time(device, || Ok(Tensor::from_slice(&host, sizes, device)?))?;
+                    method.time(device, || Ok(Tensor::from_slice(&host, sizes, device)?))?;
                 (timing, vec![uploaded], unchanged)
             }
             Job::Download => {
-                let (timing, host) = time(device, || Ok(inputs[0].to_vec::<f32>()?))?;
+                let (timing, host) = method.time(device, || Ok(inputs[0].to_vec::<f32>()?))?;
                 (timing, vec![Tensor::from_slice(&host, sizes, &Device::cpu())?], unchanged)
             }
         };

@@ -57,7 +57,7 @@ fn sample(row: &OpRow, tensor: &Tensor, axes: &str) -> Result<Tensor> {
 
 /// Up to `count` positions below `size`: both ends, and others at multiples of the golden ratio,
 /// which spread evenly and fall in step with no tile.
-fn positions(size: usize, count: usize) -> Vec<u32> {
+pub fn positions(size: usize, count: usize) -> Vec<u32> {
     let spread = (0..count - 1).map(|i| (i as f64 * 0.618_033_988_749_895).fract() * size as f64);
     let mut positions: Vec<_> = spread.map(|at| at as u32).chain([(size - 1) as u32]).collect();
     positions.sort_unstable();

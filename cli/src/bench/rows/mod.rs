@@ -10,6 +10,7 @@ use twinsor::{DType, Device, Tensor};
 
 pub use self::networks::LARGE_ROWS;
 use super::op::OpRow;
+use super::timing::Method;
 use super::workload::{self, Measurement, SetUp};
 use crate::Result;
 
@@ -51,11 +52,11 @@ impl Row {
     }
 
     /// Sets the row up, times it and checks it.
-    pub fn measure(&self, sizes: &[usize], device: &Device) -> Result<Measurement> {
+    pub fn measure(&self, sizes: &[usize], device: &Device, method: Method) -> Result<Measurement> {
         match self.work {
-            Work::Op(op) => op.measure(sizes, device),
+            Work::Op(op) => op.measure(sizes, device, method),
             Work::Workload(set_up) => {
-                workload::measure(&*set_up(sizes, self.dtype, device)?, device)
+                workload::measure(&*set_up(sizes, self.dtype, device)?, device, method)
             }
         }
     }

@@ -1,0 +1,178 @@
+"""The ops of cli/src/bench/sweep/ops.rs in PyTorch. Each takes the row's inputs and settings."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torchvision
+from torch import fft, linalg
+from torch.nn import functional as F
+
+from .work import Call, Record
+
+DEVICE = "cuda"
+NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+NAMES |= {"u8": "uint8", "i8": "int8", "i32": "int32"}
+
+
+def rotary(x: Any, cos: Any, sin: Any) -> Any:
+    (first, second), cos, sin = x.chunk(2, -1), cos.detach(), sin.detach()
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+def boxes(x: Any) -> Any:
+    corner = x[:, :2] * 100
+    return torch.cat([corner, corner + x[:, 2:] * 8], 1)
+
+
+def fft_convolve(x: Any, kernel: Any) -> Any:
+    length = x.shape[-1] + kernel.shape[-1] - 1
+    padded = min(3 << (length // 3).bit_length(), 1 << length.bit_length())
+    return fft.irfft(fft.rfft(x, padded) * fft.rfft(kernel, padded), padded)[..., :length]
+
+
+def gaussian(x: Any, sigma: int) -> Any:
+    radius = 4 * sigma
+    weights = (-0.5 * (torch.arange(-radius, radius + 1, device=DEVICE) / sigma) ** 2).softmax(0)
+    padded = F.pad(x[:, None], [radius] * 4, "reflect")
+    return F.conv2d(F.conv2d(padded, weights.view(1, 1, -1, 1)), weights.view(1, 1, 1, -1))
+
+
+def median_filter(x: Any, size: int) -> Any:
+    windows = F.pad(x, [size // 2] * 4, "reflect").unfold(1, size, 1).unfold(2, size, 1)
+    return windows.flatten(-2).median(-1)
+
+
+def batch_norm(x: Any, weight: Any, bias: Any) -> Call:
+    mean, var = weight.detach().clone(), bias.detach().clone()
+    return lambda: F.batch_norm(x, mean, var, weight, bias, training=True)
+
+
+def sparse_matmul(x: Any, values: Any, columns: Any) -> Call:
+    rows = torch.arange(len(x), device=DEVICE)[:, None].expand_as(columns)
+    places = torch.stack([rows, columns]).flatten(1)
+    wide = torch.sparse_coo_tensor(places, values.flatten(), [len(x)] * 2).to_sparse_csr()
+    indices = wide.crow_indices().int(), wide.col_indices().int()
+    matrix = torch.sparse_csr_tensor(*indices, wide.values(), wide.shape)
+    return lambda: matrix @ x
+
+
+def conv(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, w, stride, padding, groups: function(x, w, None, stride, padding, 1, groups)
+
+
+def resize(mode: str) -> Callable[..., Any]:
+    return lambda x, *size: F.interpolate(x, size, mode=mode)
+
+
+def attention(query: Any, key: Any, value: Any, is_causal: bool = False) -> Any:
+    options = {"is_causal": is_causal, "enable_gqa": query.shape[1] != key.shape[1]}
+    return F.scaled_dot_product_attention(query, key, value, **options)
+
+
+OPS: dict[str, Callable[..., Any]] = {
+    "add": torch.add,
+    "pow": torch.pow,
+    "where": lambda x, y: torch.where(x > 0, x, y),
+    "gelu": F.gelu,
+    "sin": torch.sin,
+    "swiglu": lambda x, y: F.silu(x) * y,
+    "cast": lambda x: x.float(),
+    "randn": torch.randn_like,
+    "rand": torch.rand_like,
+    "channels_last": lambda x: x.permute(0, 2, 3, 1).contiguous(),
+    "cat": lambda *x: torch.cat(x[:-1], x[-1]),
+    "pad": lambda x, width: F.pad(x, [width] * 4, "reflect"),
+    "pixel_shuffle": F.pixel_shuffle,
+    "rotary": rotary,
+    "embedding": F.embedding,
+    "gather": lambda x, index: x.gather(1, index),
+    "scatter_add": lambda x, index, y: x.scatter_add(1, index, y),
+    "index_add": lambda x, index, y: x.index_add(0, index, y),
+    "masked_select": lambda x: x.masked_select(x > 0),
+    "sum": lambda x, *axes: x.sum(axes, keepdim=True),
+    "amax": lambda x, *axes: x.amax(axes, keepdim=True),
+    "argmax": torch.argmax,
+    "var": lambda x, *axes: x.var(axes, keepdim=True),
+    "logsumexp": lambda x, *axes: x.logsumexp(axes, keepdim=True),
+    "histogram": lambda x, bins: x.histc(bins, -4, 4),
+    "bincount": torch.bincount,
+    "median": lambda x, axis: x.median(axis) if x.dim() > 1 else x.median(),
+    "cumsum": torch.cumsum,
+    "cummax": torch.cummax,
+    "sort": lambda x, axis: x.sort(dim=axis, stable=True),
+    "topk": torch.topk,
+    "unique": torch.unique,
+    "softmax": torch.softmax,
+    "layer_norm": lambda x, weight, bias: F.layer_norm(x, weight.shape, weight, bias),
+    "rms_norm": lambda x, weight: F.rms_norm(x, weight.shape, weight, 1e-5),
+    "group_norm": lambda x, weight, bias, groups: F.group_norm(x, groups, weight, bias),
+    "cross_entropy": partial(F.cross_entropy, reduction="none"),
+    "mse_loss": F.mse_loss,
+    "matmul": lambda a, b: torch._int_mm(a, b) if a.dtype == torch.int8 else a @ b,
+    "linear": F.linear,
+    # PyTorch has no Q4_0, so it keeps the weights in 16 bits.
+    "linear_q4_0": F.linear,
+    "cdist": torch.cdist,
+    "conv1d": conv(F.conv1d),
+    "conv2d": conv(F.conv2d),
+    "conv3d": conv(F.conv3d),
+    "conv_transpose2d": lambda x, w, *settings: F.conv_transpose2d(x, w, None, *settings),
+    "attention": attention,
+    "causal_attention": partial(attention, is_causal=True),
+    "max_pool2d": F.max_pool2d,
+    "avg_pool2d": F.avg_pool2d,
+    "adaptive_avg_pool2d": F.adaptive_avg_pool2d,
+    "nearest": resize("nearest"),
+    "bilinear": resize("bilinear"),
+    "bicubic": resize("bicubic"),
+    "grid_sample": lambda x, grid: F.grid_sample(x, grid * 0.4, align_corners=False),
+    "box_iou": lambda a, b: torchvision.ops.box_iou(boxes(a), boxes(b)),
+    "nms": lambda x, scores: torchvision.ops.nms(boxes(x), scores, 0.5),
+    "solve": linalg.solve,
+    "inv": linalg.inv,
+    "cholesky": linalg.cholesky,
+    "solve_triangular": partial(linalg.solve_triangular, upper=False),
+    "qr": linalg.qr,
+    "eigh": linalg.eigh,
+    "svd": partial(linalg.svd, full_matrices=False),
+    "fft": lambda x, *axes: fft.fftn(x, dim=axes),
+    "rfft": lambda x, *axes: fft.rfftn(x, dim=axes).real,
+    "fft_convolve": fft_convolve,
+    "gaussian": gaussian,
+    "median_filter": median_filter,
+    "dilate": lambda x, size: F.max_pool2d(x, size, 1, size // 2),
+}
+# These give the call that is timed.
+PREPARED: dict[str, Callable[..., Call]] = {
+    "searchsorted": lambda x, y: partial(torch.searchsorted, y.sort().values, x),
+    "batch_norm": batch_norm,
+    "sparse_matmul": sparse_matmul,
+}
+
+
+def draw(described: Record, dtype: Any) -> Any:
+    shape, values = described["shape"], described["values"]
+    if values == "indices":
+        return torch.randint(described["below"], shape, device=DEVICE)
+    if not dtype.is_floating_point:
+        limits = torch.iinfo(dtype)
+        return torch.randint(limits.min, limits.max, shape, dtype=dtype, device=DEVICE)
+    if values == "positive":
+        return torch.rand(shape, dtype=dtype, device=DEVICE) + 0.5
+    x = torch.randn(shape, dtype=dtype, device=DEVICE)
+    if values == "positive_definite":
+        return x @ x.mT / shape[-1] + torch.eye(shape[-1], dtype=dtype, device=DEVICE)
+    return x
+
+
+def prepare(record: Record) -> Call:
+    inputs = [draw(it, getattr(torch, NAMES[record["dtype"]])) for it in record["inputs"]]
+    leaves = [it.requires_grad_() for it in inputs if record["backward"] and it.is_floating_point()]
+    name, arguments = record["op"], inputs + record["settings"]
+    forward = PREPARED[name](*arguments) if name in PREPARED else partial(OPS[name], *arguments)
+    if not leaves:
+        return forward
+    gradient = torch.randn_like(forward())
+    return lambda: torch.autograd.grad(forward(), leaves, gradient, allow_unused=True)
