@@ -90,7 +90,7 @@ def nvidia(program: Path, chip: str) -> int:
     ptx = run([*clang, *options.split(), *builtins.split(), quick_exp, program])
     ptx = re.sub(r"\.version .*\n\.target \w+", f".version 8.7\n.target {chip}", ptx)
     # The driver takes more local memory than `ptxas` does. Its size changes no register.
-    ptx = re.sub(r"(\.shared .*)\[\d{6}\]", r"\1[49152]", ptx)
+    ptx = re.sub(r"(\.shared .*)\[([5-9]\d{4}|\d{6})\]", r"\1[49152]", ptx)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "program.ptx")
         source.write_text(ptx.replace("//sm_90a ", ""))

@@ -73,7 +73,7 @@ impl Autocast {
     /// An operand of a product.
     pub fn narrow(self, x: &Tensor) -> Cow<'_, Tensor> {
         match self.0 {
-            Some(dtype) if is_cast(x.dtype()) => Cow::Owned(x.to_dtype(dtype)),
+            Some(dtype) if is_cast(x.dtype()) => Cow::Owned(cast_as_laid_out(x, dtype)),
             _ => Cow::Borrowed(x),
         }
     }
@@ -93,4 +93,12 @@ impl Autocast {
     pub fn linear(self, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
         self.narrow(x).linear(&self.narrow(weight), bias.map(|bias| self.narrow(bias)).as_deref())
     }
+}
+
+/// A transposed matrix stays one, so that neither it nor its gradient has to be transposed in memory.
+fn cast_as_laid_out(x: &Tensor, dtype: DType) -> Tensor {
+    let is_transposed =
+        x.dtype() != dtype && matches!(x.raw().layout().strides[..], [1, 2..=isize::MAX]);
+    let transposed = is_transposed.then(|| x.t()?.to_dtype(dtype).t());
+    transposed.and_then(Result::ok).unwrap_or_else(|| x.to_dtype(dtype))
 }

@@ -2,18 +2,27 @@
 //! told, so the bytes are copied to a pinned buffer, which is then mapped.
 
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use opencl3::command_queue::enqueue_copy_buffer;
 use opencl3::memory::{CL_MAP_READ, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use twinsor_core::backend::Download;
-use twinsor_core::{Result, gate};
+use twinsor_core::{Result, gate, lock};
 
 use crate::context::Context;
 use crate::handle::Handle;
 use crate::queue::{Event, Queue};
 
+/// The size of the pinned buffers that are used again. A driver takes milliseconds to make one.
+const SMALL: usize = 4096;
+const MOST_SPARES: usize = 8;
+
+/// Small pinned buffers whose last commands are in a device's queue.
+pub type Spares = Arc<Mutex<Vec<Handle>>>;
+
 pub struct PinnedRead {
+    /// Where its buffer goes afterwards, if that is small.
+    spares: Option<Spares>,
     queue: Arc<Queue>,
     pinned: Handle,
     mapped: *mut u8,
@@ -28,12 +37,16 @@ unsafe impl Send for PinnedRead {}
 impl PinnedRead {
     pub fn begin(
         context: &Context,
-        queue: &Arc<Queue>,
+        (queue, spares): (&Arc<Queue>, &Spares),
         source: &Handle,
         offset: usize,
         bytes: usize,
     ) -> Result<Self> {
-        let pinned = context.create_buffer(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)?;
+        let spares = (bytes <= SMALL).then(|| spares.clone());
+        let spare = spares.as_ref().and_then(|spares| lock(spares).pop());
+        let create =
+            || context.create_buffer(bytes.max(SMALL), CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
+        let pinned = spare.map_or_else(create, Ok)?;
         // SAFETY: the driver checks the ranges, and the wait list is empty.
         unsafe {
             let (from, to) = (source.raw(), pinned.raw());
@@ -41,7 +54,7 @@ impl PinnedRead {
             Event::new(copy, "copy a buffer")?;
         }
         let (mapped, arrival) = queue.begin_map(&pinned, 0, bytes, CL_MAP_READ, false)?;
-        let read = Self { queue: queue.clone(), pinned, mapped, bytes, arrival };
+        let read = Self { spares, queue: queue.clone(), pinned, mapped, bytes, arrival };
         queue.flush().map(|()| read)
     }
 }
@@ -65,6 +78,11 @@ impl Drop for PinnedRead {
     fn drop(&mut self) {
         let Some(_inside) = gate::try_enter() else { return };
         // SAFETY: this is the read's mapping, whose command is ahead in the queue.
-        let _ = unsafe { self.queue.unmap(&self.pinned, self.mapped) };
+        let is_unmapped = unsafe { self.queue.unmap(&self.pinned, self.mapped) }.is_ok();
+        if let Some(mut spares) =
+            self.spares.as_deref().map(lock).filter(|it| is_unmapped && it.len() < MOST_SPARES)
+        {
+            spares.push(self.pinned.clone());
+        }
     }
 }

@@ -88,6 +88,7 @@ impl Planner {
             VendorPath::Products
             | VendorPath::Attention
             | VendorPath::Hopper
+            | VendorPath::HopperAttention
             | VendorPath::HopperTf32 => Family::Tiles,
         };
         let traits = Traits { family, vendor_paths, tf32: true, compute_units: 1, ..*ordinary };

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use half::f16;
 use twinsor_core::device::{KernelFamily, Options};
+use twinsor_core::expr::Binary;
 use twinsor_core::op::Fold;
 use twinsor_core::{DType, RawDevice, RawTensor, Result, Site};
 use twinsor_kernels::{Traits, VendorPath};
@@ -53,8 +54,12 @@ fn trial(users: &Context, traits: &Traits, path: VendorPath) -> Result<bool> {
     let portable = Options { kernels: KernelFamily::Portable, ..Options::default() };
     let expected = run(Planner::new(context.clone(), &portable, |_, _, _| false)?)?;
     let found = run(Planner::on_trial(context.clone(), traits, path))?;
-    // Products of eighths are exact. Attention rounds its weights, and its results are at most 1.
-    let tolerance = if path == VendorPath::Attention { 4e-3 } else { 0.0 };
+    // Products of eighths are exact. Attention rounds its weights, and its results are of the order of 1.
+    let tolerance = if matches!(path, VendorPath::Attention | VendorPath::HopperAttention) {
+        4e-3
+    } else {
+        0.0
+    };
     Ok(expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= tolerance))
 }
 
@@ -82,10 +87,22 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<f64>> {
                 input(7, &[70, 101], DType::F32)?.fold(Fold::Sum, &[1], DType::F32)?,
             ]
         }
-        VendorPath::Attention => {
+        VendorPath::Attention | VendorPath::HopperAttention => {
             let [query, key, value] =
                 [3, 5, 7].map(|seed| input(seed, &[1, 2, 200, 56], DType::F16));
-            vec![query?.attention([&key?, &value?], None, Some(0), 0.5)?]
+            let [query, key, value] = [query?, key?, value?];
+            let gradient = input(11, query.shape(), DType::F16)?.with(Binary::Mul, 0.0625)?;
+            let mean = input(13, &[1, 2, 200, 1], DType::F32)?.with(Binary::Mul, 0.0625)?;
+            let gradients = query.attention_backward(
+                [&key, &value, &gradient, &mean],
+                None,
+                (Some(0), 0.5),
+                DType::F32,
+            )?;
+            [query.attention([&key, &value], None, Some(0), 0.5)?]
+                .into_iter()
+                .chain(gradients)
+                .collect()
         }
     };
     let read = |result: RawTensor| -> Result<Vec<f64>> {

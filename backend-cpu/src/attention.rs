@@ -1,10 +1,10 @@
-//! Attention, one query at a time.
+//! Attention and its gradients, one query at a time.
 
 use std::array::from_fn;
 
 use twinsor_core::backend::Call;
 use twinsor_core::eval::Value;
-use twinsor_core::op::{Attention, Operand};
+use twinsor_core::op::{Attention, AttentionBackward, Operand};
 use twinsor_core::{DType, Result};
 
 use crate::{matmul, memory, parallel};
@@ -12,55 +12,118 @@ use crate::{matmul, memory, parallel};
 /// The queries that share one load of their head's keys and values.
 const TILE: usize = 128;
 
+/// The keys and the values of one head.
+struct Head<'a> {
+    op: &'a Attention,
+    call: &'a Call<'a>,
+    keys: Vec<Value>,
+    values: Vec<Value>,
+}
+
+impl<'a> Head<'a> {
+    fn load(op: &'a Attention, call: &'a Call<'a>, key_head: usize) -> Result<Self> {
+        let load = |operand: &Operand| {
+            let length = operand.layout.shape[2] * operand.layout.shape[3];
+            memory::load(call, operand, key_head * length..(key_head + 1) * length)
+        };
+        Ok(Self { op, call, keys: load(&op.key)?, values: load(&op.value)? })
+    }
+
+    fn row(&self, operand: &Operand, row: usize) -> Result<Vec<Value>> {
+        let length = operand.layout.shape[3];
+        memory::load(self.call, operand, row * length..(row + 1) * length)
+    }
+
+    /// The number and the weight of each key that a query sees. `row` counts the queries of all heads.
+    fn weights(&self, query: &[Value], row: usize) -> Result<Vec<(usize, f64)>> {
+        let Attention { diagonal, mask, scale, .. } = self.op;
+        let (dot, index) = (matmul::dot(self.op.query.dtype), row % self.op.query.layout.shape[2]);
+        let seen = diagonal.map_or(usize::MAX, |last| (index + 1).saturating_add_signed(last));
+        let score = |key| dot(query, key).real() * Value::from(*scale).real();
+        let mut scores: Vec<_> =
+            self.keys.chunks(query.len()).take(seen).map(score).enumerate().collect();
+        if let Some(mask) = mask {
+            for ((_, score), entry) in scores.iter_mut().zip(self.row(mask, row)?) {
+                match mask.dtype {
+                    DType::Bool if entry.is_true() => {}
+                    DType::Bool => *score = f64::NEG_INFINITY,
+                    _ => *score += entry.real(),
+                }
+            }
+        }
+        scores.retain(|&(_, score)| score != f64::NEG_INFINITY);
+        let largest = scores.iter().map(|it| it.1).fold(f64::NEG_INFINITY, f64::max);
+        scores.iter_mut().for_each(|(_, score)| *score = libm::exp(*score - largest));
+        let total: f64 = scores.iter().map(|it| it.1).sum();
+        scores.iter_mut().for_each(|(_, weight)| *weight /= total);
+        Ok(scores)
+    }
+}
+
+fn add_multiple(sums: &mut [f64], factor: f64, row: &[Value]) {
+    sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += factor * value.real());
+}
+
+fn store(call: &Call<'_>, output: &Operand, number: usize, sums: &[f64]) -> Result<()> {
+    memory::store(
+        call,
+        output,
+        number * sums.len(),
+        &Vec::from_iter(sums.iter().map(|&sum| Value::from(sum))),
+    )
+}
+
 pub fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
     let [batch, heads, queries, head_dim]: [usize; 4] = from_fn(|axis| op.query.layout.shape[axis]);
     let [_, key_heads, keys, width]: [usize; 4] = from_fn(|axis| op.value.layout.shape[axis]);
-    let (dot, tiles) = (matmul::dot(op.query.dtype), queries.div_ceil(TILE));
-    let scale = Value::from(op.scale).real();
-    let load = |operand: &Operand, index: usize, length: usize| {
-        memory::load(call, operand, index * length..(index + 1) * length)
-    };
+    let tiles = queries.div_ceil(TILE);
 
     parallel::for_each(batch * heads * tiles, keys * (head_dim + width), &|mut all| {
         all.try_for_each(|tile| {
-            let (head, start) = (tile / tiles, tile % tiles * TILE);
-            let key_head = head / (heads / key_heads);
-            let key = load(&op.key, key_head, keys * head_dim)?;
-            let value = load(&op.value, key_head, keys * width)?;
+            let (number, start) = (tile / tiles, tile % tiles * TILE);
+            let head = Head::load(op, call, number / (heads / key_heads))?;
             (start..queries.min(start + TILE)).try_for_each(|index| {
-                let row = head * queries + index;
-                let query = load(&op.query, row, head_dim)?;
-                let seen = op.diagonal.map_or(keys, |last| (index + 1).saturating_add_signed(last));
-                let mut scores: Vec<_> = key
-                    .chunks(head_dim)
-                    .take(seen)
-                    .map(|key| dot(&query, key).real() * scale)
-                    .collect();
-                if let Some(mask) = &op.mask {
-                    for (score, entry) in scores.iter_mut().zip(load(mask, row, keys)?) {
-                        match mask.dtype {
-                            DType::Bool if entry.is_true() => {}
-                            DType::Bool => *score = f64::NEG_INFINITY,
-                            _ => *score += entry.real(),
-                        }
-                    }
+                let (row, mut sums) = (number * queries + index, vec![0.0; width]);
+                for (key, weight) in head.weights(&head.row(&op.query, row)?, row)? {
+                    add_multiple(&mut sums, weight, &head.values[key * width..]);
                 }
-                memory::store(call, &op.output, row * width, &mix(&scores, &value, width))
+                store(call, &op.output, row, &sums)
             })
         })
     })
 }
 
-/// The rows of `values`, weighted by the softmax of `scores`.
-fn mix(scores: &[f64], values: &[Value], width: usize) -> Vec<Value> {
-    let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let (mut sums, mut total) = (vec![0.0; width], 0.0);
-    for (&score, row) in scores.iter().zip(values.chunks(width)) {
-        if score != f64::NEG_INFINITY {
-            let weight = libm::exp(score - largest);
-            total += weight;
-            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight * value.real());
-        }
-    }
-    sums.into_iter().map(|sum| if total == 0.0 { 0.0 } else { sum / total }.into()).collect()
+pub fn attention_backward(op: &AttentionBackward, call: &Call<'_>) -> Result<()> {
+    let [_, heads, queries, head_dim]: [usize; 4] = from_fn(|axis| op.query.layout.shape[axis]);
+    let [batch, key_heads, keys, width]: [usize; 4] = from_fn(|axis| op.value.layout.shape[axis]);
+    let (forward, rows) = (op.forward(), heads / key_heads * queries);
+    let (dot, scale) = (matmul::dot(op.query.dtype), Value::from(op.scale).real());
+
+    parallel::for_each(
+        batch * key_heads,
+        (rows * keys).saturating_mul(head_dim + width),
+        &|mut all| {
+            all.try_for_each(|number| {
+                let head = Head::load(&forward, call, number)?;
+                let (mut of_keys, mut of_values) =
+                    (vec![0.0; keys * head_dim], vec![0.0; keys * width]);
+                for row in number * rows..(number + 1) * rows {
+                    let (query, gradient) =
+                        (head.row(&op.query, row)?, head.row(&op.gradient, row)?);
+                    let (mean, mut of_query) =
+                        (head.row(&op.mean, row)?[0].real(), vec![0.0; head_dim]);
+                    for (key, weight) in head.weights(&query, row)? {
+                        let of_weight = dot(&gradient, &head.values[key * width..][..width]).real();
+                        let of_dot = weight * (of_weight - mean) * scale;
+                        add_multiple(&mut of_query, of_dot, &head.keys[key * head_dim..]);
+                        add_multiple(&mut of_keys[key * head_dim..], of_dot, &query);
+                        add_multiple(&mut of_values[key * width..], weight, &gradient);
+                    }
+                    store(call, &op.outputs[0], row, &of_query)?;
+                }
+                store(call, &op.outputs[1], number, &of_keys)?;
+                store(call, &op.outputs[2], number, &of_values)
+            })
+        },
+    )
 }

@@ -25,8 +25,8 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind};
 use twinsor_core::op::{
-    Attention, Conv, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize,
-    QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, AttentionBackward, Conv, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce,
+    Matmul, Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{DType, Result};
 
@@ -142,6 +142,10 @@ impl Layers for Cpu {
 
     fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
         launch(attention::attention, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn attention_backward(&self, op: &AttentionBackward, call: &Call<'_>) -> Result<Outcome> {
+        launch(attention::attention_backward, op, call).map(|()| Outcome::Enqueued)
     }
 
     fn dequantize(&self, op: &Dequantize, call: &Call<'_>) -> Result<Outcome> {

@@ -183,7 +183,23 @@ impl AttentionCase {
             }
             mask.broadcast(&[batch, key_heads * group, queries, keys])
         });
-        read(&query.attention([&key, &value], mask.transpose()?.as_ref(), self.diagonal, 0.3)?)
+        let mask = mask.transpose()?;
+        let mut results =
+            vec![query.attention([&key, &value], mask.as_ref(), self.diagonal, 0.3)?];
+        if keys > 0 && depth > 0 {
+            let small = |last, number| {
+                tensor([batch, key_heads * group, queries, last], number)?
+                    .with(Binary::Mul, 1.0 / 64.0)
+            };
+            let operands = [&key, &value, &small(width, 9)?, &small(1, 11)?];
+            results.extend(query.attention_backward(
+                operands,
+                mask.as_ref(),
+                (self.diagonal, 0.3),
+                DType::F32,
+            )?);
+        }
+        Ok(results.iter().map(read).collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn check(&self, device: &RawDevice) -> Result<()> {

@@ -14,9 +14,9 @@ use std::sync::Arc;
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul,
-    Normalize, Op, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Slot, Softmax, Sort,
-    SparseProduct,
+    Attention, AttentionBackward, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch,
+    MapReduce, Matmul, Normalize, Op, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Slot, Softmax,
+    Sort, SparseProduct,
 };
 use crate::{Result, compose, error};
 
@@ -189,6 +189,11 @@ pub trait Layers {
         Ok(Outcome::Declined)
     }
 
+    /// Enqueues an [`AttentionBackward`].
+    fn attention_backward(&self, _op: &AttentionBackward, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
     /// Enqueues a [`Dequantize`].
     fn dequantize(&self, _op: &Dequantize, _call: &Call<'_>) -> Result<Outcome> {
         Ok(Outcome::Declined)
@@ -248,6 +253,9 @@ pub(crate) fn dispatch(op: &Op, call: &Call<'_>) -> Result<()> {
         Op::Normalize(op) => or_else(backend.normalize(op, call), || compose::normalize(op, call)),
         Op::Conv(op) => or_else(backend.conv(op, call), || compose::conv(op, call)),
         Op::Attention(op) => or_else(backend.attention(op, call), || compose::attention(op, call)),
+        Op::AttentionBackward(op) => {
+            or_else(backend.attention_backward(op, call), || compose::attention_backward(op, call))
+        }
         Op::Dequantize(op) => {
             or_else(backend.dequantize(op, call), || compose::dequantize(op, call))
         }

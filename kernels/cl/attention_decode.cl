@@ -18,7 +18,6 @@ typedef float output_t;
 #else
 typedef element_t output_t;
 #endif
-#define SPLIT_AXIS 5
 
 // The lanes from `count` on are zeros.
 INLINE void load_padded(element_t *lanes, __global const element_t *memory, index_t address, index_t stride, int count) {
@@ -77,7 +76,7 @@ KERNEL attention_decode(const args_t args, __global const element_t *restrict qu
         const int present = LESSER(block.keys_end - first_key, GROUP);
         if (ITEM < present) {
             const index_t own = first_key + ITEM;
-            scores[ITEM] = score_of(dot_with_key(&args, query, key, own), &args, mask, block.first_query, own);
+            scores[ITEM] = masked(dot_with_key(&args, query, key, own) * args.scale, &args, mask, block.first_query, own);
         }
         SYNC();
 

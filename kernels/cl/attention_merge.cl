@@ -1,4 +1,4 @@
-// Merges what attention_decode.cl has found for each split of the keys. A work-item computes one element of the output.
+// Merges what a kernel of flash attention has found for each split of the keys. A work-item computes one element of the output.
 //
 // From the prelude: DTYPE.
 
@@ -17,7 +17,9 @@ KERNEL attention_merge(const args_t args, __global const float *restrict partial
     __global const float *statistics = sums + (args.statistics - coords.along[0]);
 
     float largest = -FLT_MAX, total = 0, sum = 0;
+#pragma unroll 8
     for (int split = 0; split < args.splits; split++) largest = fmax(largest, statistics[split * args.split_stride]);
+#pragma unroll 8
     for (int split = 0; split < args.splits; split++) {
         const float share = exp(statistics[split * args.split_stride] - largest);
         total += share * statistics[split * args.split_stride + 1];

@@ -76,7 +76,7 @@ KERNEL attention_registers(const args_t args, __global const element_t *restrict
         dot_with_keys(scores, &args, query, key, first_key);
         const float before = largest;
         UNROLL_FOR(i, KEYS) {
-            scores[i] = is_hidden(&args, own, first_key + i) ? -INFINITY : score_of(scores[i], &args, mask, own, first_key + i);
+            scores[i] = is_hidden(&args, own, first_key + i) ? -INFINITY : masked(scores[i] * args.scale, &args, mask, own, first_key + i);
             largest = fmax(largest, scores[i]);
         }
         const float rescale = exp(before - shift_for(largest));

@@ -67,7 +67,7 @@ INLINE void right_seek(right_reader_t *reader, __global const STORED(RHS) *input
 
 KERNEL conv_registers(const args_t args, __global const STORED(LHS) *restrict weight,
                       __global const STORED(RHS) *restrict input FUSED_BUFFERS(memory)) {
-    const coords_t corner = tile_corner(&args);
+    const coords_t corner = tile_corner(args.shape, TILE_ROWS, TILE_COLUMNS);
     left_reader_t left;
     left_begin(&left, weight + address_of(corner, args.weight.layout), args.weight.layout.stride[ROW],
                args.weight.k_stride, args.rows - corner.along[ROW]);

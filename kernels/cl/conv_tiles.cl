@@ -28,7 +28,7 @@ KERNEL conv_tiles(const args_t args, __global const STORED(LHS) *restrict weight
                   __global const STORED(RHS) *restrict input FUSED_BUFFERS(memory)) {
     __local tap_t taps[2 * GROUP];
     __local k_tiles_t buffers[2];
-    const coords_t corner = tile_corner(&args);
+    const coords_t corner = tile_corner(args.shape, TILE_ROWS, TILE_COLUMNS);
     const int k = k_of_split(args.k, corner);
 
     left_loader_t left;

@@ -28,7 +28,7 @@
 
 KERNEL matmul_registers(const args_t args, __global const STORED(LHS) *restrict lhs,
                         __global const STORED(RHS) *restrict rhs FUSED_BUFFERS(memory)) {
-    const coords_t corner = tile_corner(&args);
+    const coords_t corner = tile_corner(args.shape, TILE_ROWS, TILE_COLUMNS);
     left_reader_t left;
     right_reader_t right;
     left_begin(&left, lhs + address_of(corner, args.lhs.layout), args.lhs.layout.stride[ROW], args.lhs.k_stride,

@@ -31,7 +31,7 @@
 KERNEL matmul_tiles(const args_t args, __global const STORED(LHS) *restrict lhs,
                     __global const STORED(RHS) *restrict rhs FUSED_BUFFERS(memory)) {
     __local k_tiles_t buffers[2];
-    const coords_t corner = tile_corner(&args);
+    const coords_t corner = tile_corner(args.shape, TILE_ROWS, TILE_COLUMNS);
     const int k = k_of_split(args.k, corner);
 
     left_loader_t left;

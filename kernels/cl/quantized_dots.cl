@@ -1,9 +1,9 @@
 // The product of a few rows with a quantized matrix, as in decoding. The weights are read once for each ROWS rows.
 //
 // A team computes ROWS by LANES outputs, so each value that it loads meets LANES rows of weights. Its members take
-// every so many pieces along K. Teams that need the same weights are neighbours.
+// every so many RUNs of one or two pieces along K. Teams that need the same weights are neighbours.
 //
-// From the prelude: INPUT, the input's dtype; IS_F16; ROWS; LANES, which is 4; STEPS; the epilogue; and what the files
+// From the prelude: INPUT, the input's dtype; IS_F16; ROWS; LANES, which is 4; RUN; STEPS; the epilogue; and what the files
 // included need.
 
 #include "lib/blocks.cl"
@@ -66,21 +66,22 @@ INLINE weights_t load_values(__global const STORED(INPUT) *input) {
 }
 
 INLINE void add_column(const piece_t pieces[LANES], const weights_t values[ROWS], int lane, dot_t dots[ROWS][LANES]) {
+#if !CPU_SHAPED && !HAS_MINIMUM && ROWS == 1 && IS_F16
+    // The scale multiplies the piece's sum, which f16 cannot take near an overflow.
+    const weights_t levels = levels_of(&pieces[lane]);
+    dots[0][lane] = multiply_add_f32(add_products(0, &levels, &values[0]), pieces[lane].scale, dots[0][lane]);
+#else
     const weights_t weights = weights_of(&pieces[lane]);
     UNROLL_FOR(row, ROWS) dots[row][lane] = add_products(dots[row][lane], &weights, &values[row]);
+#endif
 }
 
-// Adds the products of one piece. Past the last row or column, those of the last are computed again.
-INLINE void take_step(const args_t *args, __global const STORED(INPUT) *input, __global const uint *words,
-                      coords_t corner, int number, dot_t dots[ROWS][LANES]) {
-    piece_t pieces[LANES];
-    UNROLL_FOR(lane, LANES) {
-        const index_t own = LESSER(corner.along[COLUMN] + lane, args->columns - 1);
-        fetch_piece(row_of(words, &args->weight, own), &args->weight, number, &pieces[lane]);
-    }
+// Past the last row, that is computed again.
+INLINE void add_piece(const args_t *args, __global const STORED(INPUT) *input, const piece_t pieces[LANES], index_t first_row,
+                      int number, dot_t dots[ROWS][LANES]) {
     weights_t values[ROWS];
     UNROLL_FOR(row, ROWS) {
-        const index_t own = LESSER(corner.along[ROW] + row, args->rows - 1);
+        const index_t own = LESSER(first_row + row, args->rows - 1);
         values[row] = load_values(input + (args->input_offset + (own * args->weight.pieces + number) * PIECE));
     }
     // Intel's compiler refuses to unroll a loop of this size, and then keeps its arrays in memory.
@@ -88,6 +89,26 @@ INLINE void take_step(const args_t *args, __global const STORED(INPUT) *input, _
     add_column(pieces, values, 1, dots);
     add_column(pieces, values, 2, dots);
     add_column(pieces, values, 3, dots);
+}
+
+// Past the last column, that is fetched again.
+INLINE void fetch_run(const args_t *args, __global const uint *words, index_t first_column, int run, piece_t pieces[RUN][LANES]) {
+    UNROLL_FOR(lane, LANES) {
+        __global const uint *row = row_of(words, &args->weight, LESSER(first_column + lane, args->columns - 1));
+#if RUN == 2
+        fetch_pair(row, &args->weight, run, &pieces[0][lane], &pieces[1][lane]);
+#else
+        fetch_piece(row, &args->weight, run, &pieces[0][lane]);
+#endif
+    }
+}
+
+INLINE void take_step(const args_t *args, __global const STORED(INPUT) *input, __global const uint *words,
+                      coords_t corner, int run, dot_t dots[ROWS][LANES]) {
+    piece_t pieces[RUN][LANES];
+    fetch_run(args, words, corner.along[COLUMN], run, pieces);
+    add_piece(args, input, pieces[0], corner.along[ROW], RUN * run, dots);
+    if (RUN == 2) add_piece(args, input, pieces[RUN - 1], corner.along[ROW], RUN * run + 1, dots);
 }
 
 KERNEL quantized_dots(const args_t args, __global const STORED(INPUT) *restrict input,
@@ -111,14 +132,15 @@ KERNEL quantized_dots(const args_t args, __global const STORED(INPUT) *restrict 
         UNROLL_FOR(i, 2) take_step(&args, input, words, vector.coords, 2 * pair + i, dots);
     }
 #else
+    const int runs = args.weight.pieces / RUN;
     int number = member_of(team);
     // With STEPS between two checks of the end, their loads are in flight together.
 #pragma unroll 1
-    while (STEPS > 1 && number + (STEPS - 1) * team.size < args.weight.pieces) {
+    while (STEPS > 1 && number + (STEPS - 1) * team.size < runs) {
         UNROLL for (int i = 0; i < STEPS; i++, number += team.size) take_step(&args, input, words, vector.coords, number, dots);
     }
 #pragma unroll 1
-    for (; number < args.weight.pieces; number += team.size) take_step(&args, input, words, vector.coords, number, dots);
+    for (; number < runs; number += team.size) take_step(&args, input, words, vector.coords, number, dots);
 #endif
 
     float sums[ROWS][LANES];

@@ -44,6 +44,7 @@ macro_rules! planned_ops {
 
             impl backend::Layers for $backend {
                 planned_ops!(optional softmax(Softmax) normalize(Normalize) conv(Conv) attention(Attention));
+                planned_ops!(optional attention_backward(AttentionBackward));
                 planned_ops!(optional dequantize(Dequantize) quantized_matmul(QuantizedMatmul));
             }
 
@@ -82,5 +83,5 @@ macro_rules! tunable {
 tunable! {
     Matmul: matmul, Conv: conv, Attention: attention, Reduce: reduce;
     not Map, MapBatch, MapReduce, Scan, Sort, Gather, Scatter, Softmax, Normalize, Fft, SparseProduct, Factor,
-    Dequantize, QuantizedMatmul
+    AttentionBackward, Dequantize, QuantizedMatmul
 }

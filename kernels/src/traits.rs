@@ -90,15 +90,17 @@ pub struct Traits {
     pub tf32: bool,
 }
 
-/// Kernels that go beyond OpenCL C 1.2. The first four use NVIDIA's tensor cores, through inline PTX.
+/// Kernels that go beyond OpenCL C 1.2. The first five use NVIDIA's tensor cores, through inline PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VendorPath {
     /// Products and convolutions in f16 and bf16, from compute capability 8.0 on.
     Products,
     /// Attention in f16 and bf16, from compute capability 8.0 on.
     Attention,
-    /// Large products in f16 and bf16, on compute capability 9.0.
+    /// Large products and convolutions in f16 and bf16, on compute capability 9.0.
     Hopper,
+    /// Attention in f16 and bf16, on compute capability 9.0.
+    HopperAttention,
     /// Large products in TF32, on compute capability 9.0.
     HopperTf32,
     /// Those of [`Family::Subgroups`].
@@ -121,7 +123,10 @@ impl VendorPaths {
             Self::NONE.with(VendorPath::Products, true).with(VendorPath::Attention, true);
         match capability {
             ..=7 => Self::NONE,
-            9 => from_ampere.with(VendorPath::Hopper, true).with(VendorPath::HopperTf32, true),
+            9 => from_ampere
+                .with(VendorPath::Hopper, true)
+                .with(VendorPath::HopperTf32, true)
+                .with(VendorPath::HopperAttention, true),
             _ => from_ampere,
         }
     }

@@ -39,7 +39,9 @@ pub(crate) use self::lookups::Lookup;
 pub(crate) use self::mode::{Modes, is_recording, unobserved};
 pub use self::mode::{enable_grad, no_grad};
 pub use self::param::Param;
-pub(crate) use self::rule::{EdgeList, Edges, Narrowed, first_order, saved_or, wide};
+pub(crate) use self::rule::{
+    EdgeList, Edges, Narrowed, first_order, largest_finite, saved_or, wide,
+};
 pub(crate) use self::tape::{is_replaying, taped};
 use crate::{Result, Tensor};
 
@@ -192,6 +194,26 @@ impl Tensor {
     }
 
     fn gradients_of(&self, inputs: &[&Self], options: BackwardOptions<'_>) -> Result<Vec<Self>> {
+        let own = self.precise_gradients(inputs, options)?.into_iter().zip(inputs);
+        Ok(enable_grad(|| own.map(|(gradient, input)| gradient.to_dtype(input.dtype())).collect()))
+    }
+
+    /// The gradient of each of `inputs`, before any is rounded to f16.
+    pub(crate) fn precise_gradients(
+        &self,
+        inputs: &[&Self],
+        options: BackwardOptions<'_>,
+    ) -> Result<Vec<Self>> {
+        let nodes = Vec::from_iter(inputs.iter().filter_map(|input| input.node().cloned()));
+        self.gradients_at(inputs, options)?.of_nodes(&nodes)
+    }
+
+    /// A pass that goes no further than `inputs`.
+    pub(crate) fn gradients_at(
+        &self,
+        inputs: &[&Self],
+        options: BackwardOptions<'_>,
+    ) -> Result<Gradients> {
         let mut nodes = Vec::new();
         for (place, input) in inputs.iter().enumerate() {
             input.raw().status()?;
@@ -203,10 +225,7 @@ impl Tensor {
             nodes.extend(input.node().cloned());
         }
         let first_open = nodes.iter().map(|node| node.id + 1).min().unwrap_or(u64::MAX);
-        let gradients =
-            self.differentiated(Some(Targets { nodes: &nodes, first_open }), options)?;
-        let own = gradients.of_nodes(&nodes)?.into_iter().zip(inputs);
-        Ok(enable_grad(|| own.map(|(gradient, input)| gradient.to_dtype(input.dtype())).collect()))
+        self.differentiated(Some(Targets { nodes: &nodes, first_open }), options)
     }
 
     fn differentiated(

@@ -50,11 +50,21 @@ pub(crate) struct Narrowed {
 
 impl Narrowed {
     pub fn new(gradient: &Tensor, dtype: DType) -> Result<Self> {
+        Self::with_headroom(gradient, dtype, || Ok(None))
+    }
+
+    /// One that would still fit the dtype if it grew by the factor that `growth` may give.
+    pub fn with_headroom(
+        gradient: &Tensor,
+        dtype: DType,
+        growth: impl FnOnce() -> Result<Option<Tensor>>,
+    ) -> Result<Self> {
         if dtype != DType::F16 || gradient.numel() == 0 {
             return Ok(Self { operand: gradient.to_dtype(dtype), scale: None });
         }
-        let size = wide(&gradient.detach()).abs();
-        let largest = size.isfinite().if_else(&size, 0).amax(..)?;
+        let largest = largest_finite(gradient)?;
+        let largest =
+            growth()?.map_or_else(|| largest.clone(), |growth| &largest * growth.clamp_min(1));
         let scale = (14.0 - largest.log2().floor()).clamp(-120.0, 120.0).exp2();
         Ok(Self { operand: (wide(gradient) * &scale).to_dtype(dtype), scale: Some(scale) })
     }
@@ -71,4 +81,10 @@ impl Narrowed {
             None => Ok(product),
         }
     }
+}
+
+/// The largest magnitude that is finite, in f32 or better.
+pub(crate) fn largest_finite(x: &Tensor) -> Result<Tensor> {
+    let size = wide(&x.detach()).abs();
+    size.isfinite().if_else(&size, 0).amax(..)
 }

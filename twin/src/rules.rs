@@ -5,8 +5,9 @@ use std::cell::OnceCell;
 use twinsor_core::Result;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{
-    Attention, Conv, Custom, Dequantize, Fold, Fused, Gather, Map, MapBatch, MapReduce, Matmul,
-    Normalize, Op, QuantizedMatmul, Reduce, Reduction, Scan, Scatter, Softmax, Sort,
+    Attention, AttentionBackward, Conv, Custom, Dequantize, Fold, Fused, Gather, Map, MapBatch,
+    MapReduce, Matmul, Normalize, Op, QuantizedMatmul, Reduce, Reduction, Scan, Scatter, Softmax,
+    Sort,
 };
 
 use crate::bounds::{Guide, Model, own_kernel};
@@ -60,6 +61,7 @@ pub fn of(op: &Op) -> &dyn Judged {
         Op::Normalize(op) => op,
         Op::Conv(op) => op,
         Op::Attention(op) => op,
+        Op::AttentionBackward(op) => op,
         Op::Dequantize(op) => op,
         Op::QuantizedMatmul(op) => op,
         Op::Fft(op) => op,
@@ -245,6 +247,20 @@ impl Judged for Attention {
 
     fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
         Ok(Model::Near(vec![attention::error_bound(self, trial, guide)?]))
+    }
+
+    fn is_costly(&self) -> bool {
+        true
+    }
+}
+
+impl Judged for AttentionBackward {
+    fn last_rounding(&self, _: usize) -> Tolerance {
+        SUM
+    }
+
+    fn model<'a>(&'a self, trial: &'a Trial, guide: Guide<'a>) -> Result<Model<'a>> {
+        attention::error_bounds_backward(self, trial, guide).map(Model::Near)
     }
 
     fn is_costly(&self) -> bool {

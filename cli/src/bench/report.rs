@@ -92,7 +92,11 @@ pub fn write_heading(out: &mut dyn Write) -> io::Result<()> {
 /// Writes the profile of a row to stderr, if it has one. The results are still wanted if nobody reads that.
 pub fn note_profile(row: &str, timing: &Timing) {
     if let Some(profile) = &timing.profile {
-        let _ = writeln!(io::stderr(), "{row} on {profile}\n");
+        let Timing { launches, allocations, .. } = timing;
+        let _ = writeln!(
+            io::stderr(),
+            "{row} on {profile}\n{launches} launches, {allocations} new buffers\n"
+        );
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Timing {
     pub median: f64,
     /// The kernels that one call launches.
     pub launches: u64,
+    /// The buffers that it asks the driver for, which a steady loop should not.
+    pub allocations: u64,
     /// The most memory that the device has held so far.
     pub peak_bytes: u64,
     pub profile: Option<Profile>,
@@ -96,11 +98,12 @@ impl Method {
         let median = batches[batches.len() / 2].as_secs_f64() / f64::from(calls);
 
         let profiler = self.profiles.then(|| device.profile()).transpose()?;
-        let before = device.stats().launches;
+        let before = device.stats();
         let result = call()?;
         let after = device.stats();
         let profile = profiler.map(|profiler| profiler.finish()).transpose()?;
-        let (launches, peak_bytes) = (after.launches - before, after.peak_bytes_in_use);
-        Ok((Timing { first, median, launches, peak_bytes, profile }, result))
+        let (launches, peak_bytes) = (after.launches - before.launches, after.peak_bytes_in_use);
+        let allocations = after.allocations - before.allocations;
+        Ok((Timing { first, median, launches, allocations, peak_bytes, profile }, result))
     }
 }

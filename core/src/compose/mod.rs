@@ -14,7 +14,7 @@ mod quantized;
 mod rows;
 mod sparse_product;
 
-pub(crate) use self::attention::attention;
+pub(crate) use self::attention::{attention, attention_backward};
 pub(crate) use self::conv::conv;
 pub(crate) use self::factor::factor;
 pub(crate) use self::fft::fft;

@@ -7,7 +7,8 @@
 //! - Every address lies inside its buffer. Different slots are different buffers.
 //! - An output overlaps neither itself nor anything that the op reads, except where [`Map`] says so.
 //! - An output is contiguous from address 0, except those of maps, [`MapReduce`] and [`Scatter`],
-//!   whose buffers must keep their other elements, and that of [`Attention`], which has two axes in either order.
+//!   whose buffers must keep their other elements, and those of [`Attention`] and [`AttentionBackward`], which have two
+//!   axes in either order.
 //! - Where an op's rank is not fixed, neighbouring axes are already merged if all operands allow it.
 //!
 //! In return it gives the same bits every time that it runs the same op on the same data, unless
@@ -20,6 +21,7 @@
 mod describe;
 
 mod attention;
+mod attention_backward;
 mod conv;
 pub mod custom;
 mod expression;
@@ -45,6 +47,7 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 pub use self::attention::*;
+pub use self::attention_backward::*;
 pub use self::conv::*;
 pub use self::custom::Custom;
 pub use self::describe::{Access, Described, HasOperands, Operands, Use};
@@ -221,6 +224,7 @@ ops! {
     Normalize,
     Conv,
     Attention,
+    AttentionBackward,
     Dequantize,
     QuantizedMatmul,
     Fft,

@@ -91,7 +91,8 @@ fn buffers(op: &Op, uses: &[Use], sizes: &[Option<usize>]) -> Checked {
         let layout = &used.operand.layout;
         require!(used.indexed.is_some() || !layout.may_overlap(), "an output overlaps itself");
         let is_dense = |layout: &Layout| layout.offset == 0 && layout.is_contiguous();
-        let is_swapped = matches!(op, Op::Attention(_)) && layout.rank() == 4;
+        let is_swapped =
+            matches!(op, Op::Attention(_) | Op::AttentionBackward(_)) && layout.rank() == 4;
         require!(
             used.access == Access::Update
                 || is_dense(layout)

@@ -2,8 +2,8 @@
 
 use super::RawTensor;
 use super::bindings::Bindings;
-use crate::op::{Attention, Op};
-use crate::{Number, Result, Scalar};
+use crate::op::{Attention, AttentionBackward, Op};
+use crate::{DType, Number, Result, Scalar};
 
 impl RawTensor {
     /// The [`Attention`] of this query, on operands of the shapes and dtypes that it takes, which
@@ -28,27 +28,63 @@ impl RawTensor {
             return blank(self)?.attention([&blank(key)?, value], mask, diagonal, 1.0);
         }
 
-        // Heads that were split from one row of features are likely to be joined into one again.
-        let result = if self.layout.strides[1].abs() < self.layout.strides[2].abs() {
-            let swapped =
-                Self::allocate(&[batch, queries, heads, width], self.dtype, &self.device)?;
-            swapped.view(swapped.layout.transpose(1, 2))
-        } else {
-            Self::allocate(&shape, self.dtype, &self.device)?
-        };
+        let result = self.allocate_by_heads(&shape, self.dtype)?;
         let mut bindings = Bindings::default();
         let op = Attention {
             query: bindings.operand(self)?,
             key: bindings.operand(key)?,
             value: bindings.operand(value)?,
             mask: bindings.optional(mask)?,
-            diagonal: diagonal
-                .map(|diagonal| diagonal.max(-(queries as isize)))
-                .filter(|&diagonal| diagonal < keys as isize - 1),
+            diagonal: hiding(diagonal, queries, keys),
             scale: Number::new(scale.into(), self.dtype)?,
             output: bindings.operand(&result)?,
         };
         self.device.execute(&Op::Attention(op), &bindings.0)?;
         Ok(result)
     }
+
+    /// The [`AttentionBackward`] of this query, in `dtype`. Nothing is empty.
+    pub fn attention_backward(
+        &self,
+        [key, value, gradient, mean]: [&Self; 4],
+        mask: Option<&Self>,
+        (diagonal, scale): (Option<isize>, f64),
+        dtype: DType,
+    ) -> Result<[Self; 3]> {
+        let allocate = |operand: &Self| operand.allocate_by_heads(operand.shape(), dtype);
+        let [of_query, of_key, of_value] = [allocate(self)?, allocate(key)?, allocate(value)?];
+        let mut bindings = Bindings::default();
+        let op = AttentionBackward {
+            query: bindings.operand(self)?,
+            key: bindings.operand(key)?,
+            value: bindings.operand(value)?,
+            mask: bindings.optional(mask)?,
+            diagonal: hiding(diagonal, self.shape()[2], key.shape()[2]),
+            scale: Number::new(scale.into(), self.dtype)?,
+            gradient: bindings.operand(gradient)?,
+            mean: bindings.operand(mean)?,
+            outputs: [
+                bindings.operand(&of_query)?,
+                bindings.operand(&of_key)?,
+                bindings.operand(&of_value)?,
+            ],
+        };
+        self.device.execute(&Op::AttentionBackward(op), &bindings.0)?;
+        Ok([of_query, of_key, of_value])
+    }
+
+    /// Heads that were split from one row of features, as this tensor's may be, are likely to be joined into one again.
+    fn allocate_by_heads(&self, shape: &[usize], dtype: DType) -> Result<Self> {
+        if self.layout.strides[1].abs() >= self.layout.strides[2].abs() {
+            return Self::allocate(shape, dtype, &self.device);
+        }
+        let swapped =
+            Self::allocate(&[shape[0], shape[2], shape[1], shape[3]], dtype, &self.device)?;
+        Ok(swapped.view(swapped.layout.transpose(1, 2)))
+    }
+}
+
+/// The diagonal within its range, if it hides any key.
+fn hiding(diagonal: Option<isize>, queries: usize, keys: usize) -> Option<isize> {
+    diagonal.map(|it| it.max(-(queries as isize))).filter(|&it| it < keys as isize - 1)
 }

@@ -5,8 +5,12 @@
 // Layouts are over a matrix's columns and rows, the heads that share a key head, the key heads and the
 // batch. `shape` counts the work-groups along the output's axes.
 //
-// From the prelude: DTYPE; MASKED, whether there is a mask; MASK, its dtype; and MASK_HIDES, whether that
-// is bool.
+// The backward pass is two such walks, so that no two work-groups add to one sum. The first is over the keys, finds the
+// gradient of the queries, and saves each query's `statistics_t`. The second is over the queries, for the keys and the
+// values. There `output` is the layout of the output's gradient.
+//
+// From the prelude: DTYPE; MASKED, whether there is a mask; MASK, its dtype; MASK_HIDES, whether that
+// is bool; and BACKWARD.
 
 #include "lib/team.cl"
 
@@ -22,7 +26,21 @@ typedef struct {
     layout_t query, key, value, output, mask;
     // Those of attention_decode.cl.
     team_t team;
+#if BACKWARD
+    // The heads that share a key head.
+    index_t sharing;
+    // The first result is the gradient of the queries or of the keys, and the second that of the values.
+    layout_t mean, statistics, results[2];
+#endif
 } args_t;
+
+// What to take off a query's scores, what then turns their exponentials into weights, and its element of the op's `mean`.
+typedef float4 statistics_t;
+#define SHIFT x
+#define INVERSE y
+#define MEAN z
+
+#define SPLIT_AXIS 5
 
 // The block of the output that a work-group computes.
 typedef struct {
@@ -43,10 +61,21 @@ INLINE block_t block_of_group(const args_t *args, int rows, int columns) {
     return block;
 }
 
-// The score of the dot product of a query and a key, either of which may lie past the end. `mask` points at
+// The same in the walk over the queries. `first_query` is the first that sees any of the block's keys.
+typedef struct { coords_t head; index_t first_key, first_column, first_query; } key_block_t;
+
+INLINE key_block_t key_block_of_group(const args_t *args, int rows, int columns) {
+    key_block_t block = {unravel(get_group_id(0), args->shape)};
+    block.first_key = block.head.along[1] * rows;
+    block.first_column = block.head.along[0] * columns;
+    block.first_query = clamp(block.first_key - args->diagonal, (index_t)0, args->queries);
+    block.head.along[0] = block.head.along[1] = 0;
+    return block;
+}
+
+// The scaled dot product of a query and a key with the mask, where either may lie past the end. `mask` points at
 // that of the head.
-INLINE float score_of(float dot, const args_t *args, __global const mask_t *mask, index_t query, index_t key) {
-    const float score = dot * args->scale;
+INLINE float masked(float score, const args_t *args, __global const mask_t *mask, index_t query, index_t key) {
     if (!MASKED) return score;
     const mask_t entry = mask[LESSER(query, args->queries - 1) * args->mask.stride[1]
                               + LESSER(key, args->keys - 1) * args->mask.stride[0]];
@@ -61,6 +90,11 @@ INLINE int is_hidden(const args_t *args, index_t query, index_t key) {
 // The same so many queries and keys further on. With those as constants, no register is kept for each query or key.
 INLINE int is_hidden_beyond(const args_t *args, index_t query, index_t key, int queries, int keys) {
     return (keys >= args->keys - key) | (keys - queries > query + args->diagonal - key);
+}
+
+// The same in the walk over the queries, which may be no queries at all.
+INLINE int is_unseen_beyond(const args_t *args, index_t query, index_t key, int queries, int keys) {
+    return (queries >= args->queries - query) | (keys - queries > query + args->diagonal - key);
 }
 
 // What to take off the scores. While every key so far is hidden, any finite number will do.

@@ -25,13 +25,16 @@ typedef struct {
     float scale, minimum;
 } piece_t;
 
-// The scale of a row's piece if `kind` is 0, and its minimum if that is 1.
+// The scale of a row's piece if `kind` is 0, and its minimum if that is 1. The two stand side by side, and are loaded as
+// one.
 INLINE float parameter_of(__global const uint *row, const packed_t *packed, uint number, int kind) {
-    const uint field = number / (SCALE_GROUP / PIECE) * PARAMETERS + kind;
-    const float factor = vload_half(number / (BLOCK / PIECE) * PARAMETERS + kind, (__global const half *)(row + packed->factors));
+    const uint group = number / (SCALE_GROUP / PIECE), block = number / (BLOCK / PIECE);
+    const float factor = HAS_MINIMUM ? unpack_f16(row[packed->factors + block] >> 16 * kind)
+                                     : vload_half(block, (__global const half *)(row + packed->factors));
     __global const uchar *multipliers = (__global const uchar *)(row + packed->multipliers);
-    if (MULTIPLIER_BITS == 4) return factor * (multipliers[field / 2] >> field % 2 * 4 & 15);
-    return MULTIPLIER_BITS == 8 ? factor * as_char(multipliers[field]) : factor;
+    if (MULTIPLIER_BITS == 0) return factor;
+    if (MULTIPLIER_BITS == 4) return factor * (multipliers[group * PARAMETERS / 2] >> (group * PARAMETERS + kind) % 2 * 4 & 15);
+    return factor * (char)(HAS_MINIMUM ? ((__global const ushort *)multipliers)[group] >> 8 * kind : multipliers[group]);
 }
 
 INLINE __global const uint *row_of(__global const uint *words, const packed_t *packed, index_t row) {
@@ -39,13 +42,28 @@ INLINE __global const uint *row_of(__global const uint *words, const packed_t *p
 }
 
 // It fills a piece in place, since Rusticl 22 miscompiles the copies of several into an array.
-INLINE void fetch_piece(__global const uint *row, const packed_t *packed, uint number, piece_t *piece) {
-    piece->low.whole = ((__global const low_words_t *)row)[number];
+INLINE void fetch_beside_low(__global const uint *row, const packed_t *packed, uint number, piece_t *piece) {
     // Within each byte, a piece takes 4 * HIGH_BITS bits.
     piece->high = HIGH_BITS ? row[packed->high + number * HIGH_BITS / 2] >> number * HIGH_BITS % 2 * 4 : 0;
     piece->scale = parameter_of(row, packed, number, 0);
     piece->minimum = HAS_MINIMUM ? parameter_of(row, packed, number, 1) : 0.0f;
 }
+
+INLINE void fetch_piece(__global const uint *row, const packed_t *packed, uint number, piece_t *piece) {
+    piece->low.whole = ((__global const low_words_t *)row)[number];
+    fetch_beside_low(row, packed, number, piece);
+}
+
+#if LOW_BITS < 8
+// Two neighbouring pieces, in as many loads as one takes.
+INLINE void fetch_pair(__global const uint *row, const packed_t *packed, uint pair, piece_t *first, piece_t *second) {
+    const JOIN(uint, LOW_BITS) both = ((__global const JOIN(uint, LOW_BITS) *)row)[pair];
+    first->low.whole = both.lo;
+    second->low.whole = both.hi;
+    fetch_beside_low(row, packed, 2 * pair, first);
+    fetch_beside_low(row, packed, 2 * pair + 1, second);
+}
+#endif
 
 // The unevenly spaced levels, plus 128, four to a word. They stand in the code, since work-items that read different
 // places of constant memory take turns.
@@ -111,16 +129,23 @@ INLINE uint biased_levels(const piece_t *piece, int quad) {
     return by_bit(low, 3, negative, by_bit(low, 2, one_of(low, LEVELS_FROM_8), one_of(low, LEVELS_FROM_12)));
 }
 
-INLINE weights_t weights_of(const piece_t *piece) {
-    weights_t weights;
+INLINE weights_t levels_of(const piece_t *piece) {
+    weights_t levels;
     UNROLL_FOR(quad, PIECE / 4) {
-        const uint levels = biased_levels(piece, quad);
+        const uint bytes = biased_levels(piece, quad);
         UNROLL_FOR(lane, 4) {
             // A byte is left where it stands in its half of the word.
             const uint place = lane % 2 * 8, exponent = exponent_for(place);
-            const float level = as_float(levels >> lane / 2 * 16 & 0xFFu << place | exponent) - (as_float(exponent) + BIAS);
-            weights.part[4 * quad + lane] = HAS_MINIMUM ? multiply_add_f32(level, piece->scale, -piece->minimum) : level * piece->scale;
+            levels.part[4 * quad + lane] = as_float(bytes >> lane / 2 * 16 & 0xFFu << place | exponent) - (as_float(exponent) + BIAS);
         }
+    }
+    return levels;
+}
+
+INLINE weights_t weights_of(const piece_t *piece) {
+    weights_t weights = levels_of(piece);
+    UNROLL_FOR(i, PIECE) {
+        weights.part[i] = HAS_MINIMUM ? multiply_add_f32(weights.part[i], piece->scale, -piece->minimum) : weights.part[i] * piece->scale;
     }
     return weights;
 }

@@ -17,6 +17,10 @@ pub const ROWS: &[(&str, Row)] = &[
     ("matmul-f32", |on| matmul([4096; 3], F32, on)),
     ("matmul-f32-odd", |on| matmul([4095, 4097, 4093], F32, on)),
     ("matmul-f16", |on| matmul([4096; 3], F16, on)),
+    ("matmul-f16-short", |on| matmul([8192, 768, 3072], F16, on)),
+    ("matmul-f16-thin", |on| {
+        stored(&[16, 4096], F16, on)?.matmul(&transposed(&stored(&[4096; 2], F16, on)?))
+    }),
     ("matmul-i8", |on| matmul([4096; 3], I8, on)),
     ("matmul-split", |on| matmul([64, 100_000, 64], F32, on)),
     ("matvec", |on| matmul([1, 8192, 8192], F32, on)),
@@ -45,6 +49,13 @@ pub const ROWS: &[(&str, Row)] = &[
     ("conv-grey", |on| conv([1, 32, 1, 3], F32, on)),
     ("attention-f32", |on| attention(2048, F32, on)),
     ("attention-f16", |on| attention(2048, F16, on)),
+    ("attention-wide", |on| {
+        let x = stored(&[8, 16, 2048, 256], F16, on)?;
+        x.attention([&x; 2], None, Some(0), 0.125)
+    }),
+    ("attention-backward-f32", |on| attention_backward(64, F32, on)),
+    ("attention-backward-f16", |on| attention_backward(64, F16, on)),
+    ("attention-backward-wide", |on| attention_backward(128, F16, on)),
     ("attention-decode", |on| attention(1, F32, on)),
     ("attention-split", |on| {
         let keys = stored(&[1, 8, 16_384, 64], F16, on)?;
@@ -112,4 +123,12 @@ fn conv(
 fn attention(queries: usize, dtype: DType, device: &RawDevice) -> Result<RawTensor> {
     let keys = stored(&[8, 16, 2048, 64], dtype, device)?;
     stored(&[8, 16, queries, 64], dtype, device)?.attention([&keys; 2], None, Some(0), 0.125)
+}
+
+fn attention_backward(head_dim: usize, dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+    let (x, mean) =
+        (stored(&[8, 16, 512, head_dim], dtype, device)?, stored(&[8, 16, 512, 1], F32, device)?);
+    let [of_query, ..] =
+        x.attention_backward([&x, &x, &x, &mean], None, (Some(0), 0.125), dtype)?;
+    Ok(of_query)
 }

@@ -41,15 +41,29 @@ impl Plan {
         build: impl FnOnce(&mut Builder),
     ) {
         let &[rows, length] = &input.layout.shape[..] else { return };
-        let (lanes, group) = (self.traits.lanes(), self.traits.group(8));
-        let (vectors, largest) = (length.div_ceil(lanes), self.traits.largest_team(group, false));
+        let (group, is_narrow) =
+            (self.traits.group(8), input.dtype.bits() == 16 && length.is_multiple_of(8));
+        let (lanes, largest) = (
+            self.traits.lanes().max(if is_narrow { 8 } else { 1 }),
+            self.traits.largest_team(group, false),
+        );
+        let vectors = length.div_ceil(lanes);
         let in_registers = if self.traits.is_cpu() {
             (length <= LONGEST_CPU_ROW).then_some(0)
         } else {
             // Small teams would not have the registers for much, so they read a longer row again in each pass.
-            let shares: &[usize] = if largest < group { &[2, 8] } else { &[2, 8, 16] };
+            let shares =
+                [8, 16, 32, 64].into_iter().filter(|&elements| elements <= 32 || largest == group);
             let streamed = (largest < group && vectors <= MOST_STEPS * largest).then_some(0);
-            shares.iter().copied().find(|share| vectors <= share * largest).or(streamed)
+            // While the rows keep the device busy, a larger share means fewer rounds of exchange.
+            let least = if rows * length >= 64 * self.traits.busy_items() && length >= 512 {
+                crate::knob("SHARE", 32)
+            } else {
+                8
+            };
+            let mut fitting =
+                shares.filter(|&elements| elements >= least).map(|elements| elements / lanes);
+            fitting.find(|share| vectors <= share * largest).or(streamed)
         };
         let Some(in_registers) = in_registers else { return };
         let team = Team::covering(vectors.div_ceil(in_registers.max(1)), largest);

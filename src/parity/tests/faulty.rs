@@ -12,8 +12,8 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::Options;
 use twinsor_core::op::{
-    Attention, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul, Normalize, Op,
-    Operand, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, AttentionBackward, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce,
+    Matmul, Normalize, Op, Operand, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
 };
 use twinsor_core::{RawDevice, bail};
 
@@ -201,6 +201,7 @@ impl Products for Faulty {
 
 impl Layers for Faulty {
     optional!(softmax: Softmax, normalize: Normalize, conv: Conv, attention: Attention);
+    optional!(attention_backward: AttentionBackward);
 }
 
 impl Numerics for Faulty {

@@ -31,7 +31,7 @@ fn last_rule(op: &Op) -> Option<NodeRule> {
 type Program = fn(&Device) -> Result<Tensor>;
 
 /// A program for each kind of op, which ends with that op and gives f32 or i32.
-const KINDS: [(&str, Program); 15] = [
+const KINDS: [(&str, Program); 16] = [
     ("map", |on| Ok(values(&[7, 45], on).exp())),
     ("sum reduction", |on| values(&[5, 1031], on).sum(1)),
     ("argmax", |on| values(&[5, 67], on).argmax(1)),
@@ -53,6 +53,11 @@ const KINDS: [(&str, Program); 15] = [
     ("attention", |on| {
         let x = values(&[1, 2, 19, 16], on);
         x.scaled_dot_product_attention(&x, &x, AttentionOptions::default())
+    }),
+    ("attention backward", |on| {
+        let x = values(&[1, 2, 19, 16], on).requires_grad();
+        let y = x.scaled_dot_product_attention(&x, &x, AttentionOptions::default())?;
+        Ok(y.sum(..)?.grad([&x], Default::default())?[0].clone())
     }),
     ("map_batch", |on| Tensor::cat(&[values(&[7, 45], on), values(&[7, 3], on).exp()], 1)),
     ("fused reduction", |on| {

@@ -104,8 +104,9 @@ fn a_denormal_may_be_flushed_on_the_way() {
 #[test]
 fn a_composition_in_f32_is_as_good_as_the_reference() {
     let composes = Plan { composes: true, ..Plan::default() };
-    for (_, program) in
-        KINDS.into_iter().filter(|(kind, _)| ["softmax", "attention"].contains(kind))
+    for (_, program) in KINDS
+        .into_iter()
+        .filter(|(kind, _)| ["softmax", "attention", "attention backward"].contains(kind))
     {
         passes(composes.clone(), program);
     }

@@ -19,3 +19,11 @@ typedef struct { index_t whole, per_split; } split_k_t;
 INLINE int k_of_split(split_k_t k, coords_t coords) {
     return LESSER(k.whole - coords.along[SPLIT] * k.per_split, k.per_split);
 }
+
+// Where the work-group's tile of so many rows and columns begins, if `shape` counts those.
+INLINE coords_t tile_corner(shape_t shape, int rows, int columns) {
+    coords_t corner = unravel(get_group_id(0), shape);
+    corner.along[ROW] *= rows;
+    corner.along[COLUMN] *= columns;
+    return corner;
+}

@@ -7,13 +7,6 @@
 // kernel's `args_t`, with `rows`; `output_vector`, which finds the outputs at some coordinates of the
 // product; and the `tile_t` with those constants, `take_vector` and `shift_strips`.
 
-INLINE coords_t tile_corner(const args_t *args) {
-    coords_t corner = unravel(get_group_id(0), args->shape);
-    corner.along[ROW] *= TILE_ROWS;
-    corner.along[COLUMN] *= TILE_COLUMNS;
-    return corner;
-}
-
 INLINE void store_tile(tile_t *tile, coords_t corner, const args_t *args, const operands_t *operands) {
 #if ROLLED
 #pragma unroll 1

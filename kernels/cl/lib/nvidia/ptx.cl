@@ -32,18 +32,28 @@ INLINE uint load_if(int wanted, __global const ushort *source) {
     return bits;
 }
 
+// Local memory in the hardware's swizzle is rows of 128 bytes, from a multiple of 1,024 on. This is where a row has
+// its 16 bytes number `chunk`.
+INLINE uint swizzled(int row, int chunk) { return row * 128 + ((row ^ chunk) & 7) * 16; }
+
 INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // The number has to be a constant.
 #define AWAIT_COPIES(but_the_last) asm volatile("cp.async.wait_group %0;" :: "n"(but_the_last) : "memory")
 
+// Within two ulp of f32.
+INLINE float quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 #define LDMATRIX(form, blocks, row) \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                  : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3]) \
-                 : "r"(LOCAL_ADDRESS(row)) : "memory")
+                 : "r"(row) : "memory")
 
 // Loads four blocks of 8 by 8, whose rows the warp's lanes point at in turn.
-INLINE void load_matrices(uint *blocks, __local const ushort *row, int transposed) {
+INLINE void load_matrices(uint *blocks, uint row, int transposed) {
     if (transposed) LDMATRIX(".trans", blocks, row); else LDMATRIX("", blocks, row);
 }
 
@@ -53,7 +63,7 @@ INLINE void load_fragments(uint *fragments, __local const ushort *corner, int pi
     const int block = WARP_LANE / 8, row = WARP_LANE % 8;
     const int line = (is_left ? block % 2 : block / 2) * 8, k = (is_left ? block / 2 : block % 2) * 8;
     const int offset = k_major ? (line + row) * pitch + k : (k + row) * pitch + line;
-    load_matrices(fragments, corner + offset, !k_major);
+    load_matrices(fragments, LOCAL_ADDRESS(corner + offset), !k_major);
 }
 
 INLINE void mma(float *sums, const uint *left, const uint *right) {

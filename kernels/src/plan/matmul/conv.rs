@@ -5,15 +5,16 @@
 //! fuses a reduction, and large pointwise convolutions, which are plain matrix products.
 
 use smallvec::SmallVec;
-use twinsor_core::Layout;
 use twinsor_core::dtype::{byte_len, widened};
 use twinsor_core::op::{Conv, ConvGeometry, Operand};
+use twinsor_core::{DType, Layout};
 
+use super::hopper::Hopper;
 use super::tiles::loading;
 use super::tiling::Gemm;
 use super::{Epilogue, Sizes, pass_matrices};
 use crate::launch::Builder;
-use crate::plan::{Plan, in_vectors, viewed};
+use crate::plan::{Plan, in_vectors, moves_as_vectors, viewed};
 use crate::work::{self, Work};
 use crate::{Family, Variant};
 
@@ -30,6 +31,17 @@ struct Flattened<'a> {
     epilogue: Epilogue,
     /// The channels times the taps.
     k: usize,
+}
+
+/// A convolution as a tiled product.
+struct ImplicitGemm<'a> {
+    op: &'a Conv,
+    /// `[groups, filters, k]`.
+    weight: &'a Operand,
+    tile: [usize; 2],
+    /// The columns of an image.
+    pitch: usize,
+    k_per_split: usize,
 }
 
 impl Plan {
@@ -73,6 +85,9 @@ impl Plan {
             columns: images * shape[3].next_multiple_of(4),
             k,
         };
+        if self.conv_hopper(&conv, sizes) {
+            return;
+        }
         // The table of taps takes 32 bytes of local memory for each work-item.
         if let Some(gemm) = self.gemm(sizes, [op.weight.dtype, op.input.dtype], 32)
             && !self.conv_winograd(op, gemm)
@@ -97,9 +112,8 @@ impl Plan {
 
     fn conv_tiles(&mut self, conv: &Flattened<'_>, Gemm { tiling, k_per_split, .. }: Gemm) {
         let Flattened { op, k, .. } = *conv;
-        let &[images, groups, rows, positions] = &conv.epilogue.shape()[..] else { return };
-        let (pitch, sum) = (positions.next_multiple_of(4), widened(op.input.dtype));
-        let (columns, channels) = (images * pitch, op.input.layout.shape[2]);
+        let (pitch, channels) =
+            (conv.epilogue.shape()[3].next_multiple_of(4), op.input.layout.shape[2]);
         let in_registers = tiling.family != Family::Tiles;
         let weight = self.weight_matrices(conv, in_registers);
         let (k_major, width) = loading(&weight.layout, 2, 1);
@@ -108,31 +122,94 @@ impl Plan {
         let name = if in_registers { "conv_registers" } else { "conv_tiles" };
         let subgroups = self.take_path_of(tiling);
 
-        let splits = k.div_ceil(k_per_split);
-        self.split_k(conv.epilogue.clone(), sum, splits, |plan, epilogue| {
-            let grid =
-                [groups, splits, rows.div_ceil(tiling.tile[0]), columns.div_ceil(tiling.tile[1])];
-            let group = tiling.group();
-            plan.launch(name, group, grid.iter().product::<usize>() * group, |launch| {
-                tiling.define(launch, epilogue.is_rolled(k_per_split));
-                tiling.define_left(launch, subgroups, weight.dtype, left);
-                launch.define("LHS", weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
-                launch.shape(&grid).counts([
-                    rows,
-                    columns,
-                    positions,
+        let implicit = ImplicitGemm { op, weight: &weight, tile: tiling.tile, pitch, k_per_split };
+        self.split_k(
+            conv.epilogue.clone(),
+            widened(op.input.dtype),
+            k.div_ceil(k_per_split),
+            |plan, epilogue| {
+                plan.launch_implicit(name, tiling.group(), &implicit, epilogue, |launch| {
+                    tiling.define(launch, epilogue.is_rolled(k_per_split));
+                    tiling.define_left(launch, subgroups, weight.dtype, left);
+                });
+            },
+        );
+    }
+
+    /// Says whether the convolution, which is a product of `sizes`, is one for this kernel.
+    fn conv_hopper(&mut self, conv: &Flattened<'_>, sizes: Sizes) -> bool {
+        let (op, chunk) = (conv.op, 8);
+        let (channels, positions) = (op.input.layout.shape[2], conv.epilogue.shape()[3]);
+        let k = conv.k / channels * channels.next_multiple_of(chunk);
+        let suits = channels >= 2 * chunk
+            && op.input.dtype.bits() == 16
+            && crate::knob("CONV_HOPPER", 1) == 1;
+        let hopper =
+            suits.then(|| self.hopper(Sizes { k, ..sizes }, [op.weight.dtype, op.input.dtype]));
+        let Some(hopper) = hopper.flatten() else { return false };
+
+        let channels_last = op.weight.layout.permute(&[0, 1, 3, 4, 5, 2]);
+        let matrices = [sizes.batches, sizes.rows, k];
+        let ready = (k == conv.k).then(|| channels_last.reshape(&matrices)).flatten();
+        let weight = match ready.filter(|layout| moves_as_vectors(layout, 2, chunk)) {
+            Some(layout) => viewed(&op.weight, layout),
+            None => viewed(&self.padded_copy(&op.weight, 2, chunk), Layout::contiguous(&matrices)),
+        };
+        let op = &Conv { input: self.aligned_along(&op.input, 2), ..op.clone() };
+        self.split_k(
+            conv.epilogue.clone(),
+            DType::F32,
+            k.div_ceil(hopper.k_per_split),
+            |plan, epilogue| {
+                let pitch = positions.next_multiple_of(Hopper::lanes(epilogue));
+                let implicit = ImplicitGemm {
+                    op,
+                    weight: &weight,
+                    tile: hopper.tile,
                     pitch,
-                    channels,
-                    k,
-                    k_per_split,
-                ]);
-                window(launch, op);
-                pass_matrices(launch, &weight, 2, k_per_split);
-                let planes = (0..3)
-                    .fold(op.input.layout.permute(&[0, 1]), |planes, _| planes.insert(2, 1, 0));
-                launch.buffer(op.input.slot).layout(&planes);
-                epilogue.pass_to(launch);
-            });
+                    k_per_split: hopper.k_per_split,
+                };
+                plan.launch_implicit(
+                    "conv_hopper",
+                    hopper.group(),
+                    &implicit,
+                    epilogue,
+                    |launch| {
+                        hopper.define(launch, [true; 2], Hopper::lanes(epilogue));
+                    },
+                );
+            },
+        );
+        true
+    }
+
+    /// Adds a launch of a kernel with the arguments of `lib/gemm/conv_args.cl`.
+    fn launch_implicit(
+        &mut self,
+        name: &'static str,
+        group: usize,
+        implicit: &ImplicitGemm<'_>,
+        epilogue: &Epilogue,
+        define: impl FnOnce(&mut Builder),
+    ) {
+        let ImplicitGemm { op, weight, tile, pitch, k_per_split } = *implicit;
+        let &[images, groups, splits, rows, positions] = &epilogue.shape()[..] else { return };
+        let (columns, channels, k) =
+            (images * pitch, op.input.layout.shape[2], weight.layout.shape[2]);
+        let grid = [groups, splits, rows.div_ceil(tile[0]), columns.div_ceil(tile[1])];
+        self.launch(name, group, grid.iter().product::<usize>() * group, |launch| {
+            define(launch);
+            launch
+                .define("LHS", weight.dtype)
+                .define("RHS", op.input.dtype)
+                .define("SUM", widened(op.input.dtype));
+            launch.shape(&grid).counts([rows, columns, positions, pitch, channels, k, k_per_split]);
+            window(launch, op);
+            pass_matrices(launch, weight, 2, k_per_split);
+            let planes =
+                (0..3).fold(op.input.layout.permute(&[0, 1]), |planes, _| planes.insert(2, 1, 0));
+            launch.buffer(op.input.slot).layout(&planes);
+            epilogue.pass_to(launch);
         });
     }
 

@@ -2,7 +2,7 @@
 
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::{Fused, Matmul, Operand};
-use twinsor_core::{Layout, Shape};
+use twinsor_core::{DType, Layout, Shape};
 
 use crate::kernel::Form;
 use crate::launch::Builder;
@@ -32,6 +32,11 @@ impl Epilogue {
 
     pub fn shape(&self) -> &Shape {
         &self.outputs[0].layout.shape
+    }
+
+    /// That of the first output.
+    pub fn dtype(&self) -> DType {
+        self.outputs[0].dtype
     }
 
     /// The same under `shape`, if strides can describe that.

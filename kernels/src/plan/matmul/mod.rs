@@ -50,6 +50,9 @@ impl Sizes {
 impl Plan {
     /// Adds a matrix product.
     pub fn matmul(&mut self, op: &Matmul) {
+        if self.matmul_thin_tensor_cores(op) {
+            return;
+        }
         let Sizes { rows, columns, .. } = Sizes::of(op);
         let thin = rows.min(columns) <= 4 || rows * columns <= 128;
         let is_direct = self.variant == Some(Variant::Direct) && rows.min(columns) <= 64;
@@ -58,7 +61,7 @@ impl Plan {
             && if self.traits.is_cpu() {
                 self.matmul_panels(op)
             } else {
-                self.variant.is_none() && self.matmul_hopper(op) || self.matmul_tiles(op)
+                self.matmul_hopper(op) || self.matmul_tiles(op)
             };
         if !tiled {
             self.matmul_dots(op);

@@ -90,7 +90,7 @@ impl Tiling {
             (_, false, _) => Self { k: 8, ..SMALL },
         };
         let weights =
-            4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1] + 1);
+            4 * (tiling.tile[0] + 4) * (tiling.tile[1] + tiling.tile[1] / tiling.item[1] + 2);
         tiling.fits(traits, DType::F32, weights).then_some(tiling)
     }
 

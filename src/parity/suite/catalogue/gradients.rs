@@ -34,5 +34,5 @@ pub fn records() -> Vec<Record> {
         sample!(x = grid([2, 3, 9, 10]) => gradients([x], |[x]| x.max_pool2d(3, overlapping)))
             .once(),
     ];
-    vec![op("backward_with", &[F32], Exact, samples)]
+    vec![op("backward_with", &[F32], Exact, samples).and(super::attention::gradients())]
 }

@@ -3,8 +3,13 @@
 //! The inputs of all steps are projected in one product. Each step is then one product with the
 //! state, and a map over its gates.
 
+mod cell;
+mod through_time;
+
 use twinsor_core::{Site, bail, ensure};
 
+use self::cell::Cell;
+use self::through_time::Recurrence;
 use super::{Dropout, Init, Layer, Module, Visitor, module};
 use crate::autocast::Autocast;
 use crate::{Param, Result, Tensor};
@@ -150,50 +155,6 @@ impl Lstm {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Cell {
-    Tanh,
-    Relu,
-    Gru,
-    Lstm,
-}
-
-impl Cell {
-    fn gates(self) -> usize {
-        match self {
-            Self::Tanh | Self::Relu => 1,
-            Self::Gru => 3,
-            Self::Lstm => 4,
-        }
-    }
-
-    /// Moves `state`, which begins with the output, one step on. `input` and `recurrent` are the
-    /// projections of the step's input and of the last output.
-    fn step(self, state: &mut [Tensor], input: &Tensor, recurrent: Tensor) -> Result<()> {
-        let hidden = state[0].shape()[1];
-        let gate = |gates: &Tensor, which: usize| gates.narrow(1, which * hidden, hidden);
-        match self {
-            Self::Tanh => state[0] = (recurrent + input).tanh(),
-            Self::Relu => state[0] = (recurrent + input).relu(),
-            Self::Gru => {
-                let reset = (gate(input, 0)? + gate(&recurrent, 0)?).sigmoid();
-                let update = (gate(input, 1)? + gate(&recurrent, 1)?).sigmoid();
-                let new = (gate(input, 2)? + reset * gate(&recurrent, 2)?).tanh();
-                state[0] = (&state[0] - &new) * update + new;
-            }
-            Self::Lstm => {
-                let gates = recurrent + input;
-                let added = gate(&gates, 0)?.sigmoid() * gate(&gates, 2)?.tanh();
-                state[1] = gate(&gates, 1)?.sigmoid() * &state[1] + added;
-                state[0] = gate(&gates, 3)?.sigmoid() * state[1].tanh();
-            }
-        }
-        // Left pending, a state's lazy expression would grow, and each step would need another
-        // kernel.
-        Tensor::realize_all(&state.iter().collect::<Vec<_>>())
-    }
-}
-
 /// The parameters of one layer in one direction: for the input, and then for the state.
 #[derive(Clone, Debug)]
 struct Pass {
@@ -309,15 +270,19 @@ impl Pass {
         let biases = self.biases.each_ref().map(|bias| bias.as_ref().map(narrowed));
         let projected = cast.linear(x, &weights[0], biases[0].as_ref())?;
         projected.realize()?;
-        // Each step's projected input gives way to its output.
-        let mut steps = projected.unbind(0)?;
-        let last = steps.len() - 1;
-        for count in 0..=last {
-            let step = &mut steps[if backwards { last - count } else { count }];
-            let recurrent = cast.linear(&state[0], &weights[1], biases[1].as_ref())?;
-            cell.step(state, step, recurrent)?;
-            *step = state[0].clone();
-        }
-        Tensor::stack(&steps, 0)
+        let in_order = |steps: Tensor| if backwards { steps.flip(0) } else { Ok(steps) };
+        let [_, weight] = weights;
+        let [_, bias] = biases;
+        let recurrence = Recurrence {
+            cell,
+            cast,
+            projected: in_order(projected)?,
+            weight,
+            bias,
+            start: state.into(),
+        };
+        let (outputs, end) = recurrence.run()?;
+        state.clone_from_slice(&end);
+        in_order(outputs)
     }
 }

@@ -1,0 +1,147 @@
+//! Flash attention in f16 and bf16 on NVIDIA's tensor cores. See `lib/nvidia/flash.cl`.
+
+use twinsor_core::DType;
+use twinsor_core::op::{Attention, AttentionBackward, Operand};
+
+use super::{Gradient, MOST_SPLITS, Walk, are_dense, by_key_head, sharing, sizes};
+use crate::launch::{Builder, Team};
+use crate::plan::{Plan, viewed};
+use crate::{VendorPath, knob};
+
+/// The walked rows of a stage.
+const BLOCK: usize = 64;
+/// A work-group walks so many blocks in about the time of the launch that would merge splits.
+const FEW_BLOCKS: usize = 12;
+
+/// The shape of a kernel.
+#[derive(Clone, Copy)]
+struct Flash {
+    dtype: DType,
+    is_hopper: bool,
+    head: usize,
+    columns: usize,
+    group: usize,
+    strips: usize,
+}
+
+impl Flash {
+    fn walk(self, name: &'static str) -> Walk {
+        Walk {
+            name,
+            team: Team::covering(self.group, self.group),
+            block: [self.group / 2 * self.strips, self.columns],
+        }
+    }
+
+    /// Defines what a kernel needs whose stages have so many `more_bytes` than their two blocks.
+    fn define(self, launch: &mut Builder, second_block: usize, more_bytes: usize) {
+        let stage = (self.head.next_multiple_of(64) + second_block) * 2 * BLOCK + more_bytes;
+        // That leaves room for two work-groups on a compute unit.
+        let memory = if self.is_hopper { knob("FLASH_KB", 100) << 10 } else { 48 << 10 };
+        launch
+            .define("HEAD", self.head)
+            .define("COLUMNS", self.columns)
+            .define("STRIPS", self.strips);
+        launch.define("STAGES", (memory / stage).clamp(1, 3)).define("HOPPER", self.is_hopper);
+        launch.define("IS_BF16", self.dtype == DType::BF16);
+    }
+}
+
+impl Plan {
+    /// The smallest kernel for an attention with heads of up to `widest`, if it can take a path.
+    fn flash(&mut self, op: &Attention, widest: usize) -> Option<Flash> {
+        let ([.., head_dim, value_dim], dtype) = (sizes(op), op.query.dtype);
+        let suits = dtype.bits() == 16
+            && are_dense([&op.query, &op.key, &op.value], 8)
+            && head_dim.max(value_dim) <= widest;
+        if !suits || self.variant.is_some() || self.traits.max_group < 256 {
+            return None;
+        }
+        let is_hopper = knob("FLASH_HOPPER", 1) == 1 && self.takes(VendorPath::HopperAttention);
+        let (head, columns) =
+            (head_dim.next_multiple_of(16), value_dim.next_multiple_of(64).min(128));
+        (is_hopper || self.takes(VendorPath::Attention)).then_some(Flash {
+            dtype,
+            is_hopper,
+            head,
+            columns,
+            group: 128,
+            strips: 1,
+        })
+    }
+
+    /// Says whether the attention is one for these kernels.
+    pub(super) fn attention_tensor_cores(&mut self, op: &Attention) -> bool {
+        let Some(mut flash) = self.flash(op, 256) else { return false };
+        let op = &heads_as_queries(op);
+        let [queries, keys, ..] = sizes(op);
+        let groups = op.query.layout.shape[..2].iter().product::<usize>() * queries.div_ceil(64);
+        // Twice the queries halve the traffic of keys, if there are enough to go round.
+        if groups >= 4 * self.traits.compute_units && queries > 64 {
+            if flash.is_hopper {
+                flash.group = knob("FWD_GROUP", 256);
+                flash.strips =
+                    if flash.head.max(flash.columns) <= 64 { knob("FWD_STRIPS", 1) } else { 1 };
+            } else if flash.head.max(flash.columns) <= 64 && self.traits.registers >= 255 {
+                flash.strips = 2;
+            }
+        }
+        let blocks = keys.div_ceil(BLOCK);
+        let filling = (knob("FILL", 2) * self.traits.compute_units / groups)
+            .min(blocks / 4)
+            .clamp(1, MOST_SPLITS);
+        let splits = if blocks > FEW_BLOCKS { filling } else { 1 };
+        self.attend(flash.walk("attention_tensor_cores"), op, splits, |launch| {
+            flash.define(launch, flash.columns, 0)
+        });
+        true
+    }
+
+    /// Says whether the gradients are ones for these kernels.
+    pub(super) fn attention_backward_tensor_cores(&mut self, op: &AttentionBackward) -> bool {
+        let forward = op.forward();
+        let Some(flash) = are_dense([&op.gradient], 8).then(|| self.flash(&forward, 128)).flatten()
+        else {
+            return false;
+        };
+        let head = flash.head.max(sizes(&forward)[3].next_multiple_of(16));
+        let flash = Flash { head, columns: head.next_multiple_of(64), ..flash };
+        let statistics = self.statistics(op);
+        let first = Flash { group: knob("DQ_GROUP", 128), ..flash };
+        let walk = (first.walk("attention_queries_tensor_cores"), Gradient::OfQueries);
+        self.differentiate(walk, op, &statistics, |launch| first.define(launch, flash.columns, 0));
+
+        let flash = Flash { group: knob("DK_GROUP", 128), ..flash };
+        let passes: &[_] =
+            if head <= 64 { &[[true, true]] } else { &[[true, false], [false, true]] };
+        for &[of_keys, of_values] in passes {
+            self.differentiate(
+                (flash.walk("attention_keys_tensor_cores"), Gradient::OfKeys),
+                op,
+                &statistics,
+                |launch| {
+                    flash.define(
+                        launch.define("OF_KEYS", of_keys).define("OF_VALUES", of_values),
+                        flash.columns,
+                        16 * BLOCK,
+                    );
+                },
+            );
+        }
+        true
+    }
+}
+
+/// In decoding, the heads that share their keys become the queries of one head, which reads those once.
+fn heads_as_queries(op: &Attention) -> Attention {
+    if sizes(op)[0] > 1 || sharing(op) == 1 || op.diagonal.is_some() {
+        return op.clone();
+    }
+    let folded = |operand: &Operand| viewed(operand, by_key_head(operand, op).select(3, 0));
+    Attention {
+        query: folded(&op.query),
+        mask: op.mask.as_ref().map(folded),
+        output: folded(&op.output),
+        ..op.clone()
+    }
+}
