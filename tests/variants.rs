@@ -53,6 +53,12 @@ fn products(dtype: DType, device: &Device, scale: usize) -> Result<()> {
         let bias = eighths(&[250], 7, dtype, device)?;
         Ok((x.matmul(&weight)? + bias).relu())
     })?;
+    agrees(&format!("{dtype} deep"), 0.0, device, |device| {
+        // Its rows repeat, so the reference need not multiply many.
+        let rows = if device.info().kind == DeviceKind::Cpu { 1 } else { 32 };
+        let x = eighths(&[1, 120, 2100], 3, dtype, device)?.repeat([rows, 1, 1])?;
+        x.matmul(&eighths(&[2100, 125 * scale], 5, dtype, device)?)?.select(0, -1)
+    })?;
     agrees(&format!("{dtype} split along the depth"), 0.0, device, |device| {
         eighths(&[16 * scale, 17_000], 3, dtype, device)?.matmul(&eighths(
             &[17_000, 16 * scale],
@@ -60,6 +66,36 @@ fn products(dtype: DType, device: &Device, scale: usize) -> Result<()> {
             dtype,
             device,
         )?)
+    })
+}
+
+#[test]
+fn thin_products() -> Result<()> {
+    on_each_driver(|device, scale| {
+        let sizes = [[1, 264, 70], [19, 1032, 33 * scale], [5, 1100 * scale, 64], [70, 512, 3]];
+        for ([rows, depth, columns], dtype) in sizes.into_iter().zip([DType::F16, DType::BF16].repeat(2)) {
+            agrees(&format!("{dtype} {rows} x {depth} x {columns}"), 0.0, device, |device| {
+                let weight = eighths(&[columns, depth], 5, dtype, device)?;
+                eighths(&[rows, depth], 3, dtype, device)?.linear(&weight, Some(&eighths(&[columns], 7, dtype, device)?))
+            })?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn convolutions_over_many_channels() -> Result<()> {
+    on_each_driver(|device, scale| {
+        // The channels, the filters, the side of an image and of a filter, and the stride.
+        for [channels, filters, side, taps, stride] in [[20, 15 * scale, 15, 3, 1], [32, 60, 28, 3, 2], [20 * scale, 120, 4, 3, 1], [72, 30 * scale, 14, 1, 1]] {
+            agrees(&format!("{filters} filters over {channels} channels"), 0.0, device, |device| {
+                let images = eighths(&[4 * scale, channels, side, side], 3, DType::F16, device)?;
+                let weight = eighths(&[filters, channels, taps, taps], 5, DType::F16, device)?;
+                let options = ConvOptions::default().padding(taps / 2).stride(stride);
+                Ok(images.conv2d(&weight, Some(&eighths(&[filters], 7, DType::F16, device)?), options)?.relu())
+            })?;
+        }
+        Ok(())
     })
 }
 
@@ -131,7 +167,11 @@ fn attention_over_many_blocks() -> Result<()> {
                         Some(DType::Bool) => AttentionOptions::default().mask(&seen),
                         Some(_) => AttentionOptions::default().mask(&added),
                     };
-                    query.scaled_dot_product_attention(&key, &value, options)
+                    let [query, key, value] = [query, key, value].map(|it| it.requires_grad());
+                    let output = query.scaled_dot_product_attention(&key, &value, options)?;
+                    let gradients = output.backward_with(&(eighths(output.shape(), 17, dtype, device)? / 8))?;
+                    let all = [&output].into_iter().chain(gradients.values()).map(|it| it.flatten(0, -1));
+                    Tensor::cat(&all.collect::<Result<Vec<_>>>()?, 0)
                 })?;
             }
         }
