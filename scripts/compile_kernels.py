@@ -91,6 +91,8 @@ def nvidia(program: Path, chip: str) -> int:
     ptx = re.sub(r"\.version .*\n\.target \w+", f".version 8.7\n.target {chip}", ptx)
     # The driver takes more local memory than `ptxas` does. Its size changes no register.
     ptx = re.sub(r"(\.shared .*)\[([5-9]\d{4}|\d{6})\]", r"\1[49152]", ptx)
+    if registers := re.search(r"#define REGISTERS (\d+)", program.read_text()):
+        ptx = re.sub(r"(\.entry [^{]*)", rf"\1.maxnreg {registers[1]}\n", ptx)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "program.ptx")
         source.write_text(ptx.replace("//sm_90a ", ""))

@@ -73,10 +73,13 @@ fn products(dtype: DType, device: &Device, scale: usize) -> Result<()> {
 fn thin_products() -> Result<()> {
     on_each_driver(|device, scale| {
         let sizes = [[1, 264, 70], [19, 1032, 33 * scale], [5, 1100 * scale, 64], [70, 512, 3]];
-        for ([rows, depth, columns], dtype) in sizes.into_iter().zip([DType::F16, DType::BF16].repeat(2)) {
+        for ([rows, depth, columns], dtype) in
+            sizes.into_iter().zip([DType::F16, DType::BF16].repeat(2))
+        {
             agrees(&format!("{dtype} {rows} x {depth} x {columns}"), 0.0, device, |device| {
                 let weight = eighths(&[columns, depth], 5, dtype, device)?;
-                eighths(&[rows, depth], 3, dtype, device)?.linear(&weight, Some(&eighths(&[columns], 7, dtype, device)?))
+                eighths(&[rows, depth], 3, dtype, device)?
+                    .linear(&weight, Some(&eighths(&[columns], 7, dtype, device)?))
             })?;
         }
         Ok(())
@@ -87,13 +90,30 @@ fn thin_products() -> Result<()> {
 fn convolutions_over_many_channels() -> Result<()> {
     on_each_driver(|device, scale| {
         // The channels, the filters, the side of an image and of a filter, and the stride.
-        for [channels, filters, side, taps, stride] in [[20, 15 * scale, 15, 3, 1], [32, 60, 28, 3, 2], [20 * scale, 120, 4, 3, 1], [72, 30 * scale, 14, 1, 1]] {
-            agrees(&format!("{filters} filters over {channels} channels"), 0.0, device, |device| {
-                let images = eighths(&[4 * scale, channels, side, side], 3, DType::F16, device)?;
-                let weight = eighths(&[filters, channels, taps, taps], 5, DType::F16, device)?;
-                let options = ConvOptions::default().padding(taps / 2).stride(stride);
-                Ok(images.conv2d(&weight, Some(&eighths(&[filters], 7, DType::F16, device)?), options)?.relu())
-            })?;
+        for [channels, filters, side, taps, stride] in [
+            [20, 15 * scale, 15, 3, 1],
+            [32, 60, 28, 3, 2],
+            [20 * scale, 120, 4, 3, 1],
+            [72, 30 * scale, 14, 1, 1],
+        ] {
+            agrees(
+                &format!("{filters} filters over {channels} channels"),
+                0.0,
+                device,
+                |device| {
+                    let images =
+                        eighths(&[4 * scale, channels, side, side], 3, DType::F16, device)?;
+                    let weight = eighths(&[filters, channels, taps, taps], 5, DType::F16, device)?;
+                    let options = ConvOptions::default().padding(taps / 2).stride(stride);
+                    Ok(images
+                        .conv2d(
+                            &weight,
+                            Some(&eighths(&[filters], 7, DType::F16, device)?),
+                            options,
+                        )?
+                        .relu())
+                },
+            )?;
         }
         Ok(())
     })
@@ -104,7 +124,8 @@ fn large_products() -> Result<()> {
     on_each_driver(|device, scale| {
         let dtypes =
             if scale > 1 { &[DType::F32, DType::F16, DType::BF16][..] } else { &[DType::F32] };
-        dtypes.iter().try_for_each(|&dtype| products(dtype, device, scale))
+        let wide = (scale > 1 && device.supports(DType::F64)).then_some(&DType::F64);
+        dtypes.iter().chain(wide).try_for_each(|&dtype| products(dtype, device, scale))
     })
 }
 
@@ -169,8 +190,10 @@ fn attention_over_many_blocks() -> Result<()> {
                     };
                     let [query, key, value] = [query, key, value].map(|it| it.requires_grad());
                     let output = query.scaled_dot_product_attention(&key, &value, options)?;
-                    let gradients = output.backward_with(&(eighths(output.shape(), 17, dtype, device)? / 8))?;
-                    let all = [&output].into_iter().chain(gradients.values()).map(|it| it.flatten(0, -1));
+                    let gradients =
+                        output.backward_with(&(eighths(output.shape(), 17, dtype, device)? / 8))?;
+                    let all =
+                        [&output].into_iter().chain(gradients.values()).map(|it| it.flatten(0, -1));
                     Tensor::cat(&all.collect::<Result<Vec<_>>>()?, 0)
                 })?;
             }
@@ -208,17 +231,27 @@ fn tensor_cores_are_used() -> Result<()> {
         };
     for dtype in [DType::F16, DType::BF16] {
         takes("kernel=\"matmul_hopper\"", [&[2048, 2048]; 2], dtype, |x, y| x.matmul(y));
+        takes("kernel=\"matmul_thin_tensor_cores\"", [&[16, 512], &[512, 512]], dtype, |x, y| {
+            x.linear(y, None)
+        });
         takes(
-            "#define TENSOR_CORES 1",
+            "#define TENSOR_CORES 16",
+            [&[32, 8, 56, 56], &[128, 8, 3, 3]],
+            dtype,
+            |x, weight| x.conv2d(weight, None, ConvOptions::default()),
+        );
+        takes(
+            "kernel=\"conv_hopper\"",
             [&[32, 64, 56, 56], &[128, 64, 3, 3]],
             dtype,
             |x, weight| x.conv2d(weight, None, ConvOptions::default()),
         );
-        takes("kernel=\"attention_tensor_cores\"", [&[2, 8, 512, 64]; 2], dtype, |query, key| {
+        takes("#define HOPPER 1", [&[2, 8, 512, 64]; 2], dtype, |query, key| {
             query.scaled_dot_product_attention(key, key, AttentionOptions::default())
         });
     }
     takes("#define TF32 1", [&[2048, 2048]; 2], DType::F32, |x, y| x.matmul(y));
+    takes("#define TENSOR_CORES 64", [&[2048, 2048]; 2], DType::F64, |x, y| x.matmul(y));
     Ok(())
 }
 

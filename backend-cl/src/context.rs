@@ -130,7 +130,7 @@ impl Context {
         if kernel.needs_opencl_3() {
             options += " -cl-std=CL3.0";
         }
-        let program = Program::build(self, &kernel.source(), kernel.name(), &options, counters)?;
+        let program = Program::build(self, kernel, &options, counters)?;
         if let Some(Subgroups { dialect: Dialect::Khronos, width }) = kernel.subgroups() {
             let own = program.subgroup_width(self, kernel.group())?;
             ensure!(

@@ -88,6 +88,7 @@ impl Planner {
             VendorPath::Products
             | VendorPath::Attention
             | VendorPath::Hopper
+            | VendorPath::HopperF64
             | VendorPath::HopperAttention
             | VendorPath::HopperTf32 => Family::Tiles,
         };

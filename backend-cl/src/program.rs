@@ -12,7 +12,7 @@ use opencl3::types::cl_int;
 use opencl3::{kernel, program};
 use twinsor_core::device::Counters;
 use twinsor_core::{Result, bail, ensure, error, gate, lock};
-use twinsor_kernels::Launch;
+use twinsor_kernels::{Kernel, Launch};
 
 use crate::cache;
 use crate::context::Context;
@@ -32,16 +32,14 @@ pub struct Program {
 }
 
 impl Program {
-    /// Builds the kernel `name` of `source`.
     pub fn build(
         context: &Context,
-        source: &str,
-        name: &str,
+        kernel: &Kernel,
         options: &str,
         counters: &Counters,
     ) -> Result<Self> {
         let (_loading, started) = (gate::loading()?, Instant::now());
-        let info = &context.info;
+        let (info, name, source) = (&context.info, kernel.name(), &kernel.source()[..]);
         let entry = cache::Entry::new(&[&info.platform, &info.name, &info.driver, options, source]);
 
         // Whatever goes wrong with a cached binary, the source is still there.
@@ -55,6 +53,7 @@ impl Program {
             None => {
                 let program = from_source(context, source, options)
                     .inspect_err(|_| tracing::debug!(kernel = name, source, "build failed"))?;
+                let program = amended(context, program, source, kernel, options)?;
                 let built = Self::with_kernel(context, &program, name)?;
                 entry.store(|| binary(&program));
                 built
@@ -125,13 +124,34 @@ pub fn from_source(context: &Context, source: &str, options: &str) -> Result<Han
     // SAFETY: the program has just been created.
     let program =
         unsafe { Handle::new(raw.or_failed_to("read a program")?, program::release_program) };
-    let program = compile(context, program, options)?;
-    if !source.contains(SM90A_MARKER) {
+    compile(context, program, options)
+}
+
+/// The program, built again if it is NVIDIA's and its PTX needs a change. See `lib/nvidia/wgmma.cl` and
+/// [`Kernel::registers`].
+fn amended(
+    context: &Context,
+    program: Handle,
+    source: &str,
+    kernel: &Kernel,
+    options: &str,
+) -> Result<Handle> {
+    let (registers, is_sm90a) = (kernel.registers(), source.contains(SM90A_MARKER));
+    if registers.is_none() && !is_sm90a {
         return Ok(program);
     }
-    // NVIDIA's binaries are PTX text. See `matmul_hopper.cl`.
-    let ptx = String::from_utf8_lossy(&binary(&program).unwrap_or_default()).into_owned();
-    let ptx = ptx.replace(SM90A_MARKER, "").replacen(".target sm_90", ".target sm_90a", 1);
+    // NVIDIA's binaries are PTX text.
+    let mut ptx = String::from_utf8_lossy(&binary(&program).unwrap_or_default()).into_owned();
+    let body = ptx
+        .find(&format!(".entry {}(", kernel.name()))
+        .and_then(|entry| Some(entry + ptx[entry..].find('{')?));
+    let Some(body) = body else { return Ok(program) };
+    if let Some(registers) = registers {
+        ptx.insert_str(body, &format!(".maxnreg {registers}\n"));
+    }
+    if is_sm90a {
+        ptx = ptx.replace(SM90A_MARKER, "").replacen(".target sm_90", ".target sm_90a", 1);
+    }
     from_binary(context, ptx.as_bytes(), options)
 }
 

@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use half::f16;
 use twinsor_core::device::{KernelFamily, Options};
-use twinsor_core::expr::Binary;
 use twinsor_core::op::Fold;
 use twinsor_core::{DType, RawDevice, RawTensor, Result, Site};
 use twinsor_kernels::{Traits, VendorPath};
@@ -36,6 +35,9 @@ pub fn passes(context: &Context, traits: &Traits, path: VendorPath) -> bool {
     }
     let _scope = Site::resume(None);
     let outcome = trial(context, traits, path);
+    if std::env::var_os("CL_DIR").is_some() {
+        eprintln!("TRIAL {path:?} {outcome:?}");
+    } // knob
     tracing::debug!(?path, ?outcome, "tried a vendor's path");
     // An error may pass, as a lack of memory does, so only a comparison is remembered.
     if let Ok(agrees) = outcome {
@@ -54,17 +56,27 @@ fn trial(users: &Context, traits: &Traits, path: VendorPath) -> Result<bool> {
     let portable = Options { kernels: KernelFamily::Portable, ..Options::default() };
     let expected = run(Planner::new(context.clone(), &portable, |_, _, _| false)?)?;
     let found = run(Planner::on_trial(context.clone(), traits, path))?;
-    // Products of eighths are exact. Attention rounds its weights, and its results are of the order of 1.
+    // Products of eighths are exact. Attention rounds its weights.
     let tolerance = if matches!(path, VendorPath::Attention | VendorPath::HopperAttention) {
         4e-3
     } else {
         0.0
     };
-    Ok(expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= tolerance))
+    let agree = |(expected, found): (&Vec<f64>, &Vec<f64>)| {
+        let allowed = tolerance * expected.iter().fold(0.0, |largest, it| it.abs().max(largest));
+        if std::env::var_os("CL_DIR").is_some() {
+            eprintln!(
+                "TRIAL {path:?} {allowed} {:?}",
+                expected.iter().zip(found).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp)
+            );
+        } // knob
+        expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= allowed)
+    };
+    Ok(expected.iter().zip(&found).all(agree))
 }
 
 /// The results of ops that take `path` across the edges of their tiles, on eighths from -1 to 1, or on integers.
-fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<f64>> {
+fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<Vec<f64>>> {
     let input = |seed: usize, shape: &[usize], dtype: DType| {
         let steps = (0..shape.iter().product())
             .map(|i: usize| ((i * (i % 1021) / 7 + i * seed) % 17) as f64);
@@ -79,6 +91,7 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<f64>> {
     let product = |dtype| input(3, &[264, 328], dtype)?.matmul(&input(5, &[328, 488], dtype)?);
     let results = match path {
         VendorPath::Products | VendorPath::Hopper => vec![product(DType::F16)?],
+        VendorPath::HopperF64 => vec![product(DType::F64)?],
         VendorPath::HopperTf32 => vec![product(DType::F32)?],
         VendorPath::IntegerDot => vec![product(DType::I8)?, product(DType::U8)?],
         VendorPath::Subgroups => {
@@ -91,8 +104,8 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<f64>> {
             let [query, key, value] =
                 [3, 5, 7].map(|seed| input(seed, &[1, 2, 200, 56], DType::F16));
             let [query, key, value] = [query?, key?, value?];
-            let gradient = input(11, query.shape(), DType::F16)?.with(Binary::Mul, 0.0625)?;
-            let mean = input(13, &[1, 2, 200, 1], DType::F32)?.with(Binary::Mul, 0.0625)?;
+            let (gradient, mean) =
+                (input(11, query.shape(), DType::F16)?, input(13, &[1, 2, 200, 1], DType::F32)?);
             let gradients = query.attention_backward(
                 [&key, &value, &gradient, &mean],
                 None,
@@ -108,11 +121,12 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<f64>> {
     let read = |result: RawTensor| -> Result<Vec<f64>> {
         Ok(match result.dtype() {
             DType::F16 => result.to_vec::<f16>()?.into_iter().map(f64::from).collect(),
+            DType::F64 => result.to_vec()?,
             DType::I32 => result.to_vec::<i32>()?.into_iter().map(f64::from).collect(),
             _ => result.to_vec::<f32>()?.into_iter().map(f64::from).collect(),
         })
     };
-    Ok(results.into_iter().map(read).collect::<Result<Vec<_>>>()?.concat())
+    results.into_iter().map(read).collect()
 }
 
 /// The bytes of `values` in one of the dtypes of the trials.
@@ -120,6 +134,7 @@ fn encoded(values: &[f64], dtype: DType) -> Vec<u8> {
     let values = values.iter();
     match dtype {
         DType::F16 => values.flat_map(|&value| f16::from_f64(value).to_ne_bytes()).collect(),
+        DType::F64 => values.flat_map(|value| value.to_ne_bytes()).collect(),
         DType::F32 => values.flat_map(|&value| (value as f32).to_ne_bytes()).collect(),
         _ => values.map(|&value| value as i32 as u8).collect(),
     }

@@ -32,8 +32,9 @@ use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::gate::{self, Gated};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul,
-    Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, AttentionBackward, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch,
+    MapReduce, Matmul, Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort,
+    SparseProduct,
 };
 use twinsor_core::{PlanCache, Result, ensure};
 pub use twinsor_shaders::Target;
@@ -217,6 +218,10 @@ impl Layers for Device {
 
     fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
         self.run_if_planned(plan::attention, op, call)
+    }
+
+    fn attention_backward(&self, op: &AttentionBackward, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::attention_backward, op, call)
     }
 
     fn dequantize(&self, op: &Dequantize, call: &Call<'_>) -> Result<Outcome> {

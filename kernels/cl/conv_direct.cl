@@ -3,8 +3,8 @@
 // A work-item computes a vector along the width for each of FILTERS filters. The axes are the output's, and `grid`
 // counts those blocks of filters. The weights' layout is `[groups, filters, channels, taps..]`.
 //
-// From the prelude: FILTERS; LHS and RHS, the dtypes of the weights and the input; SUM; the epilogue; and what
-// lib/window.cl needs.
+// From the prelude: FILTERS; SLIDES, whether taps are as far apart as outputs, so that a lane's input is next its
+// neighbour's; LHS and RHS, the dtypes of the weights and the input; SUM; the epilogue; and what lib/window.cl needs.
 
 #include "lib/window.cl"
 
@@ -22,17 +22,22 @@ typedef struct {
     fused_args_t fused;
 } args_t;
 
+INLINE sum_t element_at(uint place, geometry_t across, __global const STORED(RHS) *row) {
+    uint element;
+    return holds_element(place, across, &element) ? UNPACK(RHS, row[(index_t)element * across.memory_stride]) : 0;
+}
+
 // Adds the terms of one row of taps, which starts at `taps` for the first filter, on the input's row at `row`.
 INLINE void add_row(sums_t *sums, const args_t *args, vector_t vector, __global const STORED(LHS) *taps,
                     __global const STORED(RHS) *row) {
     const geometry_t across = args->window.geometry[WIDTH];
-    for (int tap = 0; tap < across.taps; tap++, taps += args->weight.stride[WIDTH]) {
-        const int place = vector.coords.along[WIDTH] * across.stride + tap * across.dilation - across.padding;
-        sum_t inputs[LANES];
+    uint place = vector.coords.along[WIDTH] * across.stride - across.padding;
+    sum_t inputs[LANES];
+    if (SLIDES) UNROLL_FOR(lane, LANES - 1) inputs[lane + 1] = element_at(place + lane * (uint)across.stride, across, row);
+    for (int tap = 0; tap < across.taps; tap++, taps += args->weight.stride[WIDTH], place += across.dilation) {
         FOR_LANES(lane) {
-            uint element;
-            const int present = holds_element((uint)place + lane * (uint)across.stride, across, &element);
-            inputs[lane] = present ? UNPACK(RHS, row[(index_t)element * across.memory_stride]) : 0;
+            const int is_known = SLIDES && lane < LANES - 1;
+            inputs[lane] = is_known ? inputs[(lane + 1) % LANES] : element_at(place + lane * (uint)across.stride, across, row);
         }
         UNROLL_FOR(filter, FILTERS) {
             const index_t own = LESSER(filter, args->filters - 1 - vector.coords.along[FILTER]);

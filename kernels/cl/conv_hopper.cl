@@ -24,7 +24,7 @@ INLINE void start_stage(__local uint4 *shared, int step, const args_t *args, sou
         const position_t k = begins + done + COPIED_ALONG, padded = (args->channels + CHUNK - 1) & -CHUNK;
         const index_t channel = k % padded;
         const int room = done + COPIED_ALONG < length ? LESSER(args->channels - channel, CHUNK) : 0;
-        start_k_tile(stage, TILE_ROWS, true, weights, done, COPIED_ALONG + room);
+        start_k_tile(stage, TILE_ROWS, true, weights, done, COPIED_ALONG + room, false);
 
         const tap_t tap = tap_at(k / padded, args->window);
         UNROLL_FOR(i, PIXELS) {
@@ -40,7 +40,7 @@ INLINE void start_stage(__local uint4 *shared, int step, const args_t *args, sou
 KERNEL conv_hopper(const args_t args, __global const STORED(LHS) *restrict weight,
                    __global const STORED(RHS) *restrict input FUSED_BUFFERS(memory)) {
     __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
-    const coords_t corner = tile_corner(args.shape, TILE_ROWS, TILE_COLUMNS);
+    const coords_t corner = banded_corner(args.shape);
     const index_t begins = corner.along[SPLIT] * args.k.per_split;
     const int length = k_of_split(args.k, corner);
     const source_t weights = {weight + address_of(corner, args.weight.layout), args.weight.layout.stride[ROW], 1,

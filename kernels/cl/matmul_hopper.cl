@@ -7,12 +7,17 @@
 #include "lib/gemm/matmul_args.cl"
 #include "lib/nvidia/hopper.cl"
 
+INLINE void start_k_tiles(uint stage, source_t left, source_t right, int done, int length, int are_whole) {
+    start_k_tile(stage, TILE_ROWS, LHS_K_MAJOR, left, done, length - done, are_whole);
+    start_k_tile(stage + TILE_ROWS * 128, TILE_COLUMNS, RHS_K_MAJOR, right, done, length - done, are_whole);
+}
+
 INLINE void start_stage(__local uint4 *shared, int step, source_t left, source_t right, int length) {
-    const uint stage = stage_of(shared, step);
     const int done = step * TILE_K;
-    if (done < length) {
-        start_k_tile(stage, TILE_ROWS, LHS_K_MAJOR, left, done, length - done);
-        start_k_tile(stage + TILE_ROWS * 128, TILE_COLUMNS, RHS_K_MAJOR, right, done, length - done);
+    if (done + TILE_K <= length && left.lines == TILE_ROWS && right.lines == TILE_COLUMNS) {
+        start_k_tiles(stage_of(shared, step), left, right, done, length, true);
+    } else if (done < length) {
+        start_k_tiles(stage_of(shared, step), left, right, done, length, false);
     }
     commit_copies();
 }
@@ -20,7 +25,7 @@ INLINE void start_stage(__local uint4 *shared, int step, source_t left, source_t
 KERNEL matmul_hopper(const args_t args, __global const STORED(LHS) *restrict lhs,
                      __global const STORED(RHS) *restrict rhs FUSED_BUFFERS(memory)) {
     __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
-    const coords_t corner = tile_corner(args.shape, TILE_ROWS, TILE_COLUMNS);
+    const coords_t corner = banded_corner(args.shape);
     const int length = k_of_split(args.k, corner);
     const source_t left = {lhs + address_of(corner, args.lhs.layout), args.lhs.layout.stride[ROW],
                            args.lhs.k_stride, LESSER(args.rows - corner.along[ROW], TILE_ROWS)};

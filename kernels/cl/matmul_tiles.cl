@@ -1,10 +1,12 @@
 // A tiled GEMM for GPUs, of any sizes and strides. A work-group computes one tile of one split of K.
 //
-// From the prelude: LHS_K_MAJOR, LHS_WIDTH, RHS_K_MAJOR and RHS_WIDTH, for the loaders; TENSOR_CORES; and
-// what the files included need.
+// From the prelude: LHS_K_MAJOR, LHS_WIDTH, RHS_K_MAJOR and RHS_WIDTH, for the loaders; TENSOR_CORES, the bits
+// of their operands or 0; and what the files included need.
 
 #include "lib/gemm/product.cl"
-#if TENSOR_CORES
+#if TENSOR_CORES == 64
+#include "lib/nvidia/tile_f64.cl"
+#elif TENSOR_CORES
 #include "lib/nvidia/tile.cl"
 #else
 #include "lib/gemm/tile.cl"

@@ -131,6 +131,15 @@ impl Kernel {
         self.subgroups
     }
 
+    /// The registers that NVIDIA's compiler should be told a work-item may take. Left to itself it saves them, by putting
+    /// off loads that were meant to be in flight together.
+    pub fn registers(&self) -> Option<usize> {
+        self.defines.iter().find_map(|define| match define {
+            ("REGISTERS", Define::Number(count)) => Some(*count),
+            _ => None,
+        })
+    }
+
     /// Whether it has to be built as OpenCL C 3.0.
     pub fn needs_opencl_3(&self) -> bool {
         self.subgroups.is_some_and(|subgroups| subgroups.dialect == Dialect::Khronos)

@@ -123,6 +123,11 @@ impl Builder {
         self
     }
 
+    /// See [`Kernel::registers`].
+    pub fn registers(&mut self, count: usize) -> &mut Self {
+        self.define("REGISTERS", count)
+    }
+
     /// Notes that the kernel computes addresses or positions up to `reach`.
     pub fn reaches(&mut self, reach: usize) -> &mut Self {
         self.reach = self.reach.max(reach);
@@ -232,6 +237,12 @@ impl Builder {
         let wide = self.reach.max(items) >= NARROW_LIMIT;
         self.define("RANK", rank).define("WIDE", wide);
 
+        if let Ok(n) = std::env::var(format!("REG_{}", self.kernel.name)) {
+            self.kernel.defines.retain(|it| it.0 != "REGISTERS");
+            if n != "0" {
+                self.define("REGISTERS", n.parse::<usize>().unwrap());
+            }
+        } // knob
         let (args, groups) = (self.args(rank, wide), items.div_ceil(self.kernel.group));
         Launch {
             groups,

@@ -90,7 +90,7 @@ pub struct Traits {
     pub tf32: bool,
 }
 
-/// Kernels that go beyond OpenCL C 1.2. The first five use NVIDIA's tensor cores, through inline PTX.
+/// Kernels that go beyond OpenCL C 1.2. The first six use NVIDIA's tensor cores, through inline PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VendorPath {
     /// Products and convolutions in f16 and bf16, from compute capability 8.0 on.
@@ -103,6 +103,8 @@ pub enum VendorPath {
     HopperAttention,
     /// Large products in TF32, on compute capability 9.0.
     HopperTf32,
+    /// Products in f64, on compute capability 9.0.
+    HopperF64,
     /// Those of [`Family::Subgroups`].
     Subgroups,
     /// Products and convolutions of 8-bit integers.
@@ -111,7 +113,7 @@ pub enum VendorPath {
 
 /// A set of [`VendorPath`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct VendorPaths(u8);
+pub struct VendorPaths(u16);
 
 impl VendorPaths {
     /// The empty set.
@@ -126,7 +128,8 @@ impl VendorPaths {
             9 => from_ampere
                 .with(VendorPath::Hopper, true)
                 .with(VendorPath::HopperTf32, true)
-                .with(VendorPath::HopperAttention, true),
+                .with(VendorPath::HopperAttention, true)
+                .with(VendorPath::HopperF64, true),
             _ => from_ampere,
         }
     }
@@ -134,7 +137,7 @@ impl VendorPaths {
     /// The same set, with or without `path`.
     #[must_use]
     pub const fn with(self, path: VendorPath, present: bool) -> Self {
-        Self(self.0 & !(1 << path as u8) | (present as u8) << path as u8)
+        Self(self.0 & !(1 << path as u8) | (present as u16) << path as u8)
     }
 
     pub(crate) fn contains(self, path: VendorPath) -> bool {

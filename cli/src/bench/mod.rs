@@ -25,8 +25,8 @@ pub struct Options {
     /// The device, such as `opencl` or `wgpu:1` [default: the best]
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
-    /// Run only the rows whose names contain one of these texts, separated by commas. Those of Llama run only
-    /// if the text has `llama` in it
+    /// Run only the rows whose names contain one of these texts, separated by commas. The largest run only
+    /// if the text has `llama`, `train-` or `poisson` in it
     #[arg(long, value_name = "TEXT", value_delimiter = ',', value_parser = parse_name)]
     filter: Vec<String>,
     /// Run the rows that have this many sizes at these instead, such as `1000x3000x777`; several
@@ -93,12 +93,12 @@ pub fn plan<'a>(
 ) -> Result<Vec<(Row, &'a [usize])>> {
     let mut rows = rows::usual();
     if !filter.is_empty() {
-        rows.extend(rows::LARGE_ROWS);
+        rows.extend(rows::large());
     }
     // A text such as `f16` does not ask for a large row.
     let names = |text: &String, row: &Row| {
         let is_asked_for = |family| row.name.contains(family) == text.contains(family);
-        row.name.contains(text) && ["llama", "train-"].into_iter().all(is_asked_for)
+        row.name.contains(text) && rows::LARGE_FAMILIES.into_iter().all(is_asked_for)
     };
     if let Some(text) = filter.iter().find(|text| !rows.iter().any(|row| names(text, row))) {
         let known: Vec<_> = rows.iter().map(|row| row.name).collect();

@@ -155,7 +155,9 @@ impl Plan {
         // A second launch pays only if each work-item would otherwise wait for memory many times.
         let least = if self.traits.is_cpu() { MOST_STEPS } else { 32 };
         let splits = (fills * busy / team.items(jobs)).max(1);
-        (team, steps.div_ceil(splits * team.size).clamp(least, MOST_STEPS) * team.size)
+        let fewest =
+            if steps <= least * team.size || self.traits.is_cpu() { least } else { least / 4 };
+        (team, steps.div_ceil(splits * team.size).clamp(fewest, MOST_STEPS) * team.size)
     }
 }
 

@@ -19,7 +19,7 @@ const DECODE: Kernel = kernel!("attention_decode": "attention_decode");
 const MERGE: Kernel = kernel!("attention_merge": "attention_merge");
 
 const OPERANDS: &[&str] = &["query", "key", "value"];
-const TILED: Kernel = kernel!("attention_tiled": "attention_tiled" "attention"; each NAME in OPERANDS => "attention_operand");
+const TILED: Kernel = kernel!("attention_tiled": "attention_tiled" "attention_tiles" "attention"; each NAME in OPERANDS => "attention_operand");
 const COOPERATIVE: Kernel = kernel!(
     "attention_cooperative": "attention_cooperative" "attention"; each NAME in OPERANDS => "attention_operand"
 );
@@ -27,7 +27,7 @@ const COOPERATIVE: Kernel = kernel!(
 /// With fewer, tiles would be mostly empty.
 const FEWEST_QUERIES: usize = 8;
 /// The most columns of values whose sums a group holds in tiles.
-const WIDEST: usize = 128;
+pub(super) const WIDEST: usize = 128;
 /// In decoding, a group walks so many keys in about the time of the launch that would merge splits.
 const FEW_KEYS: usize = 1024;
 const MOST_SPLITS: usize = 128;
@@ -44,24 +44,24 @@ pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
 }
 
 /// A layout of the queries' side, with its heads as `[key heads, heads that share one]`.
-fn by_key_head(layout: &Layout, key_heads: usize) -> Layout {
+pub(super) fn by_key_head(layout: &Layout, key_heads: usize) -> Layout {
     let sharing = layout.shape[1] / key_heads;
     layout.slice(1, 0, key_heads, sharing as isize).insert(2, sharing, layout.strides[1])
 }
 
 /// The keys that the first query sees, which may be fewer than none.
-fn seen_by_first(op: &Attention) -> usize {
+pub(super) fn seen_by_first(op: &Attention) -> usize {
     op.diagonal.map_or(op.key.layout.shape[2], |diagonal| (diagonal + 1) as usize)
 }
 
 /// A kernel of `attention.wgsl`.
-struct Tiled {
+pub(super) struct Tiled {
     kernel: Kernel,
-    constants: Constants,
+    pub constants: Constants,
     /// Those of a group.
-    queries: usize,
+    pub queries: usize,
     /// The turns of loops for 64 keys.
-    turns: usize,
+    pub turns: usize,
 }
 
 impl Tiled {
@@ -92,8 +92,9 @@ impl Tiled {
         Some(Self { kernel: COOPERATIVE, constants, queries: 64, turns: 2 })
     }
 
-    fn portable(op: &Attention, target: &Target) -> Self {
-        let (head_dim, vectors) = (op.key.layout.shape[3], op.value.layout.shape[3].div_ceil(64));
+    /// For a result of so many `columns`.
+    pub fn portable(op: &Attention, columns: usize, target: &Target) -> Self {
+        let (head_dim, vectors) = (op.key.layout.shape[3], columns.div_ceil(64));
         let queries: usize = op.query.layout.shape[..3].iter().product();
         let is_roomy = target.many_registers && target.workgroup_bytes >= 48 << 10;
         let rows =
@@ -124,7 +125,8 @@ fn in_tiles(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     if width > WIDEST {
         return Ok(None);
     }
-    let mut tiled = Tiled::cooperative(op, target).unwrap_or_else(|| Tiled::portable(op, target));
+    let mut tiled =
+        Tiled::cooperative(op, target).unwrap_or_else(|| Tiled::portable(op, width, target));
 
     // Every view is over [batch, key heads, heads that share one, rows, columns].
     let of_queries = |view: View| view.with_layout(|layout| by_key_head(layout, key_heads));

@@ -46,6 +46,9 @@ pub fn matmul(op: &Matmul, target: &Target) -> Result<Plan> {
 /// In these functions, `results` are the inputs of the epilogue and then its outputs.
 impl Planner<'_> {
     pub(super) fn matmul(&mut self, op: &Matmul) -> Result<()> {
+        if self.thin_linear(op)? {
+            return Ok(());
+        }
         // The operands are seen over [batch.., rows, columns, K].
         let (shape, rank) = (&op.output.layout.shape, op.output.layout.rank());
         let (rows, columns) = (shape[rank - 2], shape[rank - 1]);

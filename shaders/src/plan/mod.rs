@@ -5,6 +5,7 @@
 //! Invariant: no invocation goes round loops more than `LOOP_BUDGET` times in all.
 
 mod attention;
+mod attention_backward;
 mod conv;
 mod factor;
 mod fft;
@@ -15,6 +16,7 @@ mod map_reduce;
 mod matmul;
 mod quantized;
 mod reduce;
+mod row_dots;
 mod rows;
 mod scan;
 mod sort;
@@ -26,6 +28,7 @@ use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::{DType, Number};
 
 pub use self::attention::attention;
+pub use self::attention_backward::attention_backward;
 pub use self::conv::conv;
 pub use self::factor::factor;
 pub use self::fft::fft;

@@ -14,7 +14,7 @@ const SOFTMAX: Kernel = kernel!("softmax": "softmax" "register_row");
 const NORMALIZE: Kernel = kernel!("normalize": "normalize" "register_row");
 
 /// The vectors that an invocation can hold: few, or as many as leave room for other groups.
-const IN_REGISTERS: [usize; 2] = [2, 8];
+const IN_REGISTERS: [usize; 3] = [2, 4, 8];
 
 /// Plans a [`Softmax`], unless its lanes are too long or are not rows.
 pub fn softmax(op: &Softmax, target: &Target) -> Result<Option<Plan>> {
@@ -68,7 +68,8 @@ fn plan(
                 constants: &[("IN_REGISTERS", registers)],
                 arguments: &[("team", team), (switch, on.into())],
                 scalars,
-                knows_alignment: is_large(&piece.shape),
+                knows_alignment: is_large(&piece.shape) || vectors > GROUP,
+                stores_vectors: vectors > GROUP,
                 groups: piece.shape[0].div_ceil(GROUP / team),
                 ..Draft::new(kernel, *dtype, &piece.shape, &piece.of(views))
             })

@@ -113,30 +113,33 @@ impl Recurrence {
     /// The gradient of each step's state through all that follows it, shaped as `dy`; and those of the start.
     fn walk_back(&self, dy: &Tensor, jacobians: &[Tensor]) -> Result<(Tensor, Vec<Tensor>)> {
         let (gates, parts, steps) = (self.cell.gates(), jacobians.len(), dy.size(1)?);
-        let (dy, mut totals) = (dy.contiguous()?, vec![Vec::new(); parts]);
+        let dy = dy.contiguous()?;
         dy.realize()?;
-        let mut carried = vec![dy.select(0, 0)?.select(0, 0)?.zeros_like()?; parts];
+        let given: Vec<_> =
+            dy.unsqueeze(3)?.unbind(0)?.iter().map(|part| part.unbind(0)).collect::<Result<_>>()?;
+        // What the later steps pass back to each, as `[batch, 1, hidden]`.
+        let (mut carried, mut history) =
+            (vec![given[0][0].zeros_like()?; parts], vec![Vec::new(); parts]);
         for step in (0..steps).rev() {
-            for (part, carried) in carried.drain(..).enumerate() {
-                totals[part].push(carried + dy.select(0, part)?.select(0, step)?);
-            }
-            let now = |part: usize| &totals[part][steps - 1 - step];
-            now(0).realize()?;
-            let term = |part| -> Result<_> {
-                Ok(now(part).unsqueeze(1)? * jacobians[part].select(0, step)?)
+            carried[0].realize()?;
+            let term = |part: usize| -> Result<_> {
+                Ok((&carried[part] + &given[part][step]) * jacobians[part].select(0, step)?)
             };
             let passed =
                 (1..parts).try_fold(term(0)?, |sum, part| term(part).map(|term| sum + term))?;
             passed.realize()?;
+            history.iter_mut().zip(carried).for_each(|(all, carried)| all.push(carried));
+
             let of_gates =
                 Narrowed::new(&passed.narrow(1, 0, gates)?.flatten(1, 2)?, self.weight.dtype())?;
-            carried = passed.narrow(1, gates, parts)?.unbind(1)?;
-            carried[0] = of_gates
-                .unscaled(of_gates.operand.matmul_as(&self.weight, passed.dtype())?)?
-                + &carried[0];
+            let of_output =
+                of_gates.unscaled(of_gates.operand.matmul_as(&self.weight, passed.dtype())?)?;
+            carried = passed.narrow(1, gates, parts)?.split(1, 1)?;
+            carried[0] = of_output.unsqueeze(1)? + &carried[0];
         }
-        totals.iter_mut().for_each(|part| part.reverse());
-        Ok((Tensor::stack(&totals.concat(), 0)?.reshaped(dy.shape())?, carried))
+        history.iter_mut().for_each(|part| part.reverse());
+        let totals = Tensor::stack(&history.concat(), 0)?.reshaped(dy.shape())? + dy;
+        Ok((totals, carried.iter().map(|part| part.squeeze(1)).collect::<Result<_>>()?))
     }
 }
 

@@ -19,6 +19,18 @@ impl Tensor {
         let Some((axis, length)) = self.raw.chunk_for_passes(axes) else {
             return self.moments_in_two_passes(axes);
         };
+        // Neighbouring axes that lie together in memory allow longer chunks.
+        if axis > 0 && axes.contains(&(axis - 1)) && self.shape()[axis - 1] > 1 {
+            let mut joined = self.shape().to_vec();
+            (joined[axis - 1], joined[axis]) = (1, joined[axis - 1] * joined[axis]);
+            let is_longer =
+                |it: &Self| it.raw.chunk_for_passes(axes).is_some_and(|(_, own)| own > length);
+            let view =
+                self.raw.layout().reshape(&joined).map(|_| self.reshaped(&joined)).transpose()?;
+            if let Some(view) = view.filter(is_longer) {
+                return view.moments(axes);
+            }
+        }
         let mut shape = self.shape().to_vec();
         shape.splice(axis..=axis, [shape[axis] / length, length]);
         let chunks = self.reshaped(&shape)?.moments_in_two_passes(&[axis + 1])?;

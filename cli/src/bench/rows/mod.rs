@@ -8,7 +8,6 @@ mod sparse;
 
 use twinsor::{DType, Device, Tensor};
 
-pub use self::networks::LARGE_ROWS;
 use super::op::OpRow;
 use super::timing::Method;
 use super::workload::{self, Measurement, SetUp};
@@ -62,7 +61,14 @@ impl Row {
     }
 }
 
-/// All but the [`LARGE_ROWS`].
+/// A filter chooses those that take much time or memory only if it has one of these in it.
+pub const LARGE_FAMILIES: [&str; 3] = ["llama", "train-", "poisson"];
+
+pub fn large() -> Vec<Row> {
+    [networks::LARGE_ROWS, sparse::LARGE_ROWS].concat()
+}
+
+/// All but the [`large`] ones.
 pub fn usual() -> Vec<Row> {
     let ops = ops::ROWS.iter().map(Row::of_op);
     ops.chain([networks::ROWS, fft::ROWS, linalg::ROWS, sparse::ROWS].concat()).collect()

@@ -1,6 +1,6 @@
 //! Sparse products and solvers. `scripts/speed/sparse.py` has the same rows for the peers.
 
-use twinsor::sparse::{Csr, SolveOptions, Unconverged, cg};
+use twinsor::sparse::{Amg, Csr, Ic0, Operator, SolveOptions, Unconverged, cg};
 use twinsor::{DType, Device, Generator, Tensor};
 
 use super::{Row, Work};
@@ -24,6 +24,48 @@ pub const ROWS: &[Row] = &[
     },
 ];
 
+const POISSON: Row = Row {
+    name: "poisson-cg",
+    dtype: DType::F64,
+    sizes: &[2048],
+    cpu_sizes: &[255],
+    work: Work::Workload(|sizes, dtype, device| {
+        Poisson::set_up(None, false, Grid::new(sizes[0], dtype, device)?)
+    }),
+};
+
+/// Whole solves, which take too long to run unasked.
+pub const LARGE_ROWS: &[Row] = &[
+    POISSON,
+    Row {
+        name: "poisson-ic0",
+        work: Work::Workload(|sizes, dtype, device| {
+            Poisson::set_up(Some(IC0), false, Grid::new(sizes[0], dtype, device)?)
+        }),
+        ..POISSON
+    },
+    Row {
+        name: "poisson-amg",
+        work: Work::Workload(|sizes, dtype, device| {
+            Poisson::set_up(Some(AMG), false, Grid::new(sizes[0], dtype, device)?)
+        }),
+        ..POISSON
+    },
+    Row {
+        name: "poisson-amg-setup",
+        work: Work::Workload(|sizes, dtype, device| {
+            Poisson::set_up(Some(AMG), true, Grid::new(sizes[0], dtype, device)?)
+        }),
+        ..POISSON
+    },
+];
+
+type Build = fn(&Csr) -> twinsor::Result<Box<dyn Operator>>;
+const IC0: Build = |matrix| Ok(Box::new(Ic0::new(matrix)?));
+const AMG: Build = |matrix| Ok(Box::new(Amg::new(matrix, Default::default())?));
+
+/// The relative residual at which a whole solve ends.
+const TOLERANCE: f64 = 1e-8;
 /// The iterations of `cg`, unless the grid is so small that they would solve it.
 const ITERATIONS: usize = 200;
 
@@ -167,9 +209,54 @@ impl Workload for Solve {
     }
 }
 
+/// Conjugate gradients to the end.
+struct Poisson {
+    grid: Grid,
+    /// What builds the preconditioner in each call, if that is timed too.
+    build: Option<Build>,
+    built: Option<Box<dyn Operator>>,
+}
+
+impl Poisson {
+    fn set_up(build: Option<Build>, times_build: bool, grid: Grid) -> Result<Box<dyn Workload>> {
+        let built = build.filter(|_| !times_build).map(|build| build(&grid.matrix)).transpose()?;
+        Ok(Box::new(Self { grid, build: build.filter(|_| times_build), built }))
+    }
+}
+
+impl Workload for Poisson {
+    fn run(&self) -> Result<Vec<Tensor>> {
+        let fresh = self.build.map(|build| build(&self.grid.matrix)).transpose()?;
+        let mut options = SolveOptions::default().tolerance(TOLERANCE);
+        if let Some(preconditioner) = fresh.as_ref().or(self.built.as_ref()) {
+            options = options.preconditioner(&**preconditioner);
+        }
+        Ok(vec![cg(&self.grid.matrix, &self.grid.vector, options)?.x])
+    }
+
+    fn check(&self, results: &[Tensor]) -> Result<()> {
+        let (image, wanted) =
+            (self.grid.apply_on_host(&results[0].to_vec()?), self.grid.vector_on_host()?);
+        let missed: f64 =
+            image.iter().zip(&wanted).map(|(got, wanted)| (got - wanted).powi(2)).sum();
+        match (missed / wanted.iter().map(|it| it * it).sum::<f64>()).sqrt() {
+            ..=TOLERANCE => Ok(()),
+            residual => Err(format!("the residual is {residual:e}").into()),
+        }
+    }
+
+    fn amount(&self) -> Amount {
+        Amount::Units(1, "solve")
+    }
+}
+
 #[test]
 fn the_checks_can_fail() -> Result<()> {
     use crate::bench::workload::assert_check_can_fail;
     assert_check_can_fail(Product::set_up, &[13], DType::F32)?;
+    let poisson = |sizes: &[usize], dtype, device: &Device| {
+        Poisson::set_up(Some(AMG), true, Grid::new(sizes[0], dtype, device)?)
+    };
+    assert_check_can_fail(poisson, &[13], DType::F64)?;
     assert_check_can_fail(Solve::set_up, &[13], DType::F32)
 }

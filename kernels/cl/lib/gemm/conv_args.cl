@@ -1,7 +1,7 @@
 // The arguments of an implicit GEMM.
 //
 // The product's rows are a group's filters. Its columns are the `positions` of each image in turn,
-// padded to `pitch` so that no vector leaves its image; there are `columns` in all. `shape` counts the
+// which may be padded to `pitch` so that no vector leaves its image; there are `columns` in all. `shape` counts the
 // work-groups by column, row, split of K and group. Layouts have those axes, and then the image.
 
 enum { IMAGE = 4 };

@@ -1,22 +1,9 @@
-// The operands of register tiles in local memory, where they arrive in K tiles of TILE_K.
+// Register tiles whose operands pass through local memory.
 //
-// From the prelude: that size, and what lib/gemm/sums.cl needs.
+// From the prelude: what the files included need.
 
 #include "lib/gemm/sums.cl"
-
-// What a loader needs to know: a K tile holds values k by k, however memory runs.
-typedef sum_t shared_t;
-typedef union { VECTOR(SUM) whole; shared_t part[4]; } shared4_t;
-#define TO_SHARED UNPACK
-#define TRANSPOSES(k_major) (k_major)
-// The padding keeps vectors aligned, and spreads a transposing loader's stores over the banks.
-#define PITCH(lines) ((lines) + 4)
-
-INLINE int shared_address(int lines, int k_major, int line, int k) { return k * PITCH(lines) + line; }
-
-typedef struct {
-    VECTOR(SUM) left[TILE_K * PITCH(TILE_ROWS) / 4], right[TILE_K * PITCH(TILE_COLUMNS) / 4];
-} k_tiles_t;
+#include "lib/gemm/k_tiles.cl"
 
 // A work-item's share of one k of the K tiles.
 typedef struct { shared4_t left[ITEM_ROWS / 4], right[ITEM_COLUMNS / 4]; } fragment_t;

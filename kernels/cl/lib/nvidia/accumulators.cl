@@ -3,17 +3,24 @@
 // Before it: lib/nvidia/ptx.cl; STRIPS, the blocks of 16 by 32 that a warp has; and `strip_corner`, which
 // gives the column and the row of such a block in the group's tile.
 
-typedef struct { float sums[16 * STRIPS]; } tile_t;
+typedef struct { sum_t sums[16 * STRIPS]; } tile_t;
 
 #define VECTORS_PER_STRIP 4
 
+// The `value` of the neighbouring lane.
+INLINE sum_t trade(sum_t value) {
+    union { sum_t whole; float words[sizeof(sum_t) / 4]; } bits = {value};
+    UNROLL_FOR(i, sizeof(sum_t) / 4) bits.words[i] = shuffle_xor(bits.words[i], 1);
+    return bits.whole;
+}
+
 // Fills `sums` with vector `i` of the first strip, and gives its column and row in the group's tile.
 // Neighbouring lanes trade pairs to make vectors of four.
-INLINE int2 take_vector(const tile_t *tile, int strip, int i, float sums[4]) {
-    const float *near = tile->sums + i / 2 * 8 + i % 2 * 2, *far = near + 4;
+INLINE int2 take_vector(const tile_t *tile, int strip, int i, sum_t sums[4]) {
+    const sum_t *near = tile->sums + i / 2 * 8 + i % 2 * 2, *far = near + 4;
     const int odd = WARP_LANE % 2;
     UNROLL_FOR(j, 2) {
-        const float own_near = near[j], own_far = far[j], traded = shuffle_xor(odd ? own_near : own_far, 1);
+        const sum_t own_near = near[j], own_far = far[j], traded = trade(odd ? own_near : own_far);
         sums[j] = odd ? traded : own_near;
         sums[2 + j] = odd ? own_far : traded;
     }

@@ -11,6 +11,7 @@
 #include "lib/nvidia/wgmma.cl"
 
 #define AHEAD 2
+#define BAND 16
 #define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * 128)
 #define ELEMENT_BYTES (TF32 ? 4 : 2)
 #define TILE_K (128 / ELEMENT_BYTES)
@@ -45,8 +46,9 @@ typedef struct {
     int lines;
 } source_t;
 
-// Starts copying the K tile of `width` lines that begins at `done`, and has `k_left` before its end.
-INLINE void start_k_tile(uint target, int width, int k_major, source_t source, int done, int k_left) {
+// Starts copying the K tile of `width` lines that begins at `done`, and has `k_left` before its end. Nothing is checked
+// if it `is_whole`.
+INLINE void start_k_tile(uint target, int width, int k_major, source_t source, int done, int k_left, int is_whole) {
     __global const STORED(LHS) *first = source.corner + done * (k_major ? 1 : source.k_stride);
     first += COPIED_ROW * (k_major ? source.line_stride : source.k_stride) + COPIED_ALONG;
     FOR_COPIES(row, width) {
@@ -55,8 +57,18 @@ INLINE void start_k_tile(uint target, int width, int k_major, source_t source, i
         const int room = (k_major ? k_left : source.lines - line) - COPIED_ALONG;
         const index_t further = k_major ? line * source.line_stride : line + k * source.k_stride;
         start_copy(target + swizzled(COPIED_ROW, ITEM) + row * 128, first + further,
-                   present ? clamp(room, 0, CHUNK) * ELEMENT_BYTES : 0);
+                   is_whole ? 16 : present ? clamp(room, 0, CHUNK) * ELEMENT_BYTES : 0);
     }
+}
+
+// Work-groups go down bands of rows, so that those which run together share operands in the cache.
+INLINE coords_t banded_corner(shape_t shape) {
+    coords_t corner = unravel(get_group_id(0), shape);
+    const index_t top = corner.along[ROW] & -BAND;
+    const position_t height = LESSER(shape.size[ROW] - top, BAND), within = (corner.along[ROW] - top) * shape.size[COLUMN] + corner.along[COLUMN];
+    corner.along[ROW] = (top + within % height) * TILE_ROWS;
+    corner.along[COLUMN] = within / height * TILE_COLUMNS;
+    return corner;
 }
 
 INLINE uint stage_of(__local uint4 *shared, int step) { return LOCAL_ADDRESS(shared) + (uint)step % STAGES * STAGE_BYTES; }

@@ -82,7 +82,7 @@ impl Plan {
         let sizes = Sizes {
             batches: groups,
             rows: filters,
-            columns: images * shape[3].next_multiple_of(4),
+            columns: images * pitch_of(shape[3], self.traits.usable_family()),
             k,
         };
         if self.conv_hopper(&conv, sizes) {
@@ -113,7 +113,7 @@ impl Plan {
     fn conv_tiles(&mut self, conv: &Flattened<'_>, Gemm { tiling, k_per_split, .. }: Gemm) {
         let Flattened { op, k, .. } = *conv;
         let (pitch, channels) =
-            (conv.epilogue.shape()[3].next_multiple_of(4), op.input.layout.shape[2]);
+            (pitch_of(conv.epilogue.shape()[3], tiling.family), op.input.layout.shape[2]);
         let in_registers = tiling.family != Family::Tiles;
         let weight = self.weight_matrices(conv, in_registers);
         let (k_major, width) = loading(&weight.layout, 2, 1);
@@ -129,7 +129,8 @@ impl Plan {
             k.div_ceil(k_per_split),
             |plan, epilogue| {
                 plan.launch_implicit(name, tiling.group(), &implicit, epilogue, |launch| {
-                    tiling.define(launch, epilogue.is_rolled(k_per_split));
+                    tiling.define(launch, epilogue.is_rolled(k_per_split) || pitch % 4 > 0);
+                    launch.define("STRADDLES", pitch % 4 > 0);
                     tiling.define_left(launch, subgroups, weight.dtype, left);
                 });
             },
@@ -227,6 +228,7 @@ impl Plan {
         let vectors = grid.iter().product();
         self.launch("conv_direct", self.traits.group(0).min(128), vectors, |launch| {
             launch.define("LANES", 4).define("FILTERS", together);
+            launch.define("SLIDES", op.geometries[2].stride == op.geometries[2].dilation);
             launch.define("LHS", op.weight.dtype).define("RHS", op.input.dtype).define("SUM", sum);
             launch.shape(&grid).counts([shape[5], vectors, shape[2], op.input.layout.shape[2]]);
             window(launch, op);
@@ -268,6 +270,16 @@ impl Plan {
             ];
             self.multiply_panels(operands, k, conv.epilogue.clone().viewed(these));
         }
+    }
+}
+
+/// The columns of an image with so many `positions`: whole vectors, unless that would waste much, as it would for the
+/// gradient of a filter of 3 by 3.
+fn pitch_of(positions: usize, family: Family) -> usize {
+    if family == Family::Tiles && positions < 32 {
+        positions
+    } else {
+        positions.next_multiple_of(4)
     }
 }
 

@@ -45,6 +45,7 @@ impl Plan {
                 |launch| {
                     launch
                         .define("LANES", 4)
+                        .registers(128)
                         .define("HAS_LOWER_ROWS", rows > 8)
                         .define("IS_BF16", dtype == DType::BF16);
                     pass_operands(launch.shape(&grid).counts([rows, columns]), op, k_per_split);

@@ -56,7 +56,7 @@ impl Plan {
             10 * tiles(wide).next_multiple_of(units) <= 11 * tiles(square).div_ceil(2).max(units);
         let tile = match rows {
             ..=64 => [64, 128],
-            _ if k >= knob("WIDE_K", 2048) && is_even && 4 * tiles(wide) >= 3 * units => wide,
+            _ if k >= knob("WIDE_K", 512) && is_even && 4 * tiles(wide) >= 3 * units => wide,
             _ => square,
         };
         let filling =

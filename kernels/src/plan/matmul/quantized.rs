@@ -23,7 +23,7 @@ impl Plan {
         if pieces > 2 * MOST_PIECES * team.size {
             return;
         }
-        let lanes = self.traits.lanes().min(PIECE);
+        let lanes = self.traits.lanes().clamp(128 / op.output.dtype.bits(), PIECE);
         self.launch("dequantize", group, team.items(rows), |launch| {
             launch.define("DTYPE", op.output.dtype).define("LANES", lanes);
             pass_packed(launch.counts([rows]).team(team), &op.weight);
@@ -66,6 +66,9 @@ impl Plan {
         let exchange = self.exchange(team, group);
         self.launch("quantized_dots", group, team.items(jobs), |launch| {
             launch.define("INPUT", op.input.dtype).define("ROWS", team_rows).define("LANES", LANES);
+            if is_roomy {
+                launch.registers(128);
+            }
             launch.define("IS_F16", op.input.dtype == DType::F16);
             launch
                 .define("STEPS", if is_roomy { crate::knob("Q_STEPS", 2) } else { 1 })

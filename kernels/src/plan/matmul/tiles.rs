@@ -35,7 +35,7 @@ impl Plan {
             let (grid, group) =
                 (in_blocks(epilogue, tiling.tile[0], tiling.tile[1]), tiling.group());
             plan.launch(name, group, grid.iter().product::<usize>() * group, |launch| {
-                tiling.define(launch, epilogue.is_rolled(k_per_split));
+                tiling.define(launch.define("STRADDLES", false), epilogue.is_rolled(k_per_split));
                 tiling.define_left(launch, subgroups, op.lhs.dtype, left);
                 launch.define("RHS_K_MAJOR", right.0).define("RHS_WIDTH", right.1);
                 pass_operands(launch.shape(&grid).counts([rows, columns]), op, k_per_split);

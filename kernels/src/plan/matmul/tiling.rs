@@ -34,7 +34,7 @@ pub struct Tiling {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Unit {
     Scalar,
-    /// Both operands have this 16-bit dtype.
+    /// Both operands have this dtype: f16, bf16 or f64.
     TensorCores(DType),
     IntegerDot(IntegerDot),
 }
@@ -98,8 +98,10 @@ impl Tiling {
     fn fits(self, traits: &Traits, sum: DType, more_local: usize) -> bool {
         let lines = self.tile[0] + self.tile[1];
         let k_tiles = match self.unit {
-            Unit::TensorCores(_) => lines * (self.k + 8) * 2,
-            Unit::Scalar | Unit::IntegerDot(_) => (lines + 8) * self.k * sum.bits() / 8,
+            Unit::TensorCores(dtype) if dtype.bits() == 16 => lines * (self.k + 8) * 2,
+            Unit::Scalar | Unit::TensorCores(_) | Unit::IntegerDot(_) => {
+                (lines + 8) * self.k * sum.bits() / 8
+            }
         };
         let has_memory =
             self.family != Family::Tiles || 2 * k_tiles + more_local <= traits.local_memory;
@@ -154,7 +156,10 @@ impl Tiling {
         launch.define("ABREAST", if self.family == Family::Tiles { 8 } else { 16 });
         launch.define("TILE_K", self.k).define("LANES", 4).define("ROLLED", rolled);
 
-        launch.define("TENSOR_CORES", matches!(self.unit, Unit::TensorCores(_)));
+        launch.define(
+            "TENSOR_CORES",
+            if let Unit::TensorCores(dtype) = self.unit { dtype.bits() } else { 0 },
+        );
         launch.define("IS_BF16", self.unit == Unit::TensorCores(DType::BF16));
     }
 
@@ -215,8 +220,20 @@ impl Plan {
             return Some(on_unit(tiling).best_split(traits, sizes));
         }
 
-        let tensor = Tiling { tile: [128, 64], k: 32, speed: 400, unit, ..MEDIUM };
-        let tensor = matches!(unit, Unit::TensorCores(_)).then_some(tensor);
+        let tensor = match unit {
+            // Only a plain product has such a kernel, and it needs no more local memory.
+            Unit::TensorCores(DType::F64) => (more_local == 0).then_some(Tiling {
+                item: [8, 4],
+                k: 16,
+                speed: 180,
+                unit,
+                ..MEDIUM
+            }),
+            Unit::TensorCores(_) => {
+                Some(Tiling { tile: [128, 64], k: 32, speed: 400, unit, ..MEDIUM })
+            }
+            Unit::Scalar | Unit::IntegerDot(_) => None,
+        };
         let own = Tiling::ALL.into_iter().map(on_unit).filter(|tiling| {
             let has_registers = tiling.registers * sum.bits() / 32 <= traits.registers;
             has_registers && (tiling.family == family || !tiling.is_scalar())
@@ -230,6 +247,7 @@ impl Plan {
     pub(super) fn take_path_of(&mut self, tiling: Tiling) -> Option<Subgroups> {
         match tiling.unit {
             Unit::Scalar => return self.take_subgroups(),
+            Unit::TensorCores(DType::F64) => self.takes(VendorPath::HopperF64),
             Unit::TensorCores(_) => self.takes(VendorPath::Products),
             Unit::IntegerDot(_) => self.takes(VendorPath::IntegerDot),
         };
@@ -248,6 +266,9 @@ impl Plan {
         {
             Some(dot) if is_same || dot != IntegerDot::Arm => Unit::IntegerDot(dot),
             _ if are_halves && paths.contains(VendorPath::Products) => Unit::TensorCores(dtypes[0]),
+            _ if dtypes == [DType::F64; 2] && paths.contains(VendorPath::HopperF64) => {
+                Unit::TensorCores(DType::F64)
+            }
             _ => Unit::Scalar,
         }
     }

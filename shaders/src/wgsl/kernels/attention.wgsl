@@ -21,8 +21,13 @@ fn keys_seen(query: u32) -> u32 {
     return u32(clamp(i32(args.seen_by_first + query), 0, i32(args.keys)));
 }
 
-// The scores of the query `at.y` for the four keys from `at.z` on. Any of those may lie past the end.
+// The scores of the query `at.y` for the four keys from `at.z` on, of which those that it cannot see are hidden.
 fn scores_of(dots: vec4<f32>, at: vec3<u32>) -> vec4<f32> {
+    return select(vec4(identity_max_f32()), masked_scores(dots, at), at.z + LANES < vec4(keys_seen(at.y)));
+}
+
+// The same by the mask alone. The query and the keys may lie past the end.
+fn masked_scores(dots: vec4<f32>, at: vec3<u32>) -> vec4<f32> {
     let hidden = vec4(identity_max_f32());
     var scores = dots * scalar_0();
     if HAS_mask {
@@ -30,7 +35,7 @@ fn scores_of(dots: vec4<f32>, at: vec3<u32>) -> vec4<f32> {
         let mask = vec4<f32>(load4_mask(vec3(at.x, min(at.y, args.rows - 1u), key), min(args.keys - key, 4u)));
         scores = select(scores + mask, select(hidden, scores, mask != vec4(0.0)), HIDES == 1u);
     }
-    return select(hidden, scores, at.z + LANES < vec4(keys_seen(at.y)));
+    return scores;
 }
 
 fn lane_max(values: vec4<f32>) -> f32 {

@@ -1,127 +1,40 @@
-// Flash attention as two tiled products for each block of keys. See attention.wgsl.
-//
-// The invocations stand 16 abreast in RANKS ranks. Each has ROWS queries, which are RANKS apart; a vector of
-// the block's keys; and VECTORS vectors of the output's columns. The queries and the keys pass through workgroup
-// memory DEPTH vectors of a head at a time, and the values MIX_STEPS vectors of keys at a time.
+// Flash attention as two tiled products for each block of keys. See attention_tiles.wgsl.
 
-const RANKS = GROUP / 16u;
-const QUERIES = RANKS * ROWS;
-const KEYS = 64u;
-const PITCH = DEPTH + 1u;
-const MIX_PITCH = 16u * VECTORS;
-
-// The queries and then the keys, or else the values.
-var<workgroup> operands: array<vec4<f32>, max((QUERIES + KEYS) * PITCH, 4u * MIX_STEPS * MIX_PITCH)>;
-var<workgroup> weights: array<vec4<f32>, QUERIES * 17u>;
-// A vector for each four queries of each invocation.
-var<workgroup> exchange: array<vec4<f32>, QUERIES / 4u * 17u>;
-
-// A number for each of an invocation's queries.
-alias PerQuery = array<vec4<f32>, QUADS>;
-
-// Each 32 neighbours cover 4 ranks of 8, so that they read few different vectors.
-fn place_of(item: u32) -> vec2<u32> {
-    return vec2(item / 64u * 4u + item % 32u / 8u, item / 32u % 2u * 8u + item % 8u);
-}
-
-// The sums of what the invocations of a rank pass, or else the largest.
-fn across_rank(own: PerQuery, place: vec2<u32>, summed: bool) -> PerQuery {
-    @unroll for (var quad = 0u; quad < QUADS; quad++) {
-        exchange[(quad * RANKS + place.x) * 17u + place.y] = own[quad];
-    }
-    workgroupBarrier();
-    var folded: PerQuery;
-    @unroll for (var quad = 0u; quad < QUADS; quad++) {
-        @unroll for (var other = 0u; other < 16u; other++) {
-            let next = exchange[(quad * RANKS + place.x) * 17u + other];
-            folded[quad] = select(select(max(folded[quad], next), folded[quad] + next, summed), next, other == 0u);
-        }
-    }
-    return folded;
-}
-
-// What is on its way to `operands`, while the stage before it is multiplied: the queries and the keys in turn, or
-// the values.
-var<private> fetched: array<vec4<f32>, DEPTH>;
-
-// The line and the column of an invocation's `fetch`th vector of queries or keys.
-fn share_of(item: u32, fetch: u32) -> vec2<u32> {
-    return vec2(item / DEPTH + fetch * (GROUP / DEPTH), item % DEPTH * 4u);
-}
-
-// The keys of a vector stand 16 lines apart.
 fn fetch_queries_and_keys(first_query: u32, first_key: u32, first_column: u32, item: u32) {
     @unroll for (var fetch = 0u; fetch < FETCHES; fetch++) {
         let at = share_of(item, fetch) + vec2(0u, first_column);
         if fetch * GROUP < QUERIES * DEPTH {
             fetched[2u * fetch] = fetch_vector_query(at + vec2(first_query, 0u), vec2(args.rows, args.head_dim));
         }
-        let key = first_key + at.x % 16u * 4u + at.x / 16u;
+        let key = first_key + key_of_line(at.x);
         fetched[2u * fetch + 1u] = fetch_vector_key(vec2(key, at.y), vec2(args.keys, args.head_dim));
-    }
-}
-
-fn stage_queries_and_keys(first_column: u32, item: u32) {
-    @unroll for (var fetch = 0u; fetch < FETCHES; fetch++) {
-        let at = share_of(item, fetch);
-        let is_inside = first_column + at.y + LANES < vec4(args.head_dim);
-        if (fetch + 1u) * GROUP <= QUERIES * DEPTH || (fetch * GROUP < QUERIES * DEPTH && at.x < QUERIES) {
-            operands[at.x * PITCH + at.y / 4u] = select(vec4<f32>(), fetched[2u * fetch], is_inside);
-        }
-        operands[(QUERIES + at.x) * PITCH + at.y / 4u] = select(vec4<f32>(), fetched[2u * fetch + 1u], is_inside);
     }
 }
 
 fn fetch_values(first_key: u32, item: u32) {
     @unroll for (var fetch = 0u; fetch < DEPTH; fetch++) {
-        let at = vec2(first_key + item / MIX_PITCH + fetch * (GROUP / MIX_PITCH), item % MIX_PITCH * 4u);
+        let at = share_of_values(item, fetch) + vec2(first_key, 0u);
         fetched[fetch] = fetch_vector_value(at, vec2(args.keys, args.columns));
     }
 }
 
-fn stage_values(first_key: u32, item: u32) {
-    @unroll for (var fetch = 0u; fetch < DEPTH; fetch++) {
-        let is_inside = first_key + item / MIX_PITCH + fetch * (GROUP / MIX_PITCH) < args.keys;
-        operands[item + fetch * GROUP] = select(vec4<f32>(), fetched[fetch], is_inside);
-    }
-}
-
 // The first queries and keys have been fetched, and the first values will have been.
-fn dots_with_keys(first_query: u32, first_key: u32, item: u32) -> array<vec4<f32>, ROWS> {
+fn dots_with_keys(first_query: u32, first_key: u32, item: u32) -> Dots {
     let place = place_of(item);
-    var dots: array<vec4<f32>, ROWS>;
+    var dots: Dots;
     for (var done = 0u; done < args.head_dim; done += 4u * DEPTH) {
         workgroupBarrier();
-        stage_queries_and_keys(done, item);
+        stage_queries_and_keys(done, args.head_dim, item);
         workgroupBarrier();
         if done + 4u * DEPTH < args.head_dim {
             fetch_queries_and_keys(first_query, first_key, done + 4u * DEPTH, item);
         } else {
             fetch_values(first_key, item);
         }
-        for (var pair = 0u; pair < DEPTH; pair += 2u) {
-            @unroll for (var which = 0u; which < 2u; which++) {
-                let step = pair + which;
-                var keys: mat4x4<f32>;
-                @unroll for (var i = 0u; i < 4u; i++) {
-                    keys[i] = operands[place.y * PITCH + ((QUERIES + 16u * i) * PITCH + step)];
-                }
-                let columns = transpose(keys);
-                @unroll for (var row = 0u; row < ROWS; row++) {
-                    dots[row] = add_mix(dots[row], columns, operands[place.x * PITCH + (row * RANKS * PITCH + step)]);
-                }
-            }
-        }
+        add_dots(&dots, place);
     }
     return dots;
 }
-
-fn add_mix(sum: vec4<f32>, vectors: mat4x4<f32>, by: vec4<f32>) -> vec4<f32> {
-    let half = fma(vectors[1], by.yyyy, fma(vectors[0], by.xxxx, sum));
-    return fma(vectors[3], by.wwww, fma(vectors[2], by.zzzz, half));
-}
-
-alias Mixes = array<array<vec4<f32>, VECTORS>, ROWS>;
 
 // The first values have been fetched, and the next block's first queries and keys will have been.
 fn add_weighted_values(mixes: ptr<function, Mixes>, first_query: u32, first_key: u32, item: u32) {
@@ -135,21 +48,7 @@ fn add_weighted_values(mixes: ptr<function, Mixes>, first_query: u32, first_key:
         } else {
             fetch_queries_and_keys(first_query, first_key + KEYS, 0u, item);
         }
-        for (var pair = 0u; pair < MIX_STEPS; pair += 2u) {
-            @unroll for (var which = 0u; which < 2u; which++) {
-                let step = pair + which;
-                @unroll for (var vector = 0u; vector < VECTORS; vector++) {
-                    var values: mat4x4<f32>;
-                    @unroll for (var i = 0u; i < 4u; i++) {
-                        values[i] = operands[place.y + ((4u * step + i) * MIX_PITCH + 16u * vector)];
-                    }
-                    @unroll for (var row = 0u; row < ROWS; row++) {
-                        let by = weights[place.x * 17u + done + (row * RANKS * 17u + step)];
-                        mixes[row][vector] = add_mix(mixes[row][vector], values, by);
-                    }
-                }
-            }
-        }
+        add_mixes(mixes, done, place);
     }
 }
 

@@ -26,17 +26,21 @@ fn run(group: u32, item: u32) {
     let variance = max_VALUE(div_VALUE(moments.y, count) - drift * drift, 0.0);
     let scale = rsqrt_VALUE(variance + scalar_0());
 
+    // All is loaded before anything is stored, and so is in flight at once.
+    @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
+        let at = nearest_vector(group, item, i);
+        registers[i] = (registers[i] - drift) * scale;
+        if HAS_weight {
+            registers[i] *= load4_weight(at, vector_length(at.z));
+        }
+        if HAS_bias {
+            registers[i] += load4_bias(at, vector_length(at.z));
+        }
+    }
     @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
         let vector = vector_of(group, item, i);
         if vector.count > 0u {
-            var result = (registers[i] - drift) * scale;
-            if HAS_weight {
-                result *= load4_weight(vector.at, vector.count);
-            }
-            if HAS_bias {
-                result += load4_bias(vector.at, vector.count);
-            }
-            store4_output(vector.at, vector.count, result);
+            store4_output(vector.at, vector.count, registers[i]);
         }
     }
 }

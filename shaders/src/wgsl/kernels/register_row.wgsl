@@ -20,6 +20,11 @@ fn vector_of(group: u32, item: u32, i: u32) -> Vector {
     return Vector(vec3(row, 0u, column), select(0u, vector_length(column), inside));
 }
 
+// Where that is, or else the last that has elements.
+fn nearest_vector(group: u32, item: u32, i: u32) -> vec3<u32> {
+    return min(vector_of(group, item, i).at, vec3(args.outer - 1u, 0u, (args.columns - 1u) & ~3u));
+}
+
 // `values`, with `padding` in the lanes that are no elements.
 fn padded(values: vec4<VALUE>, vector: Vector, padding: VALUE) -> vec4<VALUE> {
     return select(vec4(padding), values, LANES < vec4(vector.count));
@@ -28,8 +33,7 @@ fn padded(values: vec4<VALUE>, vector: Vector, padding: VALUE) -> vec4<VALUE> {
 fn load_row(group: u32, item: u32, padding: VALUE) -> Registers {
     var registers: Registers;
     @unroll for (var i = 0u; i < IN_REGISTERS; i++) {
-        let last = vec3(args.outer - 1u, 0u, (args.columns - 1u) & ~3u);
-        let at = min(vector_of(group, item, i).at, last);
+        let at = nearest_vector(group, item, i);
         registers[i] = load4_input(at, vector_length(at.z));
     }
     // No load is behind a branch or followed by its use, so all of them are in flight at once.

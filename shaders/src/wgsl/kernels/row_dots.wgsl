@@ -1,4 +1,5 @@
-// The product of a few rows of `input` with a quantized matrix, as in decoding.
+// The product of a few rows of `input` with the rows of `weight`, as in decoding. blocks.wgsl or plain_rows.wgsl
+// reads those.
 //
 // A team of teams.wgsl computes a vector of outputs in each of ROWS rows, and its terms are spans. `input` gives the
 // address of each row's first value. Past the last row or column, the last is computed again.
@@ -15,7 +16,7 @@ fn run(group: u32, item: u32) {
         @unroll for (var lane = 0u; lane < 4u; lane++) {
             spans[lane] = fetch_span(address_weight(min(corner + vec3(0u, 0u, lane), last)), number);
         }
-        @unroll for (var quad = 0u; quad < 8u; quad++) {
+        @unroll for (var quad = 0u; quad < SPAN / 4u; quad++) {
             let weights = mat4x4(
                 weights_of(spans[0], quad),
                 weights_of(spans[1], quad),
