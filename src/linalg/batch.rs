@@ -81,24 +81,26 @@ impl Batch {
     }
 
     /// Each matrix of `a`, which has elements, in units of a power of two near its largest; and those
-    /// units. The scaling rounds nothing, and keeps products from overflowing and underflowing.
-    pub fn normalise(&self, a: &Tensor) -> Result<(Tensor, Vec<f64>)> {
-        let limit = -smallest_normal(a.dtype()).log2();
+    /// units, as `[batch, 1]`. The scaling rounds nothing, and keeps products from overflowing and underflowing.
+    pub fn normalise(&self, a: &Tensor) -> Result<[Tensor; 2]> {
+        let least = smallest_normal(a.dtype());
         let mut units = download(&a.abs().amax([1, 2])?)?;
-        for (position, unit) in units.iter_mut().enumerate() {
-            ensure!(
-                unit.is_finite(),
-                Numerical,
-                "{} holds a NaN or an infinity",
-                self.name(position)
-            );
-            *unit = unit.log2().floor().clamp(-limit, limit).exp2();
+        if let Some(position) = units.iter().position(|unit| !unit.is_finite()) {
+            bail!(Numerical, "{} holds a NaN or an infinity", self.name(position));
         }
-        let factors: Vec<_> = units.iter().map(|unit| unit.recip()).collect();
-        let scaled = a * upload(&factors, &[units.len(), 1, 1], a.dtype(), a.device())?;
+        units.iter_mut().for_each(|unit| *unit = power_of_two(unit.clamp(least, least.recip())));
+        let both: Vec<_> =
+            units.iter().copied().chain(units.iter().map(|unit| unit.recip())).collect();
+        let both = upload(&both, &[2, units.len(), 1], a.dtype(), a.device())?;
+        let scaled = a * both.select(0, 1)?.unsqueeze(2)?;
         scaled.realize()?;
-        Ok((scaled, units))
+        Ok([scaled, both.select(0, 0)?])
     }
+}
+
+/// The largest power of two that is not above `x`, a positive normal number.
+pub fn power_of_two(x: f64) -> f64 {
+    f64::from_bits(x.to_bits() & f64::INFINITY.to_bits())
 }
 
 /// The right-hand sides of a batch of systems, broadcast against their matrices.

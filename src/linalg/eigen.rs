@@ -1,13 +1,13 @@
 //! The symmetric eigenvalue problem. The device reflects a matrix to tridiagonal form, whose
-//! [`Spectrum`] is reflected back.
+//! [`Spectrum`] is reflected back. Many small matrices go to [`jacobi`] instead.
 
-use super::band::Kind;
-use super::batch::{Batch, sizes, transposed, zeros};
+use super::batch::{Batch, transposed};
+use super::jacobi;
 use super::reflections::Reflections;
-use super::rotations::{Spectrum, leading_signs};
+use super::spectrum::{Kind, Spectrum, leading_signs};
 use super::triangular::mirrored;
 use crate::autograd::saved_or;
-use crate::{Keep, Result, Tensor, s};
+use crate::{Result, Tensor};
 
 /// The eigenvalues of each symmetric matrix in rising order, and orthonormal eigenvectors in its
 /// columns: `a = vectors · diag(values) · vectorsᵀ`. Only the lower triangle of `a` is read.
@@ -56,7 +56,7 @@ pub fn eigvalsh(a: &Tensor) -> Result<Tensor> {
     let (names, matrices) = (batch.clone(), a.clone());
     let values = match a.numel() {
         0 => a.sum(2)?,
-        _ => spectrum(&batch, &a.detach(), false)?.0.values,
+        _ => spectrum(&batch, &a.detach(), false)?.values,
     };
     batch.restore(&values.with_rule([&a], move |gradient, _| {
         let [_, vectors] = recorded(&names, &matrices)?;
@@ -82,37 +82,20 @@ fn decompose(batch: &Batch, a: &Tensor) -> Result<[Tensor; 2]> {
     if a.numel() == 0 {
         return Ok([a.sum(2)?, a.clone()]);
     }
-    let (Spectrum { values, mut vectors }, reflections) = spectrum(batch, a, true)?;
-    let vectors = reflections.times(vectors.remove(0))?;
-    Ok([values, &vectors * leading_signs(&vectors)?])
+    let Spectrum { values, vectors } = spectrum(batch, a, true)?;
+    Ok([values, &vectors[0] * leading_signs(&vectors[0])?])
 }
 
-/// The spectrum of the tridiagonal form of `a`, and the reflections that lead from it back to `a`.
-fn spectrum(batch: &Batch, a: &Tensor, vectors: bool) -> Result<(Spectrum, Reflections)> {
-    let [count, size, _] = sizes(a);
-    let (mut rest, units) = batch.normalise(&mirrored(a)?)?;
-    let (mut diagonal, mut reflections) =
-        (zeros([count, size], a)?, Reflections::new(size - 1, size - 1, a)?);
-    for line in 0..size {
-        diagonal.assign(s![.., line], rest.slice(s![.., 0, 0])?)?;
-        if line + 1 < size {
-            let [vector, scale] =
-                reflections.clear(line, &rest.slice(s![.., 1.., ..1])?)?.explicit()?;
-            rest = reflected(&rest.slice(s![.., 1.., 1..])?, &vector, &scale)?;
-        }
-    }
-    let spectrum =
-        Spectrum::of(Kind::Tridiagonal, [&diagonal, &reflections.heads()?], &units, vectors)?;
-    Ok((spectrum, reflections))
+/// Of matrices that are not empty, with `vectors` or perhaps without.
+fn spectrum(batch: &Batch, a: &Tensor, vectors: bool) -> Result<Spectrum> {
+    let [a, units] = batch.normalise(&mirrored(a)?)?;
+    let found = if jacobi::suits(&a) { jacobi::eigen(&a)? } else { by_reflections(&a, vectors)? };
+    Ok(Spectrum { values: found.values * units, ..found })
 }
 
-/// The symmetric `a`, reflected from both sides by one update of rank two that keeps it symmetric.
-fn reflected(a: &Tensor, vector: &Tensor, scale: &Tensor) -> Result<Tensor> {
-    let image = a.matmul(vector)? * scale;
-    image.realize()?;
-    let partner = &image - vector * ((&image * vector).sum(Keep(1))? * scale * 0.5);
-    partner.realize()?;
-    let result = a - (vector * transposed(&partner)? + &partner * transposed(vector)?);
-    result.realize()?;
-    Ok(result)
+fn by_reflections(a: &Tensor, vectors: bool) -> Result<Spectrum> {
+    let (diagonal, reflections) = Reflections::to_tridiagonal(a)?;
+    let band = Spectrum::of(Kind::Tridiagonal, [&diagonal, &reflections.heads()?], vectors)?;
+    let vectors = band.vectors.into_iter().map(|vectors| reflections.times(vectors));
+    Ok(Spectrum { values: band.values, vectors: vectors.collect::<Result<_>>()? })
 }

@@ -22,7 +22,6 @@
 //! the device to learn them. `docs/linalg.md` says how each result is computed, and where.
 
 // Inside this module a batch has exactly one axis: see `batch`.
-mod band;
 mod batch;
 mod cholesky;
 mod complex;
@@ -30,14 +29,15 @@ mod determinant;
 mod eigen;
 mod functions;
 mod general;
+mod jacobi;
 mod least_squares;
 mod lu;
 mod nonnegative;
 mod norm;
 mod qr;
 mod reflections;
-mod rotations;
 mod schur;
+mod spectrum;
 mod svd;
 mod triangular;
 

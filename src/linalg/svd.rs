@@ -1,14 +1,14 @@
 //! The singular value decomposition. A wide matrix is transposed, and a tall one replaced by its `R`.
-//! The device reflects that square to bidiagonal form, whose [`Spectrum`] is reflected back.
+//! The device reflects that square to bidiagonal form, whose [`Spectrum`] is reflected back. Many small
+//! squares go to [`jacobi`] instead.
 
 use twinsor_core::ensure;
 
-use super::Basis;
-use super::band::Kind;
 use super::batch::{Batch, identity, sizes, transposed, zeros};
 use super::eigen::{recomposed, turning};
 use super::reflections::Reflections;
-use super::rotations::{Spectrum, leading_signs};
+use super::spectrum::{Kind, Spectrum, leading_signs};
+use super::{Basis, jacobi};
 use crate::autograd::saved_or;
 use crate::{Result, Tensor, s};
 
@@ -52,7 +52,7 @@ pub fn svdvals(a: &Tensor) -> Result<Tensor> {
     let tall = if rows < columns { transposed(&matrices)? } else { matrices.clone() };
     let values = match a.numel() {
         0 => zeros([count, rows.min(columns)], &a)?,
-        _ => Reduction::of(&batch, &tall, false)?.spectrum.values,
+        _ => spectrum(&batch, &tall, false)?.0.values,
     };
     let tracked = a.clone();
     batch.restore(&values.with_rule([&a], move |gradient, _| {
@@ -113,15 +113,14 @@ impl Svd {
             let (values, right) = (zeros([count, columns], a)?, identity(columns, columns, a)?);
             return Ok(Self { left, values, right });
         }
-        let Reduction { spectrum, outer, sides } = Reduction::of(batch, a, true)?;
-        let side = |side: usize| sides[side].times(spectrum.vectors[side].clone());
-        let (inner, right) = (side(0)?, side(1)?);
-        let signs = leading_signs(&right)?;
+        let (spectrum, outer) = spectrum(batch, a, true)?;
+        let (inner, right) = (&spectrum.vectors[0], &spectrum.vectors[1]);
+        let signs = leading_signs(right)?;
         left.assign(s![.., ..columns, ..columns], inner * &signs)?;
         if let Some(outer) = outer {
             left = outer.times(left)?;
         }
-        Ok(Self { left, values: spectrum.values, right: right * signs })
+        Ok(Self { left, right: right * signs, values: spectrum.values })
     }
 
     fn transposed(self) -> Self {
@@ -144,36 +143,24 @@ impl Svd {
     }
 }
 
-/// The way from matrices that are tall or square to their bidiagonal form.
-struct Reduction {
-    spectrum: Spectrum,
-    /// What made a tall matrix square.
-    outer: Option<Reflections>,
-    /// What then made it bidiagonal, from the left and from the right.
-    sides: [Reflections; 2],
+/// The spectrum of the squares that matrices are, or become if they are tall; and what made those square.
+fn spectrum(batch: &Batch, a: &Tensor, vectors: bool) -> Result<(Spectrum, Option<Reflections>)> {
+    let [_, rows, size] = sizes(a);
+    let ([mut square, units], mut outer) = (batch.normalise(a)?, None);
+    if rows > size {
+        let (reflections, upper) = Reflections::factor(&square)?;
+        (outer, square) = (Some(reflections), upper);
+    }
+    let found = match jacobi::suits(&square) {
+        true => jacobi::singular(&square, vectors)?,
+        false => by_reflections(&square, vectors)?,
+    };
+    Ok((Spectrum { values: found.values * units, ..found }, outer))
 }
 
-impl Reduction {
-    fn of(batch: &Batch, a: &Tensor, vectors: bool) -> Result<Self> {
-        let [_, rows, size] = sizes(a);
-        let ((mut rest, units), mut outer) = (batch.normalise(a)?, None);
-        if rows > size {
-            let (reflections, upper) = Reflections::factor(&rest)?;
-            (outer, rest) = (Some(reflections), upper);
-        }
-        // Clearing a row is clearing a column of the transpose, so the two sides take turns.
-        let mut sides =
-            [Reflections::new(size, size, a)?, Reflections::new(size - 1, size - 1, a)?];
-        for turn in 0..2 * size - 1 {
-            let [vector, scale] =
-                sides[turn % 2].clear(turn / 2, &rest.narrow(2, 0, 1)?)?.explicit()?;
-            let later = transposed(&rest.slice(s![.., .., 1..])?)?;
-            let weights = later.matmul(&vector)? * scale;
-            weights.realize()?;
-            rest = later - weights * transposed(&vector)?;
-            rest.realize()?;
-        }
-        let band = [&sides[0].heads()?, &sides[1].heads()?];
-        Ok(Self { spectrum: Spectrum::of(Kind::Bidiagonal, band, &units, vectors)?, outer, sides })
-    }
+fn by_reflections(square: &Tensor, vectors: bool) -> Result<Spectrum> {
+    let sides = Reflections::to_bidiagonal(square)?;
+    let band = Spectrum::of(Kind::Bidiagonal, [&sides[0].heads()?, &sides[1].heads()?], vectors)?;
+    let vectors = sides.iter().zip(band.vectors).map(|(side, vectors)| side.times(vectors));
+    Ok(Spectrum { values: band.values, vectors: vectors.collect::<Result<_>>()? })
 }

@@ -4,7 +4,7 @@ use twinsor::linalg::Basis;
 use twinsor::{DType, Device, Result, Tensor};
 
 use crate::common::{on_each_device, say, targets};
-use crate::matrices::{definite, epsilon, hard, identity, placed, random, transposed};
+use crate::matrices::{definite, epsilon, hard, hard_bands, identity, placed, random, transposed};
 use crate::residuals::{self, GENERAL, LIMIT, REGULAR, Residual};
 
 /// Asserts that each matrix of `a` passes, and gives the worst ratio.
@@ -71,7 +71,7 @@ fn hard_matrices() {
     on_each_device(|device| check_hard(35, DType::F32, device).map(drop));
 }
 
-/// The host's iteration is the same for every device, so the built-in one can try it at length.
+/// The host's part is the same for every device, so the built-in one can try it at length.
 #[test]
 fn small_and_hard_matrices_of_every_size() -> Result<()> {
     for dtype in [DType::F32, DType::F64] {
@@ -81,6 +81,32 @@ fn small_and_hard_matrices_of_every_size() -> Result<()> {
         }
     }
     check_hard(66, DType::F64, &Device::cpu()).map(drop)
+}
+
+/// A batch of small matrices is rotated on the device, so each goes alone here. The largest have their vectors
+/// multiplied out in two rounds.
+#[test]
+fn hard_matrices_are_divided_and_conquered() -> Result<()> {
+    let spectral: [(_, Residual); 2] = [("eigh", residuals::eigh), ("svd", residuals::svd)];
+    let sizes = (1..10).chain([21, 131]).map(|size| (size, DType::F64));
+    for (size, dtype) in sizes.chain((1..10).map(|size| (size, DType::F32))) {
+        for (name, a) in hard(size, dtype)?.into_iter().chain(hard_bands(size)) {
+            let a = a.to_dtype(dtype);
+            println!("{name} of {size}: {}", list(spectral.into_iter().map(|it| (it, &a)))?);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn batches_of_small_matrices() {
+    on_each_device(|device| {
+        for size in [3, 8, 32] {
+            println!("hard of {size}: {}", check_hard(size, DType::F32, device)?);
+        }
+        println!("{}", check_square(70, 7, DType::F32, device)?);
+        dtypes(device).skip(1).try_for_each(|dtype| check_hard(4, dtype, device).map(drop))
+    });
 }
 
 #[test]
@@ -97,6 +123,8 @@ fn tall_and_wide_matrices() {
         // More rows than a work-group takes at once, and on a CPU more steps than one launch takes.
         let a = placed(&random([1, 2101, 34]), DType::F32, device);
         check(("qr", residuals::qr), &a)?;
+        // As many as a small GPU holds in registers.
+        check(("qr", residuals::qr), &a.narrow(1, 0, 2047)?)?;
         let factors = twinsor::linalg::lu_factor(&a)?;
         let expected = twinsor::linalg::lu_factor(&a.to_device(&Device::cpu())?)?;
         assert_eq!(factors.order().to_vec::<i32>()?, expected.order().to_vec::<i32>()?);
@@ -116,6 +144,8 @@ fn a_twin_has_no_quarrel_with_hard_matrices() -> Result<()> {
         list(GENERAL[..2].iter().map(|&residual| (residual, &all)))?;
         let refusal = twinsor::linalg::cholesky(&all).unwrap_err().to_string();
         assert!(refusal.contains("not positive definite"), "{refusal}");
+        check(("eigh", residuals::eigh), &all)?;
+        check(("svd", residuals::svd), &all)?;
         check_hard(5, DType::F32, &twin)?;
     }
     Ok(())

@@ -70,3 +70,29 @@ pub fn hard(size: usize, dtype: DType) -> Result<Vec<(&'static str, Tensor)>> {
         ("tiny", random(shape) * huge.recip().sqrt()),
     ])
 }
+
+/// Tridiagonal matrices for `eigh`, whose upper triangles are as hard for `svd`: they have repeated and clustered
+/// values, and vectors that all but vanish at their ends.
+pub fn hard_bands(size: usize) -> Vec<(&'static str, Tensor)> {
+    type Line<'a> = &'a dyn Fn(usize) -> f64;
+    let along = |i: usize| i as f64 / size as f64;
+    let bands: [(_, Line, Line); 6] = [
+        ("Laplacian", &|_| 2.0, &|_| -1.0),
+        ("no diagonal", &|_| 0.0, &|i| (((i + 1) * (size - i - 1)) as f64).sqrt()),
+        ("glued Wilkinson", &|i| (i % 21).abs_diff(10) as f64, &|i| {
+            if i % 21 == 20 { 1e-9 } else { 1.0 }
+        }),
+        ("repeated blocks", &|i| (i % 3) as f64, &|i| f64::from(i % 3 < 2)),
+        ("a chain of near ties", &|i| 1.0 + i as f64 * f64::EPSILON, &|_| 1e-15),
+        ("graded band", &|i| 1e-30_f64.powf(along(i)), &|i| 1e-30_f64.powf(along(i))),
+    ];
+    let both = bands.into_iter().flat_map(|(name, diagonal, beside)| {
+        let lower = from_fn([size; 2], |i, j| match i.checked_sub(j) {
+            Some(0) => diagonal(i),
+            Some(1) => beside(j),
+            _ => 0.0,
+        });
+        [(name, transposed(&lower)), (name, lower)]
+    });
+    both.collect()
+}

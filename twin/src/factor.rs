@@ -3,7 +3,8 @@
 //! Two right results may be far apart: pivots that nearly tie are chosen either way, and an
 //! ill-conditioned matrix magnifies every rounding. But each element of a triangular result follows from
 //! the input and from elements before it, by one sum and one division. So each is held to what the same
-//! device's own earlier elements make it, which no conditioning loosens.
+//! device's own earlier elements make it, which no conditioning loosens. Reflections and rotations must be
+//! orthogonal, and must do to the input what they are for.
 
 use twinsor_core::Result;
 use twinsor_core::op::{Factor, Method, Operand};
@@ -53,6 +54,13 @@ impl Judged for Factor {
                 Method::Solve(triangle, unit) => {
                     is_solution(&input, &result, &given(triangle), *unit, &precision)
                 }
+                Method::Tridiagonal(_) => {
+                    is_band(input, &result, &answered(&answers[1]), true, &precision)
+                }
+                Method::Bidiagonal(_) => {
+                    is_band(input, &result, &answered(&answers[1]), false, &precision)
+                }
+                Method::Jacobi => are_singular_vectors(&input, &result, &precision),
             }
         }))
     }
@@ -67,6 +75,25 @@ struct Columns {
 impl Columns {
     fn iter(&self) -> impl Iterator<Item = &[f64]> {
         self.elements.chunks(self.rows)
+    }
+
+    /// Of a square.
+    fn transposed(&self) -> Self {
+        let across = |row| self.iter().map(move |column| column[row]);
+        Self { elements: (0..self.rows).flat_map(across).collect(), rows: self.rows }
+    }
+
+    fn frobenius_norm(&self) -> f64 {
+        self.elements.iter().copied().fold(0.0, f64::hypot)
+    }
+
+    /// Reflects each column's last elements, as many as `vector` has.
+    fn reflect(&mut self, vector: &[f64], scale: f64) {
+        for column in self.elements.chunks_mut(self.rows) {
+            let end = &mut column[self.rows - vector.len()..];
+            let weight = scale * dot(vector, end);
+            end.iter_mut().zip(vector).for_each(|(x, v)| *x -= weight * v);
+        }
     }
 }
 
@@ -179,7 +206,6 @@ fn is_solution(
 /// Whether each reflection is orthogonal, and together they turn each column into that of `R`, to
 /// within a share of its length.
 fn is_qr(input: &Columns, packed: &Columns, scales: &[f64], precision: &Precision) -> bool {
-    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let relative = 8.0 * (scales.len() as f64 + (input.rows as f64).sqrt()) * precision.epsilon;
     for (column, (given, found)) in input.iter().zip(packed.iter()).enumerate() {
         let length = given.iter().copied().fold(0.0, f64::hypot);
@@ -204,4 +230,75 @@ fn is_qr(input: &Columns, packed: &Columns, scales: &[f64], precision: &Precisio
         }
     }
     true
+}
+
+/// Whether each reflection is orthogonal, and together they turn the input into the band, to within a
+/// share of its norm. That is tridiagonal if `symmetric`, and otherwise bidiagonal.
+fn is_band(
+    mut matrix: Columns,
+    packed: &Columns,
+    scales: &[f64],
+    symmetric: bool,
+    precision: &Precision,
+) -> bool {
+    let (size, norm) = (matrix.rows, matrix.frobenius_norm());
+    let is_skew = symmetric && matrix.elements != matrix.transposed().elements;
+    if is_skew || !norm.is_finite() || norm > precision.largest / 8.0 {
+        return true;
+    }
+    let relative = 16.0 * (1.0 + (size as f64).sqrt()) * precision.epsilon;
+    let lines =
+        [packed, &packed.transposed()].map(|it| it.iter().map(<[f64]>::to_vec).collect::<Vec<_>>());
+    // The reflections from the left, and then those from the right: the two kinds commute.
+    for side in 0..2 {
+        for k in 0..size {
+            let (line, head, turn) = match symmetric {
+                true => (&lines[0][k], k + 1, k),
+                false => (&lines[side][k], k + side, 2 * k + side),
+            };
+            if head < size && scales[turn] != 0.0 {
+                let vector = [&[1.0], &line[head + 1..]].concat();
+                let is_orthogonal = (scales[turn] * dot(&vector, &vector) - 2.0).abs() <= relative;
+                if !is_orthogonal {
+                    return false;
+                }
+                matrix.reflect(&vector, scales[turn]);
+            }
+        }
+        matrix = matrix.transposed();
+    }
+    let band = |row: usize, column: usize| match (row.abs_diff(column), symmetric) {
+        (0 | 1, true) => lines[0][row.min(column)][row.max(column)],
+        (0 | 1, false) if row <= column => lines[0][column][row],
+        _ => 0.0,
+    };
+    let error_bound = relative * norm + 4.0 * (size * size) as f64 * precision.smallest_normal;
+    let is_near =
+        |(place, x): (usize, &f64)| (x - band(place % size, place / size)).abs() <= error_bound;
+    matrix.elements.iter().enumerate().all(is_near) && (!symmetric || scales[size - 1] == 0.0)
+}
+
+/// Whether `vectors` are orthonormal, and the input takes them to orthogonal columns, each of which may be
+/// off by a share of its norm.
+fn are_singular_vectors(input: &Columns, vectors: &Columns, precision: &Precision) -> bool {
+    let norm = input.frobenius_norm();
+    if !norm.is_finite() || norm.powi(4) > precision.largest {
+        return true;
+    }
+    let (relative, rows) =
+        (4.0 * (4.0 + input.rows as f64) * precision.epsilon, input.transposed());
+    let images: Vec<Vec<_>> =
+        vectors.iter().map(|v| rows.iter().map(|row| dot(row, v)).collect()).collect();
+    let pairs = || vectors.iter().zip(&images).enumerate();
+    pairs().all(|(i, (v, x))| {
+        pairs().take(i + 1).all(|(j, (w, y))| {
+            let longer = dot(x, x).max(dot(y, y)).sqrt();
+            (dot(v, w) - f64::from(i == j)).abs() <= relative
+                && (i == j || dot(x, y).abs() <= relative * norm.max(1.0) * longer)
+        })
+    })
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

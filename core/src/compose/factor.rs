@@ -4,7 +4,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use crate::backend::Call;
-use crate::expr::Binary::{Add, Div, Eq, Lt, Mul, Sub};
+use crate::expr::Binary::{Add, Div, Eq, Lt, Min, Mul, Rem, Sub};
 use crate::expr::Unary::{Abs, Neg, Sqrt};
 use crate::op::{Factor, Fold, Method, Reduction};
 use crate::raw::{Arg, Indices};
@@ -21,6 +21,21 @@ pub(crate) fn factor(op: &Factor, call: &Call<'_>) -> Result<()> {
         Method::Cholesky => cholesky(&input)?,
         Method::Householder(scales) => householder(input, &RawTensor::of(scales, call))?,
         Method::Solve(triangle, unit) => solve(&RawTensor::of(triangle, call), &input, *unit)?,
+        Method::Tridiagonal(scales) => {
+            return tridiagonal(
+                input,
+                RawTensor::of(&op.result(), call),
+                &RawTensor::of(scales, call),
+            );
+        }
+        Method::Bidiagonal(scales) => {
+            return bidiagonal(
+                input,
+                RawTensor::of(&op.result(), call),
+                &RawTensor::of(scales, call),
+            );
+        }
+        Method::Jacobi => jacobi(&input)?,
     };
     transposed(&result).store_into(&RawTensor::of(&op.output, call))
 }
@@ -117,8 +132,7 @@ fn householder(mut x: RawTensor, scales: &RawTensor) -> Result<RawTensor> {
         let scale = choose(&is_clear, 0, &lead.with(Div, &image)?.unary(Neg)?)?;
         let new = choose(&is_clear, &old, &image.with(Mul, &unit)?)?;
         RawTensor::realize_all(&[&lead, &scale, &new])?;
-        let target = scales.view(scales.layout().narrow(1, k, 1).insert(2, 1, 0));
-        scale.store_into(&target)?;
+        scale.store_into(&scale_at(scales, k))?;
 
         let vector = choose(&row.with(Eq, k)?, 1, &tail.with(Div, &lead)?)?.realized()?;
         let weights = transposed(&vector).matmul(&x)?.realized()?;
@@ -127,6 +141,90 @@ fn householder(mut x: RawTensor, scales: &RawTensor) -> Result<RawTensor> {
             .realized()?;
     }
     Ok(x)
+}
+
+fn tridiagonal(mut rest: RawTensor, mut result: RawTensor, scales: &RawTensor) -> Result<()> {
+    let size = rest.shape()[1];
+    rest.store_into(&result)?;
+    for k in 0..size - 1 {
+        let [v, scale] =
+            clear(&part(&rest, 1.., ..1), &part(&result, 1.., ..1), &scale_at(scales, k))?;
+        (rest, result) = (part(&rest, 1.., 1..), part(&result, 1.., 1..));
+        // One update of rank two reflects from both sides, and keeps the matrix symmetric.
+        let product = rest.matmul(&v)?.with(Mul, &scale)?;
+        let product = product.realized()?;
+        let overlap = product.with(Mul, &v)?.fold(Fold::Sum, &[1], rest.dtype())?;
+        let w = product
+            .with(Sub, &v.with(Mul, &overlap.with(Mul, &scale)?.with(Mul, 0.5)?)?)?
+            .realized()?;
+        let update = v.with(Mul, &transposed(&w))?.with(Add, &w.with(Mul, &transposed(&v))?)?;
+        rest = rest.with(Sub, &update)?.realized()?;
+        part(&rest, ..1, ..1).store_into(&part(&result, ..1, ..1))?;
+    }
+    let last = scale_at(scales, size - 1);
+    RawTensor::full(0.into(), last.shape(), last.dtype(), last.device())?.store_into(&last)
+}
+
+/// Clearing a row is clearing a column of the transpose, so the two sides take turns.
+fn bidiagonal(mut rest: RawTensor, mut result: RawTensor, scales: &RawTensor) -> Result<()> {
+    for turn in 0..scales.shape()[1] {
+        let [v, scale] =
+            clear(&part(&rest, .., ..1), &part(&result, .., ..1), &scale_at(scales, turn))?;
+        (rest, result) = (transposed(&part(&rest, .., 1..)), transposed(&part(&result, .., 1..)));
+        let weights = rest.matmul(&v)?.with(Mul, &scale)?;
+        let weights = weights.realized()?;
+        rest = rest.with(Sub, &weights.with(Mul, &transposed(&v))?)?.realized()?;
+    }
+    Ok(())
+}
+
+/// Finds the reflection that clears `column`, stores it in `packed` and `scale`, and gives its `v` and its `τ`.
+fn clear(column: &RawTensor, packed: &RawTensor, scale: &RawTensor) -> Result<[RawTensor; 2]> {
+    let (found, tau) = column.householder()?;
+    let (tau, [row, _]) = (scale_at(&tau, 0), coordinates(column)?);
+    found.store_into(packed)?;
+    tau.store_into(scale)?;
+    Ok([choose(&row.with(Eq, 0)?, 1, &found)?.realized()?, tau])
+}
+
+/// Number `k` of `scales`, as `[batch, 1, 1]`.
+fn scale_at(scales: &RawTensor, k: usize) -> RawTensor {
+    scales.view(scales.layout().narrow(1, k, 1).insert(2, 1, 0))
+}
+
+/// In a round, the columns whose numbers have the same sum, modulo the size, are paired. Nothing is read back, so
+/// all the sweeps are made.
+fn jacobi(input: &RawTensor) -> Result<RawTensor> {
+    let ([row, column], size, dtype) = (coordinates(input)?, input.shape()[1], input.dtype());
+    let epsilon = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let identity = row.with(Eq, &column)?.cast(dtype)?.broadcast(input.shape())?;
+    let mut x = joined(input, &identity, 1)?;
+    for round in 0..Factor::MOST_SWEEPS * size {
+        let partner = column.unary(Neg)?.with(Add, round + size)?.with(Rem, size)?.realized()?;
+        let of_partner =
+            |x: &RawTensor| x.gather(2, &partner.broadcast(x.shape())?, Indices::Trusted);
+        let y = of_partner(&x)?;
+        let dot = |x: &RawTensor, y: &RawTensor| {
+            part(&x.with(Mul, y)?, ..size, ..).fold(Fold::Sum, &[1], dtype)
+        };
+        let (a, b, overlap) = (dot(&x, &x)?, dot(&y, &y)?, dot(&x, &y)?);
+
+        let secant = |tangent: &RawTensor| tangent.with(Mul, tangent)?.with(Add, 1)?.unary(Sqrt);
+        let cotangent = b.with(Sub, &a)?.with(Div, &overlap.with(Mul, 2)?)?;
+        let sign = choose(&cotangent.with(Lt, 0)?, -1, 1)?.cast(dtype)?;
+        let tangent = sign.with(Div, &cotangent.unary(Abs)?.with(Add, &secant(&cotangent)?)?)?;
+        let noise = a.with(Mul, &b)?.unary(Sqrt)?.with(Mul, 2.0 * epsilon)?;
+        let tangent = choose(&noise.with(Lt, &overlap.unary(Abs)?)?, &tangent, 0)?;
+        let tangent = choose(&a.with(Min, &b)?.with(Lt, epsilon * epsilon / 16.0)?, 0, &tangent)?;
+        // The first of a pair decides for both.
+        let tangent = choose(&column.with(Lt, &partner)?, &tangent, 0)?.realized()?;
+        let tangent = tangent.with(Sub, &of_partner(&tangent)?)?;
+
+        let sine = tangent.with(Div, &secant(&tangent)?)?;
+        let half = tangent.with(Div, &secant(&tangent)?.with(Add, 1)?)?;
+        x = x.with(Sub, &sine.with(Mul, &y.with(Add, &half.with(Mul, &x)?)?)?)?.realized()?;
+    }
+    Ok(part(&x, size.., ..))
 }
 
 /// Where to cut `size` lines: at a whole number of panels, or after all of them if they are one.

@@ -44,11 +44,29 @@ pub enum Method {
     /// The `X` for which `L · X` is the input. `L` is the lower triangle of this operand of
     /// `[batch, rows, rows]`, with ones in place of its diagonal if the flag is set.
     Solve(Operand, bool),
+    /// The tridiagonal matrix that the symmetric input becomes if it is reflected from both sides: its
+    /// diagonal and the line below. Reflection `k` clears column `k` from row `k + 2` on, and its vector
+    /// stands there, as for [`Householder`](Self::Householder). Above the diagonal anything may stand.
+    /// This output of `[batch, rows]` holds each `τ`, and then a 0.
+    Tridiagonal(Operand),
+    /// The upper bidiagonal matrix that the square input becomes if it is reflected from the left and from
+    /// the right in turn. Each reflection clears the rest of a column or of a row, and its vector stands
+    /// there. This output of `[batch, 2 · rows - 1]` holds each `τ`.
+    Bidiagonal(Operand),
+    /// An orthogonal `V` for which the columns of the input times `V` are orthogonal, by Jacobi's
+    /// rotations: the right singular vectors, in any order.
+    ///
+    /// The input is a square of at most [`Factor::PANEL`] lines, whose largest element should be near 1:
+    /// squares must not overflow, and a column that is shorter than a rounding of 1 counts as 0.
+    Jacobi,
 }
 
 impl Factor {
     /// The columns that are worked through one by one, before a product updates the rest.
     pub const PANEL: usize = 32;
+
+    /// The most times that [`Method::Jacobi`] goes through all pairs of columns. It needs about 8.
+    pub const MOST_SWEEPS: usize = 30;
 
     /// The batch, the rows and the columns.
     pub fn sizes(&self) -> [usize; 3] {
@@ -65,8 +83,10 @@ operands!(Factor { method, input, output } => |list| {
     let list = list.reads([input]).fills("transposed result", [output]);
     match method {
         Method::Lu(order) => list.fills("order of the rows", [order]),
-        Method::Cholesky => list,
-        Method::Householder(scales) => list.fills("reflections' scales", [scales]),
+        Method::Cholesky | Method::Jacobi => list,
+        Method::Householder(scales) | Method::Tridiagonal(scales) | Method::Bidiagonal(scales) => {
+            list.fills("reflections' scales", [scales])
+        }
         Method::Solve(triangle, _) => list.reads([triangle]),
     }
 });
@@ -78,6 +98,9 @@ impl Described for Factor {
             Method::Cholesky => "Cholesky factorisation",
             Method::Householder(_) => "QR panel",
             Method::Solve(..) => "triangular solve",
+            Method::Tridiagonal(_) => "tridiagonal reduction",
+            Method::Bidiagonal(_) => "bidiagonal reduction",
+            Method::Jacobi => "Jacobi rotations",
         }
     }
 
@@ -88,7 +111,9 @@ impl Described for Factor {
         let each = match self.method {
             Method::Lu(_) => elimination,
             Method::Cholesky => elimination / 2.0,
-            Method::Householder(_) => elimination * 2.0,
+            Method::Householder(_) | Method::Tridiagonal(_) => elimination * 2.0,
+            Method::Bidiagonal(_) => elimination * 4.0,
+            Method::Jacobi => elimination * 100.0,
             Method::Solve(..) => rows * rows * columns,
         };
         (batch * each) as u64
@@ -109,6 +134,18 @@ impl Described for Factor {
             Method::Solve(triangle, _) => {
                 is(triangle, dtype, &[batch, rows, rows])?;
                 return terms(&self.output, rows);
+            }
+            Method::Tridiagonal(scales) => {
+                is(&self.input, dtype, &[batch, rows, rows])?;
+                is(scales, dtype, &[batch, rows])?;
+            }
+            Method::Bidiagonal(scales) => {
+                is(&self.input, dtype, &[batch, rows, rows])?;
+                is(scales, dtype, &[batch, 2 * rows - 1])?;
+            }
+            Method::Jacobi => {
+                require!(rows <= Self::PANEL, "its matrices are too large");
+                is(&self.input, dtype, &[batch, rows, rows])?;
             }
         }
         terms(&self.output, rows.min(columns))

@@ -4,7 +4,7 @@
 use super::RawTensor;
 use super::bindings::Bindings;
 use super::reduce::countable;
-use crate::op::{Factor, Method, Op};
+use crate::op::{Factor, Method, Op, Operand};
 use crate::{DType, Result};
 
 impl RawTensor {
@@ -26,13 +26,32 @@ impl RawTensor {
 
     /// The packed reflections of a panel, and their scales.
     pub fn householder(&self) -> Result<(Self, Self)> {
-        let scales = Self::allocate(&[self.shape()[0], self.shape()[2]], self.dtype, &self.device)?;
-        Ok((self.factor(|bindings| bindings.operand(&scales).map(Method::Householder))?, scales))
+        self.reflect(self.shape()[2], Method::Householder)
+    }
+
+    /// The tridiagonal form of symmetric matrices with the packed reflections, and their scales.
+    pub fn tridiagonal(&self) -> Result<(Self, Self)> {
+        self.reflect(self.shape()[2], Method::Tridiagonal)
+    }
+
+    /// The bidiagonal form of square matrices with the packed reflections, and their scales.
+    pub fn bidiagonal(&self) -> Result<(Self, Self)> {
+        self.reflect((2 * self.shape()[2]).saturating_sub(1), Method::Bidiagonal)
+    }
+
+    /// The right singular vectors of small squares, in any order.
+    pub fn jacobi(&self) -> Result<Self> {
+        self.factor(|_| Ok(Method::Jacobi))
     }
 
     /// The solutions for these right-hand sides, by the lower triangle of `triangle`.
     pub fn substitute(&self, triangle: &Self, unit: bool) -> Result<Self> {
         self.factor(|bindings| Ok(Method::Solve(bindings.operand(triangle)?, unit)))
+    }
+
+    fn reflect(&self, count: usize, method: fn(Operand) -> Method) -> Result<(Self, Self)> {
+        let scales = Self::allocate(&[self.shape()[0], count], self.dtype, &self.device)?;
+        Ok((self.factor(|bindings| bindings.operand(&scales).map(method))?, scales))
     }
 
     fn factor(&self, method: impl FnOnce(&mut Bindings) -> Result<Method>) -> Result<Self> {

@@ -1,4 +1,4 @@
-// Walking down the columns of a tall panel, for lu_panel.cl and householder_panel.cl.
+// Walking down the columns of a tall panel, or of what is left of a matrix.
 //
 // From the prelude: ITEM_ROWS, the rows that a work-item takes at a time, so that their loads are in flight
 // together; and what lib/dense.cl needs.
@@ -16,8 +16,10 @@ INLINE index_t row_of(rows_t rows, int i) { return rows.first + i * rows.apart; 
 INLINE int is_inside(rows_t rows, int i) { return row_of(rows, i) < rows.end; }
 
 // Rows that are not inside repeat the first: behind a branch, each load would wait for the one before.
+INLINE index_t safe_row(rows_t rows, int i) { return is_inside(rows, i) ? row_of(rows, i) : rows.first; }
+
 INLINE void load_column(real_t values[ITEM_ROWS], matrix_t panel, rows_t rows, int column) {
-    UNROLL_FOR(i, ITEM_ROWS) values[i] = *at(panel, is_inside(rows, i) ? row_of(rows, i) : rows.first, column);
+    UNROLL_FOR(i, ITEM_ROWS) values[i] = *at(panel, safe_row(rows, i), column);
 }
 
 // Divides what is below the diagonal in column `step`. The whole work-group takes part.

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use smallvec::smallvec;
+use twinsor_core::dtype::byte_len;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Factor, Fused, Input, Matmul, Method, Operand};
 use twinsor_core::{DType, Layout, Number, Result};
@@ -23,6 +24,7 @@ const CHOLESKY_PANEL: Kernel = kernel!("cholesky_panel": "factor/cholesky_panel"
 const SOLVE_PANEL: Kernel =
     kernel!("solve_panel": "factor/solve_panel" "factor/substitute" "factor/common");
 const HOUSEHOLDER_PANEL: Kernel = kernel!("householder_panel": "factor/householder_panel");
+const JACOBI: Kernel = kernel!("jacobi": "factor/jacobi");
 
 const PANEL: usize = Factor::PANEL;
 /// The columns that a group of `substitute.wgsl` takes.
@@ -33,7 +35,8 @@ const TINY: usize = 4;
 /// The most rows that one group goes through within the budget for loops, to pivot and to reflect.
 const TALLEST: [usize; 2] = [1 << 15, 1 << 12];
 
-/// Plans a [`Factor`], unless it cannot be bound, has panels too tall for a group, or is of tiny matrices.
+/// Plans a [`Factor`], unless it cannot be bound, has panels too tall for a group, or is of tiny matrices. The
+/// reductions to a band are left to the composition.
 pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
     let ([batch, rows, columns], output) = (op.sizes(), op.result());
     let (other, tallest) = match &op.method {
@@ -41,6 +44,8 @@ pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
         Method::Householder(scales) => (scales, TALLEST[1]),
         Method::Cholesky => (&op.input, usize::MAX),
         Method::Solve(triangle, _) => (triangle, usize::MAX),
+        Method::Tridiagonal(_) | Method::Bidiagonal(_) => return Ok(None),
+        Method::Jacobi => return jacobi(op, target),
     };
     let binds = |operand: &&Operand| {
         let view = View::read("", operand);
@@ -67,9 +72,38 @@ pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
             Method::Cholesky => factoring.cholesky(0..columns),
             Method::Householder(scales) => factoring.householder(scales),
             Method::Solve(triangle, unit) => factoring.solve(triangle, *unit, 0..rows),
+            Method::Tridiagonal(_) | Method::Bidiagonal(_) | Method::Jacobi => Ok(()),
         }
     };
     Planner::run(target, steps).map(Some)
+}
+
+/// Plans Jacobi's rotations, unless they cannot be bound or workgroup memory cannot hold a matrix.
+fn jacobi(op: &Factor, target: &Target) -> Result<Option<Plan>> {
+    let ([batch, rows, _], dtype) = (op.sizes(), op.input.dtype);
+    let size = rows.next_power_of_two().max(4);
+    let room = target.workgroup_bytes.saturating_sub(64) / byte_len(dtype, size * (2 * size + 4));
+    let views = [View::read("input", &op.input), View::written("output", &op.result())];
+    if room == 0 || views.iter().any(|view| view.span().len() + 3 > view.capacity(target)) {
+        return Ok(None);
+    }
+    let teams = (128 / size).min(1 << room.ilog2());
+    let epsilon = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let launch = |planner: &mut Planner<'_>| {
+        planner.launch(Draft {
+            constants: &[
+                ("GROUP", teams * size / 2),
+                ("SIZE", size),
+                ("MOST_SWEEPS", Factor::MOST_SWEEPS),
+            ],
+            arguments: &[("matrices", batch)],
+            scalars: &[Number::new(epsilon.into(), dtype)?],
+            groups: batch.div_ceil(teams),
+            work: (64 * batch).saturating_mul(rows.pow(3)),
+            ..Draft::new(JACOBI, dtype, &op.input.layout.shape, &views)
+        })
+    };
+    Planner::run(target, launch).map(Some)
 }
 
 impl Planner<'_> {

@@ -43,6 +43,31 @@ fn one_wrong_element_of_any_factor() {
 }
 
 #[test]
+fn one_wrong_element_on_the_way_to_a_spectrum() {
+    let steps: [(&str, Program); 3] = [
+        ("tridiagonal reduction", |on| linalg::eigvalsh(&values(&[2, 9, 9], on))),
+        ("bidiagonal reduction", |on| linalg::svdvals(&values(&[2, 9, 9], on))),
+        ("Jacobi rotations", |on| linalg::svdvals(&values(&[8, 9, 9], on))),
+    ];
+    for (kind, program) in steps {
+        for place in [[0, 0], [2, 3], [2, 8], [8, 8]] {
+            caught(spoiling(kind, place, |x| x + 1e-3 * x.abs().max(1.0)), program);
+            caught(spoiling(kind, place, |_| f32::NAN), program);
+        }
+    }
+}
+
+#[test]
+fn the_compositions_of_a_spectrum_are_accepted() -> Result<()> {
+    let on = twin([Plan { composes: true, ..Plan::default() }, Plan::default()], Policy::default());
+    for shape in [[2, 9, 9], [8, 5, 5], [8, 2, 2], [1, 1, 1]] {
+        linalg::eigh(&values(&shape, &on))?.1.realize()?;
+        linalg::svd(&values(&shape, &on), Basis::Reduced)?.0.realize()?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_pivot_that_was_passed_over() {
     // These are the factors without the swap. They multiply out, but are not stable.
     let plan = Plan::with(|done| {

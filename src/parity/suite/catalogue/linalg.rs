@@ -35,6 +35,8 @@ pub fn records() -> Vec<Record> {
     let lu = |a: Input| sample!(a = a => <[_; 3]>::from(linalg::lu(&regular(&a)?)?));
     let cholesky = |a: Input| sample!(a = a => linalg::cholesky(&symmetric(&a, 0.0)?));
     let qr = |a: Input| sample!(a = a => linalg::qr(&dominant(&a, 0.0)?, Basis::Reduced));
+    let eigh = |a: Input| sample!(a = a => linalg::eigh(&symmetric(&a, 1.0)?));
+    let svd = |a: Input| sample!(a = a => <[_; 3]>::from(linalg::svd(&dominant(&a, 1.0)?, Basis::Reduced)?));
     let triangular = |a: Input, b: Input, triangle| {
         sample!(a = a, b = b => {
             linalg::solve_triangular(&dominant(&a, 0.0)?, &b, triangle)
@@ -82,12 +84,14 @@ pub fn records() -> Vec<Record> {
             "linalg::cholesky_solve",
             sample!(a = square(), b = sides() => linalg::cholesky_solve(&b, &dominant(&a, 0.0)?)),
         ),
-        once("linalg::eigh", sample!(a = square() => linalg::eigh(&symmetric(&a, 1.0)?))),
-        once("linalg::eigvalsh", sample!(a = square() => linalg::eigvalsh(&symmetric(&a, 1.0)?))),
-        once(
-            "linalg::svd",
-            sample!(a = tall() => <[_; 3]>::from(linalg::svd(&dominant(&a, 1.0)?, Basis::Reduced)?)),
+        op(
+            "linalg::eigh",
+            REALS,
+            Near(256),
+            [eigh(square()).once(), eigh(noise([9, 5, 5])).once()],
         ),
+        once("linalg::eigvalsh", sample!(a = square() => linalg::eigvalsh(&symmetric(&a, 1.0)?))),
+        op("linalg::svd", REALS, Near(256), [svd(tall()).once(), svd(noise([9, 5, 5])).once()]),
         once("linalg::svdvals", sample!(a = tall() => linalg::svdvals(&dominant(&a, 1.0)?))),
         once(
             "linalg::lstsq",

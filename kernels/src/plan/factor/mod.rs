@@ -4,6 +4,9 @@
 //! device then takes the panel's product off what is left. So the launches depend on the size of the
 //! matrices, never on their number, and nothing is read back.
 
+mod reflections;
+mod small;
+
 use std::ops::Range;
 
 use smallvec::smallvec;
@@ -13,7 +16,7 @@ use twinsor_core::op::{Factor, Fused, Input, Map, Matmul, Method, Operand};
 use twinsor_core::{DType, Layout};
 
 use super::{Plan, single_node, viewed};
-use crate::launch::{Builder, Exchange};
+use crate::launch::Builder;
 use crate::work::{self, Work};
 
 const PANEL: usize = Factor::PANEL;
@@ -22,52 +25,43 @@ const PANEL: usize = Factor::PANEL;
 /// among launches, and one with a single step that does is declined.
 const MOST_ROUNDS: usize = 1 << 14;
 
-/// Past so many rows, reflecting a panel in one work-group is slower than the core's composition,
-/// unless there are panels for all the others too.
-const TALLEST_LONE_PANEL: usize = 1 << 13;
-
 impl Plan {
     /// Adds a [`Factor`], unless its columns are too long for one work-group.
     pub fn factor(&mut self, op: &Factor) {
-        let ([batch, rows, columns], work) = (op.sizes(), op.result());
+        let (rows, work) = (op.sizes()[1], op.result());
         if self.traits.local_memory < byte_len(work.dtype, 2 * PANEL * PANEL) {
             return;
         }
-        let copy = |plan: &mut Self| plan.copy(&transposed(&op.input), &op.output);
         match &op.method {
             Method::Lu(order) => {
                 let group = self.panel_group(rows <= 128);
-                if self.lu_rounds(rows, group) <= MOST_ROUNDS {
-                    copy(self);
+                if let Some(size) = self.small_size(op) {
+                    self.lu_small(op, order, size);
+                } else if self.lu_rounds(rows, group) <= MOST_ROUNDS {
+                    self.copy_input(op);
                     self.lu(&work, order, group);
                 }
             }
             Method::Cholesky => {
-                copy(self);
+                self.copy_input(op);
                 self.cholesky(&work);
             }
-            Method::Householder(scales) => {
-                let group = self.panel_group(rows * columns <= 1024);
-                let team = group.div_ceil(PANEL);
-                let runs = |members: usize| 1 + rows.div_ceil(self.item_rows() * members);
-                let rounds =
-                    4 * runs(group) + (columns - 1).div_ceil(group / team) * 2 * runs(team);
-                let is_lone = rows > TALLEST_LONE_PANEL && batch < self.traits.compute_units;
-                if rounds <= MOST_ROUNDS && !is_lone {
-                    copy(self);
-                    self.in_steps("householder_panel", group, &work, rounds, |launch| {
-                        launch
-                            .define("TEAM", team)
-                            .exchange(Exchange::LocalMemory)
-                            .buffer(scales.slot);
-                    });
-                }
+            Method::Householder(scales) => self.householder(op, scales),
+            Method::Solve(triangle, unit) if rows <= Self::SMALL_TRIANGLE => {
+                self.solve_small(op, triangle, *unit);
             }
             Method::Solve(triangle, unit) => {
-                copy(self);
+                self.copy_input(op);
                 self.solve(triangle, &work, *unit);
             }
+            Method::Tridiagonal(scales) => self.reduce_to_band(op, scales, true),
+            Method::Bidiagonal(scales) => self.reduce_to_band(op, scales, false),
+            Method::Jacobi => self.jacobi(op),
         }
+    }
+
+    fn copy_input(&mut self, op: &Factor) {
+        self.copy(&transposed(&op.input), &op.output);
     }
 
     fn lu(&mut self, work: &Operand, order: &Operand, group: usize) {
@@ -122,20 +116,57 @@ impl Plan {
 
     fn cholesky(&mut self, work: &Operand) {
         let [batch, size, _] = sizes(work);
-        let group = self.panel_group(true);
+        let group = self.traits.group(0).min(if size <= PANEL { PANEL } else { 4 * PANEL });
+        // In one launch, a panel's square is finished aside, since all of its work-groups read it. The last has only one.
+        let count =
+            if group > PANEL || group >= size.max(PANEL) { Some((size - 1) / PANEL) } else { None };
+        let aside = count
+            .filter(|&count| count > 0)
+            .map(|count| self.temporary(&[batch, count, PANEL, PANEL], work.dtype));
         for own in panels(size) {
             let (corner, rest) = (part(work, own.clone(), own.clone()), own.end..size);
-            self.launch_dense("cholesky_block", group, batch, work.dtype, |launch| {
-                launch.int(own.len()).operand(&corner);
-            });
-            let below = part(work, rest.clone(), own);
-            self.solve_block(&corner, &transposed(&below), false);
+            let below = part(work, rest.clone(), own.clone());
+            if count.is_some() {
+                let target = aside.as_ref().filter(|_| !rest.is_empty()).map_or(corner, |aside| {
+                    transposed(&viewed(aside, aside.layout.select(1, own.start / PANEL)))
+                });
+                self.cholesky_panel(&part(work, own.start..size, own), &target, group);
+            } else {
+                self.launch_dense(
+                    "cholesky_block",
+                    self.panel_group(true),
+                    batch,
+                    work.dtype,
+                    |launch| {
+                        launch.int(own.len()).operand(&corner);
+                    },
+                );
+                self.solve_block(&corner, &transposed(&below), false);
+            }
             self.subtract_product(
                 &part(work, rest.clone(), rest),
                 [&below, &transposed(&below)],
                 true,
             );
         }
+        if let Some(aside) = aside {
+            let strides = [size * size, PANEL * (size + 1), size, 1].map(|it| it as isize);
+            let corners = Layout { strides: strides[..].into(), ..aside.layout.clone() };
+            self.copy(&aside, &viewed(work, corners));
+        }
+    }
+
+    fn cholesky_panel(&mut self, panel: &Operand, corner: &Operand, group: usize) {
+        let [batch, height, width] = sizes(panel);
+        let groups = if height > PANEL { (height - PANEL).div_ceil(group - PANEL) } else { 1 };
+        self.launch_dense("cholesky_panel", group, batch * groups, panel.dtype, |launch| {
+            launch
+                .shape(&[batch, groups])
+                .counts([height])
+                .int(width)
+                .operand(panel)
+                .operand(corner);
+        });
     }
 
     fn solve(&mut self, triangle: &Operand, work: &Operand, unit: bool) {
