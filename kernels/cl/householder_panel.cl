@@ -1,15 +1,13 @@
-// The steps `first..last` of the QR factorisation of a panel, in place, by Householder's reflections.
+// The steps `first..last` of the QR factorisation of a panel, in place, by Householder's reflections. For CPUs,
+// and GPUs whose work-groups are too small for the other kernels.
 //
 // A work-group takes one panel, whose columns are dense. All of it finds a column's reflection, and
-// then teams of TEAM apply that, each to a later column.
+// then each work-item applies that to a later column.
 //
-// From the prelude: TEAM, and what the files included need.
+// From the prelude: what the files included need.
 
 #include "lib/panel.cl"
 #include "lib/team_max_and_sum.cl"
-
-#define smallest_normal_f32 FLT_MIN
-#define smallest_normal_f64 DBL_MIN
 
 // This member's share of the dot product of two columns, below row `step`.
 INLINE real_t dot_below(matrix_t panel, index_t height, int step, int a, int b, int member, int members) {
@@ -53,16 +51,11 @@ INLINE real_t find_reflector(matrix_t panel, index_t height, int step, __local r
     return squares == 0 ? 0 : (image - head) / image;
 }
 
-// Applies the reflector of column `step` to this team's `column`, unless that lies past the `width`.
-INLINE void reflect(matrix_t panel, index_t height, int width, int step, int column, real_t scale,
-                    __local real_t shared[GROUP]) {
-    const team_t team = {TEAM, 1};
-    const int member = ITEM % TEAM, leads = (member == 0) & (column < width);
-    const real_t top = leads ? *at(panel, step, column) : 0;
-    const real_t share = column < width ? top + dot_below(panel, height, step, step, column, member, TEAM) : 0;
-    const real_t weight = team_sum(share, team, shared) * scale;
-    if (leads) *at(panel, step, column) = top - weight;
-    if (column < width) FOR_ROWS(rows, step + 1, height, member, TEAM) {
+// Applies the reflector of column `step` to a later `column`.
+INLINE void reflect(matrix_t panel, index_t height, int step, int column, real_t scale) {
+    const real_t top = *at(panel, step, column), weight = (top + dot_below(panel, height, step, step, column, 0, 1)) * scale;
+    *at(panel, step, column) = top - weight;
+    FOR_ROWS(rows, step + 1, height, 0, 1) {
         real_t values[ITEM_ROWS], reflector[ITEM_ROWS];
         load_column(values, panel, rows, column);
         load_column(reflector, panel, rows, step);
@@ -81,9 +74,7 @@ KERNEL householder_panel(const args_t args, __global real_t *panels, __global re
         const real_t scale = find_reflector(panel, args.height, step, shared);
         if (ITEM == 0) scales[(size_t)get_group_id(0) * args.width + step] = scale;
         SYNC_ALL();
-        for (int taken = step + 1; taken < args.width; taken += GROUP / TEAM) {
-            reflect(panel, args.height, args.width, step, taken + ITEM / TEAM, scale, shared);
-        }
+        FOR_SHARED(column, step + 1, args.width) reflect(panel, args.height, step, column, scale);
         SYNC_ALL();
     }
 }

@@ -4,7 +4,9 @@ use twinsor::linalg::Basis;
 use twinsor::{DType, Device, Result, Tensor};
 
 use crate::common::{on_each_device, say, targets};
-use crate::matrices::{definite, epsilon, hard, hard_bands, identity, placed, random, transposed};
+use crate::matrices::{
+    definite, epsilon, from_fn, hard, hard_bands, identity, placed, random, transposed,
+};
 use crate::residuals::{self, GENERAL, LIMIT, REGULAR, Residual};
 
 /// Asserts that each matrix of `a` passes, and gives the worst ratio.
@@ -131,6 +133,17 @@ fn tall_and_wide_matrices() {
         let error = factors.packed().to_device(&Device::cpu())? - expected.packed();
         assert!(error.abs().amax(..)?.to_scalar::<f32>()? < 1e-3);
         Ok(())
+    });
+}
+
+/// Each work-group that shares such a panel measures its rows in a unit of its own.
+#[test]
+fn a_tall_panel_whose_rows_differ_in_size() {
+    let size = |row: usize| [1e-25, 0.0, 1.0, 1e-42, 1e3][row / 1000];
+    let a = random([4500, 5]) * from_fn([4500, 1], |row, _| size(row));
+    let all = Tensor::stack(&[&a * 1e30, &a * 1e-33, a.ones_like().unwrap(), a], 0).unwrap();
+    on_each_device(|device| {
+        check(("qr", residuals::qr), &placed(&all, DType::F32, device)).map(drop)
     });
 }
 

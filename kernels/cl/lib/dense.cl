@@ -6,6 +6,9 @@
 typedef VALUE(DTYPE) real_t;
 typedef struct { __global real_t *corner; index_t down, across; } matrix_t;
 
+#define smallest_normal_f32 FLT_MIN
+#define smallest_normal_f64 DBL_MIN
+
 INLINE matrix_t matrix_in(__global real_t *memory, layout_t layout, index_t number) {
     const matrix_t matrix = {memory + (layout.offset + number * layout.stride[2]), layout.stride[1], layout.stride[0]};
     return matrix;

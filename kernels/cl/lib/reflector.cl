@@ -6,10 +6,11 @@
 #define widest_exponent_f64 1022
 
 // The power of two that takes a column's `largest` element near 1. Then no square overflows, and none that
-// matters underflows.
+// matters underflows. A column of subnormal numbers counts as clear: rounding leaves such columns in a matrix of low
+// rank without end, and their reflections would only add up errors.
 INLINE real_t normalizer(real_t largest) {
-    const int widest = OF(widest_exponent, DTYPE);
-    return ldexp((real_t)1, -clamp(ilogb(largest), -widest, widest));
+    const int widest = OF(widest_exponent, DTYPE), exponent = ilogb(largest);
+    return ldexp((real_t)1, exponent < -widest ? 0 : -LESSER(exponent, widest));
 }
 
 // `v` is 1 and then the normalized tail times `stretch`. The head becomes `image`.

@@ -9,6 +9,9 @@ const NEAREST: f64 = 1e-100;
 /// After so many steps of interpolation, which needs about four, every other step is a bisection.
 const PATIENCE: usize = 12;
 
+/// Convergence is quadratic, so a step of this share of the offset leaves no error but rounding.
+const LAST_STEP: f64 = 1e-9;
+
 /// An equation whose numbers are at most near 1.
 pub struct Secular {
     /// The poles in rising order, or their square roots. No two are equal.
@@ -72,8 +75,9 @@ impl Secular {
 
             let (is_inside, middle) =
                 (low < next && next < high, (low * high).sqrt().copysign(high));
+            let is_last_step = (next - root.offset).abs() <= LAST_STEP * root.offset.abs();
             let is_rounding = value.abs() <= 4.0 * f64::EPSILON * (1.0 - left[0] + right[0]);
-            if is_rounding || !(low < middle && middle < high) {
+            if is_rounding || is_last_step || !(low < middle && middle < high) {
                 root.offset = if is_inside { next } else { root.offset };
                 break;
             }

@@ -4,10 +4,14 @@ use twinsor_core::op::{Factor, Operand};
 
 use super::{MOST_ROUNDS, PANEL, Plan, part, sizes, transposed};
 use crate::launch::{Exchange, Team};
+use crate::plan::MOST_STEPS;
 
-/// Past so many rows, reflecting a panel in memory in one work-group is slower than the core's composition,
+/// Past so many rows, reflecting a panel in one work-group is slower than the core's composition,
 /// unless there are panels for all the others too.
 const TALLEST_LONE_PANEL: usize = 1 << 13;
+
+/// The most work-groups that share a tall panel. Each adds up the partial sums of all.
+const MOST_SHARERS: usize = 256;
 
 impl Plan {
     pub(super) fn householder(&mut self, op: &Factor, scales: &Operand) {
@@ -29,16 +33,45 @@ impl Plan {
                 },
             );
         }
-        let group = self.panel_group(rows * columns <= 1024);
-        let team = group.div_ceil(PANEL);
+        if self.panel_group(false) >= PANEL {
+            return self.householder_tall_panel(op, scales);
+        }
         let runs = |members: usize| 1 + rows.div_ceil(self.item_rows() * members);
-        let rounds = 4 * runs(group) + (columns - 1).div_ceil(group / team) * 2 * runs(team);
+        let rounds = 4 * runs(group) + (columns - 1).div_ceil(group) * 2 * runs(1);
         let is_lone = rows > TALLEST_LONE_PANEL && batch < self.traits.compute_units;
         if rounds <= MOST_ROUNDS && !is_lone {
             self.copy_input(op);
             self.in_steps("householder_panel", group, &work, rounds, |launch| {
-                launch.define("TEAM", team).exchange(Exchange::LocalMemory).buffer(scales.slot);
+                launch.buffer(scales.slot).exchange(Exchange::LocalMemory);
             });
+        }
+    }
+
+    /// Adds a launch for each column and one more, unless a work-item's loops would be too long.
+    fn householder_tall_panel(&mut self, op: &Factor, scales: &Operand) {
+        let ([batch, rows, columns], work, group) =
+            (op.sizes(), op.result(), self.panel_group(false));
+        let wanted = (2 * self.traits.compute_units).div_ceil(batch);
+        let needed = (rows * PANEL / group).div_ceil(MOST_STEPS);
+        let span = rows.div_ceil(wanted.max(needed).min(MOST_SHARERS)).next_multiple_of(4 * PANEL);
+        if span * PANEL / group > MOST_ROUNDS {
+            return;
+        }
+        let groups = rows.div_ceil(span);
+        let partials = self.temporary(&[batch, 2, groups + 1, PANEL + 2], work.dtype);
+        self.copy_input(op);
+        for step in 0..=columns {
+            self.launch_dense(
+                "householder_tall_panel",
+                group,
+                batch * groups,
+                work.dtype,
+                |launch| {
+                    launch.define("ITEM_ROWS", 4).exchange(Exchange::LocalMemory);
+                    launch.shape(&[batch, groups]).counts([rows, span]).int(columns).int(step);
+                    launch.operand(&work).buffer(partials.slot).buffer(scales.slot);
+                },
+            );
         }
     }
 
@@ -48,7 +81,7 @@ impl Plan {
         let elements = if self.traits.is_roomy() { 128 } else { 32 } / words;
         let item_rows = op.sizes()[1].div_ceil(group).next_power_of_two().max(4);
         let strip = (elements / item_rows).min(8 / words);
-        (!self.traits.is_cpu() && strip >= 4).then_some([item_rows, strip])
+        (!self.traits.is_cpu() && strip >= 4 && item_rows <= 16).then_some([item_rows, strip])
     }
 
     /// Reduces to tridiagonal form if `symmetric`, and to bidiagonal form if not. A CPU is better served by the

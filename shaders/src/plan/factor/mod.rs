@@ -4,10 +4,11 @@
 //! writes elsewhere. LU is right-looking. Cholesky and substitution halve their range instead, which makes their
 //! products deep.
 
+mod spectrum;
+
 use std::ops::Range;
 
 use smallvec::smallvec;
-use twinsor_core::dtype::byte_len;
 use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Factor, Fused, Input, Matmul, Method, Operand};
 use twinsor_core::{DType, Layout, Number, Result};
@@ -23,8 +24,8 @@ const LU_ROWS: Kernel = kernel!("lu_rows": "factor/lu_rows" "factor/substitute" 
 const CHOLESKY_PANEL: Kernel = kernel!("cholesky_panel": "factor/cholesky_panel" "factor/common");
 const SOLVE_PANEL: Kernel =
     kernel!("solve_panel": "factor/solve_panel" "factor/substitute" "factor/common");
-const HOUSEHOLDER_PANEL: Kernel = kernel!("householder_panel": "factor/householder_panel");
-const JACOBI: Kernel = kernel!("jacobi": "factor/jacobi");
+const HOUSEHOLDER_PANEL: Kernel =
+    kernel!("householder_panel": "factor/householder_panel" "factor/reflector");
 
 const PANEL: usize = Factor::PANEL;
 /// The columns that a group of `substitute.wgsl` takes.
@@ -35,8 +36,7 @@ const TINY: usize = 4;
 /// The most rows that one group goes through within the budget for loops, to pivot and to reflect.
 const TALLEST: [usize; 2] = [1 << 15, 1 << 12];
 
-/// Plans a [`Factor`], unless it cannot be bound, has panels too tall for a group, or is of tiny matrices. The
-/// reductions to a band are left to the composition.
+/// Plans a [`Factor`], unless it cannot be bound, has panels too tall for a group, or is of tiny matrices.
 pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
     let ([batch, rows, columns], output) = (op.sizes(), op.result());
     let (other, tallest) = match &op.method {
@@ -44,8 +44,9 @@ pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
         Method::Householder(scales) => (scales, TALLEST[1]),
         Method::Cholesky => (&op.input, usize::MAX),
         Method::Solve(triangle, _) => (triangle, usize::MAX),
-        Method::Tridiagonal(_) | Method::Bidiagonal(_) => return Ok(None),
-        Method::Jacobi => return jacobi(op, target),
+        Method::Tridiagonal(scales) => return spectrum::band(op, scales, true, target),
+        Method::Bidiagonal(scales) => return spectrum::band(op, scales, false, target),
+        Method::Jacobi => return spectrum::jacobi(op, target),
     };
     let binds = |operand: &&Operand| {
         let view = View::read("", operand);
@@ -76,34 +77,6 @@ pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
         }
     };
     Planner::run(target, steps).map(Some)
-}
-
-/// Plans Jacobi's rotations, unless they cannot be bound or workgroup memory cannot hold a matrix.
-fn jacobi(op: &Factor, target: &Target) -> Result<Option<Plan>> {
-    let ([batch, rows, _], dtype) = (op.sizes(), op.input.dtype);
-    let size = rows.next_power_of_two().max(4);
-    let room = target.workgroup_bytes.saturating_sub(64) / byte_len(dtype, size * (2 * size + 4));
-    let views = [View::read("input", &op.input), View::written("output", &op.result())];
-    if room == 0 || views.iter().any(|view| view.span().len() + 3 > view.capacity(target)) {
-        return Ok(None);
-    }
-    let teams = (128 / size).min(1 << room.ilog2());
-    let epsilon = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    let launch = |planner: &mut Planner<'_>| {
-        planner.launch(Draft {
-            constants: &[
-                ("GROUP", teams * size / 2),
-                ("SIZE", size),
-                ("MOST_SWEEPS", Factor::MOST_SWEEPS),
-            ],
-            arguments: &[("matrices", batch)],
-            scalars: &[Number::new(epsilon.into(), dtype)?],
-            groups: batch.div_ceil(teams),
-            work: (64 * batch).saturating_mul(rows.pow(3)),
-            ..Draft::new(JACOBI, dtype, &op.input.layout.shape, &views)
-        })
-    };
-    Planner::run(target, launch).map(Some)
 }
 
 impl Planner<'_> {
@@ -205,11 +178,10 @@ impl Factoring<'_, '_> {
 
     fn householder(&mut self, scales: &Operand) -> Result<()> {
         let ([batch, rows, _], dtype) = (sizes(&self.output), self.output.dtype);
-        let tiny = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
         let scales = View::written("scales", scales).with_layout(|all| all.insert(1, 1, 0));
         let views = [View::written("output", &self.output), scales];
         self.planner.launch(Draft {
-            scalars: &[Number::new(tiny.into(), dtype)?],
+            scalars: &[smallest_normal(dtype)],
             groups: batch,
             work: batch * rows * PANEL * PANEL,
             ..Draft::new(HOUSEHOLDER_PANEL, dtype, &self.output.layout.shape, &views)
@@ -276,6 +248,14 @@ impl Factoring<'_, '_> {
 fn halves(lines: &Range<usize>) -> Option<[Range<usize>; 2]> {
     let middle = lines.start + lines.len().div_ceil(2).next_multiple_of(PANEL);
     (lines.len() > PANEL).then_some([lines.start..middle, middle..lines.end])
+}
+
+fn smallest_normal(dtype: DType) -> Number {
+    if dtype == DType::F32 {
+        Number::F32(f32::MIN_POSITIVE)
+    } else {
+        Number::F64(f64::MIN_POSITIVE)
+    }
 }
 
 fn sizes(matrices: &Operand) -> [usize; 3] {

@@ -1,0 +1,34 @@
+// The first half of a turn of Householder's reduction to a band, by a group for each matrix: it brings the first column
+// of `rest` up to date in `output`, and finds the reflection that clears it. See band.wgsl.
+
+fn run(matrix: u32, item: u32) {
+    let is_owed = args.turn > 0u;
+    var overlap = VALUE(0);
+    if SYMMETRIC == 1u {
+        for (var row = item; row < args.rows && is_owed; row += GROUP) {
+            overlap += load_vectors(vec3(matrix, earlier_v(), row)) * load_vectors(vec3(matrix, PRODUCT, row));
+        }
+        let scale = load_scales(vec3(matrix, 0u, max(args.turn, 1u) - 1u));
+        overlap = across_group(vec4(overlap), item, true).x * scale / 2;
+    }
+    let first_w = load_vectors(vec3(matrix, PRODUCT, 0u)) - overlap;
+    for (var row = item; row < args.rows; row += GROUP) {
+        var value = load_rest(vec3(matrix, row, 0u));
+        if is_owed {
+            let v = select(VALUE(0), load_vectors(vec3(matrix, earlier_v(), row)), SYMMETRIC == 1u);
+            let w = load_vectors(vec3(matrix, PRODUCT, row)) - overlap * v;
+            store_vectors(vec3(matrix, W, row), w);
+            value = updated(value, vec2(v, w), vec2(1, first_w));
+        }
+        store_output(vec3(matrix, row, 0u), value);
+    }
+
+    let scale = reflect_column(matrix, SYMMETRIC, 0u, item);
+    if item == 0u {
+        store_scales(vec3(matrix, 0u, args.turn), scale);
+    }
+    for (var row = own_from(SYMMETRIC, item); row < args.rows; row += GROUP) {
+        let v = select(load_output(vec3(matrix, row, 0u)), VALUE(1), row == SYMMETRIC);
+        store_vectors(vec3(matrix, latest_v(), row - SYMMETRIC), v);
+    }
+}
