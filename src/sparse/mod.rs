@@ -60,7 +60,7 @@ pub use self::market::{
 };
 pub use self::operator::Operator;
 pub use self::precondition::{
-    Amg, AmgOptions, ApproximateInverse, BlockJacobi, Ic0, Ilu0, Ilut, Jacobi,
+    Amg, AmgOptions, ApproximateInverse, BlockJacobi, Ic0, Ict, Ilu0, Ilut, Jacobi,
 };
 pub use self::solve::{Solution, SolveOptions, bicgstab, cg, gmres, lsqr, minres, refine};
 pub use self::structured::Structured;

@@ -1,6 +1,6 @@
 //! Jacobi, the incomplete factorisations and the approximate inverses.
 
-use twinsor::sparse::{ApproximateInverse, BlockJacobi, Ic0, Ilu0, Ilut, Jacobi};
+use twinsor::sparse::{ApproximateInverse, BlockJacobi, Ic0, Ict, Ilu0, Ilut, Jacobi};
 
 use super::*;
 
@@ -100,6 +100,11 @@ fn a_pivot_that_will_not_do_is_named() {
     assert_refused(Ilu0::new(&ones), "the pivot of row 1 is 0.0");
     let saddle = matrix(&[(0, 0, 1.0), (0, 1, 2.0), (1, 0, 2.0), (1, 1, 1.0)]);
     assert_refused(Ic0::new(&saddle), "the pivot of row 1 is -3.0: the matrix is not positive");
+    assert_refused(Ict::new(&saddle, 0.0, 1), "not positive definite, as row 1 shows");
+    assert_refused(
+        Ict::new(&matrix(&[(0, 0, 1.0), (1, 0, f64::NAN), (1, 1, 1.0)]), 0.0, 1),
+        "not finite",
+    );
     let wide = Triplets { shape: [2, 3], entries: Vec::new() }.on_cpu();
     assert_refused(Jacobi::new(&wide), "needs a square matrix");
     assert_refused(Ilu0::new(&wide), "needs a square matrix");
@@ -116,6 +121,7 @@ fn miss(matrix: &Triplets, inverse: &dyn Operator) -> Result<f64> {
 fn with_nothing_left_out_each_is_the_inverse() -> Result<()> {
     let (general, symmetric) = (Triplets::grid(4, 0.4).scaled(), Triplets::grid(4, 0.0).scaled());
     assert!(miss(&general, &Ilut::new(&general.on_cpu(), 0.0, usize::MAX)?)? < 1e-13);
+    assert!(miss(&symmetric, &Ict::new(&symmetric.on_cpu(), 0.0, usize::MAX)?)? < 1e-13);
     assert!(miss(&general, &BlockJacobi::new(&general.on_cpu(), usize::MAX)?)? < 1e-13);
     assert!(miss(&general, &ApproximateInverse::new(&general.on_cpu(), 6)?)? < 1e-10);
     assert!(miss(&symmetric, &ApproximateInverse::factored(&symmetric.on_cpu(), 6)?)? < 1e-13);
@@ -123,6 +129,63 @@ fn with_nothing_left_out_each_is_the_inverse() -> Result<()> {
     let mut blocks = general.clone();
     blocks.entries.retain(|(row, column, _)| row / 5 == column / 5);
     assert!(miss(&blocks, &BlockJacobi::new(&general.on_cpu(), 5)?)? < 1e-13);
+    Ok(())
+}
+
+#[test]
+fn a_threshold_factor_is_exact_on_graphs_of_any_shape() -> Result<()> {
+    let graph = |ties: Vec<(usize, usize)>| {
+        let mut matrix = Triplets::diagonal([0.5; 40]);
+        let entries = |(i, j)| [(i, j, -1.0), (j, i, -1.0), (i, i, 1.0), (j, j, 1.0)];
+        matrix.entries.extend(ties.into_iter().flat_map(entries));
+        matrix.scaled()
+    };
+    let star = (1..40).map(|i| (0, i)).collect();
+    let chains = (1..40).filter(|i| i % 13 > 0).map(|i| (i - 1, i)).collect();
+    let clique = (0..40).flat_map(|i| (0..i).map(move |j| (i, j))).collect();
+    for matrix in [Vec::new(), star, chains, clique].map(graph) {
+        assert!(miss(&matrix, &Ict::new(&matrix.on_cpu(), 0.0, usize::MAX)?)? < 1e-12);
+    }
+    let empty = Ict::new(&Triplets::diagonal([]).on_cpu(), 1e-4, 50)?;
+    assert_eq!(empty.apply(&Tensor::zeros([0], DType::F64, &Device::cpu())?)?.shape(), [0]);
+    Ok(())
+}
+
+#[test]
+fn a_threshold_factor_outlives_a_negative_pivot() -> Result<()> {
+    // Without its smallest entries, this matrix is not definite.
+    let rows = [[1.0, 0.8, 0.8], [0.8, 1.0, 0.4], [0.8, 0.4, 1.0]];
+    let entries = (0..9).map(|at| (at / 3, at % 3, rows[at / 3][at % 3])).collect();
+    let matrix = Triplets { shape: [3, 3], entries };
+    let (a, b) = (matrix.on_cpu(), scattered(3, DType::F64, &Device::cpu())?);
+    let mut dropped = matrix.clone();
+    dropped.entries.retain(|entry| entry.2 > 0.5);
+    assert_refused(Ict::new(&dropped.on_cpu(), 0.0, 2), "not positive definite");
+    for threshold in [0.3, 0.5, 0.7] {
+        let solution =
+            cg(&a, &b, SolveOptions::default().preconditioner(&Ict::new(&a, threshold, 2)?))?;
+        assert!(matrix.residual(&solution.x, &b) <= 1e-8);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_threshold_factor_saves_launches() -> Result<()> {
+    let (matrix, device) = (Triplets::grid(63, 0.0), Device::builder("cpu").build()?);
+    let (a, b) = (matrix.on(DType::F64, &device)?, scattered(63 * 63, DType::F64, &device)?);
+    let launches = |options: SolveOptions<'_>| {
+        let before = device.stats().launches;
+        let solution = cg(&a, &b, options)?;
+        let count = device.stats().launches - before;
+        assert!(matrix.residual(&solution.x, &b) <= 1e-8);
+        Result::Ok(count)
+    };
+    let factor = Ict::new(&a, 1e-4, 50)?;
+    let (with, without) = (
+        launches(SolveOptions::default().preconditioner(&factor))?,
+        launches(SolveOptions::default())?,
+    );
+    assert!(2 * with < without, "{with} launches against {without}");
     Ok(())
 }
 
@@ -160,6 +223,8 @@ fn a_matrix_that_does_not_suit_is_named() {
         (Triplets::diagonal([1.0, 0.0]).on_cpu(), Triplets::diagonal([1.0, -1.0]).on_cpu());
     assert_refused(Ilut::new(&singular, 0.0, 1), "the pivot of row 1 is 0.0");
     assert_refused(Ilut::new(&indefinite, f64::NAN, 1), "out of range");
+    assert_refused(Ict::new(&indefinite, 0.0, 1), "positive definite, as row 1 shows");
+    assert_refused(Ict::new(&singular, -1.0, 1), "out of range");
     assert_refused(BlockJacobi::new(&singular, 1), "singular");
     assert_refused(BlockJacobi::new(&indefinite, 0), "at least one row");
     assert_refused(ApproximateInverse::new(&singular, 1), "around row 1 are dependent");

@@ -71,7 +71,7 @@ impl ApproximateInverse {
 
 /// Matrices that are applied in turn.
 #[derive(Clone, Debug)]
-struct Product(Vec<Csr>);
+pub(super) struct Product(pub Vec<Csr>);
 
 impl Operator for Product {
     fn apply(&self, x: &Tensor) -> Result<Tensor> {

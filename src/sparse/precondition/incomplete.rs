@@ -39,7 +39,7 @@ impl Ilu0 {
 }
 
 /// The incomplete Cholesky factorisation IC(0) of a symmetric positive definite matrix, which suits
-/// [`cg`](crate::sparse::cg). It is made and applied as [`Ilu0`] is.
+/// [`cg`](crate::sparse::cg). It is made and applied as [`Ilu0`] is. On a GPU, prefer [`Ict`](super::Ict).
 #[derive(Clone, Debug)]
 pub struct Ic0(Constant<Factors>);
 

@@ -4,7 +4,9 @@ mod amg;
 mod approximate_inverse;
 mod block_jacobi;
 mod constant;
+mod dissection;
 mod incomplete;
+mod threshold_cholesky;
 mod triangular;
 
 use twinsor_core::{bail, ensure};
@@ -13,6 +15,7 @@ pub use self::amg::{Amg, AmgOptions};
 pub use self::approximate_inverse::ApproximateInverse;
 pub use self::block_jacobi::BlockJacobi;
 pub use self::incomplete::{Ic0, Ilu0, Ilut};
+pub use self::threshold_cholesky::Ict;
 use super::measure::read;
 use super::operator::Form;
 use super::{Csr, Operator};
