@@ -251,11 +251,8 @@ fn is_band(
         [packed, &packed.transposed()].map(|it| it.iter().map(<[f64]>::to_vec).collect::<Vec<_>>());
     // The reflections from the left, and then those from the right: the two kinds commute.
     for side in 0..2 {
-        for k in 0..size {
-            let (line, head, turn) = match symmetric {
-                true => (&lines[0][k], k + 1, k),
-                false => (&lines[side][k], k + side, 2 * k + side),
-            };
+        for (k, line) in lines[if symmetric { 0 } else { side }].iter().enumerate() {
+            let (head, turn) = if symmetric { (k + 1, k) } else { (k + side, 2 * k + side) };
             if head < size && scales[turn] != 0.0 {
                 let vector = [&[1.0], &line[head + 1..]].concat();
                 let is_orthogonal = (scales[turn] * dot(&vector, &vector) - 2.0).abs() <= relative;
