@@ -4,6 +4,8 @@
 //! writes elsewhere. LU is right-looking. Cholesky and substitution halve their range instead, which makes their
 //! products deep.
 
+mod spectrum;
+
 use std::ops::Range;
 
 use smallvec::smallvec;
@@ -22,7 +24,8 @@ const LU_ROWS: Kernel = kernel!("lu_rows": "factor/lu_rows" "factor/substitute" 
 const CHOLESKY_PANEL: Kernel = kernel!("cholesky_panel": "factor/cholesky_panel" "factor/common");
 const SOLVE_PANEL: Kernel =
     kernel!("solve_panel": "factor/solve_panel" "factor/substitute" "factor/common");
-const HOUSEHOLDER_PANEL: Kernel = kernel!("householder_panel": "factor/householder_panel");
+const HOUSEHOLDER_PANEL: Kernel =
+    kernel!("householder_panel": "factor/householder_panel" "factor/reflector");
 
 const PANEL: usize = Factor::PANEL;
 /// The columns that a group of `substitute.wgsl` takes.
@@ -41,6 +44,9 @@ pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
         Method::Householder(scales) => (scales, TALLEST[1]),
         Method::Cholesky => (&op.input, usize::MAX),
         Method::Solve(triangle, _) => (triangle, usize::MAX),
+        Method::Tridiagonal(scales) => return spectrum::band(op, scales, true, target),
+        Method::Bidiagonal(scales) => return spectrum::band(op, scales, false, target),
+        Method::Jacobi => return spectrum::jacobi(op, target),
     };
     let binds = |operand: &&Operand| {
         let view = View::read("", operand);
@@ -67,6 +73,7 @@ pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
             Method::Cholesky => factoring.cholesky(0..columns),
             Method::Householder(scales) => factoring.householder(scales),
             Method::Solve(triangle, unit) => factoring.solve(triangle, *unit, 0..rows),
+            Method::Tridiagonal(_) | Method::Bidiagonal(_) | Method::Jacobi => Ok(()),
         }
     };
     Planner::run(target, steps).map(Some)
@@ -171,11 +178,10 @@ impl Factoring<'_, '_> {
 
     fn householder(&mut self, scales: &Operand) -> Result<()> {
         let ([batch, rows, _], dtype) = (sizes(&self.output), self.output.dtype);
-        let tiny = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
         let scales = View::written("scales", scales).with_layout(|all| all.insert(1, 1, 0));
         let views = [View::written("output", &self.output), scales];
         self.planner.launch(Draft {
-            scalars: &[Number::new(tiny.into(), dtype)?],
+            scalars: &[smallest_normal(dtype)],
             groups: batch,
             work: batch * rows * PANEL * PANEL,
             ..Draft::new(HOUSEHOLDER_PANEL, dtype, &self.output.layout.shape, &views)
@@ -242,6 +248,14 @@ impl Factoring<'_, '_> {
 fn halves(lines: &Range<usize>) -> Option<[Range<usize>; 2]> {
     let middle = lines.start + lines.len().div_ceil(2).next_multiple_of(PANEL);
     (lines.len() > PANEL).then_some([lines.start..middle, middle..lines.end])
+}
+
+fn smallest_normal(dtype: DType) -> Number {
+    if dtype == DType::F32 {
+        Number::F32(f32::MIN_POSITIVE)
+    } else {
+        Number::F64(f64::MIN_POSITIVE)
+    }
 }
 
 fn sizes(matrices: &Operand) -> [usize; 3] {
