@@ -1,25 +1,12 @@
-// The first stage of a sort: turns values into keys, and sorts each stretch of `team.size * ITEMS`.
+// The first stage of a merge sort: turns values into keys, and sorts each stretch of `team.size * ITEMS`.
 //
 // A team takes a stretch of one row. Each member sorts ITEMS elements in registers, and the team then
-// merges those lists in local memory. The last stretch of a row is padded with the largest key, which
-// a stable sort leaves at the end.
+// merges those lists in local memory.
 //
-// From the prelude: DTYPE; IS_REAL, whether that is a float; and what lib/merge.cl needs.
+// From the prelude: what lib/merge.cl needs.
 
 #include "lib/merge.cl"
 #include "lib/team.cl"
-
-#define TOP_BIT ((sort_key)1 << (KEY_BITS - 1))
-
-INLINE sort_key key_of(VALUE(DTYPE) value) {
-#if IS_REAL
-    const union { VALUE(DTYPE) value; sort_key bits; } cast = {value};
-    if (value != value) return ~(sort_key)0;
-    return cast.bits > TOP_BIT ? ~cast.bits : cast.bits | TOP_BIT;  // -0 becomes +0
-#else
-    return (sort_key)value - (sort_key)OF(lowest, DTYPE);
-#endif
-}
 
 // Odd-even transposition swaps only neighbours that are out of order, so it is stable.
 INLINE void sort_items(items_t *items) {
@@ -33,7 +20,7 @@ INLINE void sort_items(items_t *items) {
     }
 }
 
-typedef struct { index_t length, jobs; team_t team; int descending; layout_t input; } args_t;
+typedef struct { index_t length, jobs; team_t team; rows_t rows; } args_t;
 
 KERNEL sort_tiles(const args_t args, __global const STORED(DTYPE) *restrict input,
                   __global sort_key *restrict sorted_keys, __global int *restrict sorted_positions) {
@@ -44,15 +31,11 @@ KERNEL sort_tiles(const args_t args, __global const STORED(DTYPE) *restrict inpu
     const int member = member_of(team), base = (ITEM - member) * ITEMS;
     const int count = job < args.jobs ? LESSER(args.length - first, team.size * ITEMS) : 0;
 
+    const index_t address = row_address(args.rows, row);
     items_t items;
     UNROLL_FOR(i, ITEMS) {
         items.positions[i] = first + member * ITEMS + i;
-        items.keys[i] = ~(sort_key)0;
-        if (member * ITEMS + i < count) {
-            const coords_t coords = {{items.positions[i], row}};
-            const sort_key key = key_of(UNPACK(DTYPE, input[address_of(coords, args.input)]));
-            items.keys[i] = args.descending ? ~key : key;
-        }
+        items.keys[i] = member * ITEMS + i < count ? key_at(args.rows, input, address, items.positions[i]) : PADDING_KEY;
     }
     sort_items(&items);
     share_items(&items, &tile);

@@ -1,22 +1,11 @@
 // Stable merging by the merge path: any stretch of the merge of two sorted lists can be found by a
 // binary search, so work-items share a merge evenly whatever the data.
 //
-// Elements are sorted as keys: unsigned numbers in the order that is wanted. From the prelude:
-// KEY_BITS, 32 or 64, and ITEMS, the elements that a work-item handles at a time.
+// From the prelude: what lib/sort_rows.cl needs.
 
-#if KEY_BITS == 64
-typedef ulong sort_key;
-#else
-typedef uint sort_key;
-#endif
+#include "lib/sort_rows.cl"
 
-// The elements that a work-item has in registers.
-typedef struct { sort_key keys[ITEMS]; int positions[ITEMS]; } items_t;
-
-// A word is skipped after every 32, so that work-items ITEMS apart meet in no bank of local memory.
-#define PADDED(i) ((i) + (i) / 32)
-
-// Those of a work-group, by PADDED index.
+// The elements of a work-group, by PADDED index.
 typedef struct { sort_key keys[PADDED(GROUP * ITEMS) + 2]; int positions[PADDED(GROUP * ITEMS) + 2]; } tile_t;
 
 // Defines a binary search along a diagonal of the merge path: how many of the first `done` elements of the

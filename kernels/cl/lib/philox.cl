@@ -1,14 +1,25 @@
 // Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
 
+typedef struct { uint low, high; } halves_t;
+
+// Written as one product, both halves can come from one instruction.
+INLINE halves_t wide_product(uint a, uint b) {
+#if defined(__EMBEDDED_PROFILE__) && !defined(cles_khr_int64)
+    return (halves_t){a * b, mul_hi(a, b)};
+#else
+    const ulong product = (ulong)a * b;
+    return (halves_t){(uint)product, (uint)(product >> 32)};
+#endif
+}
+
 // The first word of the output for a counter of four words and a key of two.
 INLINE uint philox(uint a, uint b, uint c, uint d, uint low_key, uint high_key) {
     UNROLL for (int step = 0; step < 10; step++) {
-        const uint from_a = mul_hi(a, 0xD2511F53u) ^ d ^ high_key;
-        const uint from_c = mul_hi(c, 0xCD9E8D57u) ^ b ^ low_key;
-        b = c * 0xCD9E8D57u;
-        d = a * 0xD2511F53u;
-        a = from_c;
-        c = from_a;
+        const halves_t of_a = wide_product(a, 0xD2511F53u), of_c = wide_product(c, 0xCD9E8D57u);
+        a = of_c.high ^ b ^ low_key;
+        b = of_c.low;
+        c = of_a.high ^ d ^ high_key;
+        d = of_a.low;
         low_key += 0x9E3779B9u;
         high_key += 0xBB67AE85u;
     }

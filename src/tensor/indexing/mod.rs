@@ -4,7 +4,7 @@ mod advanced;
 mod assert;
 mod compact;
 mod gather;
-mod gradient;
+pub(super) mod gradient;
 mod scatter;
 
 pub use self::compact::Unique;

@@ -1,10 +1,11 @@
 //! Sorting, and what follows from an order.
 //!
-//! Sorted values are gathered by their indices, so that each is known to be one input element.
+//! Each sorted value is one input element, so its gradient is that of a gather by the indices.
 
 use twinsor_core::ensure;
 use twinsor_core::raw::{Indices, countable};
 
+use crate::tensor::indexing::gradient;
 use crate::{Axis, Result, Tensor, s};
 
 /// Of an axis this long, one element in [`FEW`] or fewer is found without sorting it. On a shorter
@@ -89,9 +90,15 @@ impl Tensor {
             Argument,
             "axis {axis} of {shape:?} has fewer than {count} elements"
         );
+        if count == length && self.rank() > 0 {
+            let (values, indices) = self.raw.sort(axis, order == Order::Descending)?;
+            let indices = Self::from_raw(indices);
+            let rule = |_: &Self| gradient::gather(self, axis, &indices, Indices::Trusted);
+            return Ok((Self::from_raw(values).recorded([self], rule), indices));
+        }
         let indices = if length >= LONG && (1..=length / FEW).contains(&count) {
             self.sifted(count, axis, order)?
-        } else if count < length && self.rank() > 0 {
+        } else if self.rank() > 0 {
             self.ranking(axis, order)?.narrow(axis, 0, count)?
         } else {
             self.ranking(axis, order)?

@@ -20,6 +20,10 @@ pub fn records() -> Vec<Record> {
             .and([
                 sort(any([70_001]), 0, Ascending).once(),
                 sort(spiked([2, 5003]), 1, Descending).edge(),
+                // Radix sorts: of several tiles for each row, and of one.
+                sort(spiked([2, 33_001]), 1, Descending).once().only(&[F32, I32]),
+                sort(any([2, 9001]), 1, Ascending).once().only(&[BF16, I8]),
+                sort(any([3, 1001]), 1, Descending).briefly().only(&[F16, U8]),
                 sort(rows(), 2, Ascending).refused("out of range"),
             ]),
         op("argsort", &[F16, F64, I32, U8], Exact, [argsort(any([9, 67]), Ascending).briefly()])
