@@ -42,8 +42,8 @@ fn pools_read_their_windows_in_place() -> Result<()> {
     let device = &counted();
     let (x, plain) = (wavy(&[2, 3, 8, 8], device)?, MaxPoolOptions::default());
     assert_eq!(launches(device, || x.max_pool2d(3, plain.stride(2)))?, 1);
-    assert_eq!(launches(device, || x.relu().max_pool2d(3, plain.stride(2)))?, 2, "store, reduce");
-    assert_eq!(launches(device, || x.max_pool2d(3, plain.padding(1)))?, 3, "fill, copy, reduce");
+    assert_eq!(launches(device, || x.relu().max_pool2d(3, plain.stride(2)))?, 2, "store, pool");
+    assert_eq!(launches(device, || x.max_pool2d(3, plain.padding(1)))?, 1);
     assert_eq!(launches(device, || x.avg_pool2d(2, Default::default()))?, 1);
     assert_eq!(launches(device, || x.adaptive_avg_pool2d(1))?, 1);
     Ok(())

@@ -8,25 +8,31 @@
 
 mod attention;
 mod conv;
+mod distances;
 mod elementwise;
 mod factor;
 mod fft;
 mod indexing;
 mod lanes;
 mod matmul;
+mod max_pool;
 mod memory;
 mod parallel;
 mod quantized;
 mod reduce;
+mod scatter_reduce;
+mod search_sorted;
 mod sparse_product;
+mod weighted_gather;
 
 use twinsor_core::backend::{
     Backend, Call, Elementwise, Indexing, Layers, Numerics, Outcome, Products, Reductions,
 };
 use twinsor_core::device::{DeviceInfo, DeviceKind};
 use twinsor_core::op::{
-    Attention, AttentionBackward, Conv, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce,
-    Matmul, Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, AttentionBackward, Conv, Dequantize, Distances, Factor, Fft, Gather, Map, MapBatch,
+    MapReduce, Matmul, MaxPool, Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter,
+    ScatterReduce, SearchSorted, Softmax, Sort, SparseProduct, WeightedGather,
 };
 use twinsor_core::{DType, Result};
 
@@ -119,6 +125,18 @@ impl Indexing for Cpu {
     fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()> {
         launch(indexing::scatter, op, call)
     }
+
+    fn search_sorted(&self, op: &SearchSorted, call: &Call<'_>) -> Result<Outcome> {
+        launch(search_sorted::search_sorted, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn scatter_reduce(&self, op: &ScatterReduce, call: &Call<'_>) -> Result<Outcome> {
+        launch(scatter_reduce::scatter_reduce, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn weighted_gather(&self, op: &WeightedGather, call: &Call<'_>) -> Result<Outcome> {
+        launch(weighted_gather::weighted_gather, op, call).map(|()| Outcome::Enqueued)
+    }
 }
 
 impl Products for Cpu {
@@ -138,6 +156,10 @@ impl Layers for Cpu {
 
     fn conv(&self, op: &Conv, call: &Call<'_>) -> Result<Outcome> {
         launch(conv::conv, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn max_pool(&self, op: &MaxPool, call: &Call<'_>) -> Result<Outcome> {
+        launch(max_pool::max_pool, op, call).map(|()| Outcome::Enqueued)
     }
 
     fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
@@ -160,6 +182,10 @@ impl Layers for Cpu {
 impl Numerics for Cpu {
     fn fft(&self, op: &Fft, call: &Call<'_>) -> Result<Outcome> {
         launch(fft::fft, op, call).map(|()| Outcome::Enqueued)
+    }
+
+    fn distances(&self, op: &Distances, call: &Call<'_>) -> Result<Outcome> {
+        launch(distances::distances, op, call).map(|()| Outcome::Enqueued)
     }
 
     fn sparse_product(&self, op: &SparseProduct, call: &Call<'_>) -> Result<Outcome> {

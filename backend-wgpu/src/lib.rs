@@ -32,8 +32,9 @@ use twinsor_core::device::profile::Clock;
 use twinsor_core::device::{DeviceInfo, KernelFamily, Options, Platform, Storage};
 use twinsor_core::gate::{self, Gated};
 use twinsor_core::op::{
-    Attention, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch, MapReduce, Matmul,
-    Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, Conv, Custom, Dequantize, Distances, Factor, Fft, Gather, Map, MapBatch, MapReduce,
+    Matmul, MaxPool, Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter, ScatterReduce,
+    SearchSorted, Softmax, Sort, SparseProduct, WeightedGather,
 };
 use twinsor_core::{PlanCache, Result, ensure};
 pub use twinsor_shaders::Target;
@@ -194,6 +195,18 @@ impl Indexing for Device {
     fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()> {
         self.run_in_place(plan::scatter, op, call)
     }
+
+    fn search_sorted(&self, op: &SearchSorted, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::search_sorted, op, call)
+    }
+
+    fn scatter_reduce(&self, op: &ScatterReduce, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::scatter_reduce, op, call)
+    }
+
+    fn weighted_gather(&self, op: &WeightedGather, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::weighted_gather, op, call)
+    }
 }
 
 impl Products for Device {
@@ -215,6 +228,10 @@ impl Layers for Device {
         self.run_if_planned(plan::conv, op, call)
     }
 
+    fn max_pool(&self, op: &MaxPool, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::max_pool, op, call)
+    }
+
     fn attention(&self, op: &Attention, call: &Call<'_>) -> Result<Outcome> {
         self.run_if_planned(plan::attention, op, call)
     }
@@ -231,6 +248,10 @@ impl Layers for Device {
 impl Numerics for Device {
     fn fft(&self, op: &Fft, call: &Call<'_>) -> Result<Outcome> {
         self.run_if_planned(plan::fft, op, call)
+    }
+
+    fn distances(&self, op: &Distances, call: &Call<'_>) -> Result<Outcome> {
+        self.run_if_planned(plan::distances, op, call)
     }
 
     fn factor(&self, op: &Factor, call: &Call<'_>) -> Result<Outcome> {

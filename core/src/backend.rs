@@ -14,9 +14,9 @@ use std::sync::Arc;
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
 use crate::op::{
-    Attention, AttentionBackward, Conv, Custom, Dequantize, Factor, Fft, Gather, Map, MapBatch,
-    MapReduce, Matmul, Normalize, Op, QuantizedMatmul, Reduce, Rows, Scan, Scatter, Slot, Softmax,
-    Sort, SparseProduct,
+    Attention, AttentionBackward, Conv, Custom, Dequantize, Distances, Factor, Fft, Gather, Map,
+    MapBatch, MapReduce, Matmul, MaxPool, Normalize, Op, QuantizedMatmul, Reduce, Rows, Scan,
+    Scatter, ScatterReduce, SearchSorted, Slot, Softmax, Sort, SparseProduct, WeightedGather,
 };
 use crate::{Result, compose, error};
 
@@ -153,12 +153,27 @@ pub trait Reductions {
     }
 }
 
-/// Ops whose addresses come from data.
+/// Ops whose addresses come from data. All but the first two are optional, as the ops of [`Layers`] are.
 pub trait Indexing {
     /// Enqueues a [`Gather`].
     fn gather(&self, op: &Gather, call: &Call<'_>) -> Result<()>;
     /// Enqueues a [`Scatter`].
     fn scatter(&self, op: &Scatter, call: &Call<'_>) -> Result<()>;
+
+    /// Enqueues a [`SearchSorted`].
+    fn search_sorted(&self, _op: &SearchSorted, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`ScatterReduce`].
+    fn scatter_reduce(&self, _op: &ScatterReduce, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`WeightedGather`].
+    fn weighted_gather(&self, _op: &WeightedGather, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
 }
 
 /// Sums of products, with an epilogue.
@@ -181,6 +196,11 @@ pub trait Layers {
 
     /// Enqueues a [`Conv`].
     fn conv(&self, _op: &Conv, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`MaxPool`].
+    fn max_pool(&self, _op: &MaxPool, _call: &Call<'_>) -> Result<Outcome> {
         Ok(Outcome::Declined)
     }
 
@@ -209,6 +229,11 @@ pub trait Layers {
 pub trait Numerics {
     /// Enqueues an [`Fft`].
     fn fft(&self, _op: &Fft, _call: &Call<'_>) -> Result<Outcome> {
+        Ok(Outcome::Declined)
+    }
+
+    /// Enqueues a [`Distances`].
+    fn distances(&self, _op: &Distances, _call: &Call<'_>) -> Result<Outcome> {
         Ok(Outcome::Declined)
     }
 
@@ -266,6 +291,17 @@ pub(crate) fn dispatch(op: &Op, call: &Call<'_>) -> Result<()> {
         Op::SparseProduct(op) => {
             or_else(backend.sparse_product(op, call), || compose::sparse_product(op, call))
         }
+        Op::SearchSorted(op) => {
+            or_else(backend.search_sorted(op, call), || compose::search_sorted(op, call))
+        }
+        Op::ScatterReduce(op) => {
+            or_else(backend.scatter_reduce(op, call), || compose::scatter_reduce(op, call))
+        }
+        Op::WeightedGather(op) => {
+            or_else(backend.weighted_gather(op, call), || compose::weighted_gather(op, call))
+        }
+        Op::MaxPool(op) => or_else(backend.max_pool(op, call), || compose::max_pool(op, call)),
+        Op::Distances(op) => or_else(backend.distances(op, call), || compose::distances(op, call)),
         Op::Factor(op) => or_else(backend.factor(op, call), || compose::factor(op, call)),
     }
 }

@@ -36,6 +36,7 @@ macro_rules! planned_ops {
 
             impl backend::Indexing for $backend {
                 planned_ops!(required gather(Gather) scatter(Scatter));
+                planned_ops!(optional search_sorted(SearchSorted) scatter_reduce(ScatterReduce) weighted_gather(WeightedGather));
             }
 
             impl backend::Products for $backend {
@@ -45,11 +46,11 @@ macro_rules! planned_ops {
             impl backend::Layers for $backend {
                 planned_ops!(optional softmax(Softmax) normalize(Normalize) conv(Conv) attention(Attention));
                 planned_ops!(optional attention_backward(AttentionBackward));
-                planned_ops!(optional dequantize(Dequantize) quantized_matmul(QuantizedMatmul));
+                planned_ops!(optional dequantize(Dequantize) quantized_matmul(QuantizedMatmul) max_pool(MaxPool));
             }
 
             impl backend::Numerics for $backend {
-                planned_ops!(optional fft(Fft) sparse_product(SparseProduct) factor(Factor));
+                planned_ops!(optional fft(Fft) sparse_product(SparseProduct) factor(Factor) distances(Distances));
             }
         };
     };
@@ -83,5 +84,5 @@ macro_rules! tunable {
 tunable! {
     Matmul: matmul, Conv: conv, Attention: attention, Reduce: reduce;
     not Map, MapBatch, MapReduce, Scan, Sort, Gather, Scatter, Softmax, Normalize, Fft, SparseProduct, Factor,
-    AttentionBackward, Dequantize, QuantizedMatmul
+    AttentionBackward, Dequantize, QuantizedMatmul, SearchSorted, ScatterReduce, WeightedGather, MaxPool, Distances
 }

@@ -115,6 +115,8 @@ pub(crate) enum Packing {
     Elements,
     /// Elements of f16, which the kernel reads by itself.
     Halves,
+    /// Atomic words, which the kernel changes by itself.
+    Atomic,
 }
 
 /// What a shader may assume about the vectors of an operand.

@@ -145,6 +145,7 @@ impl Shader {
         let is_written = port.route == Route::Writable;
         match (port.packing, port.dtype.bits() < 32) {
             (Packing::Halves, _) => (&[], "f16".into()),
+            (Packing::Atomic, _) => (&[], "atomic<u32>".into()),
             (Packing::Vectors, _) => {
                 (&[wgsl!("access/packed"), wgsl!("access/packed_vectors")], "vec2<u32>".into())
             }

@@ -263,6 +263,63 @@ fn gather_and_scatter_are_valid_with_every_index() {
 }
 
 #[test]
+fn every_lookup_is_valid() {
+    use twinsor_core::op::{
+        Distances, MaxPool, PoolWindow, ScatterReduce, SearchSorted, WeightedGather,
+    };
+    for &dtype in DType::ALL {
+        let (of, integers) =
+            (|slot, shape| dense(slot, dtype, shape), |slot, shape| dense(slot, DType::I32, shape));
+        let search = SearchSorted {
+            right: true,
+            sorted: of(0, &[2, 9]),
+            values: of(1, &[2, 7]),
+            output: integers(2, &[2, 7]),
+        };
+        let pool = MaxPool {
+            windows: [PoolWindow { taps: 2, ..PoolWindow::PLAIN }; 3],
+            input: of(0, &[2, 3, 4, 5]),
+            output: of(1, &[2, 2, 3, 4]),
+            positions: Some(integers(2, &[2, 2, 3, 4])),
+        };
+        let weights = dense(2, twinsor_core::dtype::widened(dtype), &[4, 7]);
+        let gather = WeightedGather {
+            axis: 0,
+            source: of(0, &[9]),
+            index: integers(1, &[4, 7]),
+            weights,
+            output: of(3, &[7]),
+        };
+        let distances = Distances {
+            squared: true,
+            a: of(0, &[1, 99, 9]),
+            b: of(1, &[1, 99, 9]),
+            output: of(2, &[1, 99, 99]),
+        };
+        let scatter = ScatterReduce {
+            fold: Some(Fold::Sum),
+            axis: 0,
+            target: of(0, &[9]),
+            index: integers(1, &[999]),
+            values: of(2, &[999]),
+            weights: None,
+            fault: dense(3, DType::U32, &[]),
+        };
+        check(dtype, |target| {
+            let mut plans =
+                vec![plan::search_sorted(&search, target), plan::max_pool(&pool, target)];
+            plans.extend(dtype.is_float().then(|| plan::weighted_gather(&gather, target)));
+            plans.extend((dtype == DType::F32).then(|| plan::distances(&distances, target)));
+            plans.extend(
+                matches!(dtype, DType::I32 | DType::U32)
+                    .then(|| plan::scatter_reduce(&scatter, target)),
+            );
+            plans.into_iter().map(|plan| plan.map(Option::unwrap)).collect()
+        });
+    }
+}
+
+#[test]
 fn every_product_is_valid() {
     let shapes = [
         [900, 3, 3, 3],

@@ -44,14 +44,10 @@ impl Lookup {
                 if indices == Indices::Trusted { index } else { all.selected(0, &index, indices)? };
             return added(sum, zeros.coordinates(axis)?.eq(index).if_else(gradient, zeros));
         }
-        // A scatter sorts its indices, which it need not do for each copy of a broadcast lane.
-        let once = index.viewed(&|layout| {
-            let repeated = (0..layout.rank()).filter(|&i| i != axis && layout.strides[i] == 0);
-            Ok(repeated.fold(layout.clone(), |once, i| once.narrow(i, 0, layout.shape[i].min(1))))
-        })?;
+        let lanes = index.clone();
         let scatter = |sum: Tensor, terms: &Tensor| {
             let sum =
-                sum.into_raw().scatter(axis, once.raw(), terms.raw(), Some(Fold::Sum), indices);
+                sum.into_raw().scatter(axis, lanes.raw(), terms.raw(), Some(Fold::Sum), indices);
             sum.map(Tensor::from_raw)
         };
         let gather = move |whole: &Tensor| whole.gathered(axis, &index, indices);

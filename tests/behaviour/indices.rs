@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use twinsor::{Error, Param, Result, Tensor, s};
+use twinsor::{DType, Error, Param, Result, Tensor, s};
 
 use crate::common::on_each_device;
 use crate::{counting, integers};
@@ -31,6 +31,23 @@ fn an_index_out_of_range_is_an_error_and_the_device_goes_on() {
             assert_eq!(integers(&pick(&x, 3)?)?, [1, 3]);
         }
         assert_outside(pick(&x.slice(s![..0])?, 0));
+        Ok(())
+    });
+}
+
+#[test]
+fn every_way_to_add_at_indices_finds_it() {
+    on_each_device(|device| {
+        for dtype in [DType::I32, DType::F32, DType::F16] {
+            for (extent, count, bad) in [(5, 9, 5), (5, 9001, -1), (9001, 1000, 9001)] {
+                let mut indices = vec![1; count];
+                indices[count / 2] = bad;
+                let index = Tensor::from_slice(&indices, count, device)?;
+                let sums = Tensor::zeros([extent], dtype, device)?.scatter_add(0, &index, 1);
+                let outcome = sums.and_then(|sums| sums.check());
+                assert!(matches!(outcome, Err(Error::Index(_))), "{dtype}, {count}: {outcome:?}");
+            }
+        }
         Ok(())
     });
 }

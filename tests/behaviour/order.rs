@@ -1,6 +1,6 @@
 //! The ops that pick leading elements agree with a whole sort.
 
-use twinsor::{DType, Device, Keep, Order, Result, Tensor, s};
+use twinsor::{DType, Device, Keep, NmsOptions, Order, Result, Tensor, s};
 
 use crate::common::on_each_device;
 use crate::{bits, integers};
@@ -62,4 +62,36 @@ fn max_and_min_give_what_their_two_halves_do() -> Result<()> {
     }
     assert_eq!(Tensor::new(5, x.device())?.slice(s![])?.max(0)?.0.to_string(), "5");
     Ok(())
+}
+
+#[test]
+fn a_long_sort_keeps_the_bits_of_zeros_and_of_nan() {
+    let kinds = [0.0, -0.0, f32::from_bits(0x7FC0_0001), f32::from_bits(0xFFC0_0002), -1.5, 2.5];
+    let elements = Vec::from_iter((0..2 * LONG).map(|i| kinds[i * i % 7 % 6]));
+    on_each_device(|device| {
+        let x = Tensor::from_slice(&elements, elements.len(), device)?;
+        let (sorted, indices) = x.sort(0, Order::Descending)?;
+        let picked = integers(&indices)?.into_iter().map(|i| elements[i as usize].to_bits());
+        let found = sorted.to_vec::<f32>()?.into_iter().map(f32::to_bits);
+        assert!(found.eq(picked));
+        Ok(())
+    });
+}
+
+/// Unit squares at 700 places, so each suppresses the later ones of its group at its own.
+#[test]
+fn suppression_reaches_across_blocks_but_not_across_groups() {
+    let (place, group) = (|i: i32| 2 * (i * 7919 % 700), |i: i32| i32::from(i % 101 == 0));
+    let ranks = Vec::from_iter(0..2100);
+    let is_first = |&i: &i32| (0..i).all(|j| (place(j), group(j)) != (place(i), group(i)));
+    let expected = Vec::from_iter(ranks.iter().copied().filter(is_first));
+    let corners = Vec::from_iter(ranks.iter().flat_map(|&i| [place(i), 0, place(i) + 1, 1]));
+    let groups = Vec::from_iter(ranks.iter().copied().map(group));
+    on_each_device(|device| {
+        let boxes = Tensor::from_slice(&corners, [ranks.len(), 4], device)?;
+        let [ranks, groups] = [&ranks, &groups].map(|it| Tensor::from_slice(it, it.len(), device));
+        let kept = boxes.nms(&-ranks?, NmsOptions::default().groups(&groups?))?;
+        assert_eq!(integers(&kept)?, expected);
+        Ok(())
+    });
 }

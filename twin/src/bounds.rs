@@ -58,6 +58,15 @@ pub enum Model<'a> {
     Sort(&'a Sort),
     Product(Product<'a>),
     Quantized(&'a QuantizedMatmul),
+    /// See [`Model::each`].
+    Each(Box<dyn Fn(usize, usize) -> Option<Interval> + 'a>),
+}
+
+impl<'a> Model<'a> {
+    /// `interval` gives that of an answer's element at a row-major position, or nothing if it must be the guide's.
+    pub fn each(interval: impl Fn(usize, usize) -> Option<Interval> + 'a) -> Self {
+        Self::Each(Box::new(interval))
+    }
 }
 
 /// The tolerance intervals of a trial's outputs.
@@ -94,6 +103,9 @@ impl<'a> Bounds<'a> {
                 rows.interval(answer, position).unwrap_or(Interval::only(expected))
             }
             Model::Scan(op, interval) => interval.get_or_init(|| scanned(op, trial))[position],
+            Model::Each(interval) => {
+                interval(answer, position).unwrap_or(Interval::only(expected).flushed(dtype))
+            }
             Model::Sort(op) if self.ties_by_flushing(op, position) => Interval::anything(dtype),
             Model::Near(error_bound) if dtype.is_float() && answer < error_bound.len() => {
                 // The guide's answer has been rounded to a half already, perhaps the other way.

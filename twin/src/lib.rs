@@ -13,6 +13,7 @@ mod exit;
 mod factor;
 mod fft;
 pub mod host;
+mod indexing;
 mod interval;
 mod judge;
 mod map_reduce;

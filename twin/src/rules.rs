@@ -18,7 +18,7 @@ use crate::trial::{Answers, Trial};
 use crate::{attention, rows};
 
 /// What the last rounding of a sum may be off by.
-const SUM: Tolerance = Tolerance::Ulps(8);
+pub const SUM: Tolerance = Tolerance::Ulps(8);
 
 /// What the twin asks of a kind of op.
 pub trait Judged {
@@ -67,6 +67,11 @@ pub fn of(op: &Op) -> &dyn Judged {
         Op::Fft(op) => op,
         Op::SparseProduct(op) => op,
         Op::Factor(op) => op,
+        Op::SearchSorted(op) => op,
+        Op::ScatterReduce(op) => op,
+        Op::WeightedGather(op) => op,
+        Op::MaxPool(op) => op,
+        Op::Distances(op) => op,
         Op::Custom(op) => op,
     }
 }

@@ -5,8 +5,8 @@
 //!
 //! - No operand is empty, and every dtype is one that the device lists.
 //! - Every address lies inside its buffer. Different slots are different buffers.
-//! - An output overlaps neither itself nor anything that the op reads, except where [`Map`] says so.
-//! - An output is contiguous from address 0, except those of maps, [`MapReduce`] and [`Scatter`],
+//! - An output overlaps neither itself nor anything that the op reads, except where [`Map`] or [`ScatterReduce`] says so.
+//! - An output is contiguous from address 0, except those of maps, [`MapReduce`] and scatters,
 //!   whose buffers must keep their other elements, and those of [`Attention`] and [`AttentionBackward`], which have two
 //!   axes in either order.
 //! - Where an op's rank is not fixed, neighbouring axes are already merged if all operands allow it.
@@ -24,6 +24,7 @@ mod attention;
 mod attention_backward;
 mod conv;
 pub mod custom;
+mod distances;
 mod expression;
 mod factor;
 mod fft;
@@ -32,15 +33,19 @@ mod map;
 mod map_batch;
 mod map_reduce;
 mod matmul;
+mod max_pool;
 mod normalize;
 mod passes;
 mod quantized;
 mod reduce;
 mod scan;
+mod scatter_reduce;
+mod search_sorted;
 mod softmax;
 mod sort;
 mod sparse_product;
 mod validate;
+mod weighted_gather;
 
 use std::hash::{Hash, Hasher};
 
@@ -51,6 +56,7 @@ pub use self::attention_backward::*;
 pub use self::conv::*;
 pub use self::custom::Custom;
 pub use self::describe::{Access, Described, HasOperands, Operands, Use};
+pub use self::distances::*;
 pub use self::factor::*;
 pub use self::fft::*;
 pub use self::indexing::*;
@@ -58,15 +64,19 @@ pub use self::map::*;
 pub use self::map_batch::*;
 pub use self::map_reduce::*;
 pub use self::matmul::*;
+pub use self::max_pool::*;
 pub use self::normalize::*;
 pub use self::passes::Passes;
 pub use self::quantized::*;
 pub use self::reduce::*;
 pub use self::scan::*;
+pub use self::scatter_reduce::*;
+pub use self::search_sorted::*;
 pub use self::softmax::*;
 pub use self::sort::*;
 pub use self::sparse_product::*;
 pub use self::validate::Checked;
+pub use self::weighted_gather::*;
 use crate::expr::{Expr, NodeId, NodeRule};
 use crate::{DType, Layout, Number, Site};
 
@@ -230,6 +240,11 @@ ops! {
     Fft,
     SparseProduct,
     Factor,
+    SearchSorted,
+    ScatterReduce,
+    WeightedGather,
+    MaxPool,
+    Distances,
     // Nobody could safely run a source from a file.
     #[cfg_attr(feature = "serde", serde(skip))]
     Custom,
@@ -268,7 +283,10 @@ impl Op {
             indexed,
         };
         let inputs = expressions.into_iter().flat_map(|it| &it.inputs).filter_map(Input::stored);
-        let inputs = Operands::<_, ()>::new(|list| list.reads(inputs)).uses;
+        // What a scatter folds into is an input too, as the operand of a map in place is.
+        let folded =
+            if let Self::ScatterReduce(op) = self { Some(op.target.clone()) } else { None };
+        let inputs = Operands::<_, ()>::new(|list| list.reads(inputs).reads(folded)).uses;
         let mut uses: Vec<_> = uses.into_iter().map(owned).chain(inputs).collect();
         uses.sort_by_key(|used| used.access != Access::Read);
         uses

@@ -106,7 +106,8 @@ fn buffers(op: &Op, uses: &[Use], sizes: &[Option<usize>]) -> Checked {
                 && !other.operand.layout.intersects(layout);
             let is_batch = matches!(op, Op::MapBatch(_));
             require!(
-                in_place && (is_batch || matches!(op, Op::Map(_))) || is_batch && is_beside,
+                in_place && (is_batch || matches!(op, Op::Map(_) | Op::ScatterReduce(_)))
+                    || is_batch && is_beside,
                 "an output shares slot {slot}"
             );
         }

@@ -3,13 +3,12 @@
 //! An index tensor has the rank of the tensor that it indexes, at least 1, and along every axis but
 //! the indexed one is no larger than that tensor.
 
-use super::RawTensor;
 use super::bindings::Bindings;
-use crate::dtype::widened;
-use crate::expr::Binary;
+use super::weighted_gather::merge_around;
+use super::{RawTensor, countable};
 use crate::layout::merge_axes;
-use crate::op::{Fold, Gather, Indexed, Op, Operand, Scatter};
-use crate::{DType, Error, Result, ensure, error};
+use crate::op::{Fold, Gather, Indexed, Op, Operand, Scatter, ScatterReduce};
+use crate::{DType, Error, Result, Shape, ensure, error};
 
 /// Where indices come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +22,28 @@ pub enum Indices {
     Trusted,
 }
 
+/// Where an op reports an index out of range.
+pub(crate) enum Fault<'a> {
+    /// In a new word, which fails the result with this error if there is one.
+    New(Option<Error>),
+    /// In the word of the op that it is a step of.
+    Shared(&'a RawTensor),
+}
+
 impl RawTensor {
     /// For each element of `index`, the element of this tensor at the same position, except that
     /// along `axis` it is at the index.
     pub fn gather(&self, axis: usize, index: &Self, indices: Indices) -> Result<Self> {
-        let fault = self.index_fault(axis, index, indices)?;
+        self.gather_reporting(axis, index, Fault::New(self.index_fault(axis, index, indices)?))
+    }
+
+    /// [`gather`](Self::gather), from indices of the right dtype into an axis that is not empty.
+    pub(crate) fn gather_reporting(
+        &self,
+        axis: usize,
+        index: &Self,
+        fault: Fault<'_>,
+    ) -> Result<Self> {
         let result = Self::allocate(index.shape(), self.dtype, &self.device)?;
         self.run_indexed(axis, index, fault, [&result], |source, [output]| {
             Op::Gather(Gather { source, output })
@@ -39,33 +55,38 @@ impl RawTensor {
     /// memory, if nothing else shows that. No two of them may have the same destination. The index
     /// and the mask broadcast to the values.
     pub fn place(
-        mut self,
+        self,
         axis: usize,
         index: &Self,
         values: &Self,
         mask: &Self,
         indices: Indices,
     ) -> Result<Self> {
+        let fault = self.index_fault(axis, &index.broadcast(values.shape())?, indices)?;
+        let target = self.into_writable()?;
+        target.overwrite(axis, index, values, mask, Fault::New(fault))?;
+        Ok(target)
+    }
+
+    /// [`place`](Self::place) in this tensor's memory, whatever else shows that.
+    pub(crate) fn overwrite(
+        &self,
+        axis: usize,
+        index: &Self,
+        values: &Self,
+        mask: &Self,
+        fault: Fault<'_>,
+    ) -> Result<()> {
         let (index, mask) = (index.broadcast(values.shape())?, mask.broadcast(values.shape())?);
-        let fault = self.index_fault(axis, &index, indices)?;
-        if self.pending_nodes().is_some() || !self.is_dense() || !self.claim()? {
-            let copy = Self::allocate(self.shape(), self.dtype, &self.device)?;
-            self.store_into(&copy)?;
-            self = copy;
-        }
         let values = values.cast(self.dtype)?;
         self.run_indexed(axis, &index, fault, [&values, &mask], |target, [values, mask]| {
             Op::Scatter(Scatter { target, values, mask })
-        })?;
-        Ok(self)
+        })
     }
 
     /// [`place`](Self::place) for any indices: each of `values` is folded into the element at its index.
     /// With no fold, it replaces the element, and of equal indices the last wins. The index
     /// broadcasts to the values along the other axes.
-    ///
-    /// Atomics would add floats in another order on each run. Instead the indices are sorted, each
-    /// run of equal ones is folded by a scan, and the end of each run is placed.
     pub fn scatter(
         self,
         axis: usize,
@@ -74,30 +95,61 @@ impl RawTensor {
         fold: Option<Fold>,
         indices: Indices,
     ) -> Result<Self> {
-        let spread = |tensor: &Self| tensor.broadcast(values.shape());
-        self.index_fault(axis, &spread(index)?, indices)?;
+        self.scatter_reduce(axis, index, (values, None), fold, indices)
+    }
+
+    /// The adjoint of [`weighted_gather`](Self::weighted_gather), added to these f32 or f64: each of `values` goes to
+    /// the index of each of its taps, times that tap's weight.
+    pub fn weighted_scatter(self, axis: usize, taps: [&Self; 2], values: &Self) -> Result<Self> {
+        let mut shape = Shape::from_slice(taps[0].shape());
+        let count = shape.remove(axis);
+        shape[axis] *= count;
+        let [index, weights] = [taps[0].reshape(&shape)?, taps[1].reshape(&shape)?];
+        let terms = (values, Some(&weights));
+        self.scatter_reduce(axis, &index, terms, Some(Fold::Sum), Indices::Trusted)
+    }
+
+    fn scatter_reduce(
+        self,
+        axis: usize,
+        index: &Self,
+        (values, weights): (&Self, Option<&Self>),
+        fold: Option<Fold>,
+        indices: Indices,
+    ) -> Result<Self> {
+        let mut shape = Shape::from_slice(values.shape());
+        shape[axis] = index.shape()[axis];
+        let spread = index.broadcast(&shape)?;
+        let error = self.index_fault(axis, &spread, indices)?;
         if values.is_empty() {
             return self.check_indices(axis, index, indices).map(|()| self);
         }
-        let (keys, order) = index.sort(axis, false)?;
-        let mut sorted =
-            values.cast(self.dtype)?.gather(axis, &spread(&order)?, Indices::Trusted)?;
+        countable(shape[axis])?;
+        let mut bindings = Bindings::default();
+        let mut index = bindings.operand(&spread)?;
+        let mut values = bindings.operand(&values.cast(self.dtype)?)?;
+        let weights = weights.map(|weights| weights.broadcast(&shape)).transpose()?;
+        let mut weights = bindings.optional(weights.as_ref())?;
+        let result = self.into_writable()?;
+        let mut target = bindings.operand(&result)?;
+        shape[axis] = result.shape()[axis];
+        target.layout.shape = shape;
 
-        let length = keys.shape()[axis];
-        let part = |tensor: &Self, start, len| tensor.view(tensor.layout.narrow(axis, start, len));
-        let steps = part(&keys, 1, length - 1).with(Binary::Ne, &part(&keys, 0, length - 1))?;
-        let mut shape = keys.layout.shape.clone();
-        shape[axis] = length + 1;
-        let mut borders = Self::full(true.into(), &shape, DType::Bool, &self.device)?;
-        borders.assign(&|layout| Ok(layout.narrow(axis, 1, length - 1)), (&steps).into())?;
+        let all = [&mut target, &mut index, &mut values].into_iter().chain(&mut weights);
+        let axis = merge_around(&mut Vec::from_iter(all.map(|it| &mut it.layout)), axis..axis + 1);
+        result.device.execute_indexed(bindings.0, error, |fault| {
+            Op::ScatterReduce(ScatterReduce { fold, axis, target, index, values, weights, fault })
+        })?;
+        Ok(result)
+    }
 
-        if let Some(fold) = fold {
-            let restarts = spread(&part(&borders, 0, length))?;
-            let runs = sorted.scan(fold, axis, Some(&restarts), widened(self.dtype))?;
-            let before = self.gather(axis, &spread(&keys)?, Indices::Trusted)?;
-            sorted = runs.with(fold.function(), &before)?;
+    /// This value, dense and in memory that nothing else shows.
+    fn into_writable(mut self) -> Result<Self> {
+        if self.pending_nodes().is_none() && self.is_dense() && self.claim()? {
+            return Ok(self);
         }
-        self.place(axis, &keys, &sorted, &part(&borders, 1, length), indices)
+        let copy = Self::allocate(self.shape(), self.dtype, &self.device)?;
+        self.store_into(&copy).map(|()| copy)
     }
 
     /// Waits to learn whether every one of `index` is in range along `axis`. This is for an op whose
@@ -113,7 +165,7 @@ impl RawTensor {
         lane.broadcast(&[self.shape()[axis]])?.run_indexed(
             0,
             &index.reshape(&flat)?,
-            fault,
+            Fault::New(fault),
             [&picked],
             gather,
         )?;
@@ -142,7 +194,7 @@ impl RawTensor {
         &self,
         axis: usize,
         index: &Self,
-        fault: Option<Error>,
+        fault: Fault<'_>,
         others: [&Self; N],
         build: impl FnOnce(Indexed, [Operand; N]) -> Op,
     ) -> Result<()> {
@@ -161,8 +213,10 @@ impl RawTensor {
         let all = [&mut base, &mut index].into_iter().chain(&mut operands);
         let mut layouts: Vec<_> = all.map(|operand| &mut operand.layout).collect();
         merge_axes(&mut layouts, 0..self.layout.rank());
-        self.device.execute_indexed(bindings.0, fault, |fault| {
-            build(Indexed { base, index, step, extent, fault }, operands)
-        })
+        let op = |fault| build(Indexed { base, index, step, extent, fault }, operands);
+        match fault {
+            Fault::New(error) => self.device.execute_indexed(bindings.0, error, op),
+            Fault::Shared(word) => self.device.execute(&op(bindings.operand(word)?), &bindings.0),
+        }
     }
 }

@@ -5,17 +5,23 @@
 //! after 65,535.
 
 mod attention;
+mod copies;
+mod distances;
 mod factor;
 mod fft;
 mod indexing;
 mod map;
 mod map_reduce;
 mod matmul;
+mod max_pool;
 mod reduce;
 mod rows;
 mod scan;
+mod scatter_reduce;
+mod search_sorted;
 mod sort;
 mod sparse_product;
+mod weighted_gather;
 
 use smallvec::smallvec;
 use twinsor_core::dtype::byte_len;

@@ -36,7 +36,8 @@ fn a_dropped_nan() {
 
 #[test]
 fn a_nan_from_nowhere() {
-    for (kind, program) in KINDS.into_iter().filter(|(kind, _)| !["argmax", "sort"].contains(kind))
+    for (kind, program) in
+        KINDS.into_iter().filter(|(kind, _)| !["argmax", "sort", "search"].contains(kind))
     {
         let plan = Plan::with(move |done| {
             if done.op.description().name() == kind {

@@ -12,8 +12,9 @@ use twinsor_core::backend::{
 };
 use twinsor_core::device::Options;
 use twinsor_core::op::{
-    Attention, AttentionBackward, Conv, Custom, Factor, Fft, Gather, Map, MapBatch, MapReduce,
-    Matmul, Normalize, Op, Operand, Reduce, Rows, Scan, Scatter, Softmax, Sort, SparseProduct,
+    Attention, AttentionBackward, Conv, Custom, Distances, Factor, Fft, Gather, Map, MapBatch,
+    MapReduce, Matmul, MaxPool, Normalize, Op, Operand, Reduce, Rows, Scan, Scatter, ScatterReduce,
+    SearchSorted, Softmax, Sort, SparseProduct, WeightedGather,
 };
 use twinsor_core::{RawDevice, bail};
 
@@ -193,6 +194,7 @@ impl Reductions for Faulty {
 
 impl Indexing for Faulty {
     required!(gather: Gather, scatter: Scatter);
+    optional!(search_sorted: SearchSorted, scatter_reduce: ScatterReduce, weighted_gather: WeightedGather);
 }
 
 impl Products for Faulty {
@@ -200,10 +202,12 @@ impl Products for Faulty {
 }
 
 impl Layers for Faulty {
+    optional!(max_pool: MaxPool);
     optional!(softmax: Softmax, normalize: Normalize, conv: Conv, attention: Attention);
     optional!(attention_backward: AttentionBackward);
 }
 
 impl Numerics for Faulty {
+    optional!(distances: Distances);
     optional!(fft: Fft, sparse_product: SparseProduct, factor: Factor);
 }

@@ -31,14 +31,33 @@ fn last_rule(op: &Op) -> Option<NodeRule> {
 type Program = fn(&Device) -> Result<Tensor>;
 
 /// A program for each kind of op, which ends with that op and gives f32 or i32.
-const KINDS: [(&str, Program); 16] = [
+const KINDS: [(&str, Program); 21] = [
     ("map", |on| Ok(values(&[7, 45], on).exp())),
     ("sum reduction", |on| values(&[5, 1031], on).sum(1)),
     ("argmax", |on| values(&[5, 67], on).argmax(1)),
     ("sum scan", |on| values(&[3, 67], on).cumsum(1)),
     ("sort", |on| values(&[3, 67], on).argsort(1, Order::Ascending)),
     ("gather", |on| values(&[9, 5], on).index_select(0, &Tensor::new([8, 0, 3], on)?)),
-    ("scatter", |on| values(&[9], on).scatter(0, &Tensor::new([8, 0], on)?, values(&[2], on))),
+    ("scatter", |on| {
+        let (index, all) = (Tensor::new([8, 0], on)?, Tensor::new([true], on)?);
+        let (target, given) = (values(&[9], on).into_raw(), values(&[2], on));
+        let indices = twinsor_core::raw::Indices::Checked;
+        target.place(0, index.raw(), given.raw(), all.raw(), indices).map(Tensor::from_raw)
+    }),
+    ("scatter-reduce", |on| {
+        values(&[9, 5], on).index_add(0, &Tensor::new([8, 0, 8], on)?, values(&[3, 5], on))
+    }),
+    ("search", |on| {
+        Tensor::new([-0.5f32, 0.0, 0.25], on)?.searchsorted(&values(&[7], on), crate::Side::Left)
+    }),
+    ("weighted gather", |on| {
+        let options = crate::InterpolateOptions::default().mode(crate::Interpolation::Linear);
+        values(&[2, 3, 5], on).interpolate(7, options)
+    }),
+    ("max pool", |on| {
+        values(&[2, 5, 7], on).max_pool2d(3, crate::MaxPoolOptions::default().padding(1))
+    }),
+    ("distances", |on| values(&[5, 9], on).cdist(&values(&[3, 9], on), 1)),
     ("matmul", |on| values(&[9, 384], on).matmul(&values(&[384, 17], on))),
     ("softmax", |on| values(&[5, 67], on).softmax(1)),
     ("layer norm", |on| values(&[5, 67], on).layer_norm([67], None, None, 1e-5)),

@@ -102,12 +102,19 @@ fn a_denormal_may_be_flushed_on_the_way() {
 }
 
 #[test]
+fn every_composition_agrees_with_the_reference() {
+    let twin =
+        twin([Plan { composes: true, ..Plan::default() }, Plan::default()], Policy::default());
+    for (kind, program) in KINDS {
+        run(program, &twin).expect(kind);
+    }
+}
+
+#[test]
 fn a_composition_in_f32_is_as_good_as_the_reference() {
     let composes = Plan { composes: true, ..Plan::default() };
-    for (_, program) in KINDS
-        .into_iter()
-        .filter(|(kind, _)| ["softmax", "attention", "attention backward"].contains(kind))
-    {
+    let kinds = ["softmax", "attention", "attention backward"];
+    for (_, program) in KINDS.into_iter().filter(|(kind, _)| kinds.contains(kind)) {
         passes(composes.clone(), program);
     }
     passes(composes, |on| (values(&[5, 67], on) + 1000.0).layer_norm([67], None, None, 1e-5));

@@ -1,9 +1,14 @@
-//! Average pooling: one reduction over a view of the windows.
+//! Average pooling: sums over a view of the windows.
 
 use twinsor_core::ensure;
+use twinsor_core::expr::Binary;
 
+use crate::autograd::Edge;
 use crate::tensor::spatial::window::{Sliding, Window};
 use crate::{PerAxis, Result, Tensor};
+
+/// The most taps that are added by a map. A reduction would spend longer on finding so few than on adding them.
+const FEW_TAPS: usize = 9;
 
 options! {
     /// The settings of [`Tensor::avg_pool2d`] and its siblings.
@@ -83,7 +88,7 @@ impl Tensor {
         let windows = sliding.pooling(self, axes)?;
 
         self.windowed(&windows, 0.0)?.in_full_precision(|taps| {
-            let sums = taps.sum(taps.last_axes(axes))?;
+            let sums = taps.tap_sums(axes)?;
             if let Some(divisor) = divisor_override {
                 return Ok(sums / divisor);
             }
@@ -94,6 +99,30 @@ impl Tensor {
             }
             Ok(sums / divisor)
         })
+    }
+
+    /// The sums of these f32 or f64 over the last `axes`.
+    fn tap_sums(&self, axes: usize) -> Result<Self> {
+        let (shape, first) = (self.shape().to_vec(), self.rank() - axes);
+        let count: usize = shape[first..].iter().product();
+        if count > FEW_TAPS {
+            return self.sum(self.last_axes(axes));
+        }
+        let tap = |mut number: usize| {
+            let layout =
+                (first..self.rank()).rev().fold(self.raw().layout().clone(), |layout, axis| {
+                    let place = number % shape[axis];
+                    number /= shape[axis];
+                    layout.select(axis, place)
+                });
+            self.raw().view(layout)
+        };
+        let sums =
+            (1..count).try_fold(tap(0), |sum, number| sum.with(Binary::Add, &tap(number)))?;
+        let spread = move |dy: &Self| {
+            dy.reshaped(&[dy.shape(), &[1; 3][..axes]].concat())?.broadcast_to(&shape[..])
+        };
+        Ok(Self::from_raw(sums).recorded([self], |_| [Edge::to(self, spread)]))
     }
 
     /// How many taps of each window count: one number if it is the same for all.

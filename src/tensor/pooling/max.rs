@@ -1,13 +1,13 @@
 //! Max pooling, the positions of the maxima, and putting values back at those positions.
 
-use twinsor_core::op::Fold;
+use twinsor_core::op::{Fold, PoolWindow};
 use twinsor_core::raw::Indices;
-use twinsor_core::{Shape, ensure};
+use twinsor_core::{Shape, ensure, error};
 
 use super::average::pools;
 use super::gradient;
 use crate::tensor::spatial::shapes::positions_fit;
-use crate::tensor::spatial::window::{Sliding, Windows};
+use crate::tensor::spatial::window::{Sliding, Window};
 use crate::{DType, PerAxis, Result, Tensor};
 
 options! {
@@ -134,7 +134,7 @@ impl Tensor {
     }
 
     fn max_pooled(&self, axes: usize, kernel: PerAxis, options: MaxPoolOptions) -> Result<Self> {
-        self.contenders(axes, kernel, options)?.0.first_maximum(axes)
+        Ok(self.window_maxima(axes, kernel, options, false)?.0)
     }
 
     fn max_located(
@@ -143,28 +143,39 @@ impl Tensor {
         kernel: PerAxis,
         options: MaxPoolOptions,
     ) -> Result<(Self, Self)> {
-        let (taps, windows) = self.contenders(axes, kernel, options)?;
-        taps.located_maximum(self.spatial_sizes(axes)?, |axis, tap| {
-            let window = &windows[axis];
-            let place = window.starts(self)?.laid_along(axis, axes)? + tap * window.dilation;
-            // The padding wins only a tie with the whole window, whose first element then stands in.
-            Ok(place.lt(0).if_else(&place % window.dilation, &place))
-        })
+        let (maxima, positions) = self.window_maxima(axes, kernel, options, true)?;
+        Ok((maxima, positions.ok_or_else(|| error!(Device, "the positions were not found"))?))
     }
 
-    /// The taps of each window, as the last axes.
-    fn contenders(
+    /// The maxima, and their positions if it `locates` or the gradient needs them.
+    fn window_maxima(
         &self,
         axes: usize,
         kernel: PerAxis,
         options: MaxPoolOptions,
-    ) -> Result<(Self, Windows)> {
+        locates: bool,
+    ) -> Result<(Self, Option<Self>)> {
         let MaxPoolOptions { stride, padding, dilation, ceil_mode } = options;
         let (stride, padding) = (stride.or(kernel), padding.into());
         let windows =
             Sliding { kernel, stride, dilation, padding, ceil_mode }.pooling(self, axes)?;
-        let [lowest, _] = self.dtype().limits();
-        Ok((self.windowed(&windows, lowest.into())?, windows))
+        let locates = locates || self.records();
+        if locates {
+            positions_fit(self.spatial_sizes(axes)?)?;
+        }
+        let along = |&Window { taps, stride, dilation, before, count, .. }: &Window| {
+            // A step that is never taken may be of any size.
+            let [stride, dilation] =
+                [(stride, count), (dilation, taps)].map(|(step, n)| if n > 1 { step } else { 1 });
+            let window = PoolWindow { taps, stride, dilation, padding: before };
+            positions_fit(&[window.covered(count)]).map(|()| (window, count))
+        };
+        let windows = windows.iter().map(along).collect::<Result<Vec<_>>>()?;
+        let (maxima, positions) = self.raw().max_pool(&windows, locates)?;
+        let positions = positions.map(Self::from_raw);
+        let overlap = windows.iter().any(|&(it, count)| count > 1 && it.covered(1) > it.stride);
+        let edge = |positions| gradient::max_pool(self, axes, positions, overlap);
+        Ok((Self::from_raw(maxima).recorded([self], |_| positions.as_ref().map(edge)), positions))
     }
 
     /// The largest element over the last `axes`. It stands for the one element that `argmax` finds,

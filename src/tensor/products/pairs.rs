@@ -2,6 +2,7 @@
 
 use twinsor_core::{Shape, bail, ensure};
 
+use crate::autograd::{Edge, Edges};
 use crate::{Keep, Result, Tensor};
 
 impl Tensor {
@@ -46,7 +47,18 @@ impl Tensor {
         ensure!(fits, Shape, "needs [.., m, d] and [.., n, d], not {own:?} and {others:?}");
         ensure!(p >= 0.0, Argument, "p must be 0 or more, not {p}");
         let x = self.to_dtype(self.dtype().promote(other.dtype()));
-        x.in_full_precision(|x| (x.unsqueeze(-2)? - other.unsqueeze(-3)?).norm(p, -1))
+        x.in_full_precision(|x| {
+            let other = other.to_dtype(x.dtype());
+            let sums = |squared: bool| -> Result<Self> {
+                let sums = Self::from_raw(x.raw().distances(other.raw(), squared)?);
+                Ok(sums.recorded([x, &other], |_| distance_gradients([x, &other], squared)))
+            };
+            match p {
+                1.0 => sums(false),
+                2.0 => Ok(sums(true)?.flat_at_zero(Self::sqrt)),
+                _ => differences([x, &other])?.norm(p, -1),
+            }
+        })
     }
 
     /// The covariances of the rows of `[variables, observations]`, divided by the observations less `correction`. Of a
@@ -68,4 +80,21 @@ impl Tensor {
             ref shape => bail!(Shape, "needs [variables, observations], not {shape:?}"),
         }
     }
+}
+
+/// Each row of `a` less each row of `b`, as `[.., m, n, d]`.
+fn differences([a, b]: [&Tensor; 2]) -> Result<Tensor> {
+    (a.unsqueeze(-2)? - b.unsqueeze(-3)?).checked()
+}
+
+/// The gradients of the sums of those differences' magnitudes, or of their squares.
+fn distance_gradients(operands: [&Tensor; 2], squared: bool) -> Edges<2> {
+    [(operands[0], -2, 1), (operands[1], -3, -1)].map(|(operand, others, sign)| {
+        let operands = operands.map(Tensor::clone);
+        Edge::to(operand, move |dy| {
+            let differences = differences(operands.each_ref())?;
+            let slopes = if squared { differences * 2 } else { differences.sign() };
+            Ok((slopes * dy.unsqueeze(-1)?).sum(others)? * sign)
+        })
+    })
 }

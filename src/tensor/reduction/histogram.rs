@@ -1,7 +1,7 @@
 //! Counting values into bins of equal width.
 //!
-//! The values are sorted, and a search finds where each bin starts among them. Integers stay
-//! integers: a bin starts at its edge rounded up, which is found exactly.
+//! A search among the least values of the bins finds that of each element, and those numbers are counted. Integers stay
+//! integers: a bin's least is its edge rounded up, which is found exactly.
 
 use std::ops::RangeInclusive;
 
@@ -10,7 +10,7 @@ use twinsor_core::ensure;
 use twinsor_core::raw::countable;
 
 use crate::real::upload;
-use crate::{DType, Device, Keep, Order, Result, Scalar, Side, Tensor};
+use crate::{DType, Device, Result, Side, Tensor};
 
 /// The most bins for which an i32 holds the remainders in [`Tensor::whole_edges`].
 const MAX_I32_BINS: usize = 1 << 26;
@@ -36,19 +36,23 @@ impl Tensor {
     ) -> Result<(Self, Self)> {
         let _call = self.enter("histogram")?;
         ensure!(bins > 0, Argument, "there must be at least one bin");
-        countable(bins)?;
+        countable(bins.saturating_add(2)).and(countable(self.numel()))?;
         let values = self.flatten(0, -1)?.to_dtype(widened(self.dtype()));
-        let (sorted, _) = values.sort(0, Order::Ascending)?;
         let range = range.map(RangeInclusive::into_inner);
-        let (starts, end, edges) = match range.or((sorted.numel() == 0).then_some((0.0, 1.0))) {
-            Some((low, high)) => sorted.bins_within(low, high, bins)?,
-            None => sorted.bins_around(bins)?,
-        };
-        Ok((Self::cat(&[starts, end], 0)?.diff(0)?, edges))
+        match range.or((values.numel() == 0).then_some((0.0, 1.0))) {
+            Some((low, high)) => values.bins_within(low, high, bins),
+            None => values.bins_around(bins),
+        }
     }
 
-    /// Where each bin of `low..=high` starts in this sorted vector, where the last ends, and the edges.
-    fn bins_within(&self, low: f64, high: f64, bins: usize) -> Result<(Self, Self, Self)> {
+    /// How many of this vector lie in each of so many `bins`. The ascending `bounds` are the least value of each, and then
+    /// the least that is past the last bin. They may stop short where the dtype has no such values.
+    fn counts_between(&self, bounds: &Self, bins: usize) -> Result<Self> {
+        bounds.searchsorted(self, Side::Right)?.occurrences(bins + 2)?.narrow(0, 1, bins)
+    }
+
+    /// The counts of this vector in the bins of `low..=high`, and their edges.
+    fn bins_within(&self, low: f64, high: f64, bins: usize) -> Result<(Self, Self)> {
         let is_range = low <= high && low.is_finite() && high.is_finite();
         ensure!(is_range, Argument, "{low}..={high} is no range");
         let (dtype, device) = (self.dtype(), self.device());
@@ -60,14 +64,17 @@ impl Tensor {
         let step = (last / 2.0 - first / 2.0) / bins as f64;
         let lower = (0..bins).map(|bin| 2.0 * (first / 2.0 + bin as f64 * step));
         let exact: Vec<_> = lower.chain([last]).collect();
-        let edges = upload(&exact, &[bins + 1], floating(dtype), device)?;
 
         if dtype.is_float() {
             // An edge past the dtype's range is rounded to infinity, which is in no bin.
-            let finite = edges.nan_to_num(0.0, Some(f64::INFINITY), None);
-            let starts = self.searchsorted(&finite.narrow(0, 0, bins)?, Side::Left)?;
-            let end = self.le(edges.select(0, -1)?.nan_to_num(0.0, None, Some(f64::NEG_INFINITY)));
-            return Ok((starts, end.sum(Keep(0))?, edges));
+            let (past, lowest) = match dtype {
+                DType::F64 => (last.next_up(), f64::MIN),
+                _ => ((last as f32).next_up().into(), f32::MIN.into()),
+            };
+            let bounds = exact[..bins].iter().chain([&past]).map(|bound| bound.max(lowest));
+            let both = Vec::from_iter(exact.iter().copied().chain(bounds));
+            let both = upload(&both, &[2, bins + 1], dtype, device)?;
+            return Ok((self.counts_between(&both.select(0, 1)?, bins)?, both.select(0, 0)?));
         }
         let whole = |end: f64| (end.fract() == 0.0 && end.abs() < 1e27).then_some(end as i128);
         let least_in = |bin: usize| match (whole(low), whole(high)) {
@@ -79,24 +86,24 @@ impl Tensor {
         };
         let count = 1 << dtype.bits();
         let lowest = f64::from(dtype.limits()[0]) as i128;
-        let held = (0..bins).map(least_in).take_while(|&least| least < lowest + count);
-        let held: Vec<_> = held.map(|least| least.max(lowest) as i64).collect();
-        let leasts = Self::from_slice(&held, held.len(), &Device::cpu())?.to_dtype(dtype);
-        let starts = self.searchsorted(&leasts.to_device(device)?, Side::Left)?;
-        let past_all = Self::full([bins - held.len()], self.numel(), DType::I32, device)?;
-        let end = self.le(Scalar::Integer(last.floor() as i128)).sum(Keep(0))?;
-        Ok((Self::cat(&[starts, past_all], 0)?, end, edges))
+        let past = (last.floor() as i128).saturating_add(1);
+        let bounds = (0..bins).map(|bin| least_in(bin).min(past)).chain([past]);
+        let held = bounds.take_while(|&bound| bound < lowest + count);
+        let held: Vec<_> = held.map(|bound| bound.max(lowest) as i64).collect();
+        let bounds = Self::from_slice(&held, held.len(), &Device::cpu())?.to_dtype(dtype);
+        let edges = upload(&exact, &[bins + 1], floating(dtype), device)?;
+        Ok((self.counts_between(&bounds.to_device(device)?, bins)?, edges))
     }
 
     /// [`bins_within`](Self::bins_within) the range of the finite elements, which stays on the device.
-    fn bins_around(&self, bins: usize) -> Result<(Self, Self, Self)> {
+    fn bins_around(&self, bins: usize) -> Result<(Self, Self)> {
         let (low, high) = if self.dtype().is_float() {
             let finite = self.isfinite();
             let low = finite.if_else(self, f64::INFINITY).amin(0)?;
             let high = finite.if_else(self, f64::NEG_INFINITY).amax(0)?;
             (low.gt(&high).if_else(0, &low), low.gt(&high).if_else(1, &high))
         } else {
-            (self.select(0, 0)?, self.select(0, -1)?)
+            (self.amin(0)?, self.amax(0)?)
         };
         let (is_point, index) = (low.eq(&high), Self::positions(&[bins + 1], self.device())?);
         let margin = is_point.if_else(0.5, 0.0);
@@ -105,16 +112,20 @@ impl Tensor {
         let unit = (&last - &first).isinf().if_else(4.0, 1.0);
         let (origin, step) = (&first / &unit, (&last / &unit - &first / &unit) / bins);
         Self::realize_all(&[&last, &unit, &origin, &step])?;
-        let edges = index.eq(bins).if_else(&last, ((step * &index + origin) * unit).minimum(&last));
+        let edges =
+            index.eq(bins).if_else(&last, ((&step * &index + origin) * &unit).minimum(&last));
 
-        let leasts = match self.dtype().is_float() {
-            true => edges.narrow(0, 0, bins)?,
-            false => low.whole_edges(&high, bins)?,
+        let bounds = if self.dtype().is_float() {
+            // Any bound above the largest finite element will do. One step on, the bounds stay evenly spaced.
+            let past = &last + step * unit;
+            index.eq(bins).if_else(past.gt(&high).if_else(&past, f64::INFINITY), &edges)
+        } else {
+            low.whole_edges(&high, bins)?
         };
-        let (starts, end) = (self.searchsorted(&leasts, Side::Left)?, self.le(high).sum(Keep(0))?);
+        let counts = self.counts_between(&bounds, bins)?;
         // A single point is in the middle bin, even where the margin is lost to rounding.
-        let is_above = is_point & index.narrow(0, 0, bins)?.gt(bins / 2);
-        Ok((is_above.if_else(&end, starts), end, edges.checked()?))
+        let middle = index.narrow(0, 0, bins)?.eq(bins / 2).if_else(counts.sum(0)?, 0);
+        Ok((is_point.if_else(middle, counts).checked()?, edges.checked()?))
     }
 
     /// `low + ceil(bin * (high - low) / bins)` for each bin, where this integer is `low`. Each fits

@@ -1,7 +1,6 @@
 //! Sampling an image at coordinates that are data.
 
 use twinsor_core::dtype::{floating, widened};
-use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
 use super::taps::{Taps, within};
@@ -86,12 +85,10 @@ impl Tensor {
             inside = &inside & within;
         }
 
-        let index = inside.if_else(index, -1).checked()?;
-        let lanes = index.flatten(2, -1)?.stretched(1, channels)?;
-        let pixels = self.flatten(2, -1)?.gathered(2, &lanes, Indices::Trusted)?;
-        let pixels = pixels.reshaped(&[&[batch, channels], &index.shape()[2..]].concat())?;
-        let sums = pixels.times_weight(&weights).sum((2..2 + axes).collect::<Vec<_>>())?;
-        sums.to_dtype(dtype).reshaped(&[&[batch, channels], outputs].concat())
+        let [index, weights] = [inside.if_else(index, -1), weights].map(|it| it.flatten(2, -2));
+        let pixels = self.to_dtype(dtype).flatten(2, -1)?;
+        let sums = pixels.weighted_gather(2, [&index?, &weights?], dtype)?;
+        sums.reshaped(&[&[batch, channels], outputs].concat())
     }
 
     /// The grid on which [`grid_sample`](Self::grid_sample) gives a result of `shape`, for these

@@ -143,15 +143,17 @@ impl Tensor {
             });
         }
         let dtype = floating(self.dtype());
-        let result = stretches.iter().try_fold(self.clone(), |x, stretch| {
+        let mut x = self.to_dtype(dtype).checked()?;
+        for (done, stretch) in stretches.iter().enumerate() {
             let taps = stretch.taps(options, widened(dtype), self)?;
-            let trailing = vec![1; x.rank() - 1 - stretch.axis];
-            let weights = taps.weights.reshaped(&[taps.weights.shape(), &trailing].concat())?;
-            let pixels =
-                x.selected(stretch.axis, &taps.clamped_index(stretch.size), Indices::Trusted)?;
-            pixels.times_weight(&weights).sum(stretch.axis)
-        });
-        result?.to_dtype(dtype).checked()
+            let (before, after) = (vec![1; stretch.axis], vec![1; x.rank() - 1 - stretch.axis]);
+            let shape = [&before, taps.places.shape(), &after].concat();
+            let [index, weights] =
+                [&taps.clamped_index(stretch.size), &taps.weights].map(|it| it.reshaped(&shape));
+            let rounded = if done + 1 == stretches.len() { dtype } else { widened(dtype) };
+            x = x.weighted_gather(stretch.axis, [&index?, &weights?], rounded)?;
+        }
+        Ok(x)
     }
 
     fn stretches(&self, resize: Resize, align_corners: bool) -> Result<Vec<Stretch>> {

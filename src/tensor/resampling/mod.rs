@@ -1,6 +1,7 @@
 //! Reading images between their pixels.
 
 mod deform;
+mod gradient;
 mod grid;
 mod interpolate;
 mod regions;

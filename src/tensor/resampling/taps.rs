@@ -2,6 +2,7 @@
 //!
 //! A coordinate counts pixels, whose centres are the whole numbers.
 
+use super::gradient;
 use crate::{DType, Result, Tensor};
 
 /// The slope at 1 of the cubic kernel that PyTorch interpolates with.
@@ -43,6 +44,22 @@ impl Taps {
     /// The places as indices into an axis of `size`, with its edges for those outside it.
     pub fn clamped_index(&self, size: usize) -> Tensor {
         self.places.to_dtype(DType::I32).clamp(0, size - 1)
+    }
+}
+
+impl Tensor {
+    /// These floats with `axis` replaced by points, each a weighted sum of its taps, as `dtype`. The i32 `index` and the
+    /// `weights` have one shape: `[.., taps, points, ..]`, which broadcasts along the other axes. The weights are of the
+    /// arithmetic type. A tap outside the axis reads as 0, and one of weight 0 adds 0 even for a NaN or an infinity.
+    pub(crate) fn weighted_gather(
+        &self,
+        axis: usize,
+        taps: [&Self; 2],
+        dtype: DType,
+    ) -> Result<Self> {
+        let sums = self.raw().weighted_gather(axis, taps.map(Self::raw), dtype)?;
+        Ok(Self::from_raw(sums)
+            .recorded([self, taps[1]], |_| gradient::weighted_gather(self, axis, taps)))
     }
 }
 

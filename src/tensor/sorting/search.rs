@@ -2,7 +2,7 @@
 
 use twinsor_core::dtype::summed;
 use twinsor_core::ensure;
-use twinsor_core::raw::{Indices, countable};
+use twinsor_core::raw::countable;
 
 use crate::{DType, Device, Result, Tensor};
 
@@ -39,8 +39,10 @@ impl Tensor {
             "the rows of {shape:?} are not those of the values {wanted:?}"
         );
         countable(shape[axis])?;
-        let rows = if axis == 0 { values.flatten(0, -1)? } else { values.clone() };
-        self.bisected(axis, &rows, side)?.reshaped(wanted)
+        let rows = shape[..axis].iter().product();
+        let count = if axis == 0 { values.numel() } else { wanted[axis] };
+        let sorted = self.detach().reshaped(&[rows, shape[axis]])?;
+        sorted.searched(&values.detach().reshaped(&[rows, count])?, side)?.reshaped(wanted)
     }
 
     /// How often each integer from 0 to the largest stands in this vector, in at least `min_length`
@@ -57,8 +59,9 @@ impl Tensor {
         let shape = self.shape();
         ensure!(shape.len() == 1, Shape, "needs a vector, not {shape:?}");
         countable(self.numel())?;
-        let weights =
-            weights.cloned().map_or_else(|| Self::ones(shape, DType::Bool, self.device()), Ok)?;
+        let Some(weights) = weights else {
+            return self.occurrences(self.class_count()?.max(min_length));
+        };
         let given = weights.shape();
         ensure!(given == shape, Shape, "the weights have the shape {given:?}, not {shape:?}");
         let length = self.class_count()?.max(min_length);
@@ -68,25 +71,29 @@ impl Tensor {
         })
     }
 
-    /// A binary search for all values at once. Every round runs the same two kernels.
-    fn bisected(&self, axis: usize, values: &Self, side: Side) -> Result<Self> {
-        // The answer is in `start..=start + length`, and the probe is at `start + length / 2`.
-        let mut length = self.shape()[axis];
-        let mut probe = Self::full(values.shape(), length / 2, DType::I32, self.device())?;
-        while length > 0 {
-            let met = self.gathered(axis, &probe, Indices::Trusted)?;
+    /// How often each integer in `0..count` stands in this vector, whose length an i32 can count.
+    pub(crate) fn occurrences(&self, count: usize) -> Result<Self> {
+        Self::zeros([count], DType::I32, self.device())?.scatter_add(0, self, 1)
+    }
+
+    /// [`searchsorted`](Self::searchsorted) for two matrices.
+    fn searched(&self, values: &Self, side: Side) -> Result<Self> {
+        let is_rounded = |a: &Self, b: &Self| a.has_wide_integers() && b.dtype().is_float();
+        if !is_rounded(self, values) && !is_rounded(values, self) {
+            let dtype = self.dtype().promote(values.dtype());
+            let [sorted, values] = [self, values].map(|x| x.to_dtype(dtype));
+            return sorted.raw.search_sorted(&values.raw, side == Side::Right).map(Self::from_raw);
+        }
+        // No dtype holds both, so each comparison takes several steps.
+        let found = self.raw.bisect(values.shape()[1], &|met| {
+            let met = Self::from_raw(met);
             let passed = match side {
                 Side::Left => met.exactly_below(values) | (values.isnan() & !met.isnan()),
                 Side::Right => !(values.exactly_below(&met) | met.isnan()) | values.isnan(),
             };
-            if length == 1 {
-                return (probe + passed).checked();
-            }
-            let half = length / 2;
-            length -= half;
-            probe = passed.if_else(&probe, &probe - half) + length / 2;
-        }
-        Ok(probe)
+            Ok(passed.into_raw())
+        });
+        found.map(Self::from_raw)
     }
 
     /// One more than the largest of these integers, or 0 if there is none from 0 up. This waits.

@@ -1,15 +1,17 @@
 //! Greedy non-maximum suppression.
 //!
 //! Boxes are taken in blocks, best first. The device finds which boxes of a block overlap each other or one that was
-//! kept before. The host sweeps those bools in order, which is the one serial step.
+//! kept before. The host sweeps those bits in order, which is the one serial step.
 
 use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 
 use crate::{DType, Device, Keep, Order, Result, Tensor};
 
-/// The boxes in a block, whose square is the bytes that are read at a time.
-const BLOCK: usize = 1024;
+/// The boxes in a block, whose square is the bits that are read at a time.
+const BLOCK: usize = 2048;
+/// The bits in each word that is read.
+const WORD: usize = 32;
 
 options! {
     /// The settings of [`Tensor::nms`]. A number converts into them, as the threshold.
@@ -47,7 +49,7 @@ impl Tensor {
     }
 
     /// The indices of the boxes that no better box suppresses, as i32 by falling `scores`. Ties go to the lowest
-    /// index. This waits for the device, once for every 1,024 boxes.
+    /// index. This waits for the device, once for every 2,048 boxes.
     ///
     /// # Errors
     /// If the boxes are not `[boxes, 4]`, or the scores or the groups are not `[boxes]`.
@@ -83,7 +85,7 @@ impl Tensor {
 
         // From here on a box goes by its rank, which is its place in this order.
         let order = scores.argsort(0, Order::Descending)?;
-        let boxes = self.index_select(0, &order)?;
+        let boxes = self.t()?.index_select(1, &order)?;
         let groups = match groups {
             Some(groups) => {
                 let ranked = groups.index_select(0, &order)?.to_device(&Device::cpu())?;
@@ -101,33 +103,29 @@ impl Tensor {
         while !rest.is_empty() {
             let block;
             (block, rest) = rest.split_at(rest.len().min(BLOCK));
-            let (carried, own) =
-                (kept.get(current).map(group), boxes.index_select(0, &at(block)?)?);
-            let earlier = boxes.index_select(0, &at(&kept[current..])?)?;
+            // The last box fills up the last word.
+            let mut filled = block.to_vec();
+            filled.resize(block.len().next_multiple_of(WORD), block[block.len() - 1]);
+            let (words, first) = (filled.len() / WORD, kept.len() - current);
+            let all = boxes.index_select(1, &at(&[&kept[current..], &filled].concat())?)?.t()?;
+            let (earlier, own) = (all.narrow(0, 0, first)?, all.narrow(0, first, filled.len())?);
             let rows = [
                 earlier.overlaps(&own)?.gt(iou_threshold).any(Keep(0))?,
                 own.overlaps(&own)?.gt(iou_threshold),
             ];
-            let hits = Self::cat(&rows, 0)?.to_vec::<bool>()?;
-            let mut rows = hits.chunks(block.len());
-            let mut is_dropped = vec![false; block.len()];
-            // A row of hits drops the boxes of one group.
-            let suppress = |is_dropped: &mut [bool], row: Option<&[bool]>, of: Option<i64>| {
-                for ((is_dropped, &hit), rank) in
-                    is_dropped.iter_mut().zip(row.unwrap_or_default()).zip(block)
-                {
-                    *is_dropped |= hit && of == Some(group(rank));
-                }
-            };
-            suppress(&mut is_dropped, rows.next(), carried);
-            for (place, rank) in block.iter().enumerate() {
+            let hits = Self::cat(&rows, 0)?.packed()?.to_vec::<u32>()?;
+            let mut is_dropped = hits[..words].to_vec();
+            for (place, (rank, row)) in block.iter().zip(hits.chunks(words).skip(1)).enumerate() {
                 if kept.get(current).map(group) != Some(group(rank)) {
+                    // Hits drop only boxes of the same group.
                     current = kept.len();
+                    is_dropped.fill(0);
                 }
-                let row = rows.next();
-                if !is_dropped[place] && kept.len() - current < limit {
+                if is_dropped[place / WORD] >> (place % WORD) & 1 == 0
+                    && kept.len() - current < limit
+                {
                     kept.push(*rank);
-                    suppress(&mut is_dropped, row, Some(group(rank)));
+                    is_dropped.iter_mut().zip(row).for_each(|(dropped, hits)| *dropped |= hits);
                 }
             }
             if kept.len() - current == limit {
@@ -137,6 +135,12 @@ impl Tensor {
         }
         kept.sort_unstable();
         order.index_select(0, &at(&kept)?)
+    }
+
+    /// Each [`WORD`] of these bools along the rows of a matrix as one u32, with the first in its lowest bit.
+    fn packed(&self) -> Result<Self> {
+        let bits = self.unflatten(1, [self.shape()[1] / WORD, WORD])?.to_dtype(DType::U32);
+        (&bits << bits.coordinates(2)?.to_dtype(DType::U32)).sum(2)
     }
 
     fn box_count(&self) -> Result<usize> {

@@ -17,13 +17,18 @@ pub fn callers<T: PartialEq>(op: &Op, name: impl Fn(Site) -> Option<T>) -> Vec<T
 }
 
 /// The bytes of the operands. An element that is repeated counts once, and an output of a user's
-/// kernel only as written.
+/// kernel only as written. Of a scatter's target, no more count than its indices can name.
 pub fn bytes(op: &Op) -> u64 {
     let size = |Use { operand, indexed, .. }: &Use| {
         let layout = &operand.layout;
         let moving = layout.axes().filter(|&(_, stride)| stride != 0).map(|(size, _)| size);
         let distinct = moving.product::<usize>().min(layout.span().len());
-        byte_len(operand.dtype, if indexed.is_some() { layout.numel() } else { distinct }) as u64
+        let touched = match op {
+            Op::ScatterReduce(op) if *operand == op.target => distinct.min(op.index.layout.numel()),
+            _ if indexed.is_some() => layout.numel(),
+            _ => distinct,
+        };
+        byte_len(operand.dtype, touched) as u64
     };
     op.uses().iter().filter(|used| used.is_result || used.access == Access::Read).map(size).sum()
 }

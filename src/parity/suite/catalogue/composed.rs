@@ -71,7 +71,10 @@ pub fn records() -> Vec<Record> {
             "cdist",
             Near(16),
             sample!(x = real([2, 5, 9]), y = real([7, 9]) => x.cdist(&y, 2)).once(),
-        ),
+        )
+        .and([1, 2].map(|p| {
+            sample!(x = real([2, 67, 19]), y = real([131, 19]) => x.cdist(&y, p); p).edge()
+        })),
         composed("cov", Near(32), sample!(x = real([5, 19]) => x.cov(1)).once()),
         composed("glu", Ulps(12), sample!(x = real([5, 66]) => x.glu(1))),
     ]

@@ -2,7 +2,7 @@
 //! records of their own, and `slopes` checks every rule.
 
 use super::prelude::*;
-use crate::{ConvOptions, MaxPoolOptions};
+use crate::{ConvOptions, InterpolateOptions, Interpolation, MaxPoolOptions};
 
 /// The gradient of each of `inputs`, where that of `op` of them is its own value's sign.
 fn gradients<const N: usize>(
@@ -24,6 +24,7 @@ fn conv(input: [usize; 4], weight: [usize; 4], stride: usize, dilation: usize) -
 
 pub fn records() -> Vec<Record> {
     let overlapping = MaxPoolOptions::default().stride(2).padding(1);
+    let bilinear = InterpolateOptions::default().mode(Interpolation::Bilinear);
     let samples = [
         conv([3, 5, 9, 11], [7, 5, 3, 3], 1, 1).briefly(),
         conv([3, 5, 10, 11], [7, 5, 3, 3], 2, 1).briefly(),
@@ -33,6 +34,13 @@ pub fn records() -> Vec<Record> {
         conv([2, 6, 11, 12], [4, 3, 3, 2], 3, 2).once(),
         sample!(x = grid([2, 3, 9, 10]) => gradients([x], |[x]| x.max_pool2d(3, overlapping)))
             .once(),
+        sample!(x = grid([2, 3, 9, 10]) => gradients([x], |[x]| x.max_pool2d(2, Default::default()))).once(),
+        // Doubling has exact weights, and so have these points.
+        sample!(x = grid([2, 5, 8, 40]) => gradients([x], |[x]| x.interpolate([16, 80], bilinear))).once(),
+        sample!(x = grid([2, 9, 4, 4]), at = indices(9, [2, 9, 35, 2]) => {
+            gradients([x], |[x]| x.grid_sample(&(at.to_dtype(x.dtype()) / 4.0 - 1.0), Default::default()))
+        })
+        .once(),
     ];
     vec![op("backward_with", &[F32], Exact, samples).and(super::attention::gradients())]
 }

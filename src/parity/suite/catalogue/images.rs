@@ -27,7 +27,8 @@ pub fn records() -> Vec<Record> {
         x.crop_and_resize(&boxes, &of, [3, 4], CropOptions::default())
     });
     vec![
-        op("interpolate", &[F32], Near(128), [Nearest, Bilinear, Bicubic].map(resized)),
+        op("interpolate", &[F32], Near(128), [Nearest, Bilinear, Bicubic].map(resized))
+.and([resized(Bilinear).once().only(&[F16, F64]).within(Near(128))]),
         composed("grid_sample", Near(128), sampled),
         composed(
             "affine_grid",

@@ -7,7 +7,7 @@ pub fn records() -> Vec<Record> {
     reads().into_iter().chain(writes()).collect()
 }
 
-/// Equal indices are many, so that these also cover the scans that restart.
+/// Equal indices are many, so that these also cover long runs of them.
 fn writes() -> Vec<Record> {
     type Write = fn(&Tensor, usize, &Tensor, Tensor) -> Result<Tensor>;
     let written = |write: Write, shape: &[usize], axis: usize, count: usize| {
@@ -42,9 +42,15 @@ fn writes() -> Vec<Record> {
             written(add, &[3], 0, 20_001).edge(),
             written(add, &[999], 0, 20_001).edge(),
             written(add, &[2, 5, 3], 1, 5003).edge(),
+            written(add, &[3, 300], 1, 1001).edge(),
+            written(add, &[2, 70_001], 1, 33_001).once(),
+            written(add, &[3, 300], 1, 1001).once().only(&[I32, F16]),
         ]),
         op("scatter_reduce", &[F32], Ulps(3), [Combine::Max, Combine::Mean].map(reduced)),
-        composed("index_add", Exact, slices(|x, axis, index, y| x.index_add(axis, index, y))),
+        composed("index_add", Exact, slices(|x, axis, index, y| x.index_add(axis, index, y))).and([
+            sample!(x = grid([3, 11]), index = indices(3, [9001]), y = grid([9001, 11]) => x.index_add(0, &index, y)).once(),
+            sample!(x = grid([11, 3]), index = indices(3, [301]), y = grid([11, 301]) => x.index_add(1, &index, y)).once(),
+        ]),
         composed("index_copy", Exact, slices(|x, axis, index, y| x.index_copy(axis, index, y))),
     ]
 }

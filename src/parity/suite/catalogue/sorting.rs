@@ -46,12 +46,18 @@ pub fn records() -> Vec<Record> {
         ),
         composed("box_iou", Near(16), sample!(x = between(0.1, 1, [9, 4]) => boxes(&x)?.box_iou(&boxes(&x)?)).once()),
         composed("nms", Exact, sample!(x = grid([67, 4]), scores = real([67]) => boxes(&x)?.nms(&scores, 0.123)).once()),
-        op("searchsorted", &[F32], Exact, [Side::Left, Side::Right].map(searched)),
+        op("searchsorted", &[F32], Exact, [Side::Left, Side::Right].map(searched)).and([
+            sample!(x = any([3, 67]), y = any([3, 35]) => x.sort(1, Ascending)?.0.searchsorted(&y, Side::Right))
+                .once()
+                .only(&[F32, F16, F64, I64, U8]),
+        ]),
         composed(
             "bincount",
             Exact,
             sample!(x = indices(20, [333]), y = grid([333]) => x.bincount(Some(&y), 25)),
-        ),
-        composed("histogram", Exact, sample!(x = rows() => x.histogram(8, Some(-1.0..=3.0)))),
+        )
+        .and([20, 3000, 9000].map(|bins| sample!(x = indices(bins, [20_001]) => x.bincount(None, 0); bins).once())),
+        composed("histogram", Exact, sample!(x = rows() => x.histogram(8, Some(-1.0..=3.0))))
+.and([sample!(x = real([9001]) => x.histogram(100, Some(-1.0..=1.5))).once()]),
     ]
 }
