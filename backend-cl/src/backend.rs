@@ -16,7 +16,7 @@ use twinsor_kernels::{FIRST_SCRATCH, Plan, Traits, Tunable, Work, planned_ops};
 
 use crate::command::LaunchCommand;
 use crate::context::Context;
-use crate::download::{PinnedRead, Spares};
+use crate::download::Downloads;
 use crate::handle::{Handle, Status, or_lost};
 use crate::planner::{Planner, Step};
 use crate::program::Program;
@@ -36,7 +36,7 @@ pub struct ClBackend {
     staging: Option<Staging>,
     /// Where there is no staging.
     uploads: Uploads,
-    spares: Spares,
+    downloads: Downloads,
     /// The queue for timed launches, from the first profile on.
     timed: OnceLock<Handle>,
     /// The user's buffers that are wrapped.
@@ -54,9 +54,9 @@ impl ClBackend {
         let context = planner.context.clone();
         let staged = !context.info.unified_memory || options.kernels == KernelFamily::Gpu;
         let staging = staged.then(|| Staging::new(context.clone(), queue.clone()));
-        let (submitter, (spares, timed, foreign)) = (Submitter::new(&queue), Default::default());
-        let uploads = Uploads::new(queue.clone());
-        Self { submitter, staging, uploads, spares, timed, foreign, queue, context, planner }
+        let (submitter, (timed, foreign)) = (Submitter::new(&queue), Default::default());
+        let (uploads, downloads) = (Uploads::new(queue.clone()), Downloads::default());
+        Self { submitter, staging, uploads, downloads, timed, foreign, queue, context, planner }
     }
 
     /// With the submission thread, if that has a core to itself or is to be tested. The queue is
@@ -271,15 +271,8 @@ impl Memory for ClBackend {
         bytes: usize,
     ) -> Result<Box<dyn Download>> {
         self.queue.status()?;
-        let begin = || {
-            PinnedRead::begin(
-                &self.context,
-                (&self.queue, &self.spares),
-                buffer.handle()?,
-                offset,
-                bytes,
-            )
-        };
+        let begin =
+            || self.downloads.begin(&self.context, &self.queue, buffer.handle()?, offset, bytes);
         Ok(Box::new(self.in_order(begin)?))
     }
 

@@ -1,11 +1,9 @@
 //! A read that does not wait. Drivers make the host wait for a read into ordinary memory whatever they are
-//! told, so the bytes are copied to a pinned buffer, which is then mapped.
+//! told, so it goes to a pinned buffer that stays mapped. Pinning takes longer than the transfer, so those are kept.
 
-use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use opencl3::command_queue::enqueue_copy_buffer;
-use opencl3::memory::{CL_MAP_READ, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
+use opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use twinsor_core::backend::Download;
 use twinsor_core::{Result, gate, lock};
 
@@ -13,50 +11,75 @@ use crate::context::Context;
 use crate::handle::Handle;
 use crate::queue::{Event, Queue};
 
-/// The size of the pinned buffers that are used again. A driver takes milliseconds to make one.
-const SMALL: usize = 4096;
-const MOST_SPARES: usize = 8;
+/// A larger read has a buffer of its own size, which is not kept.
+const LARGEST_KEPT: usize = 64 << 20;
+/// The most pinned memory that is kept idle.
+const MOST_IDLE: usize = 2 << 30;
 
-/// Small pinned buffers whose last commands are in a device's queue.
-pub type Spares = Arc<Mutex<Vec<Handle>>>;
+/// The pinned buffers that no read holds.
+#[derive(Clone, Default)]
+pub struct Downloads(Arc<Mutex<Vec<Pinned>>>);
 
-pub struct PinnedRead {
-    /// Where its buffer goes afterwards, if that is small.
-    spares: Option<Spares>,
+struct Pinned {
     queue: Arc<Queue>,
-    pinned: Handle,
+    buffer: Handle,
     mapped: *mut u8,
-    bytes: usize,
-    /// Completes with the mapping.
-    arrival: Event,
+    size: usize,
 }
 
-// SAFETY: the mapping belongs to the read, and is not tied to a thread.
-unsafe impl Send for PinnedRead {}
+// SAFETY: the mapping belongs to the buffer, and is not tied to a thread.
+unsafe impl Send for Pinned {}
 
-impl PinnedRead {
+impl Pinned {
+    fn new(context: &Context, queue: &Arc<Queue>, size: usize) -> Result<Self> {
+        let buffer = context.create_buffer(size, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)?;
+        // The queue is in order, so the mapping is complete before a read writes to it.
+        let (mapped, _) = queue.begin_map(&buffer, 0, size, CL_MAP_READ | CL_MAP_WRITE, false)?;
+        Ok(Self { queue: queue.clone(), buffer, mapped, size })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let Some(_inside) = gate::try_enter() else { return };
+        // SAFETY: this is the buffer's mapping, and a read that uses it is ahead in the queue.
+        let _ = unsafe { self.queue.unmap(&self.buffer, self.mapped) };
+    }
+}
+
+impl Downloads {
     pub fn begin(
+        &self,
         context: &Context,
-        (queue, spares): (&Arc<Queue>, &Spares),
+        queue: &Arc<Queue>,
         source: &Handle,
         offset: usize,
         bytes: usize,
-    ) -> Result<Self> {
-        let spares = (bytes <= SMALL).then(|| spares.clone());
-        let spare = spares.as_ref().and_then(|spares| lock(spares).pop());
-        let create =
-            || context.create_buffer(bytes.max(SMALL), CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
-        let pinned = spare.map_or_else(create, Ok)?;
-        // SAFETY: the driver checks the ranges, and the wait list is empty.
-        unsafe {
-            let (from, to) = (source.raw(), pinned.raw());
-            let copy = enqueue_copy_buffer(queue.raw(), from, to, offset, 0, bytes, 0, ptr::null());
-            Event::new(copy, "copy a buffer")?;
-        }
-        let (mapped, arrival) = queue.begin_map(&pinned, 0, bytes, CL_MAP_READ, false)?;
-        let read = Self { spares, queue: queue.clone(), pinned, mapped, bytes, arrival };
-        queue.flush().map(|()| read)
+    ) -> Result<PinnedRead> {
+        let size = if bytes <= LARGEST_KEPT { bytes.next_power_of_two() } else { bytes };
+        let mut idle = lock(&self.0);
+        let kept = idle.iter().position(|it| it.size == size).map(|at| idle.swap_remove(at));
+        drop(idle);
+        let pinned = kept.map_or_else(|| Pinned::new(context, queue, size), Ok)?;
+        // SAFETY: the mapping is this long, is not touched before the event, and is unmapped only after it.
+        let arrival = unsafe { queue.read(source, offset, pinned.mapped, bytes, false) }?;
+        queue.flush().map(|()| PinnedRead { pinned, bytes, arrival, home: self.clone() })
     }
+
+    fn keep(&self, pinned: Pinned) {
+        let mut idle = lock(&self.0);
+        let held: usize = idle.iter().map(|it| it.size).sum();
+        if pinned.size <= LARGEST_KEPT && held + pinned.size <= MOST_IDLE {
+            idle.push(pinned);
+        }
+    }
+}
+
+pub struct PinnedRead {
+    pinned: Pinned,
+    bytes: usize,
+    arrival: Event,
+    home: Downloads,
 }
 
 impl Download for PinnedRead {
@@ -67,22 +90,10 @@ impl Download for PinnedRead {
 
     fn finish(self: Box<Self>, bytes: &mut [u8]) -> Result<()> {
         let _inside = gate::enter()?;
-        self.queue.wait(&self.arrival)?;
-        // SAFETY: the mapping is this long, has completed, and lasts until the read is dropped.
-        bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(self.mapped, self.bytes) });
-        self.queue.status()
-    }
-}
-
-impl Drop for PinnedRead {
-    fn drop(&mut self) {
-        let Some(_inside) = gate::try_enter() else { return };
-        // SAFETY: this is the read's mapping, whose command is ahead in the queue.
-        let is_unmapped = unsafe { self.queue.unmap(&self.pinned, self.mapped) }.is_ok();
-        if let Some(mut spares) =
-            self.spares.as_deref().map(lock).filter(|it| is_unmapped && it.len() < MOST_SPARES)
-        {
-            spares.push(self.pinned.clone());
-        }
+        let Self { pinned, bytes: size, arrival, home } = *self;
+        pinned.queue.wait(&arrival)?;
+        // SAFETY: the mapping is at least this long, and the read into it has completed.
+        bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(pinned.mapped, size) });
+        pinned.queue.status().map(|()| home.keep(pinned))
     }
 }
