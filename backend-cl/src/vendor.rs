@@ -35,9 +35,6 @@ pub fn passes(context: &Context, traits: &Traits, path: VendorPath) -> bool {
     }
     let _scope = Site::resume(None);
     let outcome = trial(context, traits, path);
-    if std::env::var_os("CL_DIR").is_some() {
-        eprintln!("TRIAL {path:?} {outcome:?}");
-    } // knob
     tracing::debug!(?path, ?outcome, "tried a vendor's path");
     // An error may pass, as a lack of memory does, so only a comparison is remembered.
     if let Ok(agrees) = outcome {
@@ -64,12 +61,6 @@ fn trial(users: &Context, traits: &Traits, path: VendorPath) -> Result<bool> {
     };
     let agree = |(expected, found): (&Vec<f64>, &Vec<f64>)| {
         let allowed = tolerance * expected.iter().fold(0.0, |largest, it| it.abs().max(largest));
-        if std::env::var_os("CL_DIR").is_some() {
-            eprintln!(
-                "TRIAL {path:?} {allowed} {:?}",
-                expected.iter().zip(found).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp)
-            );
-        } // knob
         expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= allowed)
     };
     Ok(expected.iter().zip(&found).all(agree))

@@ -237,12 +237,6 @@ impl Builder {
         let wide = self.reach.max(items) >= NARROW_LIMIT;
         self.define("RANK", rank).define("WIDE", wide);
 
-        if let Ok(n) = std::env::var(format!("REG_{}", self.kernel.name)) {
-            self.kernel.defines.retain(|it| it.0 != "REGISTERS");
-            if n != "0" {
-                self.define("REGISTERS", n.parse::<usize>().unwrap());
-            }
-        } // knob
         let (args, groups) = (self.args(rank, wide), items.div_ceil(self.kernel.group));
         Launch {
             groups,

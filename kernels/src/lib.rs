@@ -30,7 +30,3 @@ pub use traits::{
 };
 pub use tuning::{Class, Specimen, Tunable, Variant};
 pub use work::Work;
-
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}

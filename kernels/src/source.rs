@@ -17,11 +17,6 @@ pub(crate) fn expand(text: &str, source: &mut String) {
     for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
         let path = line.strip_prefix("#include \"").and_then(|rest| rest.strip_suffix('"'));
         match path.and_then(|path| FILES.iter().find(|(known, _)| *known == path)) {
-            Some((name, _)) if std::env::var_os("CL_DIR").is_some() => expand(
-                &std::fs::read_to_string(format!("{}/{name}", std::env::var("CL_DIR").unwrap()))
-                    .unwrap(),
-                source,
-            ), // knob
             Some((_, included)) => expand(included, source),
             None => source.extend([line, "\n"]),
         }

@@ -43,9 +43,7 @@ pub struct Measurement {
 
 pub fn measure(workload: &dyn Workload, device: &Device, method: Method) -> Result<Measurement> {
     let (timing, results) = method.time_realized(device, || workload.run())?;
-    if std::env::var_os("NOCHECK").is_none() {
-        workload.check(&results)?;
-    } // knob
+    workload.check(&results)?;
     Ok(Measurement { timing, amount: workload.amount() })
 }
 

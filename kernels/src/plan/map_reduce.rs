@@ -114,8 +114,7 @@ impl Plan {
         let is_plenty = !cover.across
             && cover.steps >= 32
             && cover.jobs * cover.steps >= 16 * self.traits.busy_items();
-        let batches =
-            if is_plenty && crate::knob("PLENTY", 1) == 1 { [4, 2, 8] } else { [2, 4, 8] };
+        let batches = if is_plenty { [4, 2, 8] } else { [2, 4, 8] };
         if let Some(batch) = batches.into_iter().find(fits).filter(|_| !self.traits.is_cpu()) {
             cover.team = Team::covering(cover.steps.div_ceil(batch), largest);
             (cover.batch, cover.in_registers) = (batch, true);

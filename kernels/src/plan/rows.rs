@@ -57,7 +57,7 @@ impl Plan {
             let streamed = (largest < group && vectors <= MOST_STEPS * largest).then_some(0);
             // While the rows keep the device busy, a larger share means fewer rounds of exchange.
             let least = if rows * length >= 64 * self.traits.busy_items() && length >= 512 {
-                crate::knob("SHARE", 32)
+                32
             } else {
                 8
             };

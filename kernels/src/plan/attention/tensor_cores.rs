@@ -4,10 +4,11 @@ use twinsor_core::DType;
 use twinsor_core::op::{Attention, AttentionBackward, Operand};
 
 use super::{Gradient, MOST_SPLITS, Walk, are_dense, by_key_head, sharing, sizes};
+use crate::VendorPath;
 use crate::launch::{Builder, Team};
 use crate::plan::{Plan, viewed};
-use crate::{VendorPath, knob};
 
+const GROUP: usize = 128;
 /// The walked rows of a stage.
 const BLOCK: usize = 64;
 /// A work-group walks so many blocks in about the time of the launch that would merge splits.
@@ -20,29 +21,28 @@ struct Flash {
     is_hopper: bool,
     head: usize,
     columns: usize,
-    group: usize,
     strips: usize,
+    /// The bytes of local memory that the stages may take.
+    memory: usize,
 }
 
 impl Flash {
     fn walk(self, name: &'static str) -> Walk {
         Walk {
             name,
-            team: Team::covering(self.group, self.group),
-            block: [self.group / 2 * self.strips, self.columns],
+            team: Team::covering(GROUP, GROUP),
+            block: [GROUP / 2 * self.strips, self.columns],
         }
     }
 
     /// Defines what a kernel needs whose stages have so many `more_bytes` than their two blocks.
     fn define(self, launch: &mut Builder, second_block: usize, more_bytes: usize) {
         let stage = (self.head.next_multiple_of(64) + second_block) * 2 * BLOCK + more_bytes;
-        // That leaves room for two work-groups on a compute unit.
-        let memory = if self.is_hopper { knob("FLASH_KB", 100) << 10 } else { 48 << 10 };
         launch
             .define("HEAD", self.head)
             .define("COLUMNS", self.columns)
             .define("STRIPS", self.strips);
-        launch.define("STAGES", (memory / stage).clamp(1, 3)).define("HOPPER", self.is_hopper);
+        launch.define("STAGES", (self.memory / stage).clamp(1, 3)).define("HOPPER", self.is_hopper);
         launch.define("IS_BF16", self.dtype == DType::BF16);
     }
 }
@@ -54,10 +54,10 @@ impl Plan {
         let suits = dtype.bits() == 16
             && are_dense([&op.query, &op.key, &op.value], 8)
             && head_dim.max(value_dim) <= widest;
-        if !suits || self.variant.is_some() || self.traits.max_group < 256 {
+        if !suits || self.variant.is_some() || self.traits.max_group < GROUP {
             return None;
         }
-        let is_hopper = knob("FLASH_HOPPER", 1) == 1 && self.takes(VendorPath::HopperAttention);
+        let is_hopper = self.takes(VendorPath::HopperAttention);
         let (head, columns) =
             (head_dim.next_multiple_of(16), value_dim.next_multiple_of(64).min(128));
         (is_hopper || self.takes(VendorPath::Attention)).then_some(Flash {
@@ -65,8 +65,9 @@ impl Plan {
             is_hopper,
             head,
             columns,
-            group: 128,
             strips: 1,
+            // That leaves room for two work-groups on a compute unit.
+            memory: if is_hopper { 100 << 10 } else { 48 << 10 },
         })
     }
 
@@ -76,20 +77,19 @@ impl Plan {
         let op = &heads_as_queries(op);
         let [queries, keys, ..] = sizes(op);
         let groups = op.query.layout.shape[..2].iter().product::<usize>() * queries.div_ceil(64);
-        // Twice the queries halve the traffic of keys, if there are enough to go round.
         if groups >= 4 * self.traits.compute_units && queries > 64 {
-            if flash.is_hopper {
-                flash.group = knob("FWD_GROUP", 256);
-                flash.strips =
-                    if flash.head.max(flash.columns) <= 64 { knob("FWD_STRIPS", 1) } else { 1 };
-            } else if flash.head.max(flash.columns) <= 64 && self.traits.registers >= 255 {
+            let widest = flash.head.max(flash.columns);
+            if flash.is_hopper && widest <= 128 {
+                // A third work-group on a compute unit hides more latency than a third stage.
+                flash.memory = 70 << 10;
+            } else if widest <= 64 && self.traits.registers >= 255 {
+                // Twice the queries halve the traffic of keys.
                 flash.strips = 2;
             }
         }
         let blocks = keys.div_ceil(BLOCK);
-        let filling = (knob("FILL", 2) * self.traits.compute_units / groups)
-            .min(blocks / 4)
-            .clamp(1, MOST_SPLITS);
+        let filling =
+            (2 * self.traits.compute_units / groups).min(blocks / 4).clamp(1, MOST_SPLITS);
         let splits = if blocks > FEW_BLOCKS { filling } else { 1 };
         self.attend(flash.walk("attention_tensor_cores"), op, splits, |launch| {
             flash.define(launch, flash.columns, 0)
@@ -107,11 +107,9 @@ impl Plan {
         let head = flash.head.max(sizes(&forward)[3].next_multiple_of(16));
         let flash = Flash { head, columns: head.next_multiple_of(64), ..flash };
         let statistics = self.statistics(op);
-        let first = Flash { group: knob("DQ_GROUP", 128), ..flash };
-        let walk = (first.walk("attention_queries_tensor_cores"), Gradient::OfQueries);
-        self.differentiate(walk, op, &statistics, |launch| first.define(launch, flash.columns, 0));
+        let walk = (flash.walk("attention_queries_tensor_cores"), Gradient::OfQueries);
+        self.differentiate(walk, op, &statistics, |launch| flash.define(launch, flash.columns, 0));
 
-        let flash = Flash { group: knob("DK_GROUP", 128), ..flash };
         let passes: &[_] =
             if head <= 64 { &[[true, true]] } else { &[[true, false], [false, true]] };
         for &[of_keys, of_values] in passes {

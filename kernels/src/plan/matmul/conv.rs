@@ -142,9 +142,7 @@ impl Plan {
         let (op, chunk) = (conv.op, 8);
         let (channels, positions) = (op.input.layout.shape[2], conv.epilogue.shape()[3]);
         let k = conv.k / channels * channels.next_multiple_of(chunk);
-        let suits = channels >= 2 * chunk
-            && op.input.dtype.bits() == 16
-            && crate::knob("CONV_HOPPER", 1) == 1;
+        let suits = channels >= 2 * chunk && op.input.dtype.bits() == 16;
         let hopper =
             suits.then(|| self.hopper(Sizes { k, ..sizes }, [op.weight.dtype, op.input.dtype]));
         let Some(hopper) = hopper.flatten() else { return false };

@@ -17,7 +17,7 @@ impl Plan {
         let (dtype, k_axis, group) = (op.lhs.dtype, op.rhs.layout.rank() - 2, 256);
         let suits = matches!(dtype, DType::F16 | DType::BF16)
             && dtype == op.rhs.dtype
-            && (crate::knob("THIN_FROM", 1)..=2 * THIN_TILE).contains(&rows.min(columns))
+            && (1..=2 * THIN_TILE).contains(&rows.min(columns))
             && rows.max(columns) >= 4 * THIN_TILE
             && k >= 256
             && moves_as_vectors(&op.lhs.layout, k_axis + 1, 8)

@@ -5,9 +5,9 @@ use twinsor_core::op::{Matmul, Operand};
 
 use super::tiles::loading;
 use super::{Epilogue, LONGEST_SUM, Sizes, in_blocks, pass_operands};
+use crate::VendorPath;
 use crate::launch::Builder;
 use crate::plan::{Plan, moves_as_vectors, viewed};
-use crate::{VendorPath, knob};
 
 /// What each split of K is a multiple of.
 const K_TILE: usize = 64;
@@ -38,9 +38,7 @@ impl Hopper {
             .define("TF32", self.dtype == DType::F32)
             .define("IS_BF16", self.dtype == DType::BF16);
         launch.define("TILE_ROWS", self.tile[0]).define("TILE_COLUMNS", self.tile[1]);
-        launch
-            .define("STAGES", if self.tile[1] == 256 { knob("WIDE_STAGES", 4) } else { 3 })
-            .define("LANES", lanes);
+        launch.define("STAGES", if self.tile[1] == 256 { 4 } else { 3 }).define("LANES", lanes);
         launch.define("LHS_K_MAJOR", k_major[0]).define("RHS_K_MAJOR", k_major[1]);
     }
 }
@@ -56,15 +54,15 @@ impl Plan {
             10 * tiles(wide).next_multiple_of(units) <= 11 * tiles(square).div_ceil(2).max(units);
         let tile = match rows {
             ..=64 => [64, 128],
-            _ if k >= knob("WIDE_K", 512) && is_even && 4 * tiles(wide) >= 3 * units => wide,
+            _ if k >= 512 && is_even && 4 * tiles(wide) >= 3 * units => wide,
             _ => square,
         };
         let filling =
             if tiles(tile) < units { (2 * units / tiles(tile)).min(k / SHORTEST_SPLIT) } else { 1 };
         let splits = filling.max(k.div_ceil(LONGEST_SUM));
         // The kernel is three times as fast as the next, so two thirds of it may go to waste.
-        let is_filled = 3 * batches * rows * columns
-            >= tiles(tile).max(units / knob("FILLED", 2) / splits) * tile[0] * tile[1];
+        let is_filled =
+            3 * batches * rows * columns >= tiles(tile).max(units / 2 / splits) * tile[0] * tile[1];
         let tf32 = dtype == DType::F32 && self.traits.tf32;
         let suits = dtype == other
             && (tf32 || matches!(dtype, DType::F16 | DType::BF16))

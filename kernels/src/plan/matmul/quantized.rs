@@ -46,12 +46,8 @@ impl Plan {
         let jobs = rows.div_ceil(team_rows) * columns.div_ceil(LANES);
         let group = traits.group(4 * team_rows * LANES).min(128);
         let is_roomy = !traits.is_cpu() && traits.is_roomy() && team_rows == 1;
-        let run = if is_roomy && op.weight.packing.scheme().low_bits < 8 {
-            crate::knob("Q_RUN", 2)
-        } else {
-            1
-        };
-        let wanted = (traits.busy_items() / crate::knob("Q_BUSY", 1)).div_ceil(jobs).max(32);
+        let run = if is_roomy && op.weight.packing.scheme().low_bits < 8 { 2 } else { 1 };
+        let wanted = traits.busy_items().div_ceil(jobs).max(32);
         let mut team =
             Team::covering(wanted.min(pieces.div_ceil(2)), traits.largest_team(group, false));
         if let Some(subgroups) =
@@ -67,12 +63,10 @@ impl Plan {
         self.launch("quantized_dots", group, team.items(jobs), |launch| {
             launch.define("INPUT", op.input.dtype).define("ROWS", team_rows).define("LANES", LANES);
             if is_roomy {
-                launch.registers(128);
+                launch.registers(72);
             }
             launch.define("IS_F16", op.input.dtype == DType::F16);
-            launch
-                .define("STEPS", if is_roomy { crate::knob("Q_STEPS", 2) } else { 1 })
-                .define("RUN", run);
+            launch.define("RUN", run);
             launch.counts([rows, columns, op.input.layout.offset]).team(team).exchange(exchange);
             pass_packed(
                 launch.buffer(op.input.slot).reaches(op.input.layout.span().end),

@@ -3,7 +3,8 @@
 // `weight` gives the address of each row's first word, and `args` where its planes begin. The constants are the fields
 // of the format's scheme.
 
-const SPAN = 32u;
+const QUADS = 8u;
+const SPAN = 4u * QUADS;
 const PARAMETERS = 1u + HAS_MINIMUM;
 
 // What a span's weights are made of.

@@ -1,6 +1,7 @@
 // What blocks.wgsl provides, for weights that are floats in aligned rows.
 
-const SPAN = 8u;
+const QUADS = 2u;
+const SPAN = 4u * QUADS;
 
 alias Span = array<vec4<f32>, 2>;
 

@@ -16,7 +16,7 @@ fn run(group: u32, item: u32) {
         @unroll for (var lane = 0u; lane < 4u; lane++) {
             spans[lane] = fetch_span(address_weight(min(corner + vec3(0u, 0u, lane), last)), number);
         }
-        @unroll for (var quad = 0u; quad < SPAN / 4u; quad++) {
+        @unroll for (var quad = 0u; quad < QUADS; quad++) {
             let weights = mat4x4(
                 weights_of(spans[0], quad),
                 weights_of(spans[1], quad),
