@@ -76,7 +76,8 @@ pub use twinsor_core::{DType, Element, Error, Label, Result, Scalar};
 pub use self::args::{Axes, Axis, IntoShape, Keep, NewAxis, Operand, Shifts, Slice, TensorData};
 pub use self::autocast::autocast;
 pub use self::autograd::{
-    BackwardOptions, Gradients, Leaf, Param, checkpoint, detect_anomaly, enable_grad, no_grad,
+    BackwardOptions, Gradients, Leaf, Param, backward_with_hook, checkpoint, detect_anomaly,
+    enable_grad, no_grad,
 };
 pub use self::device::{Device, DeviceBuilder};
 pub use self::interop::foreign::{ForeignBuffer, ForeignLayout};

@@ -31,6 +31,9 @@ pub(super) struct Targets<'a> {
     pub first_open: u64,
 }
 
+/// Is offered each wanted gradient as soon as it is final, and says whether it has taken it.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(&Node, &Tensor) -> Result<bool>;
+
 /// A node that some edges have yet to reach.
 #[derive(Default)]
 struct Awaited {
@@ -43,6 +46,16 @@ struct Awaited {
 impl Pass<'_> {
     /// The gradients beneath `root`, whose own is `gradient`.
     pub fn run(&self, root: Option<&Arc<Node>>, gradient: &Tensor) -> Result<Gradients> {
+        self.run_into(root, gradient, &mut |_, _| Ok(false))
+    }
+
+    /// Those of them that `sink` does not take.
+    pub fn run_into(
+        &self,
+        root: Option<&Arc<Node>>,
+        gradient: &Tensor,
+        sink: Sink<'_>,
+    ) -> Result<Gradients> {
         let Some(root) = root else {
             bail!(
                 Argument,
@@ -53,7 +66,7 @@ impl Pass<'_> {
         let awaited = self.survey(root)?;
         // A rule's dtypes follow from the forward pass, and it may discard a NaN of its own.
         let modes = Modes { records: self.creates_graph, autocast: None, detects_nan: false };
-        modes.apply(|| self.descend(root, fitted(gradient.clone(), root)?, awaited))
+        modes.apply(|| self.descend(root, fitted(gradient.clone(), root)?, awaited, sink))
     }
 
     fn descend(
@@ -61,6 +74,7 @@ impl Pass<'_> {
         root: &Arc<Node>,
         gradient: Tensor,
         mut awaited: HashMap<u64, Awaited>,
+        sink: Sink<'_>,
     ) -> Result<Gradients> {
         let targets = self.target_ids();
         let is_wanted = |node: &Node| {
@@ -74,7 +88,7 @@ impl Pass<'_> {
             let wanted = complete.iter().filter(|(node, _)| is_wanted(node));
             Tensor::realize_all(&Vec::from_iter(wanted.map(|(_, gradient)| gradient)))?;
             for (node, gradient) in complete.drain(..) {
-                if is_wanted(&node) {
+                if is_wanted(&node) && !sink(&node, &gradient)? {
                     gradients.put(&node, gradient.clone());
                 }
                 if self.opens(&node) {

@@ -73,7 +73,7 @@ impl Gradients {
         self.0.get(&leaf.identity().0?.key()).map(|gradient| &gradient.value)
     }
 
-    /// Sets the gradient of `leaf`.
+    /// Sets the gradient of `leaf`. An f16 leaf also takes f32, which clipping and optimisers then use unrounded.
     ///
     /// # Errors
     /// If a tensor is no leaf, or `gradient` has failed or differs from it in shape, dtype or device.
@@ -83,7 +83,9 @@ impl Gradients {
         let Some(leaf) = leaf.identity().0 else {
             bail!(Argument, "the tensor is not one that `requires_grad` returned");
         };
-        check_alike(&leaf, &gradient)?;
+        let is_unrounded = gradient.dtype() == leaf.gradient_dtype();
+        let rounded = gradient.to_dtype(if is_unrounded { leaf.dtype } else { gradient.dtype() });
+        check_alike(&leaf, &rounded)?;
         self.put(&leaf, cut(&gradient));
         Ok(())
     }

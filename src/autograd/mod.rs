@@ -24,12 +24,13 @@ mod rule;
 mod tape;
 mod windows;
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
-use twinsor_core::{bail, ensure};
+use twinsor_core::{Site, bail, ensure};
 
 pub use self::anomaly::detect_anomaly;
-use self::backward::{Pass, Targets};
+use self::backward::{Pass, Sink, Targets};
 pub use self::checkpoint::checkpoint;
 pub(crate) use self::checkpoint::recomputed;
 pub use self::gradients::{Gradients, Leaf};
@@ -55,6 +56,42 @@ options! {
         /// Whether the pass is itself recorded, so that its gradients have gradients.
         create_graph(bool): bool = false;
     }
+}
+
+/// [`Tensor::backward`] from `loss`, which hands `hook` the gradient of each of `params` as soon as that is final, with
+/// the parameter's position. So work on it can be enqueued while the pass goes on. The gradient of an f16 parameter
+/// is still f32 there. The result has the gradients of all other leaves.
+///
+/// # Errors
+/// As for [`Tensor::backward`], or the first of `hook`, which ends the pass.
+///
+/// ```
+/// # use twinsor::{Device, Param, Tensor, backward_with_hook};
+/// let param = |value: f32| Param::new(Tensor::new(value, &Device::cpu())?);
+/// let params = [param(2.0)?, param(3.0)?];
+/// params.iter().for_each(|param| param.set_trainable(true));
+/// let mut seen = Vec::new();
+/// let others = backward_with_hook(&(params[0].get().square() * params[1].get()), &params, |at, gradient| {
+///     seen.push((at, gradient.to_scalar::<f32>()?));
+///     Ok(())
+/// })?;
+/// assert_eq!((seen, others.values().len()), (vec![(1, 4.0), (0, 12.0)], 0));
+/// # Ok::<(), twinsor::Error>(())
+/// ```
+#[doc(alias = "register_hook", alias = "register_post_accumulate_grad_hook")]
+#[track_caller]
+pub fn backward_with_hook(
+    loss: &Tensor,
+    params: &[Param],
+    mut hook: impl FnMut(usize, Tensor) -> Result<()>,
+) -> Result<Gradients> {
+    let _call = loss.enter("backward")?;
+    let positions: HashMap<_, _> = params.iter().map(|param| param.leaf().id).zip(0..).collect();
+    loss.differentiated_into(None, BackwardOptions::default(), &mut |node, gradient| {
+        let Some(&position) = positions.get(&node.id) else { return Ok(false) };
+        let _users_code = Site::resume(None);
+        hook(position, gradient.detach().behind_barrier(SECOND_DERIVATIVE)).map(|()| true)
+    })
 }
 
 /// # Gradients
@@ -214,6 +251,15 @@ impl Tensor {
         targets: Option<Targets<'_>>,
         options: BackwardOptions<'_>,
     ) -> Result<Gradients> {
+        self.differentiated_into(targets, options, &mut |_, _| Ok(false))
+    }
+
+    fn differentiated_into(
+        &self,
+        targets: Option<Targets<'_>>,
+        options: BackwardOptions<'_>,
+        sink: Sink<'_>,
+    ) -> Result<Gradients> {
         let shape = self.shape();
         let gradient = match options.gradient {
             Some(gradient) => {
@@ -238,7 +284,7 @@ impl Tensor {
             creates_graph: options.create_graph,
             detects_nan: Modes::current().detects_nan,
         };
-        let mut gradients = pass.run(self.node(), &gradient)?;
+        let mut gradients = pass.run_into(self.node(), &gradient, sink)?;
         if !options.create_graph && self.records() {
             gradients.put_behind_barrier();
         }

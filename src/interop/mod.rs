@@ -5,8 +5,12 @@
 //! | run on your own OpenCL queue, wrap your `cl_mem`, or borrow a tensor's | `opencl` |
 //! | do the same with an application's wgpu device | `wgpu_31`, with the feature `wgpu-31` |
 //! | reuse host and device memory in a loop | [`Tensor::upload`], [`Tensor::read_into`] |
+//! | read a tensor without waiting for it | [`Download`] |
+//! | keep a module in step with its copies in other processes | [`cells`] |
 //! | convert `ndarray`'s arrays and `image`'s buffers | [`Tensor::new`] and `try_from`, with the features `ndarray-0_17` and `image-0_25` |
 
+mod cells;
+mod download;
 pub(crate) mod foreign;
 mod host;
 #[cfg(feature = "image-0_25")]
@@ -20,6 +24,8 @@ pub mod opencl;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
+pub use self::cells::{Cell, cells};
+pub use self::download::Download;
 #[cfg(any(feature = "opencl", feature = "wgpu-31"))]
 pub use self::loan::Loan;
 #[cfg(doc)]

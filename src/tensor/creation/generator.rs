@@ -3,6 +3,7 @@
 //! Every draw is a stream of Philox words, numbered by element, so its numbers depend on neither
 //! the device nor the way that a kernel splits its work.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use twinsor_core::dtype::widened;
@@ -10,6 +11,13 @@ use twinsor_core::{RawTensor, ensure};
 
 use crate::autograd::taped;
 use crate::{DType, Device, Result, Scalar, Tensor};
+
+/// Odd, so that each substream of a seed has a key of its own, and large, so that none is a neighbouring seed's.
+const SUBSTREAM_STRIDE: u64 = 0xD134_2543_DE82_EF95;
+
+thread_local! {
+    static SUBSTREAM: Cell<u64> = const { Cell::new(0) };
+}
 
 /// A seeded source of random numbers (Philox4x32-10), for any device.
 ///
@@ -51,19 +59,46 @@ impl Generator {
         self.offset.load(Ordering::Relaxed)
     }
 
-    /// Moves on by one draw, and gives a generator that makes that draw.
-    pub(crate) fn reserve_draw(&self) -> Self {
-        Self::resume(self.seed, self.next_stream())
+    /// Runs `work`, in which every generator gives this thread other numbers for each `substream`. Outside it they
+    /// give those of 0. Their offsets move on as usual, so the replicas of a model can draw different dropout, and
+    /// still share one checkpoint.
+    ///
+    /// ```
+    /// # use twinsor::{DType, Device, Generator, Tensor};
+    /// let draw = || Tensor::rand([3], DType::F32, &Device::cpu(), &Generator::new(7))?.to_vec::<f32>();
+    /// assert_ne!(Generator::in_substream(1, draw)?, draw()?);
+    /// assert_eq!(Generator::in_substream(0, draw)?, draw()?);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "fold_in")]
+    pub fn in_substream<T>(substream: u64, work: impl FnOnce() -> T) -> T {
+        struct Restore(u64);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SUBSTREAM.set(self.0);
+            }
+        }
+
+        let _outer = Restore(SUBSTREAM.replace(substream));
+        work()
     }
 
-    fn next_stream(&self) -> u64 {
-        taped(self.seed, || self.offset.fetch_add(1, Ordering::Relaxed))
+    /// Moves on by one draw, and gives a generator that makes that draw.
+    pub(crate) fn reserve_draw(&self) -> Self {
+        Self::resume(self.seed, self.next_draw().1)
+    }
+
+    /// Philox's key, and the number of the stream.
+    fn next_draw(&self) -> (u64, u64) {
+        let key = self.seed ^ SUBSTREAM.get().wrapping_mul(SUBSTREAM_STRIDE);
+        taped(self.seed, || (key, self.offset.fetch_add(1, Ordering::Relaxed)))
     }
 
     /// The next stream of u32.
     pub(crate) fn words(&self, shape: &[usize], device: &Device) -> Result<Tensor> {
-        RawTensor::random_bits(self.seed, self.next_stream(), shape, device.raw())
-            .map(Tensor::from_raw)
+        let (key, stream) = self.next_draw();
+        RawTensor::random_bits(key, stream, shape, device.raw()).map(Tensor::from_raw)
     }
 
     /// Multiples of the spacing that the float `dtype` has just under 1, in `[0, 1)`. They are
