@@ -12,8 +12,9 @@ macro_rules! pages {
         ///     let page = page?.path();
         ///     let has_rust = std::fs::read_to_string(&page).is_ok_and(|text| text.contains("``rust"));
         ///     let is_listed = listed.iter().any(|name| page.ends_with(format!("{name}.md")));
-        ///     // The crate `twinsor-onnx` tests its own page.
-        ///     assert!(is_listed || !has_rust || page.ends_with("onnx.md"), "list {page:?} in src/manual.rs");
+        ///     // `twinsor-onnx` and `twinsor-distributed` test their own pages.
+        ///     let is_theirs = page.ends_with("onnx.md") || page.ends_with("distributed.md");
+        ///     assert!(is_listed || !has_rust || is_theirs, "list {page:?} in src/manual.rs");
         /// }
         /// # Ok::<(), std::io::Error>(())
         /// ```

@@ -43,10 +43,13 @@ struct Figures {
 pub fn run(options: &Options, device: &Device, out: &mut dyn Write) -> Result<()> {
     let mut rows = Row::all()?;
     let names = |text: &String, row: &Row| row.to_string().contains(text);
-    if let Some(text) = options.filter.iter().find(|text| !rows.iter().any(|row| names(text, row))) {
+    if let Some(text) = options.filter.iter().find(|text| !rows.iter().any(|row| names(text, row)))
+    {
         return Err(format!("no row of the sweep has `{text}` in its name: see `--list`").into());
     }
-    rows.retain(|row| options.filter.is_empty() || options.filter.iter().any(|text| names(text, row)));
+    rows.retain(|row| {
+        options.filter.is_empty() || options.filter.iter().any(|text| names(text, row))
+    });
     rows.retain(|row| device.supports(row.dtype));
     if device.info().kind == DeviceKind::Cpu {
         rows.iter_mut().for_each(Row::shrink);
@@ -61,7 +64,12 @@ pub fn run(options: &Options, device: &Device, out: &mut dyn Write) -> Result<()
         let outcome = (!options.list).then(|| figures(row, device, method, &mut peaks)).transpose();
         device.release_idle_memory();
         let error = outcome.as_ref().err().map(|error| message(&**error));
-        let record = Record { row: row.to_string(), description: row, figures: outcome.unwrap_or(None), error };
+        let record = Record {
+            row: row.to_string(),
+            description: row,
+            figures: outcome.unwrap_or(None),
+            error,
+        };
         if !options.json {
             record.write_line(out)?;
         }
@@ -139,9 +147,14 @@ impl Record<'_> {
         match (&self.figures, &self.error) {
             (Some(Figures { median_ms, launches, share, .. }), _) => {
                 let share = format!("{:.0}%", 100.0 * share);
-                write_cells(out, [&figure(*median_ms, "ms"), &launches.to_string(), &share, &self.row])
+                write_cells(
+                    out,
+                    [&figure(*median_ms, "ms"), &launches.to_string(), &share, &self.row],
+                )
             }
-            (_, Some(error)) => write_cells(out, ["FAILED", "", "", &format!("{}: {error}", self.row)]),
+            (_, Some(error)) => {
+                write_cells(out, ["FAILED", "", "", &format!("{}: {error}", self.row)])
+            }
             _ => write_cells(out, ["", "", "", &self.row]),
         }
     }

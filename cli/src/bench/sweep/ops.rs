@@ -5,9 +5,9 @@ use twinsor::filters::{self, Border};
 use twinsor::linalg::{self, Basis, Triangle};
 use twinsor::sparse::Csr;
 use twinsor::{
-    AttentionOptions, BlockFormat, Causal, ConvOptions, ConvTransposeOptions, CrossEntropyOptions, DType, Device, Generator,
-    InterpolateOptions, Interpolation, Keep, MaxPoolOptions, Order, PadMode, QuantizedMatrix, Reduction, Result,
-    RotaryPairs, RunningStats, Side, Tensor,
+    AttentionOptions, BlockFormat, Causal, ConvOptions, ConvTransposeOptions, CrossEntropyOptions,
+    DType, Device, Generator, InterpolateOptions, Interpolation, Keep, MaxPoolOptions, Order,
+    PadMode, QuantizedMatrix, Reduction, Result, RotaryPairs, RunningStats, Side, Tensor,
 };
 
 /// What is timed.
@@ -89,7 +89,11 @@ fn pointwise(name: &str) -> Option<Op> {
         "cat" => op!(|x, n| Tensor::cat(x, n[0])?),
         "pad" => op!(|x, n| x[0].pad([n[0] as isize; 4], PadMode::Reflect)?),
         "pixel_shuffle" => op!(|x, n| x[0].pixel_shuffle(n[0])?.contiguous()?),
-        "rotary" => op!(|x, _| x[0].rotary_embedding(&x[1].detach(), &x[2].detach(), RotaryPairs::HalfSplit)?),
+        "rotary" => op!(|x, _| x[0].rotary_embedding(
+            &x[1].detach(),
+            &x[2].detach(),
+            RotaryPairs::HalfSplit
+        )?),
         "embedding" => op!(|x, _| x[0].embedding(&x[1])?),
         "gather" => op!(|x, _| x[0].gather(1, &x[1])?),
         "scatter_add" => op!(|x, _| x[0].scatter_add(1, &x[1], &x[2])?),
@@ -120,7 +124,9 @@ fn rows(name: &str) -> Option<Op> {
             Ok(Box::new(move |x| Ok(vec![sorted.searchsorted(&x[0], Side::Left)?])))
         }),
         "softmax" => op!(|x, n| x[0].softmax(n[0])?),
-        "layer_norm" => op!(|x, _| x[0].layer_norm(x[1].shape(), Some(&x[1]), Some(&x[2]), 1e-5)?),
+        "layer_norm" => {
+            op!(|x, _| x[0].layer_norm(x[1].shape(), Some(&x[1]), Some(&x[2]), 1e-5)?)
+        }
         "rms_norm" => op!(|x, _| x[0].rms_norm(x[1].shape(), Some(&x[1]), 1e-5)?),
         "group_norm" => op!(|x, n| x[0].group_norm(n[0], Some(&x[1]), Some(&x[2]), 1e-5)?),
         "batch_norm" => op!(|x, _| all {
@@ -130,7 +136,8 @@ fn rows(name: &str) -> Option<Op> {
             [y]
         }),
         "cross_entropy" => {
-            op!(|x, _| x[0].cross_entropy(&x[1], CrossEntropyOptions::default().reduction(Reduction::None))?)
+            op!(|x, _| x[0]
+                .cross_entropy(&x[1], CrossEntropyOptions::default().reduction(Reduction::None))?)
         }
         "mse_loss" => op!(|x, _| x[0].mse_loss(&x[1], Reduction::Mean)?),
         _ => return None,
@@ -139,7 +146,8 @@ fn rows(name: &str) -> Option<Op> {
 
 /// Products, convolutions, attention, pooling and resampling.
 fn layers(name: &str) -> Option<Op> {
-    let of_conv = |x: &[Tensor], y: &Tensor| 2.0 * (y.numel() * x[1].numel() / x[1].shape()[0]) as f64;
+    let of_conv =
+        |x: &[Tensor], y: &Tensor| 2.0 * (y.numel() * x[1].numel() / x[1].shape()[0]) as f64;
     let of_attention = |x: &[Tensor], y: &Tensor| 4.0 * (y.numel() * x[1].shape()[2]) as f64;
     Some(match name {
         "matmul" => op!(|x, _| x[0].matmul(&x[1])?).product(),
@@ -153,20 +161,32 @@ fn layers(name: &str) -> Option<Op> {
         "conv1d" => op!(|x, n| x[0].conv1d(&x[1], None, conv_options(n))?).flops(of_conv),
         "conv2d" => op!(|x, n| x[0].conv2d(&x[1], None, conv_options(n))?).flops(of_conv),
         "conv3d" => op!(|x, n| x[0].conv3d(&x[1], None, conv_options(n))?).flops(of_conv),
-        "conv_transpose2d" => {
-            op!(|x, n| x[0].conv_transpose2d(&x[1], None, ConvTransposeOptions::default().stride(n[0]).padding(n[1]))?)
-                .flops(|x, _| 2.0 * (x[0].numel() * x[1].numel() / x[1].shape()[0]) as f64)
+        "conv_transpose2d" => op!(|x, n| x[0].conv_transpose2d(
+            &x[1],
+            None,
+            ConvTransposeOptions::default().stride(n[0]).padding(n[1])
+        )?)
+        .flops(|x, _| 2.0 * (x[0].numel() * x[1].numel() / x[1].shape()[0]) as f64),
+        "attention" => op!(|x, _| x[0].scaled_dot_product_attention(&x[1], &x[2], None.into())?)
+            .flops(of_attention),
+        "causal_attention" => op!(|x, _| x[0].scaled_dot_product_attention(
+            &x[1],
+            &x[2],
+            AttentionOptions::default().causal(Causal::TopLeft)
+        )?)
+        .flops(|x, y| 2.0 * (y.numel() * x[1].shape()[2]) as f64),
+        "max_pool2d" => {
+            op!(|x, n| x[0]
+                .max_pool2d(n[0], MaxPoolOptions::default().stride(n[1]).padding(n[2]))?)
         }
-        "attention" => op!(|x, _| x[0].scaled_dot_product_attention(&x[1], &x[2], None.into())?).flops(of_attention),
-        "causal_attention" => {
-            op!(|x, _| x[0].scaled_dot_product_attention(&x[1], &x[2], AttentionOptions::default().causal(Causal::TopLeft))?)
-                .flops(|x, y| 2.0 * (y.numel() * x[1].shape()[2]) as f64)
-        }
-        "max_pool2d" => op!(|x, n| x[0].max_pool2d(n[0], MaxPoolOptions::default().stride(n[1]).padding(n[2]))?),
         "avg_pool2d" => op!(|x, n| x[0].avg_pool2d(n[0], Default::default())?),
         "adaptive_avg_pool2d" => op!(|x, n| x[0].adaptive_avg_pool2d(n[0])?),
-        "nearest" => op!(|x, n| x[0].interpolate([n[0], n[1]], Default::default())?.contiguous()?),
-        "bilinear" => op!(|x, n| x[0].interpolate([n[0], n[1]], resizing(Interpolation::Bilinear))?),
+        "nearest" => {
+            op!(|x, n| x[0].interpolate([n[0], n[1]], Default::default())?.contiguous()?)
+        }
+        "bilinear" => {
+            op!(|x, n| x[0].interpolate([n[0], n[1]], resizing(Interpolation::Bilinear))?)
+        }
         "bicubic" => op!(|x, n| x[0].interpolate([n[0], n[1]], resizing(Interpolation::Bicubic))?),
         "grid_sample" => op!(|x, _| x[0].grid_sample(&(&x[1] * 0.4), Default::default())?),
         "box_iou" => op!(|x, _| boxes(&x[0])?.box_iou(&boxes(&x[1])?)?),
@@ -181,16 +201,23 @@ fn numerics(name: &str) -> Option<Op> {
         "solve" => op!(|x, _| linalg::solve(&x[0], &x[1])?).cubic(),
         "inv" => op!(|x, _| linalg::inv(&x[0])?).cubic(),
         "cholesky" => op!(|x, _| linalg::cholesky(&x[0])?).cubic(),
-        "solve_triangular" => op!(|x, _| linalg::solve_triangular(&x[0], &x[1], Triangle::Lower)?).cubic(),
-        "qr" => op!(|x, _| all <[_; 2]>::from(linalg::qr(&x[0], Basis::Reduced)?))
-            .residual(|x, y| Ok(vec![[y[0].matmul(&y[1].triu(0)?)?, x[0].clone()], orthonormal(&y[0])?])),
+        "solve_triangular" => {
+            op!(|x, _| linalg::solve_triangular(&x[0], &x[1], Triangle::Lower)?).cubic()
+        }
+        "qr" => {
+            op!(|x, _| all <[_; 2]>::from(linalg::qr(&x[0], Basis::Reduced)?)).residual(|x, y| {
+                Ok(vec![[y[0].matmul(&y[1].triu(0)?)?, x[0].clone()], orthonormal(&y[0])?])
+            })
+        }
         "eigh" => op!(|x, _| all <[_; 2]>::from(linalg::eigh(&x[0])?)).residual(|x, y| {
             Ok(vec![[x[0].matmul(&y[1])?, &y[1] * y[0].unsqueeze(-2)?], orthonormal(&y[1])?])
         }),
-        "svd" => op!(|x, _| all <[_; 3]>::from(linalg::svd(&x[0], Basis::Reduced)?)).residual(|x, y| {
-            let product = (&y[0] * y[1].unsqueeze(-2)?).matmul(&y[2])?;
-            Ok(vec![[product, x[0].clone()], orthonormal(&y[0])?, orthonormal(&y[2].t()?)?])
-        }),
+        "svd" => {
+            op!(|x, _| all <[_; 3]>::from(linalg::svd(&x[0], Basis::Reduced)?)).residual(|x, y| {
+                let product = (&y[0] * y[1].unsqueeze(-2)?).matmul(&y[2])?;
+                Ok(vec![[product, x[0].clone()], orthonormal(&y[0])?, orthonormal(&y[2].t()?)?])
+            })
+        }
         "fft" => op!(|x, n| all parts(&fft::fft(&x[0], n, Default::default())?)),
         "rfft" => op!(|x, n| all parts(&fft::rfft(&x[0], n, Default::default())?)),
         "fft_convolve" => op!(|x, _| fft::convolve(&x[0], &x[1], -1, Extent::Full)?),
@@ -229,13 +256,16 @@ fn parts(spectrum: &Complex) -> [Tensor; 2] {
 
 fn orthonormal(columns: &Tensor) -> Result<[Tensor; 2]> {
     let (gram, count) = (columns.t()?.matmul(columns)?, columns.size(-1)?);
-    let identity = Tensor::eye(count, count, gram.dtype(), gram.device())?.broadcast_to(gram.shape())?;
+    let identity =
+        Tensor::eye(count, count, gram.dtype(), gram.device())?.broadcast_to(gram.shape())?;
     Ok([gram, identity])
 }
 
 /// The square matrix that has these `values` at these `columns` of each row.
 fn scattered(values: &Tensor, columns: &Tensor, order: usize, device: &Device) -> Result<Csr> {
-    let rows = Tensor::arange(0, order, 1, DType::I32, device)?.unsqueeze(1)?.broadcast_to(values.shape())?;
+    let rows = Tensor::arange(0, order, 1, DType::I32, device)?
+        .unsqueeze(1)?
+        .broadcast_to(values.shape())?;
     let [rows, columns, values] = [&rows, columns, values].map(|it| it.flatten(0, -1));
     Csr::from_coordinates(&rows?, &columns?, &values?, [order; 2])
 }

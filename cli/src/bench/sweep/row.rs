@@ -47,7 +47,9 @@ fn by_name<S: Serializer>(dtype: &DType, serializer: S) -> Result<S::Ok, S::Erro
 
 impl Row {
     pub fn all() -> Result<Vec<Self>> {
-        let lines = include_str!("rows.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let lines = include_str!("rows.txt")
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let rows = lines.map(|line| Self::parse(line).ok_or_else(|| format!("`{line}` is no row")));
         Ok(rows.collect::<Result<Vec<_>, _>>()?.concat())
     }
@@ -55,7 +57,8 @@ impl Row {
     /// A row for each of the line's dtypes and passes.
     pub fn parse(line: &'static str) -> Option<Vec<Self>> {
         let (line, settings) = line.split_once('|').unwrap_or((line, ""));
-        let settings: Vec<_> = settings.split_whitespace().map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        let settings: Vec<_> =
+            settings.split_whitespace().map(|it| it.parse().ok()).collect::<Option<_>>()?;
         let mut words = line.split_whitespace();
         let (op, dtypes, passes) = (words.next()?, words.next()?, words.next()?);
         let inputs: Vec<_> = words.map(Input::parse).collect::<Option<_>>()?;
@@ -63,7 +66,8 @@ impl Row {
         for dtype in dtypes.split(',') {
             let dtype = *DType::ALL.iter().find(|it| it.name() == dtype)?;
             for pass in passes.chars() {
-                let (backward, inputs, settings) = ("fb".find(pass)? == 1, inputs.clone(), settings.clone());
+                let (backward, inputs, settings) =
+                    ("fb".find(pass)? == 1, inputs.clone(), settings.clone());
                 rows.push(Self { op, dtype, backward, inputs, settings });
             }
         }
@@ -73,7 +77,10 @@ impl Row {
     /// Makes it a row for a CPU.
     pub fn shrink(&mut self) {
         for Input { shape, sampled, .. } in &mut self.inputs {
-            sampled.iter().take(1).for_each(|&axis| shape[axis] = shape[axis].div_ceil(CPU_DIVISOR));
+            sampled
+                .iter()
+                .take(1)
+                .for_each(|&axis| shape[axis] = shape[axis].div_ceil(CPU_DIVISOR));
         }
     }
 }
@@ -88,7 +95,11 @@ impl Input {
         };
         let shape = sizes.split('x').map(|size| size.trim_start_matches('*').parse().ok());
         let sampled = sizes.split('x').enumerate().filter(|(_, size)| size.starts_with('*'));
-        Some(Self { shape: shape.collect::<Option<_>>()?, sampled: sampled.map(|it| it.0).collect(), values })
+        Some(Self {
+            shape: shape.collect::<Option<_>>()?,
+            sampled: sampled.map(|it| it.0).collect(),
+            values,
+        })
     }
 }
 
@@ -96,7 +107,9 @@ impl Input {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}{}", self.op, self.dtype, if self.backward { " backward" } else { "" })?;
-        self.inputs.iter().try_for_each(|it| write!(f, " {}", crate::bench::report::joined(&it.shape)))?;
+        self.inputs
+            .iter()
+            .try_for_each(|it| write!(f, " {}", crate::bench::report::joined(&it.shape)))?;
         self.settings.iter().try_for_each(|setting| write!(f, " {setting}"))
     }
 }

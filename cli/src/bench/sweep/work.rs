@@ -53,13 +53,17 @@ impl Workload for Work {
         };
         if let Some(residual) = self.op.residual {
             let pairs = residual(&self.inputs, results)?;
-            return pairs.iter().try_for_each(|[got, right]| compare(got, right, tolerance(got), 0.0));
+            return pairs
+                .iter()
+                .try_for_each(|[got, right]| compare(got, right, tolerance(got), 0.0));
         }
         let (described, axes) = (&self.row.inputs, &self.row.inputs[0].sampled);
-        let inputs = self.inputs.iter().zip(described).map(|(input, it)| sample(input, &it.sampled));
+        let inputs =
+            self.inputs.iter().zip(described).map(|(input, it)| sample(input, &it.sampled));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let gradient = self.gradient.as_ref().map(|gradient| sample(gradient, axes)).transpose()?;
-        let expected = passes(&(self.op.prepare)(&inputs, &self.row.settings)?, &inputs, gradient.as_ref())?;
+        let expected =
+            passes(&(self.op.prepare)(&inputs, &self.row.settings)?, &inputs, gradient.as_ref())?;
 
         let leaves = described.iter().filter(|it| self.row.backward && it.values == Values::Any);
         let of_gradients: Vec<_> = leaves.map(|it| &it.sampled).collect();
@@ -80,7 +84,9 @@ impl Workload for Work {
 /// The results; or with a `gradient`, the first and then the gradients of the inputs that are any floats.
 fn passes(call: &Call, inputs: &[Tensor], gradient: Option<&Tensor>) -> Result<Vec<Tensor>> {
     let Some(gradient) = gradient else { return Ok(call(inputs)?) };
-    let leaf = |input: &Tensor| if input.dtype().is_float() { input.detach().requires_grad() } else { input.clone() };
+    let leaf = |input: &Tensor| {
+        if input.dtype().is_float() { input.detach().requires_grad() } else { input.clone() }
+    };
     let leaves: Vec<_> = inputs.iter().map(leaf).collect();
     let result = call(&leaves)?.swap_remove(0);
     result.realize()?;
@@ -94,8 +100,13 @@ fn draw(input: &Input, dtype: DType, device: &Device, generator: &Generator) -> 
     let normal = || Tensor::randn(shape, dtype, device, generator);
     let drawn = match input.values {
         Values::Any if dtype.is_float() => normal()?,
-        Values::Any => Tensor::randint(0..1 << dtype.bits().min(31), shape, DType::I32, device, generator)?.to_dtype(dtype),
-        Values::Indices(below) => Tensor::randint(0..below as i64, shape, DType::I32, device, generator)?,
+        Values::Any => {
+            Tensor::randint(0..1 << dtype.bits().min(31), shape, DType::I32, device, generator)?
+                .to_dtype(dtype)
+        }
+        Values::Indices(below) => {
+            Tensor::randint(0..below as i64, shape, DType::I32, device, generator)?
+        }
         Values::Positive => Tensor::rand(shape, dtype, device, generator)? + 0.5,
         Values::PositiveDefinite => {
             let (root, order) = (normal()?, shape[shape.len() - 1]);
@@ -110,7 +121,10 @@ fn draw(input: &Input, dtype: DType, device: &Device, generator: &Generator) -> 
 fn sample(tensor: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let mut part = tensor.clone();
     for &axis in axes {
-        part = part.index_select(axis, &Tensor::new(&positions(tensor.size(axis)?, 2)[..], tensor.device())?)?;
+        part = part.index_select(
+            axis,
+            &Tensor::new(&positions(tensor.size(axis)?, 2)[..], tensor.device())?,
+        )?;
     }
     Ok(part.to_device(&Device::cpu())?)
 }
@@ -126,14 +140,23 @@ mod tests {
 
     #[test]
     fn the_checks_can_fail() -> Result<()> {
-        for line in ["batch_norm f32 b 3x*4x5x5 *4 *4", "sort f32 f *3x50 | 1", "eigh f32 f 9x9:definite", "qr f32 f 9x4", "svd f32 f 9x4"] {
+        for line in [
+            "batch_norm f32 b 3x*4x5x5 *4 *4",
+            "sort f32 f *3x50 | 1",
+            "eigh f32 f 9x9:definite",
+            "qr f32 f 9x4",
+            "svd f32 f 9x4",
+        ] {
             let work = Work::new(&Row::parse(line).ok_or(line)?[0], &Device::cpu())?;
             let results = work.run()?;
             work.check(&results)?;
             for (which, result) in results.iter().enumerate() {
                 let mut spoiled = results.clone();
                 spoiled[which] = result * 2;
-                assert!(work.check(&spoiled).is_err(), "{line}: result {which} passed though spoiled");
+                assert!(
+                    work.check(&spoiled).is_err(),
+                    "{line}: result {which} passed though spoiled"
+                );
             }
         }
         Ok(())
