@@ -39,7 +39,9 @@ def main() -> None:
     for mib in arguments.mib:
         ms = median_ms(mib, arguments.runs)
         if MPI.COMM_WORLD.rank == 0:
-            print(f"mpi4py's all-reduce of {mib} MiB: {ms:.2f} ms, {(mib << 20) / ms / 1e6:.2f} GB/s")
+            print(
+                f"mpi4py's all-reduce of {mib} MiB: {ms:.2f} ms, {(mib << 20) / ms / 1e6:.2f} GB/s"
+            )
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ impl Pass<'_> {
         let last = self.samples.iter().rposition(|&samples| samples > 0);
         for (part, &samples) in self.samples.iter().enumerate().filter(|(_, samples)| **samples > 0)
         {
-            let loss = self.loss(forward, part)?;
+            let (loss, earlier) = (self.loss(forward, part)?, sums[self.params.len()].clone());
             let mut add = |position: usize, term: &Tensor| {
                 let term =
                     term.detach().to_dtype(forms[position].0) * (samples as f64 / self.total);
@@ -62,9 +62,15 @@ impl Pass<'_> {
                     add(position, &gradient)
                 })
             });
-            // Once a bad index is known, any op on what depends on it fails.
-            let others = others
-                .map_err(|error| loss.check().map_or_else(as_bad_batch, |()| error.into()))?;
+            // Once a check is known to have failed, so does any op on what depends on it: on this part's
+            // loss, or on the sums of earlier ones.
+            let others = others.map_err(|error| {
+                earlier
+                    .iter()
+                    .chain([&loss])
+                    .try_for_each(Tensor::check)
+                    .map_or_else(as_bad_batch, |()| error.into())
+            })?;
             if let Some(gradient) = others.values().next().filter(|_| !self.ignores_other_leaves) {
                 return Err(Error::Argument(self.call.site.says(format_args!(
                     "the loss depends on a leaf of the shape {:?} that is no parameter of the model, so its \
@@ -75,10 +81,8 @@ impl Pass<'_> {
         }
         for (position, (sum, (dtype, shape))) in sums.into_iter().zip(&forms).enumerate() {
             if !is_delivered[position] {
-                deliver(
-                    position,
-                    sum.map_or_else(|| Tensor::zeros(&shape[..], *dtype, self.device), Ok)?,
-                )?;
+                let sum = sum.map_or_else(|| Tensor::zeros(&shape[..], *dtype, self.device), Ok)?;
+                deliver(position, sum).map_err(as_bad_batch)?;
             }
         }
         Ok(())

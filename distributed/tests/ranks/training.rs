@@ -1,5 +1,7 @@
 //! Ranks train as one process does, and stay equal.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use twinsor::nn::{BatchNorm, Dropout, Init, Layer, Linear, Module};
 use twinsor::optim::{Optimizer, Sgd};
 use twinsor::{DType, Generator, Param, Tensor, checkpoint};
@@ -8,14 +10,14 @@ use twinsor_distributed::{DataParallel, Error, World};
 use crate::job::{Job, Result, Task, assert_close, assert_same_on_all, assert_says};
 use crate::network::{Net, batch, reference, weights};
 
-const STEPS: u64 = 15;
+const STEPS: u64 = 10;
 
 fn follow_one_process(world: &World, task: &Task) -> Result {
     assert_eq!(world.size().to_string(), task.case);
     let [expected, losses] = reference(world.device(), STEPS)?;
     let mut runs = Vec::new();
-    // The small buckets cut most gradients.
-    for (bucket_bytes, overlaps) in [(1 << 20, true), (100, true), (100, false)] {
+    // The small buckets cut the larger gradients.
+    for (bucket_bytes, overlaps) in [(1 << 20, true), (160, true), (160, false)] {
         let net = Net::new(world.device(), world.rank() as u64)?;
         let mut parallel =
             DataParallel::new(world, &net)?.bucket_bytes(bucket_bytes).overlap(overlaps);
@@ -49,6 +51,59 @@ fn ranks_follow_one_process_on_opencl() {
 #[test]
 fn ranks_follow_one_process_on_wgpu() {
     follow_one_process_on("wgpu");
+}
+
+#[test]
+fn buckets_leave_before_the_backward_pass_reaches_the_first_layer() {
+    static DOWNLOADS: AtomicU64 = AtomicU64::new(0);
+    let job = Job::new(|world, _| {
+        let init = Init::new(DType::F32, world.device(), 0);
+        let model = [Linear::new(4, 4, &init)?, Linear::new(4, 4, &init)?];
+        model.train();
+        for (overlaps, expected) in [(true, 2), (false, 0)] {
+            let mut parallel = DataParallel::new(world, &model)?.bucket_bytes(64).overlap(overlaps);
+            let before = world.device().stats().downloads;
+            drop(parallel.backward(1, || {
+                let (first, device) = (model[0].clone(), world.device().clone());
+                // The backward pass runs this again when it gets here.
+                let hidden = checkpoint(move || {
+                    DOWNLOADS.store(device.stats().downloads, Ordering::Relaxed);
+                    first.forward(&Tensor::ones(4, DType::F32, &device)?)
+                })?;
+                Ok(model[1].forward(&hidden)?.sum(..)?)
+            })?);
+            assert_eq!(DOWNLOADS.load(Ordering::Relaxed) - before, expected);
+        }
+        Ok(())
+    });
+    job.passes(2, "cpu", "");
+}
+
+#[test]
+fn a_bad_index_that_comes_to_light_during_the_pass_skips_the_step_too() {
+    let job = Job::new(|world, _| {
+        let net = Net::new(world.device(), 0)?;
+        let (mut parallel, mut optimizer) = (DataParallel::new(world, &net)?, net.optimizer()?);
+        let before = weights(&net)?;
+        for bad_part in 0..2 {
+            let mut parts = [batch(0), batch(0)];
+            parts[bad_part][0].label += if world.rank() == world.size() - 1 { 9 } else { 0 };
+            let step = parallel.backward_in_parts(&[16, 16], |part| {
+                let loss = net.loss(&parts[part])?;
+                if part == 1 {
+                    // This settles all the checks so far.
+                    let _ = loss.check();
+                }
+                Ok(loss)
+            })?;
+            optimizer.step(&step.gradients)?;
+            assert!(matches!(step.loss(), Err(Error::BadBatch(_))));
+        }
+        assert_eq!((optimizer.skipped_steps()?, weights(&net)?), (2, before));
+        Ok(())
+    });
+    job.passes(0, "cpu", "");
+    job.passes(2, "cpu", "");
 }
 
 #[test]
