@@ -192,6 +192,10 @@ impl<'a> DataParallel<'a> {
         if call.link.size == 1 {
             let mut means = vec![None; pass.params.len() + 1];
             pass.run(forward, is_used, &mut |position, mean| {
+                if position == pass.params.len() {
+                    // This fails if an earlier part of the batch is known to be bad. It waits for nothing.
+                    mean.realize()?;
+                }
                 means[position] = Some(mean);
                 Ok(())
             })?;
