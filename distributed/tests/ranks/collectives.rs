@@ -111,7 +111,6 @@ fn tensors_of_more_than_two_to_the_31_bytes_pass() {
         // PoCL is several times quicker than the built-in CPU, but its largest buffer depends on the host's memory.
         let fits = world.device().info().largest_buffer > 9 * LEN as u64;
         let device = if fits { world.device().clone() } else { Device::cpu() };
-        // It stays pending, so only the result takes memory.
         let own =
             Tensor::arange(0, LEN as i64, 1, DType::I64, &device)? * (world.rank() as i64 + 1);
         check(&world.all_reduce(&own, ReduceOp::Sum)?, 3)?;

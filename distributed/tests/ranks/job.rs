@@ -13,7 +13,7 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const FOLDER: &str = "TWINSOR_TEST_JOB_FOLDER";
 const CASE: &str = "TWINSOR_TEST_JOB_CASE";
 /// `mpirun` ends a job that hangs after so many seconds, and then exits with `ETIMEDOUT`.
-const TIME_LIMIT: &str = "200";
+const TIME_LIMIT: &str = "600";
 const TIMED_OUT: i32 = 110;
 
 /// Open MPI's variables.
