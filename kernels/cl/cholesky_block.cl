@@ -1,5 +1,5 @@
 // The Cholesky factor of a square of at most PANEL lines, in place. A work-group takes one square. For
-// devices whose work-groups are too small for cholesky_panel.cl.
+// CPUs, and GPUs whose work-groups are too small for cholesky_panel.cl.
 //
 // A step finishes one column from those before it. Each work-item works the pivot out for itself, so
 // one barrier serves the step.

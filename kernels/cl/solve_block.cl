@@ -5,6 +5,7 @@
 // From the prelude: SPAN, and what lib/dense.cl needs.
 
 #include "lib/dense.cl"
+#include "lib/substitute.cl"
 
 typedef struct { shape_t shape; index_t columns; int size, unit; layout_t triangles, sides; } args_t;
 
@@ -22,10 +23,6 @@ KERNEL solve_block(const args_t args, __global real_t *triangles, __global real_
         const index_t column = first + turn;
         real_t x[PANEL];
         UNROLL_FOR(row, PANEL) x[row] = *at(side, LESSER(row, size - 1), column);
-        UNROLL_FOR(step, PANEL) if (step < size) {
-            if (!args.unit) x[step] /= square[step][step];
-            *at(side, step, column) = x[step];
-            UNROLL_FOR(row, PANEL) if (row > step) x[row] = less_product(x[row], square[row][step], x[step]);
-        }
+        substitute(x, square, size, args.unit, side, column);
     }
 }

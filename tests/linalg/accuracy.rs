@@ -69,6 +69,17 @@ fn squares_of_several_panels() {
 }
 
 #[test]
+fn panels_of_several_work_groups() {
+    let a = random([2, 291, 291]);
+    let definite = &a + transposed(&a) + identity(291) * 60.0;
+    on_each_device(|device| {
+        let a = placed(&definite, DType::F32, device);
+        check(("cholesky", residuals::cholesky), &a)?;
+        check(("solve_triangular", residuals::solve_triangular), &a).map(drop)
+    });
+}
+
+#[test]
 fn hard_matrices() {
     on_each_device(|device| check_hard(35, DType::F32, device).map(drop));
 }

@@ -1,9 +1,10 @@
 //! Factorisations, in place in the output, a panel of columns at a time.
 //!
 //! One work-group takes each matrix's panel, since every step waits for the one before. The whole
-//! device then takes the panel's product off what is left. So the launches depend on the size of the
-//! matrices, never on their number, and nothing is read back.
+//! device then takes the panel's product off what is left, if it can in the launch of the next panel.
+//! So the launches depend on the size of the matrices, never on their number, and nothing is read back.
 
+mod look_ahead;
 mod reflections;
 mod small;
 
@@ -15,6 +16,7 @@ use twinsor_core::expr::{Binary, Expr, Node, NodeRule};
 use twinsor_core::op::{Factor, Fused, Input, Map, Matmul, Method, Operand};
 use twinsor_core::{DType, Layout};
 
+use self::look_ahead::Update;
 use super::{Plan, single_node, viewed};
 use crate::launch::Builder;
 use crate::work::{self, Work};
@@ -88,7 +90,6 @@ impl Plan {
             self.subtract_product(
                 &part(work, end..rows, end..columns),
                 [&part(work, end..rows, own), &beside],
-                false,
             );
         }
     }
@@ -116,66 +117,33 @@ impl Plan {
 
     fn cholesky(&mut self, work: &Operand) {
         let [batch, size, _] = sizes(work);
-        let group = self.traits.group(0).min(if size <= PANEL { PANEL } else { 4 * PANEL });
-        // In one launch, a panel's square is finished aside, since all of its work-groups read it. The last has only one.
-        let count =
-            if group > PANEL || group >= size.max(PANEL) { Some((size - 1) / PANEL) } else { None };
-        let aside = count
-            .filter(|&count| count > 0)
-            .map(|count| self.temporary(&[batch, count, PANEL, PANEL], work.dtype));
+        let group = self.panel_group(true);
+        if size <= PANEL && group == PANEL {
+            return self.cholesky_panel(work, work, None);
+        } else if self.has_update_tiles(work.dtype) {
+            return self.cholesky_looking_ahead(work);
+        }
         for own in panels(size) {
             let (corner, rest) = (part(work, own.clone(), own.clone()), own.end..size);
-            let below = part(work, rest.clone(), own.clone());
-            if count.is_some() {
-                let target = aside.as_ref().filter(|_| !rest.is_empty()).map_or(corner, |aside| {
-                    transposed(&viewed(aside, aside.layout.select(1, own.start / PANEL)))
-                });
-                self.cholesky_panel(&part(work, own.start..size, own), &target, group);
-            } else {
-                self.launch_dense(
-                    "cholesky_block",
-                    self.panel_group(true),
-                    batch,
-                    work.dtype,
-                    |launch| {
-                        launch.int(own.len()).operand(&corner);
-                    },
-                );
-                self.solve_block(&corner, &transposed(&below), false);
-            }
-            self.subtract_product(
-                &part(work, rest.clone(), rest),
-                [&below, &transposed(&below)],
-                true,
-            );
+            self.launch_dense("cholesky_block", group, batch, work.dtype, |launch| {
+                launch.int(own.len()).operand(&corner);
+            });
+            let below = part(work, rest.clone(), own);
+            self.solve_block(&corner, &transposed(&below), false);
+            self.subtract_product(&part(work, rest.clone(), rest), [&below, &transposed(&below)]);
         }
-        if let Some(aside) = aside {
-            let strides = [size * size, PANEL * (size + 1), size, 1].map(|it| it as isize);
-            let corners = Layout { strides: strides[..].into(), ..aside.layout.clone() };
-            self.copy(&aside, &viewed(work, corners));
-        }
-    }
-
-    fn cholesky_panel(&mut self, panel: &Operand, corner: &Operand, group: usize) {
-        let [batch, height, width] = sizes(panel);
-        let groups = if height > PANEL { (height - PANEL).div_ceil(group - PANEL) } else { 1 };
-        self.launch_dense("cholesky_panel", group, batch * groups, panel.dtype, |launch| {
-            launch
-                .shape(&[batch, groups])
-                .counts([height])
-                .int(width)
-                .operand(panel)
-                .operand(corner);
-        });
     }
 
     fn solve(&mut self, triangle: &Operand, work: &Operand, unit: bool) {
         let [_, rows, columns] = sizes(work);
+        if rows > PANEL && self.has_update_tiles(work.dtype) {
+            return self.solve_looking_ahead(triangle, work, unit);
+        }
         for own in panels(rows) {
             let (found, rest) = (part(work, own.clone(), 0..columns), own.end..rows);
             self.solve_block(&part(triangle, own.clone(), own.clone()), &found, unit);
             let below = part(triangle, rest.clone(), own);
-            self.subtract_product(&part(work, rest, 0..columns), [&below, &found], false);
+            self.subtract_product(&part(work, rest, 0..columns), [&below, &found]);
         }
     }
 
@@ -186,24 +154,27 @@ impl Plan {
         });
     }
 
-    /// Takes a product off `target`. If `lower`, what stands above the diagonal does not matter.
-    fn subtract_product(&mut self, target: &Operand, [left, right]: [&Operand; 2], lower: bool) {
-        const TILE: usize = 64;
-        const GROUP: usize = 256;
-        let ([batch, rows, columns], dtype) = (sizes(target), target.dtype);
-        if rows == 0 || columns == 0 {
+    /// Takes a product off `target`.
+    fn subtract_product(&mut self, target: &Operand, [left, right]: [&Operand; 2]) {
+        let dtype = target.dtype;
+        if target.layout.numel() == 0 {
             return;
         }
-        if self.traits.group(byte_len(dtype, 2 * PANEL * (TILE + 4)) / GROUP) == GROUP {
-            let grid = [batch, columns.div_ceil(TILE), rows.div_ceil(TILE)];
+        if self.has_update_tiles(dtype) {
+            let update = Update {
+                target: target.clone(),
+                left: left.clone(),
+                right: right.clone(),
+                is_lower: false,
+            };
             return self.launch_dense(
                 "subtract_product",
-                GROUP,
-                grid.iter().product(),
+                Update::GROUP,
+                update.tiles(),
                 dtype,
                 |launch| {
-                    launch.shape(&grid).counts([rows, columns]).int(sizes(left)[2]).int(lower);
-                    launch.operand(left).operand(&transposed(right)).operand(target);
+                    update
+                        .describe(launch.buffer(left.slot).buffer(right.slot).buffer(target.slot));
                 },
             );
         }
