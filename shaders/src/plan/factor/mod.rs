@@ -33,7 +33,7 @@ const SIDES: usize = 2 * GROUP / PANEL;
 /// Matrices of up to so many lines come in large batches, on which the core's composition keeps more invocations
 /// busy.
 const TINY: usize = 4;
-/// The most rows that one group goes through within the budget for loops, to pivot and to reflect.
+/// The most rows that one group pivots within the budget for loops, and the most that it reflects in registers.
 const TALLEST: [usize; 2] = [1 << 15, 1 << 12];
 
 /// Plans a [`Factor`], unless it cannot be bound, has panels too tall for a group, or is of tiny matrices.
@@ -181,6 +181,10 @@ impl Factoring<'_, '_> {
         let scales = View::written("scales", scales).with_layout(|all| all.insert(1, 1, 0));
         let views = [View::written("output", &self.output), scales];
         self.planner.launch(Draft {
+            constants: &[(
+                "ITEM_ROWS",
+                if rows <= GROUP { 1 } else { rows.div_ceil(GROUP).next_power_of_two().max(4) },
+            )],
             scalars: &[smallest_normal(dtype)],
             groups: batch,
             work: batch * rows * PANEL * PANEL,

@@ -93,19 +93,23 @@ pub fn jacobi(op: &Factor, target: &Target) -> Result<Option<Plan>> {
     }
     let teams = (128 / size).min(1 << room.ilog2());
     let epsilon = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    let launch = |planner: &mut Planner<'_>| {
-        planner.launch(Draft {
-            constants: &[
-                ("GROUP", teams * size / 2),
-                ("SIZE", size),
-                ("MOST_SWEEPS", Factor::MOST_SWEEPS),
-            ],
-            arguments: &[("matrices", batch)],
-            scalars: &[Number::new(epsilon.into(), dtype)?],
-            groups: batch.div_ceil(teams),
-            work: (64 * batch).saturating_mul(rows.pow(3)),
-            ..Draft::new(JACOBI, dtype, &op.input.layout.shape, &views)
+    let constants =
+        [("GROUP", teams * size / 2), ("SIZE", size), ("MOST_SWEEPS", Factor::MOST_SWEEPS)];
+    let work = 64 * rows.pow(3);
+    let most = (target.launch_work / work).max(1);
+    let launches = |planner: &mut Planner<'_>| {
+        (0..batch).step_by(most).try_for_each(|first| {
+            let count = most.min(batch - first);
+            let own = views.clone().map(|view| view.with_layout(|all| all.narrow(0, first, count)));
+            planner.launch(Draft {
+                constants: &constants,
+                arguments: &[("matrices", count)],
+                scalars: &[Number::new(epsilon.into(), dtype)?],
+                groups: count.div_ceil(teams),
+                work: count * work,
+                ..Draft::new(JACOBI, dtype, &[count, rows, rows], &own)
+            })
         })
     };
-    Planner::run(target, launch).map(Some)
+    Planner::run(target, launches).map(Some)
 }

@@ -1,5 +1,4 @@
-// Finding a Householder reflection in place in `output`, by a whole group. An invocation keeps to its own rows. The
-// first scalar is the smallest normal number.
+// Finding a Householder reflection, by a whole group. The first scalar is the smallest normal number.
 
 var<workgroup> exchange: array<vec4<VALUE>, GROUP + 16u>;
 
@@ -23,37 +22,34 @@ fn across_group(own: vec4<VALUE>, item: u32, summed: bool) -> vec4<VALUE> {
     return fold_of_sixteen(GROUP, 1u, summed);
 }
 
-// The invocation's first row from `row` on.
-fn own_from(row: u32, item: u32) -> u32 {
-    return item + select(0u, GROUP, item < row);
+// The unit for a column, from the `largest` of the invocation's elements. In it no square overflows, and none that
+// matters underflows.
+fn unit_of(largest: VALUE, item: u32) -> VALUE {
+    let of_all = across_group(vec4(largest), item, false).x;
+    return select(of_all, VALUE(1), of_all < scalar_0());
 }
 
-// Turns a `column` from row `step` on into its reflection's vector, and returns the reflection's scale.
-fn reflect_column(matrix: u32, step: u32, column: u32, item: u32) -> VALUE {
-    var largest = VALUE(0);
-    for (var row = own_from(step, item); row < args.rows; row += GROUP) {
-        largest = max(largest, abs(load_output(vec3(matrix, row, column))));
-    }
-    // In units of the largest element, no square overflows, and none that matters underflows.
-    largest = across_group(vec4(largest), item, false).x;
-    let unit = select(largest, VALUE(1), largest < scalar_0());
-    var own = vec4<VALUE>();
-    for (var row = own_from(step, item); row < args.rows; row += GROUP) {
-        let value = div_VALUE(load_output(vec3(matrix, row, column)), unit);
-        own += select(vec4(value * value, 0, 0, 0), vec4(0, value, 0, 0), row == step);
-    }
+// What an element in that unit adds to the sums of `reflector_of`: the squares of the tail, and the head.
+fn terms_of(value: VALUE, is_head: bool) -> vec4<VALUE> {
+    return select(vec4(value * value, 0, 0, 0), vec4(0, value, 0, 0), is_head);
+}
+
+// Unless the column is clear already, its head becomes `image`, and its tail over `lead` is that of the vector.
+struct Reflector {
+    is_clear: bool,
+    scale: VALUE,
+    image: VALUE,
+    lead: VALUE,
+}
+
+fn reflector_of(own: vec4<VALUE>, item: u32) -> Reflector {
     let sums = across_group(own, item, true);
     if is_zero_VALUE(sums.x) {
-        return VALUE(0);
+        return Reflector(true, 0, 0, 1);
     }
     let head = sums.y;
     let length = sqrt_VALUE(head * head + sums.x);
     let image = select(-length, length, head < 0);
     let lead = opaque_VALUE(head - image);
-    for (var row = own_from(step, item); row < args.rows; row += GROUP) {
-        let at = vec3(matrix, row, column);
-        let element = div_VALUE(opaque_VALUE(div_VALUE(load_output(at), unit)), lead);
-        store_output(at, select(element, image * unit, row == step));
-    }
-    return -div_VALUE(lead, image);
+    return Reflector(false, -div_VALUE(lead, image), image, lead);
 }
