@@ -208,9 +208,10 @@ fn attention_over_many_blocks() -> Result<()> {
 #[cfg(feature = "opencl")]
 #[ignore = "needs an NVIDIA card of compute capability 9.0"]
 fn tensor_cores_are_used() -> Result<()> {
-    // Other tests would compile the same kernels first.
+    // Other tests, and earlier runs, would compile the same kernels first.
     if process::role().is_none() {
-        process::run(&mut process::again("alone"));
+        let cache = tempfile::tempdir().unwrap();
+        process::run(process::again("alone").env("TWINSOR_CACHE_DIR", cache.path()));
         return Ok(());
     }
     let events = events::Events::default();

@@ -3,7 +3,7 @@
 // A team computes ROWS by LANES outputs, so each value that it loads meets LANES rows of weights. Its members take
 // every so many RUNs of one or two pieces along K. Teams that need the same weights are neighbours.
 //
-// From the prelude: INPUT, the input's dtype; IS_F16; ROWS; LANES, which is 4; RUN; STEPS; the epilogue; and what the files
+// From the prelude: INPUT, the input's dtype; IS_F16; ROWS; LANES, which is 4; RUN; the epilogue; and what the files
 // included need.
 
 #include "lib/blocks.cl"
@@ -132,15 +132,10 @@ KERNEL quantized_dots(const args_t args, __global const STORED(INPUT) *restrict 
         UNROLL_FOR(i, 2) take_step(&args, input, words, vector.coords, 2 * pair + i, dots);
     }
 #else
-    const int runs = args.weight.pieces / RUN;
-    int number = member_of(team);
-    // With STEPS between two checks of the end, their loads are in flight together.
 #pragma unroll 1
-    while (STEPS > 1 && number + (STEPS - 1) * team.size < runs) {
-        UNROLL for (int i = 0; i < STEPS; i++, number += team.size) take_step(&args, input, words, vector.coords, number, dots);
+    for (int run = member_of(team); run < args.weight.pieces / RUN; run += team.size) {
+        take_step(&args, input, words, vector.coords, run, dots);
     }
-#pragma unroll 1
-    for (; number < runs; number += team.size) take_step(&args, input, words, vector.coords, number, dots);
 #endif
 
     float sums[ROWS][LANES];

@@ -464,6 +464,13 @@ fn every_factorisation_is_valid() {
             op(Method::Cholesky, 100),
             op(Method::Householder(dense(2, dtype, &[2, 30])), 30),
             op(Method::Solve(dense(2, dtype, &[2, 100, 100]), false), 3),
+            op(Method::Tridiagonal(dense(2, dtype, &[2, 100])), 100),
+            op(Method::Bidiagonal(dense(2, dtype, &[2, 199])), 100),
+            Factor {
+                method: Method::Jacobi,
+                input: dense(0, dtype, &[2, 8, 8]),
+                output: dense(1, dtype, &[2, 8, 8]),
+            },
         ];
         check(dtype, |target| {
             ops.iter().map(|op| plan::factor(op, target).map(Option::unwrap)).collect()

@@ -1,6 +1,6 @@
 //! The ops of `twinsor bench` at its sizes for a GPU, and the others that have a kernel of their own.
 
-use twinsor_core::DType::{self, F16, F32, I8, I32};
+use twinsor_core::DType::{self, F16, F32, F64, I8, I32};
 use twinsor_core::blocks::BlockFormat::{self, IQ4_XS, Q4_0, Q4_K, Q6_K};
 use twinsor_core::blocks::Packing;
 use twinsor_core::expr::Binary::{Add, Mul, Sub};
@@ -21,6 +21,7 @@ pub const ROWS: &[(&str, Row)] = &[
     ("matmul-f16-thin", |on| {
         stored(&[16, 4096], F16, on)?.matmul(&transposed(&stored(&[4096; 2], F16, on)?))
     }),
+    ("matmul-f64", |on| matmul([2048; 3], F64, on)),
     ("matmul-i8", |on| matmul([4096; 3], I8, on)),
     ("matmul-split", |on| matmul([64, 100_000, 64], F32, on)),
     ("matvec", |on| matmul([1, 8192, 8192], F32, on)),
@@ -74,6 +75,18 @@ pub const ROWS: &[(&str, Row)] = &[
     ("lu", |on| Ok(stored(&[1, 4096, 4096], F32, on)?.lu()?.0)),
     ("cholesky", |on| stored(&[1, 4096, 4096], F32, on)?.cholesky()),
     ("qr", |on| Ok(stored(&[1, 4096, 32], F32, on)?.householder()?.0)),
+    ("qr-panel", |on| Ok(stored(&[1, 1024, 32], F32, on)?.householder()?.0)),
+    ("qr-tall", |on| Ok(stored(&[1, 100_000, 32], F32, on)?.householder()?.0)),
+    ("lu-tiny", |on| Ok(stored(&[10_000, 4, 4], F32, on)?.lu()?.0)),
+    ("lu-small", |on| Ok(stored(&[10_000, 8, 8], F32, on)?.lu()?.0)),
+    ("cholesky-small", |on| stored(&[4096, 16, 16], F32, on)?.cholesky()),
+    ("substitute", |on| {
+        let x = stored(&[1, 1024, 1024], F32, on)?;
+        x.substitute(&x, false)
+    }),
+    ("tridiagonal", |on| Ok(stored(&[1, 1024, 1024], F32, on)?.tridiagonal()?.0)),
+    ("bidiagonal", |on| Ok(stored(&[1, 1024, 1024], F32, on)?.bidiagonal()?.0)),
+    ("jacobi", |on| stored(&[2048, 32, 32], F32, on)?.jacobi()),
     ("spmv", |on| {
         let [offsets, blocks, indices] =
             [&[8193][..], &[65, 2], &[1 << 16]].map(|shape| stored(shape, I32, on));
