@@ -62,10 +62,10 @@ impl MaxPool {
         let (sizes, counts) = (&self.input.layout.shape[1..], &self.output.layout.shape[1..]);
         (0..3).fold(vec![0], |outer, axis| {
             let PoolWindow { taps, stride, dilation, padding } = self.windows[axis];
-            let window = position / volume(&counts[axis + 1..]) % counts[axis];
-            let inside = (0..taps)
-                .filter_map(|tap| (window * stride + tap * dilation).checked_sub(padding))
-                .filter(|&place| place < sizes[axis]);
+            let start = position / volume(&counts[axis + 1..]) % counts[axis] * stride;
+            let first = padding.saturating_sub(start).div_ceil(dilation);
+            let places = (first..taps).map(|tap| start + tap * dilation - padding);
+            let inside = places.take_while(|&place| place < sizes[axis]);
             let each = |outer: usize| inside.clone().map(move |it| outer * sizes[axis] + it);
             outer.into_iter().flat_map(each).collect()
         })
