@@ -8,11 +8,12 @@ use super::{MOST_STEPS, Plan};
 use crate::work::{self, Work};
 
 impl Plan {
-    /// Adds a max pool, on a GPU, unless its windows are large enough to be shared among work-items.
+    /// Adds a max pool, unless its windows are large enough to be shared among work-items. On a CPU, a vectorised
+    /// reduction finds the maxima alone sooner.
     pub fn max_pool(&mut self, op: &MaxPool) {
         let dtype = op.input.dtype;
         let Ok(lowest) = Number::new(dtype.limits()[0], dtype) else { return };
-        if self.traits.is_cpu() || op.taps() > MOST_STEPS {
+        if self.traits.is_cpu() && op.positions.is_none() || op.taps() > MOST_STEPS {
             return;
         }
         let (sizes, counts) = (&op.input.layout.shape, &op.output.layout.shape);

@@ -20,7 +20,7 @@ const SERIAL_SPAN: usize = 4096;
 const BINS: [usize; 2] = [1024, 4096];
 
 impl Plan {
-    /// Adds a scatter that folds, unless this is a CPU and it has to sort.
+    /// Adds a scatter that folds, unless it has to sort indices that an i32 cannot hold.
     pub fn scatter_reduce(&mut self, op: &ScatterReduce) {
         let ([extent, entries, count], dtype) = (op.lengths(), op.target.dtype);
         let is_plain = op.weights.is_none() && count == entries && dtype == widened(dtype);
@@ -34,7 +34,7 @@ impl Plan {
             {
                 self.scatter_atomics(op);
             }
-            _ if self.traits.is_cpu() || extent > i32::MAX as usize => {}
+            _ if extent > i32::MAX as usize => {}
             _ => self.scatter_runs(op),
         }
     }

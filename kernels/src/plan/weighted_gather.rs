@@ -7,9 +7,9 @@ use super::{MOST_STEPS, Plan, viewed};
 use crate::work::{self, Work};
 
 impl Plan {
-    /// Adds a weighted gather, on a GPU, unless its sums are long.
+    /// Adds a weighted gather, unless its sums are long.
     pub fn weighted_gather(&mut self, op: &WeightedGather) {
-        if self.traits.is_cpu() || op.taps() > MOST_STEPS {
+        if op.taps() > MOST_STEPS {
             return;
         }
         let (axis, shape) = (op.axis, &op.output.layout.shape);
