@@ -89,6 +89,36 @@ fn dropout_zeroes_some_weights_and_scales_the_others() {
 }
 
 #[test]
+fn dropout_has_the_gradients_of_the_weights_that_it_kept() {
+    on_each_device(|device| {
+        let [query, key, value] = [[2, 20, 3], [2, 16, 3], [2, 16, 5]]
+            .map(|shape| wavy(&shape, device).unwrap().requires_grad());
+        let attend = |value: &Tensor, probability: f64| {
+            let generator = Generator::new(1);
+            let options = AttentionOptions::default().dropout((probability, &generator));
+            query.scaled_dot_product_attention(&key, value, options)
+        };
+        let identity = Tensor::eye(16, 16, DType::F32, device)?;
+        let keeps = attend(&identity, 0.25)?.gt(0);
+        let spelled_out = (keeps.if_else(attend(&identity, 0.0)?, 0) / 0.75).matmul(&value)?;
+        let expected = spelled_out.square().sum(..)?.backward()?;
+        // A gradient that is itself tracked is found in another way.
+        let loss = || attend(&value, 0.25)?.square().sum(..);
+        let (fused, leaves) = (loss()?.backward()?, [&query, &key, &value]);
+        for (leaf, tracked) in leaves
+            .into_iter()
+            .zip(loss()?.grad(leaves, twinsor::BackwardOptions::default().create_graph(true))?)
+        {
+            for found in [fused.get(leaf).unwrap(), &tracked] {
+                let error = (found - expected.get(leaf).unwrap()).abs().amax(..)?;
+                assert!(error.to_scalar::<f32>()? < 1e-4, "{error}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn adaptive_bins_are_exact_where_their_products_pass_an_i32() {
     on_each_device(|device| {
         let (size, count) = (200_003u64, 150_001);

@@ -17,6 +17,7 @@ use twinsor_core::expr::Binary::{Add, Div, Lt, Mul, Rem, Shr, Sub};
 use twinsor_core::expr::Unary::{Sqrt, Tanh};
 use twinsor_core::op::{ConvGeometry, Fold, Reduction};
 use twinsor_core::raw::Indices;
+use twinsor_core::raw::Scoring;
 use twinsor_core::raw::fft::Transform;
 use twinsor_core::{Layout, RawDevice, RawTensor};
 
@@ -325,8 +326,11 @@ fn attention() {
                 let query = matrices(4, queries, head_dim)?;
                 let mask = below(9, &[queries, keys], I32, device)?.with(Lt, 7)?;
                 let mask = mask.broadcast(&[2, 4, queries, keys])?;
-                results.push(query.attention([&key, &value], None, Some(-3), 0.25)?);
-                results.push(query.attention([&key, &value], Some(&mask), None, 0.25)?);
+                results.push(query.attention([&key, &value], Scoring::new(Some(-3), 0.25))?);
+                results.push(query.attention(
+                    [&key, &value],
+                    Scoring { mask: Some(&mask), ..Scoring::new(None, 0.25) },
+                )?);
             }
             Ok(results)
         });

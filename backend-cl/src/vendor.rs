@@ -13,6 +13,7 @@ use std::sync::Arc;
 use half::f16;
 use twinsor_core::device::{KernelFamily, Options};
 use twinsor_core::op::Fold;
+use twinsor_core::raw::Scoring;
 use twinsor_core::{DType, RawDevice, RawTensor, Result, Site};
 use twinsor_kernels::{Traits, VendorPath};
 
@@ -99,11 +100,10 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<Vec<f64>>> {
                 (input(11, query.shape(), DType::F16)?, input(13, &[1, 2, 200, 1], DType::F32)?);
             let gradients = query.attention_backward(
                 [&key, &value, &gradient, &mean],
-                None,
-                (Some(0), 0.5),
+                Scoring::new(Some(0), 0.5),
                 DType::F32,
             )?;
-            [query.attention([&key, &value], None, Some(0), 0.5)?]
+            [query.attention([&key, &value], Scoring::new(Some(0), 0.5))?]
                 .into_iter()
                 .chain(gradients)
                 .collect()

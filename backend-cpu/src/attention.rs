@@ -58,6 +58,16 @@ impl<'a> Head<'a> {
         scores.iter_mut().for_each(|(_, weight)| *weight /= total);
         Ok(scores)
     }
+
+    /// What dropout leaves of a number that belongs to a key, for the query `row`.
+    fn kept(&self, row: usize) -> Result<impl Fn(usize, f64) -> f64> {
+        let seed = self.op.seeds.as_ref().map(|seeds| self.row(seeds, row)).transpose()?;
+        let (seed, threshold) = (seed.map(|seed| seed[0].integer() as u32), self.op.threshold);
+        Ok(move |key, number| match seed {
+            Some(seed) if Attention::draw(seed, key) < threshold => 0.0,
+            _ => number,
+        })
+    }
 }
 
 fn add_multiple(sums: &mut [f64], factor: f64, row: &[Value]) {
@@ -84,8 +94,9 @@ pub fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
             let head = Head::load(op, call, number / (heads / key_heads))?;
             (start..queries.min(start + TILE)).try_for_each(|index| {
                 let (row, mut sums) = (number * queries + index, vec![0.0; width]);
+                let kept = head.kept(row)?;
                 for (key, weight) in head.weights(&head.row(&op.query, row)?, row)? {
-                    add_multiple(&mut sums, weight, &head.values[key * width..]);
+                    add_multiple(&mut sums, kept(key, weight), &head.values[key * width..]);
                 }
                 store(call, &op.output, row, &sums)
             })
@@ -112,12 +123,13 @@ pub fn attention_backward(op: &AttentionBackward, call: &Call<'_>) -> Result<()>
                         (head.row(&op.query, row)?, head.row(&op.gradient, row)?);
                     let (mean, mut of_query) =
                         (head.row(&op.mean, row)?[0].real(), vec![0.0; head_dim]);
+                    let kept = head.kept(row)?;
                     for (key, weight) in head.weights(&query, row)? {
                         let of_weight = dot(&gradient, &head.values[key * width..][..width]).real();
-                        let of_dot = weight * (of_weight - mean) * scale;
+                        let of_dot = weight * (kept(key, of_weight) - mean) * scale;
                         add_multiple(&mut of_query, of_dot, &head.keys[key * head_dim..]);
                         add_multiple(&mut of_keys[key * head_dim..], of_dot, &query);
-                        add_multiple(&mut of_values[key * width..], weight, &gradient);
+                        add_multiple(&mut of_values[key * width..], kept(key, weight), &gradient);
                     }
                     store(call, &op.outputs[0], row, &of_query)?;
                 }

@@ -11,6 +11,7 @@ use twinsor_core::device::{DeviceInfo, Options};
 use twinsor_core::expr::Binary;
 use twinsor_core::op::{ConvGeometry, Gather, Map, Matmul, Reduce, Scan, Scatter, Sort};
 use twinsor_core::raw::QuantizedRows;
+use twinsor_core::raw::Scoring;
 use twinsor_core::{DType, RawDevice, RawTensor, Result};
 
 /// The CPU with only the ops that every backend must have.
@@ -184,20 +185,23 @@ impl AttentionCase {
             mask.broadcast(&[batch, key_heads * group, queries, keys])
         });
         let mask = mask.transpose()?;
-        let mut results =
-            vec![query.attention([&key, &value], mask.as_ref(), self.diagonal, 0.3)?];
+        let seeds = tensor([batch, key_heads * group, queries, 1], 13)?
+            .cast(DType::I32)?
+            .cast(DType::U32)?;
+        let scoring = Scoring {
+            mask: mask.as_ref(),
+            seeds: (self.seed % 2 == 1).then_some(&seeds),
+            threshold: 5 << 20,
+            ..Scoring::new(self.diagonal, 0.3)
+        };
+        let mut results = vec![query.attention([&key, &value], scoring)?];
         if keys > 0 && depth > 0 {
             let small = |last, number| {
                 tensor([batch, key_heads * group, queries, last], number)?
                     .with(Binary::Mul, 1.0 / 64.0)
             };
             let operands = [&key, &value, &small(width, 9)?, &small(1, 11)?];
-            results.extend(query.attention_backward(
-                operands,
-                mask.as_ref(),
-                (self.diagonal, 0.3),
-                DType::F32,
-            )?);
+            results.extend(query.attention_backward(operands, scoring, DType::F32)?);
         }
         Ok(results.iter().map(read).collect::<Result<Vec<_>>>()?.concat())
     }

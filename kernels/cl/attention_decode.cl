@@ -53,7 +53,8 @@ INLINE float dot_with_key(const args_t *args, __global const element_t *query, _
 
 KERNEL attention_decode(const args_t args, __global const element_t *restrict query,
                         __global const element_t *restrict key, __global const element_t *restrict value,
-                        __global output_t *restrict output, __global const mask_t *restrict mask) {
+                        __global output_t *restrict output, __global const mask_t *restrict mask,
+                        __global const uint *restrict seeds) {
     __local float scores[GROUP];
     __local state_t states[GROUP];
     const team_t team = args.team;

@@ -60,6 +60,7 @@ INLINE void score_queries(scores_t dots, const args_t *args, __global const mask
 KERNEL attention_keys_tensor_cores(const args_t args, __global const element_t *restrict query,
                                    __global const element_t *restrict key, __global const element_t *restrict value,
                                    __global const element_t *restrict gradient, __global const mask_t *restrict mask,
+                                   __global const uint *restrict seeds,
                                    __global const float *restrict statistics, __global STORED(RESULT) *restrict of_key,
                                    __global STORED(RESULT) *restrict of_value) {
     __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
@@ -95,8 +96,10 @@ KERNEL attention_keys_tensor_cores(const args_t args, __global const element_t *
             const statistics_t saved = as_float4(stage_of(shared, step)[2 * BLOCK_BYTES(HEAD) / 16 + column_of(i)]);
             FOR_ROWS(strip, lower) {
                 const int own = register_of(lower, i);
-                weights[strip][own] = exponential(weights[strip][own] - saved.SHIFT) * saved.INVERSE;
-                if (OF_KEYS) of_scores[strip][own] = (of_scores[strip][own] - saved.MEAN) * weights[strip][own];
+                const index_t own_key = block.first_key + row_of(strip, lower);
+                const float weight = exponential(weights[strip][own] - saved.SHIFT) * saved.INVERSE;
+                weights[strip][own] = kept(weight, &args, as_uint(saved.SEED), own_key);
+                if (OF_KEYS) of_scores[strip][own] = (kept(of_scores[strip][own], &args, as_uint(saved.SEED), own_key) - saved.MEAN) * weight;
             }
         }
         if (OF_VALUES) add_mixes(value_sums, weights, gradients);

@@ -25,9 +25,18 @@ INLINE void weigh(tile_t *dots, const args_t *args, __global const mask_t *mask,
     }
 }
 
+// Applies dropout to `numbers` that belong to own keys and walked queries.
+INLINE void drop_queries(tile_t *numbers, const args_t *args, __global const float *statistics, index_t first_query, index_t first_key) {
+    if (DROPS) UNROLL_FOR(column, ITEM_COLUMNS) {
+        const uint seed = as_uint(saved_for(column, statistics, args, first_query).SEED);
+        UNROLL_FOR(row, ITEM_ROWS) numbers->sums[row][column] = kept(numbers->sums[row][column], args, seed, first_key + row_in_tile(row));
+    }
+}
+
 KERNEL attention_keys_tiles(const args_t args, __global const element_t *restrict query,
                             __global const element_t *restrict key, __global const element_t *restrict value,
                             __global const element_t *restrict gradient, __global const mask_t *restrict mask,
+                            __global const uint *restrict seeds,
                             __global const float *restrict statistics, __global STORED(RESULT) *restrict of_key,
                             __global STORED(RESULT) *restrict of_value) {
     __local workspace_t shared;
@@ -48,12 +57,19 @@ KERNEL attention_keys_tiles(const args_t args, __global const element_t *restric
             find_dots(&weights, keys, queries, args.head_dim, shared.buffers);
             begin_mix(&mixed, gradients, block.first_column, args.value_dim);
             weigh(&weights, &args, mask + address_of(head, args.mask), saved, first, block.first_key);
+            tile_t survivors = weights;
+            drop_queries(&survivors, &args, saved, first, block.first_key);
             SYNC();
-            add_weighted_values(&value_sums, &weights, &mixed, shared.weights, shared.buffers);
+            add_weighted_values(&value_sums, &survivors, &mixed, shared.weights, shared.buffers);
+            if (DROPS) {
+                SYNC();
+                share_weights(&weights, shared.weights);
+            }
 
             // The weights wait in local memory, where each work-item reads only its own.
             find_dots(&of_scores, values, gradients, args.value_dim, shared.buffers);
             begin_mix(&mixed, queries, block.first_column, args.head_dim);
+            drop_queries(&of_scores, &args, saved, first, block.first_key);
             UNROLL_FOR(column, ITEM_COLUMNS) {
                 const float mean = saved_for(column, saved, &args, first).MEAN;
                 __local const float *own = (__local const float *)shared.weights[column_in_tile(column)];

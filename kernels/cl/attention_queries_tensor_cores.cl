@@ -20,6 +20,7 @@ INLINE void start_stage(__local uint4 *shared, int step, matrix_t keys, matrix_t
 KERNEL attention_queries_tensor_cores(const args_t args, __global const element_t *restrict query,
                                       __global const element_t *restrict key, __global const element_t *restrict value,
                                       __global const element_t *restrict gradient, __global const mask_t *restrict mask,
+                                      __global const uint *restrict seeds,
                                       __global const float *restrict mean, __global float *restrict statistics,
                                       __global STORED(RESULT) *restrict of_query) {
     __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
@@ -28,6 +29,7 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
     const matrix_t values = matrix_of(value, args.value, block.head, block.keys_end, args.value_dim);
     UNROLL_FOR(step, STAGES - 1) start_stage(shared, step, keys, values);
     mask += address_of(block.head, args.mask);
+    seeds += address_of(block.head, args.seeds);
 
     own_t queries, gradients;
     softmax_t softmax;
@@ -56,6 +58,7 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
         take_scores(of_weights);
         score_keys(scores, &args, mask, block.first_query, (index_t)step * BLOCK);
         update_softmax(&softmax, scores, sums);
+        drop_keys(of_weights, &args, seeds, block.first_query, (index_t)step * BLOCK);
         FOR_SCORES(strip, lower, i) {
             scores[strip][register_of(lower, i)] *= of_weights[strip][register_of(lower, i)] - means[strip][lower];
         }
@@ -70,7 +73,8 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
         if (own >= args.queries) continue;
         store_row(of_query + (address_of(block.head, args.results[0]) + own * args.results[0].stride[1]), sums[strip], lower,
                   inverse * args.scale, args.head_dim);
-        const statistics_t saved = (statistics_t)(shift_for(softmax.largest[strip][lower]), inverse, means[strip][lower], 0);
+        const statistics_t saved = (statistics_t)(shift_for(softmax.largest[strip][lower]), inverse, means[strip][lower],
+                                                  as_float(seed_of(&args, seeds, own)));
         if (WARP_COLUMN == 0) ((__global statistics_t *)(statistics + address_of(block.head, args.statistics)))[own] = saved;
     }
 }

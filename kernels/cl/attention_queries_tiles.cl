@@ -8,6 +8,7 @@
 KERNEL attention_queries_tiles(const args_t args, __global const element_t *restrict query,
                                __global const element_t *restrict key, __global const element_t *restrict value,
                                __global const element_t *restrict gradient, __global const mask_t *restrict mask,
+                               __global const uint *restrict seeds,
                                __global const float *restrict mean, __global float *restrict statistics,
                                __global STORED(RESULT) *restrict of_query) {
     __local workspace_t shared;
@@ -16,6 +17,7 @@ KERNEL attention_queries_tiles(const args_t args, __global const element_t *rest
     const rows_t queries = rows_of(query, args.query, block.head, block.first_query, args.queries);
     const rows_t gradients = rows_of(gradient, args.output, block.head, block.first_query, args.queries);
     mask += address_of(block.head, args.mask);
+    seeds += address_of(block.head, args.seeds);
     mean += address_of(block.head, args.mean);
     if (ITEM < TILE_ROWS) means[ITEM] = mean[LESSER(block.first_query + ITEM, args.queries - 1) * args.mean.stride[1]];
 
@@ -30,6 +32,7 @@ KERNEL attention_queries_tiles(const args_t args, __global const element_t *rest
         update_softmax(&state, &scores, shared.rows);
         find_dots(&of_weights, gradients, rows_of(value, args.value, block.head, first_key, args.keys), args.value_dim, shared.buffers);
         begin_mix(&mixed, keys, block.first_column, args.head_dim);
+        drop_keys(&of_weights, &args, seeds, block.first_query, first_key);
         FOR_TILE(row, column) scores.sums[row][column] *= of_weights.sums[row][column] - means[row_in_tile(row)];
         SYNC();
         add_weighted_values(&state.weighted, &scores, &mixed, shared.weights, shared.buffers);
@@ -43,6 +46,7 @@ KERNEL attention_queries_tiles(const args_t args, __global const element_t *rest
         const float shift = shift_for(shared.largest[row_in_tile(row)]), inverse = inverse_of(state.total[row]);
         store_row(of_query, address_of(block.head, args.results[0]) + own * args.results[0].stride[1], state.weighted.sums[row],
                   inverse * args.scale, block.first_column, args.head_dim);
-        if (block.first_column + item_across() == 0) vstore4((statistics_t)(shift, inverse, means[row_in_tile(row)], 0), own, statistics);
+        const statistics_t saved = (statistics_t)(shift, inverse, means[row_in_tile(row)], as_float(seed_of(&args, seeds, own)));
+        if (block.first_column + item_across() == 0) vstore4(saved, own, statistics);
     }
 }

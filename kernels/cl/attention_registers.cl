@@ -61,7 +61,8 @@ INLINE void dot_with_keys(float dots[KEYS], const args_t *args, __global const e
 
 KERNEL attention_registers(const args_t args, __global const element_t *restrict query,
                            __global const element_t *restrict key, __global const element_t *restrict value,
-                           __global element_t *restrict output, __global const mask_t *restrict mask) {
+                           __global element_t *restrict output, __global const mask_t *restrict mask,
+                           __global const uint *restrict seeds) {
     const block_t block = block_of_group(&args, GROUP, COLUMNS);
     const index_t own = block.first_query + ITEM;
     query += address_of(block.head, args.query) + LESSER(own, args.queries - 1) * args.query.stride[1];

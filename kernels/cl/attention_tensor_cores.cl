@@ -22,7 +22,8 @@ INLINE void start_stage(const walk_t *walk, int step) {
 
 KERNEL attention_tensor_cores(const args_t args, __global const element_t *restrict query,
                               __global const element_t *restrict key, __global const element_t *restrict value,
-                              __global STORED(RESULT) *restrict output, __global const mask_t *restrict mask) {
+                              __global STORED(RESULT) *restrict output, __global const mask_t *restrict mask,
+                              __global const uint *restrict seeds) {
     __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
     const block_t block = block_of_group(&args, OWN_ROWS, COLUMNS);
     const int columns = args.value_dim - block.first_column;
@@ -32,6 +33,7 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
                          LOCAL_ADDRESS(shared)};
     UNROLL_FOR(step, STAGES - 1) start_stage(&walk, step);
     mask += address_of(block.head, args.mask);
+    seeds += address_of(block.head, args.seeds);
 
     own_t queries;
     softmax_t softmax;
@@ -52,6 +54,7 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
         take_scores(scores);
         score_keys(scores, &args, mask, block.first_query, walk.first + step * walk.advance);
         update_softmax(&softmax, scores, sums);
+        drop_keys(scores, &args, seeds, block.first_query, walk.first + step * walk.advance);
         add_mixes(sums, scores, stage_of(&walk, step) + BLOCK_BYTES(HEAD));
         finish_products();
         take_sums(sums);

@@ -7,11 +7,13 @@
 
 KERNEL attention_tiles(const args_t args, __global const element_t *restrict query,
                        __global const element_t *restrict key, __global const element_t *restrict value,
-                       __global element_t *restrict output, __global const mask_t *restrict mask) {
+                       __global element_t *restrict output, __global const mask_t *restrict mask,
+                       __global const uint *restrict seeds) {
     __local workspace_t shared;
     const block_t block = block_of_group(&args, TILE_ROWS, TILE_COLUMNS);
     const rows_t queries = rows_of(query, args.query, block.head, block.first_query, args.queries);
     mask += address_of(block.head, args.mask);
+    seeds += address_of(block.head, args.seeds);
 
     state_t state;
     begin_softmax(&state, shared.largest);
@@ -22,6 +24,7 @@ KERNEL attention_tiles(const args_t args, __global const element_t *restrict que
         begin_mix(&values, rows_of(value, args.value, block.head, first_key, args.keys), block.first_column, args.value_dim);
         score_keys(&scores, &args, mask, block.first_query, first_key);
         update_softmax(&state, &scores, shared.rows);
+        drop_keys(&scores, &args, seeds, block.first_query, first_key);
         add_weighted_values(&state.weighted, &scores, &values, shared.weights, shared.buffers);
     }
 

@@ -101,6 +101,8 @@ fn attention(traits: Traits, dtype: DType, queries: usize) -> Plan {
         key,
         value,
         mask: None,
+        seeds: None,
+        threshold: 0,
         diagonal: Some(0),
         scale: Number::F32(0.1),
         output,

@@ -376,6 +376,8 @@ fn attention_has_kernels_for_few_queries_and_for_many() {
             value: dense(2, dtype, &[2, 3, 5000, width]),
             mask: mask.map(|dtype| dense(3, dtype, &[2, 6, queries, 5000])),
             diagonal: Some(-1),
+            seeds: (dtype == DType::BF16).then(|| dense(9, DType::U32, &[2, 6, queries, 1])),
+            threshold: 5,
             scale: Number::F32(0.1),
             output: dense(4, dtype, &[2, 6, queries, width]),
         };
@@ -385,13 +387,33 @@ fn attention_has_kernels_for_few_queries_and_for_many() {
         });
         assert!(plan::attention(&op([8, 129]), &LARGE_GPU).unwrap().is_none());
 
-        let Attention { query, key, value, mask, diagonal, scale, output: gradient } =
-            op([100, 72]);
+        let Attention {
+            query,
+            key,
+            value,
+            mask,
+            diagonal,
+            scale,
+            seeds,
+            threshold,
+            output: gradient,
+        } = op([100, 72]);
         let outputs = [(6, &query), (7, &key), (8, &value)]
             .map(|(slot, of)| dense(slot, dtype, &of.layout.shape));
         let mean = dense(5, DType::F32, &[2, 6, 100, 1]);
-        let op =
-            AttentionBackward { query, key, value, mask, diagonal, scale, gradient, mean, outputs };
+        let op = AttentionBackward {
+            query,
+            key,
+            value,
+            mask,
+            diagonal,
+            scale,
+            seeds,
+            threshold,
+            gradient,
+            mean,
+            outputs,
+        };
         assert!(plan::attention_backward(&op, &LARGE_GPU).unwrap().is_some());
         check(dtype, |target| Vec::from_iter(plan::attention_backward(&op, target).transpose()));
     }

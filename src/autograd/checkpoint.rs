@@ -36,14 +36,10 @@ use crate::{Result, Tensor};
 #[track_caller]
 pub fn checkpoint(work: impl Fn() -> Result<Tensor> + Send + Sync + 'static) -> Result<Tensor> {
     let _call = Site::enter("checkpoint");
-    recomputed(Box::new(move || {
+    let work: Box<dyn Fn() -> Result<Tensor> + Send + Sync> = Box::new(move || {
         let _users_code = Site::resume(None);
         work()
-    }))
-}
-
-/// [`checkpoint`] within an op of ours, whose errors name that op.
-pub(crate) fn recomputed(work: Box<dyn Fn() -> Result<Tensor> + Send + Sync>) -> Result<Tensor> {
+    });
     if !is_recording() {
         return work()?.checked();
     }

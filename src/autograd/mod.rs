@@ -32,7 +32,6 @@ use twinsor_core::{Site, bail, ensure};
 pub use self::anomaly::detect_anomaly;
 use self::backward::{Pass, Sink, Targets};
 pub use self::checkpoint::checkpoint;
-pub(crate) use self::checkpoint::recomputed;
 pub use self::gradients::{Gradients, Leaf};
 pub(crate) use self::graph::{Edge, EdgeRule, Node};
 pub(crate) use self::guard::{Guard, Update};

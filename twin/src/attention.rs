@@ -8,6 +8,7 @@ use std::array::from_fn;
 use twinsor_core::Result;
 use twinsor_core::dtype::widened;
 use twinsor_core::op::{Attention, AttentionBackward, Op, Operand};
+use twinsor_core::raw::Scoring;
 
 use crate::bounds::Guide;
 use crate::host::Host;
@@ -180,13 +181,18 @@ fn sizes_backward(
     let (value, gradient) = (upload(&op.value, &[f64::abs])?, upload(&op.gradient, &[f64::abs])?);
     let (mean, mask) =
         (upload(&op.mean, &[|x| -x.abs()])?, op.mask.as_ref().map(added).transpose()?);
-    let scoring = (op.diagonal, real(op.scale.scalar()));
-    let sizes = query.attention_backward(
-        [&key, &value, &gradient, &mean],
-        mask.as_ref(),
-        scoring,
-        arith,
-    )?;
+    let copied = |seeds: &Operand| {
+        let all = (0..seeds.layout.numel()).map(|at| real(trial.get(seeds, at)) as i64);
+        Host::of_integers(seeds.dtype, &seeds.layout.shape, all).upload(guide.device)
+    };
+    let seeds = op.seeds.as_ref().map(copied).transpose()?;
+    let scoring = Scoring {
+        mask: mask.as_ref(),
+        seeds: seeds.as_ref(),
+        threshold: op.threshold,
+        ..Scoring::new(op.diagonal, real(op.scale.scalar()))
+    };
+    let sizes = query.attention_backward([&key, &value, &gradient, &mean], scoring, arith)?;
 
     let columns = |answer: usize, first: usize| -> Result<Vec<f64>> {
         let part = sizes[answer].layout().narrow(3, first, op.outputs[answer].layout.shape[3]);

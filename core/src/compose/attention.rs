@@ -86,6 +86,12 @@ impl<'a> Block<'a> {
         Ok(scores)
     }
 
+    /// `values`, which are shaped as the scores, with zeros where a weight is dropped.
+    fn kept(&self, values: &RawTensor) -> Result<RawTensor> {
+        let Some(seeds) = &self.op.seeds else { return Ok(values.clone()) };
+        self.of_queries(seeds).keeps(self.seen, self.op.threshold)?.select(values.into(), 0.into())
+    }
+
     /// `rows`, with zeros for each query whose `scores` are all hidden.
     fn unless_blind(&self, rows: RawTensor, scores: &RawTensor) -> Result<RawTensor> {
         if self.op.mask.is_none() && self.op.diagonal.is_none_or(|diagonal| diagonal >= 0) {
@@ -113,8 +119,9 @@ fn transposed(matrices: &RawTensor) -> RawTensor {
 pub(crate) fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
     Block::all(op, call, 1).try_for_each(|block| {
         let scores = block.scores()?;
-        let mixed =
-            scores.softmax(4, false)?.matmul_as(&block.of_keys(&op.value), op.output.dtype)?;
+        let mixed = block
+            .kept(&scores.softmax(4, false)?)?
+            .matmul_as(&block.of_keys(&op.value), op.output.dtype)?;
         block.unless_blind(mixed, &scores)?.finish(
             None,
             [&op.output],
@@ -135,11 +142,14 @@ pub(crate) fn attention_backward(op: &AttentionBackward, call: &Call<'_>) -> Res
     for block in Block::all(&forward, call, BACKWARD_SHARE) {
         let (scores, gradient) = (block.scores()?, block.of_queries(&op.gradient));
         let weights = block.unless_blind(scores.softmax(4, false)?, &scores)?;
-        block.add_to_keys(&mut of_values, &weights.cast(dtype)?, &gradient)?;
+        block.add_to_keys(&mut of_values, &block.kept(&weights)?.cast(dtype)?, &gradient)?;
 
         let of_weights = gradient.matmul_as(&transposed(&block.of_keys(&op.value)), arith)?;
-        let of_scores =
-            of_weights.with(Sub, &block.of_queries(&op.mean))?.with(Mul, &weights)?.cast(dtype)?;
+        let of_scores = block
+            .kept(&of_weights)?
+            .with(Sub, &block.of_queries(&op.mean))?
+            .with(Mul, &weights)?
+            .cast(dtype)?;
         drop(of_weights);
         let of_scores = of_scores.realized()?;
         block.add_to_keys(&mut of_keys, &of_scores, &block.of_queries(&op.query))?;

@@ -29,14 +29,36 @@ pub struct Attention {
     pub diagonal: Option<isize>,
     /// Of the query's arithmetic type.
     pub scale: Number,
+    /// `[batch, heads, queries, 1]` in u32, for dropout. After the softmax, each weight becomes 0 whose
+    /// [`draw`](Self::draw) is below `threshold`. The others stay as they are.
+    pub seeds: Option<Operand>,
+    /// At most [`DRAWS`](Self::DRAWS).
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub threshold: u32,
     /// `[batch, heads, queries, width]`, contiguous from address 0 either as it stands or with heads
     /// and queries swapped, which saves a copy where the heads are joined next.
     pub output: Operand,
 }
 
-operands!(Attention { query, key, value, mask, output, diagonal: _, scale: _ } => |list| {
-    list.reads([query, key, value]).reads(mask).fills("result", [output])
+operands!(Attention { query, key, value, mask, seeds, output, diagonal: _, scale: _, threshold: _ } => |list| {
+    list.reads([query, key, value]).reads(mask).reads(seeds).fills("result", [output])
 });
+
+impl Attention {
+    /// How many values a draw can have.
+    pub const DRAWS: u32 = 1 << 24;
+    /// The step from key to key, which is 2³² over the golden ratio, and the factors of MurmurHash3's finaliser.
+    pub const DRAW_FACTORS: [u32; 3] = [0x9e37_79b9, 0x85eb_ca6b, 0xc2b2_ae35];
+
+    /// The number that decides whether a query with this `seed` drops a `key`. Unlike Philox's, each costs a few
+    /// instructions in whatever order a kernel meets the scores.
+    pub fn draw(seed: u32, key: usize) -> u32 {
+        let [step, first, second] = Self::DRAW_FACTORS;
+        let bits = seed.wrapping_add(step.wrapping_mul(key as u32));
+        let bits = (bits ^ bits >> 16).wrapping_mul(first);
+        (bits ^ bits >> 13).wrapping_mul(second) >> 8
+    }
+}
 
 impl Described for Attention {
     fn family(&self) -> &str {
@@ -65,6 +87,10 @@ impl Described for Attention {
                 same_arithmetic(mask.dtype, dtype)?;
             }
         }
+        if let Some(seeds) = &self.seeds {
+            is(seeds, DType::U32, &[batch, heads, queries, 1])?;
+        }
+        require!(self.threshold <= Self::DRAWS, "the threshold is out of range");
         let diagonals = -(queries as isize)..keys as isize - 1;
         require!(
             self.diagonal.is_none_or(|at| diagonals.contains(&at)),

@@ -7,8 +7,9 @@ use crate::dtype::widened;
 
 /// The gradients of the query, the key and the value of an [`Attention`], whose other fields these are.
 ///
-/// With `weights` as the softmax, the gradient of the scores is `weights * (gradient · valueᵀ - mean)`. That and the
-/// weights may be rounded to the operands' dtype before they are multiplied further. What is hidden may be left unread.
+/// With `weights` as the softmax, the gradient of the scores is `weights * (gradient · valueᵀ - mean)`, where the
+/// product counts as 0 for a weight that is dropped. That gradient and the weights may be rounded to the operands' dtype
+/// before they are multiplied further. What is hidden may be left unread.
 #[derive(Clone, Debug, PartialEq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[expect(missing_docs, reason = "`Attention` describes them")]
@@ -19,6 +20,8 @@ pub struct AttentionBackward {
     pub mask: Option<Operand>,
     pub diagonal: Option<isize>,
     pub scale: Number,
+    pub seeds: Option<Operand>,
+    pub threshold: u32,
     /// That of the attention's output, in the operands' dtype.
     pub gradient: Operand,
     /// `[batch, heads, queries, 1]`, of the arithmetic type: each row of `gradient` times that of the output.
@@ -28,15 +31,16 @@ pub struct AttentionBackward {
     pub outputs: [Operand; 3],
 }
 
-operands!(AttentionBackward { query, key, value, mask, gradient, mean, outputs, diagonal: _, scale: _ } => |list| {
-    list.reads([query, key, value, gradient, mean]).reads(mask).fills("gradient", outputs)
+operands!(AttentionBackward { query, key, value, mask, seeds, gradient, mean, outputs, diagonal: _, scale: _, threshold: _ } => |list| {
+    list.reads([query, key, value, gradient, mean]).reads(mask).reads(seeds).fills("gradient", outputs)
 });
 
 impl AttentionBackward {
     /// The attention, with the gradient where its output would be.
     pub fn forward(&self) -> Attention {
-        let Self { query, key, value, mask, diagonal, scale, gradient, .. } = self.clone();
-        Attention { query, key, value, mask, diagonal, scale, output: gradient }
+        let Self { query, key, value, mask, diagonal, scale, seeds, threshold, gradient, .. } =
+            self.clone();
+        Attention { query, key, value, mask, diagonal, scale, seeds, threshold, output: gradient }
     }
 }
 

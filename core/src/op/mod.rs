@@ -199,6 +199,7 @@ macro_rules! ops {
         #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
         #[expect(missing_docs, reason = "each variant is described by its type")]
+        #[expect(clippy::large_enum_variant, reason = "an op lives on the stack, for one call")]
         pub enum Op {
             $($(#[$attribute])* $kind($kind),)*
         }

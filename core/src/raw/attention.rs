@@ -2,19 +2,45 @@
 
 use super::RawTensor;
 use super::bindings::Bindings;
+use crate::expr::Binary::{Add, Le, Mul, Shr, Xor};
 use crate::op::{Attention, AttentionBackward, Op};
 use crate::{DType, Number, Result, Scalar};
 
+/// What an [`Attention`] takes beside its three operands.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "`Attention` describes them")]
+pub struct Scoring<'a> {
+    pub mask: Option<&'a RawTensor>,
+    /// It may be any number.
+    pub diagonal: Option<isize>,
+    pub scale: f64,
+    pub seeds: Option<&'a RawTensor>,
+    pub threshold: u32,
+}
+
+impl Scoring<'_> {
+    /// With no mask and no dropout.
+    pub fn new(diagonal: Option<isize>, scale: f64) -> Self {
+        Self { mask: None, diagonal, scale, seeds: None, threshold: 0 }
+    }
+}
+
 impl RawTensor {
+    /// Whether the queries with these seeds keep each of so many `keys`, by [`Attention::draw`].
+    pub fn keeps(&self, keys: usize, threshold: u32) -> Result<Self> {
+        let [step, first, second] = Attention::DRAW_FACTORS;
+        let steps = Self::positions(&[keys], &self.device)?.cast(DType::U32)?.with(Mul, step)?;
+        let mixed = |bits: Self, shift: u32, factor: u32| {
+            bits.with(Xor, &bits.with(Shr, shift)?)?.with(Mul, factor)
+        };
+        let draws = mixed(mixed(self.with(Add, &steps)?, 16, first)?, 13, second)?.with(Shr, 8)?;
+        Self::full(threshold.into(), &[], DType::U32, &self.device)?.with(Le, &draws)
+    }
+
     /// The [`Attention`] of this query, on operands of the shapes and dtypes that it takes, which
-    /// may be empty. `diagonal` may be any number.
-    pub fn attention(
-        &self,
-        [key, value]: [&Self; 2],
-        mask: Option<&Self>,
-        diagonal: Option<isize>,
-        scale: f64,
-    ) -> Result<Self> {
+    /// may be empty.
+    pub fn attention(&self, [key, value]: [&Self; 2], scoring: Scoring<'_>) -> Result<Self> {
+        let Scoring { mask, diagonal, scale, seeds, threshold } = scoring;
         let [batch, heads, queries, head_dim] = std::array::from_fn(|axis| self.shape()[axis]);
         let (keys, width) = (value.shape()[2], value.shape()[3]);
         let zeros =
@@ -25,7 +51,8 @@ impl RawTensor {
         }
         if head_dim == 0 {
             let blank = |tensor: &Self| zeros(&[&tensor.shape()[..3], &[1]].concat());
-            return blank(self)?.attention([&blank(key)?, value], mask, diagonal, 1.0);
+            return blank(self)?
+                .attention([&blank(key)?, value], Scoring { scale: 1.0, ..scoring });
         }
 
         let result = self.allocate_by_heads(&shape, self.dtype)?;
@@ -37,6 +64,8 @@ impl RawTensor {
             mask: bindings.optional(mask)?,
             diagonal: hiding(diagonal, queries, keys),
             scale: Number::new(scale.into(), self.dtype)?,
+            seeds: bindings.optional(seeds)?,
+            threshold,
             output: bindings.operand(&result)?,
         };
         self.device.execute(&Op::Attention(op), &bindings.0)?;
@@ -47,8 +76,7 @@ impl RawTensor {
     pub fn attention_backward(
         &self,
         [key, value, gradient, mean]: [&Self; 4],
-        mask: Option<&Self>,
-        (diagonal, scale): (Option<isize>, f64),
+        Scoring { mask, diagonal, scale, seeds, threshold }: Scoring<'_>,
         dtype: DType,
     ) -> Result<[Self; 3]> {
         let allocate = |operand: &Self| operand.allocate_by_heads(operand.shape(), dtype);
@@ -61,6 +89,8 @@ impl RawTensor {
             mask: bindings.optional(mask)?,
             diagonal: hiding(diagonal, self.shape()[2], key.shape()[2]),
             scale: Number::new(scale.into(), self.dtype)?,
+            seeds: bindings.optional(seeds)?,
+            threshold,
             gradient: bindings.operand(gradient)?,
             mean: bindings.operand(mean)?,
             outputs: [

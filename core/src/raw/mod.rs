@@ -38,6 +38,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use self::attention::Scoring;
 pub use self::checks::OpenChecks;
 pub use self::custom::Passed;
 pub use self::elementwise::Arg;

@@ -10,7 +10,7 @@
 // values. There `output` is the layout of the output's gradient.
 //
 // From the prelude: DTYPE; MASKED, whether there is a mask; MASK, its dtype; MASK_HIDES, whether that
-// is bool; and BACKWARD.
+// is bool; DROPS, whether there are seeds for dropout; and BACKWARD.
 
 #include "lib/team.cl"
 
@@ -19,11 +19,11 @@ typedef STORED(MASK) mask_t;
 
 typedef struct {
     shape_t shape;
-    index_t queries, keys, head_dim, value_dim;
+    index_t queries, keys, head_dim, value_dim, threshold;
     // A query sees the keys up to its own number plus this.
     index_t diagonal;
     float scale;
-    layout_t query, key, value, output, mask;
+    layout_t query, key, value, output, mask, seeds;
     // Those of attention_decode.cl.
     team_t team;
 #if BACKWARD
@@ -34,11 +34,13 @@ typedef struct {
 #endif
 } args_t;
 
-// What to take off a query's scores, what then turns their exponentials into weights, and its element of the op's `mean`.
+// What to take off a query's scores, what then turns their exponentials into weights, its element of the op's `mean`, and
+// the bits of its seed.
 typedef float4 statistics_t;
 #define SHIFT x
 #define INVERSE y
 #define MEAN z
+#define SEED w
 
 #define SPLIT_AXIS 5
 
@@ -80,6 +82,19 @@ INLINE float masked(float score, const args_t *args, __global const mask_t *mask
     const mask_t entry = mask[LESSER(query, args->queries - 1) * args->mask.stride[1]
                               + LESSER(key, args->keys - 1) * args->mask.stride[0]];
     return !MASK_HIDES ? score + UNPACK(MASK, entry) : entry != 0 ? score : -INFINITY;
+}
+
+// `seeds` points at those of the head, and the query may lie past the end.
+INLINE uint seed_of(const args_t *args, __global const uint *seeds, index_t query) {
+    return DROPS ? seeds[LESSER(query, args->queries - 1) * args->seeds.stride[1]] : 0;
+}
+
+// What dropout leaves of a number that belongs to a query with this `seed` and a key. See `Attention::draw`.
+INLINE float kept(float number, const args_t *args, uint seed, index_t key) {
+    uint bits = seed + 0x9e3779b9u * (uint)key;
+    bits = (bits ^ bits >> 16) * 0x85ebca6bu;
+    bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
+    return DROPS && bits >> 8 < (uint)args->threshold ? 0.0f : number;
 }
 
 // Whether the key is no key at all, or stands after those that the query sees.

@@ -71,13 +71,17 @@ INLINE void update_softmax(state_t *state, tile_t *scores, __local float shared[
     }
 }
 
-// Adds the product of `weights` and the values, whose first K tile has been fetched.
-INLINE void add_weighted_values(tile_t *weighted, const tile_t *weights, values_loader_t *values,
-                                __local float4 shared[][PITCH(TILE_ROWS) / 4], __local k_tiles_t buffers[2]) {
+INLINE void share_weights(const tile_t *weights, __local float4 shared[][PITCH(TILE_ROWS) / 4]) {
     UNROLL_FOR(column, ITEM_COLUMNS) UNROLL for (int row = 0; row < ITEM_ROWS; row += 4) {
         shared[column_in_tile(column)][row_in_tile(row) / 4] = (float4)(
             weights->sums[row][column], weights->sums[row + 1][column], weights->sums[row + 2][column], weights->sums[row + 3][column]);
     }
+}
+
+// Adds the product of `weights` and the values, whose first K tile has been fetched.
+INLINE void add_weighted_values(tile_t *weighted, const tile_t *weights, values_loader_t *values,
+                                __local float4 shared[][PITCH(TILE_ROWS) / 4], __local k_tiles_t buffers[2]) {
+    share_weights(weights, shared);
 #pragma unroll 1
     for (int done = 0, buffer = 0; done < TILE_COLUMNS; done += TILE_K, buffer ^= 1) {
         values_stash(values, (__local float *)buffers[buffer].right);
@@ -142,6 +146,16 @@ INLINE void score_keys(tile_t *dots, const args_t *args, __global const mask_t *
         if (is_hidden_beyond(args, first_query + row_in_tile(0), first_key + column_in_tile(0), spread(row, ITEMS_DOWN),
                              spread(column, ITEMS_ACROSS))) {
             dots->sums[row][column] = -INFINITY;
+        }
+    }
+}
+
+// Applies dropout to `numbers` that belong to own queries and walked keys.
+INLINE void drop_keys(tile_t *numbers, const args_t *args, __global const uint *seeds, index_t first_query, index_t first_key) {
+    if (DROPS) UNROLL_FOR(row, ITEM_ROWS) {
+        const uint seed = seed_of(args, seeds, first_query + row_in_tile(row));
+        UNROLL_FOR(column, ITEM_COLUMNS) {
+            numbers->sums[row][column] = kept(numbers->sums[row][column], args, seed, first_key + column_in_tile(column));
         }
     }
 }

@@ -5,10 +5,10 @@ use twinsor_core::blocks::BlockFormat::{self, IQ4_XS, Q4_0, Q4_K, Q6_K};
 use twinsor_core::blocks::Packing;
 use twinsor_core::expr::Binary::{Add, Mul, Sub};
 use twinsor_core::expr::Unary::Tanh;
-use twinsor_core::op::{ConvGeometry, Fold, Reduction};
+use twinsor_core::op::{ConvGeometry, Fold, PoolWindow, Reduction};
 use twinsor_core::raw::fft::Transform;
 use twinsor_core::raw::sparse_product::SparseRows;
-use twinsor_core::raw::{Indices, QuantizedRows};
+use twinsor_core::raw::{Indices, QuantizedRows, Scoring};
 use twinsor_core::{RawDevice, RawTensor, Result};
 
 type Row = fn(&RawDevice) -> Result<RawTensor>;
@@ -42,6 +42,26 @@ pub const ROWS: &[(&str, Row)] = &[
     ("cat", |on| RawTensor::concatenate(&square(on)?, &[&square(on)?], 1, F32)),
     ("gather", |on| square(on)?.gather(0, &stored(&[64, 8192], I32, on)?, Indices::Trusted)),
     ("sort", |on| Ok(stored(&[1 << 24], F32, on)?.sort(0, false)?.0)),
+    ("sort-rows", |on| Ok(stored(&[4096, 8192], F32, on)?.sort(1, false)?.0)),
+    ("sort-f16", |on| Ok(stored(&[4096, 1024], F16, on)?.sort(1, false)?.0)),
+    ("scatter", |on| scatter(F32, None, on)),
+    ("scatter-add", |on| scatter(F32, Some(Fold::Sum), on)),
+    ("scatter-count", |on| scatter(I32, Some(Fold::Sum), on)),
+    ("search-sorted", |on| {
+        stored(&[1, 100_000], F32, on)?.search_sorted(&stored(&[1, 1 << 22], F32, on)?, false)
+    }),
+    ("resample", |on| {
+        let [index, weights] = [I32, F32].map(|dtype| stored(&[4, 8192, 8192], dtype, on));
+        square(on)?.weighted_gather(0, [&index?, &weights?], F32)
+    }),
+    ("max-pool", |on| {
+        let window = PoolWindow { taps: 3, stride: 2, dilation: 1, padding: 1 };
+        Ok(stored(&[32, 64, 112, 112], F32, on)?.max_pool(&[(window, 56); 2], true)?.0)
+    }),
+    ("distances", |on| {
+        let points = stored(&[4096, 128], F32, on)?;
+        points.distances(&points, false)
+    }),
     ("conv-f32", |on| conv([1, 128, 128, 3], F32, on)),
     ("conv-f16", |on| conv([1, 128, 128, 3], F16, on)),
     ("conv-deep", |on| conv([1, 256, 256, 3], F32, on)),
@@ -52,15 +72,17 @@ pub const ROWS: &[(&str, Row)] = &[
     ("attention-f16", |on| attention(2048, F16, on)),
     ("attention-wide", |on| {
         let x = stored(&[8, 16, 2048, 256], F16, on)?;
-        x.attention([&x; 2], None, Some(0), 0.125)
+        x.attention([&x; 2], Scoring::new(Some(0), 0.125))
     }),
-    ("attention-backward-f32", |on| attention_backward(64, F32, on)),
-    ("attention-backward-f16", |on| attention_backward(64, F16, on)),
-    ("attention-backward-wide", |on| attention_backward(128, F16, on)),
+    ("attention-backward-f32", |on| attention_backward(64, F32, false, on)),
+    ("attention-backward-f16", |on| attention_backward(64, F16, false, on)),
+    ("attention-backward-wide", |on| attention_backward(128, F16, false, on)),
+    ("attention-dropout-f32", |on| attention_backward(64, F32, true, on)),
+    ("attention-dropout-f16", |on| attention_backward(64, F16, true, on)),
     ("attention-decode", |on| attention(1, F32, on)),
     ("attention-split", |on| {
         let keys = stored(&[1, 8, 16_384, 64], F16, on)?;
-        stored(&[1, 32, 1, 64], F16, on)?.attention([&keys; 2], None, None, 0.125)
+        stored(&[1, 32, 1, 64], F16, on)?.attention([&keys; 2], Scoring::new(None, 0.125))
     }),
     ("matvec-q4_0", |on| quantized(Q4_0, on)?.multiply(&stored(&[1, 4096], F16, on)?, F16)),
     ("matvec-q6_k", |on| quantized(Q6_K, on)?.multiply(&stored(&[1, 4096], F32, on)?, F32)),
@@ -117,6 +139,12 @@ fn matmul([rows, k, columns]: [usize; 3], dtype: DType, device: &RawDevice) -> R
     stored(&[rows, k], dtype, device)?.matmul(&stored(&[k, columns], dtype, device)?)
 }
 
+fn scatter(dtype: DType, fold: Option<Fold>, device: &RawDevice) -> Result<RawTensor> {
+    let (shape, target) = ([4096, 2048], stored(&[4096, 1024], dtype, device)?);
+    let (index, values) = (stored(&shape, I32, device)?, stored(&shape, dtype, device)?);
+    target.scatter(1, &index, &values, fold, Indices::Trusted)
+}
+
 fn quantized(format: BlockFormat, device: &RawDevice) -> Result<QuantizedRows> {
     let packing = Packing { format, columns: 4096 };
     QuantizedRows::upload(&vec![0; 4096 * packing.planes().end], 4096, packing, device)
@@ -135,13 +163,20 @@ fn conv(
 
 fn attention(queries: usize, dtype: DType, device: &RawDevice) -> Result<RawTensor> {
     let keys = stored(&[8, 16, 2048, 64], dtype, device)?;
-    stored(&[8, 16, queries, 64], dtype, device)?.attention([&keys; 2], None, Some(0), 0.125)
+    stored(&[8, 16, queries, 64], dtype, device)?
+        .attention([&keys; 2], Scoring::new(Some(0), 0.125))
 }
 
-fn attention_backward(head_dim: usize, dtype: DType, device: &RawDevice) -> Result<RawTensor> {
+fn attention_backward(
+    head_dim: usize,
+    dtype: DType,
+    drops: bool,
+    device: &RawDevice,
+) -> Result<RawTensor> {
     let (x, mean) =
         (stored(&[8, 16, 512, head_dim], dtype, device)?, stored(&[8, 16, 512, 1], F32, device)?);
-    let [of_query, ..] =
-        x.attention_backward([&x, &x, &x, &mean], None, (Some(0), 0.125), dtype)?;
+    let seeds = stored(mean.shape(), DType::U32, device)?;
+    let scoring = Scoring { seeds: drops.then_some(&seeds), ..Scoring::new(Some(0), 0.125) };
+    let [of_query, ..] = x.attention_backward([&x, &x, &x, &mean], scoring, dtype)?;
     Ok(of_query)
 }

@@ -87,6 +87,8 @@ impl Specimen {
             key: in_slot(1, &op.key),
             value: in_slot(2, &op.value),
             mask: None,
+            seeds: None,
+            threshold: 0,
             diagonal: op.diagonal,
             scale: if dtype == DType::F64 { Number::F64(0.125) } else { Number::F32(0.125) },
             output: result(3, dtype, shape),

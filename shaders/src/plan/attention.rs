@@ -36,7 +36,7 @@ const MOST_SPLITS: usize = 128;
 pub fn attention(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     if widened(op.query.dtype) != DType::F32 {
         Ok(None)
-    } else if op.query.layout.shape[2] < FEWEST_QUERIES {
+    } else if op.query.layout.shape[2] < FEWEST_QUERIES && op.seeds.is_none() {
         decode(op, target)
     } else {
         in_tiles(op, target)
@@ -73,6 +73,7 @@ impl Tiled {
         let head = op.key.layout.shape[3].max(op.value.layout.shape[3]).next_multiple_of(32);
         if !is_cooperative([op.query.dtype; 2], target)
             || head > WIDEST
+            || op.seeds.is_some()
             || !operands.iter().all(in_pieces)
         {
             return None;
@@ -134,6 +135,8 @@ fn in_tiles(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     let output = of_queries(View::written("output", &op.output));
     let mask = op.mask.as_ref().map(|mask| of_queries(View::read("mask", mask)));
     let mask = mask.unwrap_or_else(|| output.absent("mask", DType::F32));
+    let seeds = op.seeds.as_ref().map(|seeds| of_queries(View::read("seeds", seeds)));
+    let seeds = seeds.unwrap_or_else(|| output.absent("seeds", DType::U32));
     tiled.constants.push(("HIDES", (mask.dtype == DType::Bool).into()));
     let operands = [
         of_keys(View::read("key", &op.key)),
@@ -142,7 +145,7 @@ fn in_tiles(op: &Attention, target: &Target) -> Result<Option<Plan>> {
     ];
     let operands =
         operands.map(|view| if tiled.kernel == COOPERATIVE { view.in_pairs() } else { view });
-    let views = [&operands[..], &[mask, output]].concat();
+    let views = [&operands[..], &[mask, output, seeds]].concat();
 
     // Launches are cut along the heads and the queries. The keys and the values stay whole.
     let shape = [batch, key_heads, heads / key_heads, queries];
@@ -172,6 +175,7 @@ fn in_tiles(op: &Attention, target: &Target) -> Result<Option<Plan>> {
                     ("keys", keys),
                     ("head_dim", head_dim),
                     ("seen_by_first", seen_by_first(op).wrapping_add(piece.start[3])),
+                    ("threshold", op.threshold as usize),
                 ],
                 scalars: &[op.scale],
                 groups: piece.shape[..3].iter().product::<usize>()

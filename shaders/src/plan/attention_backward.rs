@@ -19,7 +19,7 @@ const BACKWARD: Kernel = kernel!(
     "attention_backward": "attention_backward" "attention_tiles" "attention"; each NAME in OPERANDS => "attention_operand"
 );
 
-/// Those of the first launch, and one for arguments.
+/// Those of the first launch without dropout, and one for arguments.
 const STORAGE_BUFFERS: usize = 9;
 
 /// Plans an [`AttentionBackward`], unless it is in f64, has wide heads, or has more in one head than a launch can take.
@@ -29,7 +29,7 @@ pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Opt
     let (forward, sharing, widest) = (op.forward(), heads / key_heads, head_dim.max(width));
     if widened(op.query.dtype) != DType::F32
         || widest > WIDEST
-        || target.storage_buffers < STORAGE_BUFFERS
+        || target.storage_buffers < STORAGE_BUFFERS + usize::from(op.seeds.is_some())
     {
         return Ok(None);
     }
@@ -45,6 +45,8 @@ pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Opt
         .mask
         .as_ref()
         .map_or_else(|| mean.absent("mask", DType::F32), |it| of_queries(View::read("mask", it)));
+    let seeds = op.seeds.as_ref().map(|seeds| of_queries(View::read("seeds", seeds)));
+    let seeds = seeds.unwrap_or_else(|| mean.absent("seeds", DType::U32));
     let written = |output: &Operand| View::written("output", output);
     let outputs = [
         of_queries(written(&op.outputs[0])),
@@ -54,7 +56,7 @@ pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Opt
 
     let (shape, cost) =
         ([batch, key_heads], (sharing * queries).saturating_mul(keys).saturating_mul(widest));
-    let all = [&query, &gradient, &key, &value, &mask].into_iter().chain(&outputs);
+    let all = [&query, &gradient, &key, &value, &mask, &seeds].into_iter().chain(&outputs);
     let starts: Vec<_> = all.map(|view| view.starts(2, &shape)).collect();
     let mut tiling = Tiling::new(&shape);
     tiling.bind(&starts, 0..2, target);
@@ -84,7 +86,9 @@ pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Opt
                 ),
             };
             let named = operands.into_iter().zip(OPERANDS).map(|(view, name)| view.reading(name));
-            let views = Vec::from_iter([output.clone()].into_iter().chain(named).chain(others));
+            let views = Vec::from_iter(
+                [output.clone(), seeds.clone()].into_iter().chain(named).chain(others),
+            );
             let flags = [
                 ("HIDES", mask.dtype == DType::Bool),
                 ("OF_QUERIES", number == 0),
@@ -111,6 +115,7 @@ pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Opt
                         ("width", width),
                         ("sharing", sharing),
                         ("seen_by_first", seen_by_first(&forward)),
+                        ("threshold", op.threshold as usize),
                     ],
                     scalars: &[op.scale],
                     groups: key_heads

@@ -2,11 +2,9 @@
 //! number of keys, and not with its square.
 
 use twinsor_core::dtype::widened;
-use twinsor_core::ensure;
 
 use super::scaled_dot_product::Scoring;
-use crate::autograd::recomputed;
-use crate::{DType, Generator, Keep, Result, Tensor};
+use crate::{DType, Keep, Result, Tensor};
 
 /// A block has this many queries, or as many more as keep it within [`FEW_SCORES`].
 const BLOCK_QUERIES: usize = 256;
@@ -45,7 +43,12 @@ impl Block {
                 scoring: Scoring {
                     mask: mask.transpose()?,
                     diagonal: scoring.diagonal.map(|diagonal| diagonal + start as isize),
-                    scale: scoring.scale,
+                    seeds: scoring
+                        .seeds
+                        .as_ref()
+                        .map(|it| it.narrow(2, start, count))
+                        .transpose()?,
+                    ..scoring.clone()
                 },
             })
         };
@@ -54,7 +57,7 @@ impl Block {
 
     /// The weights by which the values are mixed, in f32 or better.
     pub fn weights(&self) -> Result<Tensor> {
-        let Scoring { mask, diagonal, scale } = &self.scoring;
+        let Scoring { mask, diagonal, scale, .. } = &self.scoring;
         let scores = self.times(&self.query, &self.key.t()?)? * *scale;
         let mut scores = match mask {
             Some(mask) if mask.dtype() == DType::Bool => mask.if_else(scores, f64::NEG_INFINITY),
@@ -67,6 +70,13 @@ impl Block {
         }
         let blind = scores.ne(f64::NEG_INFINITY).sum(Keep(3))?.eq(0);
         blind.if_else(0, blind.if_else(0, scores).softmax(3)?).checked()
+    }
+
+    /// `values`, which are shaped as the weights, with zeros where those are dropped.
+    pub fn kept(&self, values: &Tensor) -> Result<Tensor> {
+        let Some(seeds) = &self.scoring.seeds else { return Ok(values.clone()) };
+        let keeps = seeds.raw().keeps(values.shape()[3], self.scoring.threshold)?;
+        Tensor::from_raw(keeps).if_else(values, 0).checked()
     }
 
     /// The product of `rows`, which has a matrix for each head, with `shared`, which has one for each key head. It is
@@ -87,32 +97,4 @@ impl Block {
             (std::array::from_fn(|axis| x.shape()[axis]), self.key.shape()[1]);
         x.reshaped(&[batch, key_heads, heads / key_heads.max(1) * queries, last])
     }
-}
-
-/// Attention whose weights are each dropped with this `probability`. The backward pass draws them again.
-pub(super) fn with_dropout(
-    operands: [&Tensor; 3],
-    scoring: &Scoring,
-    (probability, generator): (f64, &Generator),
-) -> Result<Tensor> {
-    ensure!(
-        (0.0..=1.0).contains(&probability),
-        Argument,
-        "the probability {probability} is not in 0..=1"
-    );
-    let gain = if probability < 1.0 { 1.0 / (1.0 - probability) } else { 0.0 };
-    let attend = |block: Block| {
-        let generator = generator.reserve_draw();
-        recomputed(Box::new(move || {
-            let (weights, dtype) = (block.weights()?, block.value.dtype());
-            let draws =
-                Tensor::rand(weights.shape(), DType::F32, weights.device(), &generator.clone())?;
-            let kept = draws.ge(probability).if_else(weights, 0).to_dtype(dtype);
-            let mixed = (block.times(&kept, &block.value)? * gain).to_dtype(dtype);
-            // Left pending, the product would hold on to the weights.
-            mixed.realize().map(|()| mixed)
-        }))
-    };
-    let blocks = Block::all(operands, scoring)?.into_iter().map(attend);
-    Tensor::cat(&blocks.collect::<Result<Vec<_>>>()?, 2)
 }

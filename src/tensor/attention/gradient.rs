@@ -29,13 +29,7 @@ fn fused(
     let dy = Narrowed::with_headroom(dy, y.dtype(), growth)?;
     let mean = (wide(&dy.operand) * y).sum(Keep(3))?;
     let operands = [key, value, &dy.operand, &mean].map(Tensor::raw);
-    let Scoring { mask, diagonal, scale } = scoring;
-    let gradients = query.raw().attention_backward(
-        operands,
-        mask.as_ref().map(Tensor::raw),
-        (*diagonal, *scale),
-        dy.sums(),
-    )?;
+    let gradients = query.raw().attention_backward(operands, scoring.raw(), dy.sums())?;
     gradients.into_iter().map(|gradient| dy.unscaled(Tensor::from_raw(gradient))).collect()
 }
 
@@ -54,11 +48,12 @@ fn by_blocks(
     for block in Block::all(operands, scoring)? {
         let rows = |x: &Tensor| x.narrow(2, block.start, block.query.shape()[2]);
         let (weights, terms) = (block.weights()?, rows(&dy.operand)?);
-        let term = dy.unscaled(block.summed_over_queries(&weights.to_dtype(dtype), &terms)?)?;
+        let term = block.summed_over_queries(&block.kept(&weights)?.to_dtype(dtype), &terms)?;
+        let term = dy.unscaled(term)?;
         add_to_first_keys(&mut of_value, &term, keys)?;
 
         let of_weights = dy.unscaled(block.times(&terms, &block.value.t()?)?)?;
-        let of_scores = (of_weights - rows(&mean)?) * weights;
+        let of_scores = (block.kept(&of_weights)? - rows(&mean)?) * weights;
         of_masks.extend(scoring.learns_mask().then(|| of_scores.clone()));
         let narrowed = Narrowed::new(&of_scores, dtype)?;
         drop(of_scores);

@@ -2,9 +2,9 @@
 
 use twinsor_core::dtype::widened;
 use twinsor_core::layout::broadcast_shapes;
-use twinsor_core::{Shape, bail, ensure};
+use twinsor_core::op::Attention;
+use twinsor_core::{Shape, bail, ensure, raw};
 
-use super::blocks::with_dropout;
 use super::gradient;
 use crate::autocast::Autocast;
 use crate::{DType, Generator, Result, Tensor};
@@ -62,9 +62,18 @@ pub(crate) struct Scoring {
     /// Key `j` is hidden from query `i` where `j > i + diagonal`.
     pub diagonal: Option<isize>,
     pub scale: f64,
+    /// `[batch, heads, queries, 1]`, for dropout.
+    pub seeds: Option<Tensor>,
+    pub threshold: u32,
 }
 
 impl Scoring {
+    pub fn raw(&self) -> raw::Scoring<'_> {
+        let Self { diagonal, scale, threshold, .. } = *self;
+        let [mask, seeds] = [&self.mask, &self.seeds].map(|it| it.as_ref().map(Tensor::raw));
+        raw::Scoring { mask, diagonal, scale, seeds, threshold }
+    }
+
     /// Whether a gradient is wanted for the mask.
     pub fn learns_mask(&self) -> bool {
         self.mask.as_ref().is_some_and(|mask| mask.node().is_some())
@@ -118,7 +127,19 @@ impl Tensor {
         let query = sizes.batched(&query.to_dtype(dtype), [heads, queries, depth])?;
         let key = sizes.batched(&key.to_dtype(dtype), [key_heads, keys, depth])?;
         let value = sizes.batched(&value.to_dtype(dtype), [key_heads, keys, width])?;
+        let dropout = options.dropout.filter(|dropout| dropout.0 != 0.0);
+        let probability = dropout.map_or(0.0, |dropout| dropout.0);
+        ensure!(
+            (0.0..=1.0).contains(&probability),
+            Argument,
+            "the probability {probability} is not in 0..=1"
+        );
+        let rows = [query.shape()[0], heads, queries, 1];
         let scoring = Scoring {
+            seeds: dropout
+                .map(|(_, generator)| generator.words(&rows, query.device()))
+                .transpose()?,
+            threshold: (probability * f64::from(Attention::DRAWS)).round() as u32,
             mask: sizes.mask(&options, dtype)?,
             diagonal: options.causal.map(|causal| match causal {
                 Causal::TopLeft => 0,
@@ -126,22 +147,18 @@ impl Tensor {
             }),
             scale: options.scale.unwrap_or_else(|| (depth.max(1) as f64).sqrt().recip()),
         };
-        let result = match options.dropout {
-            Some(dropout) if dropout.0 != 0.0 => {
-                with_dropout([&query, &key, &value], &scoring, dropout)?
-            }
-            _ => query.attended(&key, &value, &scoring)?,
-        };
+        let mut result = query.attended(&key, &value, &scoring)?;
+        if 0.0 < probability && probability < 1.0 {
+            result = result / (1.0 - probability);
+        }
         let shape = [&sizes.batch[..], &[heads, queries, width]].concat();
         let rank = operands.iter().map(|operand| operand.rank()).fold(2, usize::max);
         result.reshaped(&shape[shape.len() - rank..])
     }
 
-    /// The core's [`Attention`](twinsor_core::op::Attention), on its four axes.
+    /// The core's [`Attention`], on its four axes.
     pub(crate) fn attended(&self, key: &Self, value: &Self, scoring: &Scoring) -> Result<Self> {
-        let Scoring { mask, diagonal, scale } = scoring;
-        let (operands, mask) = ([key.raw(), value.raw()], mask.as_ref().map(Self::raw));
-        let result = Self::from_raw(self.raw().attention(operands, mask, *diagonal, *scale)?);
+        let result = Self::from_raw(self.raw().attention([key.raw(), value.raw()], scoring.raw())?);
         let inputs = [self, key, value].into_iter().chain(&scoring.mask);
         Ok(result
             .recorded(inputs, |result| gradient::attention([self, key, value], scoring, result)))

@@ -84,11 +84,6 @@ impl Generator {
         work()
     }
 
-    /// Moves on by one draw, and gives a generator that makes that draw.
-    pub(crate) fn reserve_draw(&self) -> Self {
-        Self::resume(self.seed, self.next_draw().1)
-    }
-
     /// Philox's key, and the number of the stream.
     fn next_draw(&self) -> (u64, u64) {
         let key = self.seed ^ SUBSTREAM.get().wrapping_mul(SUBSTREAM_STRIDE);

@@ -160,6 +160,17 @@ INLINE void score_keys(scores_t dots, const args_t *args, __global const mask_t 
     }
 }
 
+// Applies dropout to `numbers` that belong to own queries and walked keys.
+INLINE void drop_keys(scores_t numbers, const args_t *args, __global const uint *seeds, index_t first_query, index_t first_key) {
+    if (DROPS) FOR_ROWS(strip, lower) {
+        const uint seed = seed_of(args, seeds, first_query + row_of(strip, lower));
+        UNROLL_FOR(i, BLOCK / 4) {
+            float *number = &numbers[strip][register_of(lower, i)];
+            *number = kept(*number, args, seed, first_key + column_of(i));
+        }
+    }
+}
+
 // The online softmax of the own rows. Each total is this work-item's share.
 typedef struct { float largest[STRIPS][2], total[STRIPS][2]; } softmax_t;
 

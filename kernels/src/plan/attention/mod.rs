@@ -1,7 +1,7 @@
 //! Flash attention and its backward pass, for GPUs. `lib/attention.cl` describes them.
 //!
-//! The core's composition is left a CPU and f64; and on a device that does not share through local memory, a few queries
-//! and the backward pass.
+//! The core's composition is left a CPU and f64; and on a device that does not share through local memory, a few queries,
+//! dropout and the backward pass.
 
 mod portable;
 mod tensor_cores;
@@ -145,10 +145,12 @@ impl Plan {
             // What a launch does not use still has to be some buffer.
             let mask = op.mask.as_ref().unwrap_or(&op.query);
             launch.define("DTYPE", op.query.dtype).define("MASKED", op.mask.is_some());
+            let seeds = op.seeds.as_ref().unwrap_or(&op.query);
+            launch.define("DROPS", op.seeds.is_some());
             launch.define("MASK", mask.dtype).define("MASK_HIDES", mask.dtype == DType::Bool);
-            launch.shape(&grid).counts([queries, keys, head_dim, value_dim]);
+            launch.shape(&grid).counts([queries, keys, head_dim, value_dim, op.threshold as usize]);
             launch.stride(op.diagonal.unwrap_or(keys as isize)).number(op.scale);
-            for operand in [&op.query, &op.key, &op.value, &op.output, mask] {
+            for operand in [&op.query, &op.key, &op.value, &op.output, mask, seeds] {
                 launch.buffer(operand.slot).layout(&by_key_head(operand, op));
             }
             define(launch.team(team));

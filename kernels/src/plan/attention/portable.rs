@@ -20,13 +20,17 @@ const FEW_BLOCKS: usize = 4;
 impl Plan {
     pub(super) fn attention_portable(&mut self, op: &Attention) {
         let [queries, keys, head_dim, value_dim] = sizes(op);
-        if queries < FEWEST_QUERIES {
+        if queries < FEWEST_QUERIES && op.seeds.is_none() {
             return self.attention_decode(op);
         }
-        if value_dim > WIDEST || !self.can_walk(keys * head_dim.max(value_dim)) {
+        let has_tiles = self.traits.usable_family() == Family::Tiles;
+        if value_dim > WIDEST
+            || !self.can_walk(keys * head_dim.max(value_dim))
+            || op.seeds.is_some() && !has_tiles
+        {
             return;
         }
-        if self.traits.usable_family() != Family::Tiles {
+        if !has_tiles {
             return self.attention_registers(op);
         }
         let Some(tiling) = self.attention_tiling(op) else { return };

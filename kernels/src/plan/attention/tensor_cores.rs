@@ -139,6 +139,7 @@ fn heads_as_queries(op: &Attention) -> Attention {
     Attention {
         query: folded(&op.query),
         mask: op.mask.as_ref().map(folded),
+        seeds: op.seeds.as_ref().map(folded),
         output: folded(&op.output),
         ..op.clone()
     }

@@ -38,6 +38,24 @@ fn masked_scores(dots: vec4<f32>, at: vec3<u32>) -> vec4<f32> {
     return scores;
 }
 
+// The query may lie past the last of so many.
+fn seed_of(head: u32, query: u32, queries: u32) -> u32 {
+    return load_seeds(vec3(head, min(query, queries - 1u), 0u));
+}
+
+// What dropout leaves of `numbers`, which belong to queries with these `seeds` and these `keys`. See `Attention::draw`.
+fn kept(numbers: vec4<f32>, seeds: vec4<u32>, keys: vec4<u32>) -> vec4<f32> {
+    var bits = seeds + keys * 0x9e3779b9u;
+    bits = (bits ^ (bits >> vec4(16u))) * 0x85ebca6bu;
+    bits = (bits ^ (bits >> vec4(13u))) * 0xc2b2ae35u;
+    return select(numbers, vec4(0.0), vec4(HAS_seeds) & (vec4(args.threshold) > (bits >> vec4(8u))));
+}
+
+// The same for the query `at.y` and the four keys from `at.z` on.
+fn kept_keys(numbers: vec4<f32>, at: vec3<u32>) -> vec4<f32> {
+    return kept(numbers, vec4(seed_of(at.x, at.y, args.rows)), at.z + LANES);
+}
+
 fn lane_max(values: vec4<f32>) -> f32 {
     return max(max(values.x, values.y), max(values.z, values.w));
 }

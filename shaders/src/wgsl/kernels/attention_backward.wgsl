@@ -99,7 +99,8 @@ fn walk_keys(group: u32, item: u32) {
         }
         let of_weights = dots_of(true, first_query, first_key, item);
         @unroll for (var row = 0u; row < ROWS; row++) {
-            weights[weight_at(row, item)] *= of_weights[row] - means[row / 4u][row % 4u];
+            let at = vec3(head, first_query + place.x + row * RANKS, first_key + 4u * place.y);
+            weights[weight_at(row, item)] *= kept_keys(of_weights[row], at) - means[row / 4u][row % 4u];
         }
         add_walked_rows(&mixes, first_key, item);
     }
@@ -122,8 +123,10 @@ fn take_queries(mixes: ptr<function, Mixes>, head: u32, first_key: u32, first_qu
     let place = place_of(item);
     let queries = first_query + 4u * place.y + LANES;
     var of_queries: mat4x4<f32>;
+    var seeds: vec4<u32>;
     @unroll for (var lane = 0u; lane < 4u; lane++) {
         of_queries[lane] = load4_statistics(vec3(head, min(queries[lane], args.keys - 1u), 0u), 4u);
+        seeds[lane] = seed_of(head, queries[lane], args.keys);
     }
     let saved = transpose(of_queries);
     let dots = dots_of(false, first_key, first_query, item);
@@ -131,12 +134,12 @@ fn take_queries(mixes: ptr<function, Mixes>, head: u32, first_key: u32, first_qu
         let key = first_key + place.x + row * RANKS;
         let is_seen = (queries < vec4(args.keys)) & (vec4<i32>(queries + args.seen_by_first) > vec4(i32(key)));
         let own = exp(masked_scores(dots[row], vec3(head, key, queries.x)) - saved[0]) * saved[1];
-        weights[weight_at(row, item)] = select(vec4(0.0), own, is_seen);
+        weights[weight_at(row, item)] = select(vec4(0.0), select(own, kept(own, seeds, vec4(key)), OF_VALUES == 1u), is_seen);
     }
     if OF_VALUES == 0u {
         let of_weights = dots_of(true, first_key, first_query, item);
         @unroll for (var row = 0u; row < ROWS; row++) {
-            weights[weight_at(row, item)] *= of_weights[row] - saved[2];
+            weights[weight_at(row, item)] *= kept(of_weights[row], seeds, vec4(first_key + place.x + row * RANKS)) - saved[2];
         }
     }
     add_walked_rows(mixes, first_query, item);

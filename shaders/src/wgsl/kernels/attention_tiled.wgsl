@@ -75,7 +75,8 @@ fn run(group: u32, item: u32) {
             let top = tops[row / 4u][row % 4u];
             let fading = exp(before[row / 4u][row % 4u] - top);
             let own = exp(scores[row] - top);
-            weights[(place.x + row * RANKS) * 17u + place.y] = own;
+            let at = vec3(start.x, start.y + place.x + row * RANKS, first_key + 4u * place.y);
+            weights[(place.x + row * RANKS) * 17u + place.y] = kept_keys(own, at);
             totals[row / 4u][row % 4u] = totals[row / 4u][row % 4u] * fading + lane_sum(own);
             @unroll for (var vector = 0u; vector < VECTORS; vector++) {
                 mixes[row][vector] *= fading;

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::Causal::{self, BottomRight, TopLeft};
-use crate::{AttentionOptions, RotaryPairs};
+use crate::{AttentionOptions, Generator, RotaryPairs};
 
 /// `[heads, key heads, queries, keys, depth, width]`.
 type Sizes = [usize; 6];
@@ -36,6 +36,16 @@ fn backward(sizes: Sizes, causal: Option<Causal>, mask: Input) -> Sample {
     }; causal)
 }
 
+/// The result and the three gradients, with dropout.
+fn dropping(sizes: Sizes) -> Sample {
+    let [q, k, v] = operands(sizes);
+    sample!(q = q, k = k, v = v, dy = between(-1, 1, [2, sizes[0], sizes[2], sizes[5]]) => {
+        let ([q, k, v], generator) = ([q, k, v].map(|operand| operand.requires_grad()), Generator::new(5));
+        let y = q.scaled_dot_product_attention(&k, &v, AttentionOptions::default().causal(TopLeft).dropout((0.25, &generator)))?;
+        y.backward_with(&(dy / 16)).map(|all| Vec::from_iter(all.values().cloned().chain([y.detach()])))
+    })
+}
+
 /// Those of the family of gradients.
 pub(super) fn gradients() -> Vec<Sample> {
     let in_f32 = [
@@ -45,11 +55,13 @@ pub(super) fn gradients() -> Vec<Sample> {
         backward([2, 2, 67, 35, 16, 80], Some(BottomRight), mask([0])),
         backward([3, 3, 35, 5, 16, 16], None, mask([3, 35, 5])),
         backward([4, 2, 35, 37, 16, 16], None, real([2, 4, 1, 37])),
+        dropping([4, 2, 70, 67, 16, 16]),
     ];
     // The weights and the scores' gradients may be rounded to f16.
     let in_f16 = [
         backward([4, 2, 135, 200, 64, 64], Some(TopLeft), mask([0])),
         backward([2, 2, 70, 67, 72, 128], Some(BottomRight), mask([2, 70, 67])),
+        dropping([4, 2, 135, 200, 64, 64]),
     ];
     let in_f16 = in_f16.map(|sample| sample.only(&[F16]).within(Near(4096)));
     in_f32
