@@ -1,6 +1,6 @@
 //! Sparse products and solvers. `scripts/speed/sparse.py` has the same rows for the peers.
 
-use twinsor::sparse::{Amg, Csr, Ic0, Operator, SolveOptions, Unconverged, cg};
+use twinsor::sparse::{Amg, Csr, Ict, Operator, SolveOptions, Unconverged, cg};
 use twinsor::{DType, Device, Generator, Tensor};
 
 use super::{Row, Work};
@@ -38,9 +38,9 @@ const POISSON: Row = Row {
 pub const LARGE_ROWS: &[Row] = &[
     POISSON,
     Row {
-        name: "poisson-ic0",
+        name: "poisson-ict",
         work: Work::Workload(|sizes, dtype, device| {
-            Poisson::set_up(Some(IC0), false, Grid::new(sizes[0], dtype, device)?)
+            Poisson::set_up(Some(ICT), false, Grid::new(sizes[0], dtype, device)?)
         }),
         ..POISSON
     },
@@ -61,7 +61,7 @@ pub const LARGE_ROWS: &[Row] = &[
 ];
 
 type Build = fn(&Csr) -> twinsor::Result<Box<dyn Operator>>;
-const IC0: Build = |matrix| Ok(Box::new(Ic0::new(matrix)?));
+const ICT: Build = |matrix| Ok(Box::new(Ict::new(matrix, 1e-4, 50)?));
 const AMG: Build = |matrix| Ok(Box::new(Amg::new(matrix, Default::default())?));
 
 /// The relative residual at which a whole solve ends.
