@@ -77,10 +77,14 @@ fn profile(model: &Model, mut inputs: BTreeMap<String, Tensor>, out: &mut dyn Wr
     for input in inputs.values_mut().filter(|input| device.supports(input.dtype())) {
         *input = input.to_device(device)?;
     }
-    let (Timing { median, launches, profile, .. }, _) =
+    let (Timing { median, launches, allocations, profile, .. }, _) =
         Method::THOROUGH.profiling(true).time(device, || Ok(model.run(&inputs)?))?;
     profile.iter().try_for_each(|profile| writeln!(out, "{profile}"))?;
-    Ok(writeln!(out, "a run takes {:.3} ms, in {launches} launches", median * 1e3)?)
+    Ok(writeln!(
+        out,
+        "a run takes {:.3} ms, in {launches} launches, with {allocations} new buffers",
+        median * 1e3
+    )?)
 }
 
 fn saver(path: &Path) -> Result<Save> {

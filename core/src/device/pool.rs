@@ -3,10 +3,11 @@
 //! Asking a driver for a buffer costs as much as fifteen launches, so buffers are kept and reused.
 //! Sizes are rounded up to one of eight classes per power of two, which wastes an eighth at most.
 //! Before the pool grows, it releases the buffers that have been idle longest until the idle ones
-//! take no more than the tensors ever took at once: a loop of steady shapes allocates nothing, and
-//! one of ever new shapes does not pile up memory.
+//! take no more than the tensors ever took at once, so a loop of ever new shapes does not pile up memory.
+//! A loop of steady shapes may pass through more than that. So each released size that is asked for
+//! again adds to the reserve, up to three times that peak, and the loop soon allocates nothing.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::backend::{Buffer, Memory};
 use crate::error::{details_with, evidence};
@@ -27,6 +28,9 @@ pub(super) struct Pool {
     /// By size, then in the order of their return. No queue is left empty when the pool grows.
     idle: BTreeMap<usize, VecDeque<(u64, Buffer)>>,
     returns: u64,
+    /// The sizes that have been released to keep within the reserve, and the bytes of those that came back.
+    released: BTreeSet<usize>,
+    regret: usize,
     usage: Usage,
     largest_buffer: usize,
     limit: usize,
@@ -38,6 +42,8 @@ impl Pool {
         Self {
             idle: BTreeMap::new(),
             returns: 0,
+            released: BTreeSet::new(),
+            regret: 0,
             usage: Usage::default(),
             largest_buffer: largest - largest % Buffer::GRAIN,
             limit: limit.unwrap_or(usize::MAX),
@@ -98,11 +104,17 @@ impl Pool {
 
     /// Releases the buffers that have been idle longest, until the rest take at most `bytes`.
     pub fn shrink_to(&mut self, bytes: usize) {
+        self.release_down_to(bytes);
+        (self.released, self.regret) = Default::default();
+    }
+
+    fn release_down_to(&mut self, bytes: usize) {
         while self.usage.idle > bytes {
             let queues = self.idle.values_mut().filter(|queue| !queue.is_empty());
             let oldest = queues.min_by_key(|queue| queue[0].0).and_then(VecDeque::pop_front);
             let Some((_, buffer)) = oldest else { break };
             self.usage.idle -= buffer.bytes();
+            self.released.insert(buffer.bytes());
         }
         self.idle.retain(|_, queue| !queue.is_empty());
     }
@@ -124,7 +136,10 @@ impl Pool {
                 "{size} bytes asked and {held} held pass the memory limit, {limit}"
             )));
         };
-        self.shrink_to(room.min(self.usage.peak.max(SMALL_RESERVE)));
+        if self.released.remove(&size) {
+            self.regret = (self.regret + size).min(2 * self.usage.peak);
+        }
+        self.release_down_to(room.min((self.usage.peak + self.regret).max(SMALL_RESERVE)));
         let mut allocated = memory.allocate(size);
         if let Err(Error::OutOfMemory(_)) = allocated {
             self.shrink_to(0);
@@ -206,6 +221,20 @@ mod tests {
             pool.give_back(buffer);
         }
         assert!(pool.usage().idle <= 2 * pool.usage().peak);
+    }
+
+    #[test]
+    fn a_loop_through_more_than_its_peak_soon_allocates_nothing() {
+        let mut pool = Pool::new(1 << 40, None);
+        let mut round = || {
+            for megabytes in [128, 64, 96, 32, 48] {
+                let buffer = pool.take(megabytes << 20, &Endless).unwrap();
+                pool.give_back(buffer);
+            }
+            pool.usage().allocations
+        };
+        let [.., third, fourth] = [(); 4].map(|()| round());
+        assert_eq!(third, fourth);
     }
 
     #[test]
