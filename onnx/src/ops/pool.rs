@@ -1,6 +1,6 @@
 //! Pools: reductions over a view of the windows.
 
-use twinsor::{DType, Keep, Tensor};
+use twinsor::{DType, Keep, MaxPoolOptions, Tensor};
 
 use super::window::{Window, setting, spatial, taps};
 use super::{Op, many, one};
@@ -45,6 +45,20 @@ impl Pool {
         taps(x, &self.windows, self.ceil_mode, fill)
     }
 
+    /// The maxima by the library's kernel, which needs no padded copy. That takes windows that fit, and PyTorch's padding.
+    fn plain_maxima(&self, x: &Tensor) -> Option<twinsor::Result<Tensor>> {
+        let [down, across] = &self.windows[..] else { return None };
+        let is_plain = |it: &Window| {
+            it.before == it.after && it.before <= it.taps / 2 && it.covered(1) <= it.size
+        };
+        let both = |setting: fn(&Window) -> usize| [down, across].map(setting);
+        (is_plain(down) && is_plain(across) && !self.ceil_mode).then(|| {
+            let options = MaxPoolOptions::default().stride(both(|it| it.stride));
+            let options = options.padding(both(|it| it.before)).dilation(both(|it| it.dilation));
+            x.max_pool2d(both(|it| it.taps), options)
+        })
+    }
+
     /// The axes of the taps.
     fn axes(&self) -> Vec<isize> {
         (-(self.windows.len() as isize)..0).collect()
@@ -86,6 +100,11 @@ fn lp_pool(call: &Call<'_>) -> Result<Tensor> {
 fn max_pool(call: &Call<'_>) -> Result<Vec<Tensor>> {
     let x = call.input(0)?;
     let pool = Pool::new(call, &x)?;
+    if !call.wants(1)
+        && let Some(maxima) = pool.plain_maxima(&x)
+    {
+        return Ok(vec![maxima?]);
+    }
     let taps = pool.taps(&x, x.dtype().limits()[0].into())?;
     let largest = taps.amax(Keep(pool.axes()))?;
     let mut results = vec![largest.squeeze(pool.axes())?];
