@@ -81,6 +81,18 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<Vec<f64>>> {
         RawTensor::from_bytes(&encoded(&host, dtype), shape, dtype, device)
     };
     let product = |dtype| input(3, &[264, 328], dtype)?.matmul(&input(5, &[328, 488], dtype)?);
+    let attention = |head| -> Result<Vec<RawTensor>> {
+        let [query, key, value, gradient] =
+            [3, 5, 7, 11].map(|seed| input(seed, &[1, 2, 200, head], DType::F16));
+        let (query, operands) =
+            (query?, [key?, value?, gradient?, input(13, &[1, 2, 200, 1], DType::F32)?]);
+        let (operands, scoring) = (operands.each_ref(), Scoring::new(Some(0), 0.5));
+        let gradients = query.attention_backward(operands, scoring, DType::F32)?;
+        Ok([query.attention([operands[0], operands[1]], scoring)?]
+            .into_iter()
+            .chain(gradients)
+            .collect())
+    };
     let results = match path {
         VendorPath::Products | VendorPath::Hopper => vec![product(DType::F16)?],
         VendorPath::HopperF64 => vec![product(DType::F64)?],
@@ -92,22 +104,9 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<Vec<f64>>> {
                 input(7, &[70, 101], DType::F32)?.fold(Fold::Sum, &[1], DType::F32)?,
             ]
         }
-        VendorPath::Attention | VendorPath::HopperAttention => {
-            let [query, key, value] =
-                [3, 5, 7].map(|seed| input(seed, &[1, 2, 200, 56], DType::F16));
-            let [query, key, value] = [query?, key?, value?];
-            let (gradient, mean) =
-                (input(11, query.shape(), DType::F16)?, input(13, &[1, 2, 200, 1], DType::F32)?);
-            let gradients = query.attention_backward(
-                [&key, &value, &gradient, &mean],
-                Scoring::new(Some(0), 0.5),
-                DType::F32,
-            )?;
-            [query.attention([&key, &value], Scoring::new(Some(0), 0.5))?]
-                .into_iter()
-                .chain(gradients)
-                .collect()
-        }
+        VendorPath::HopperAttention => attention(56)?,
+        // Its kernels for wide heads differ more.
+        VendorPath::Attention => [attention(56)?, attention(120)?].concat(),
     };
     let read = |result: RawTensor| -> Result<Vec<f64>> {
         Ok(match result.dtype() {

@@ -75,7 +75,8 @@ KERNEL attention_keys_tensor_cores(const args_t args, __global const element_t *
     own_t keys, values;
     sums_t key_sums = {{0}}, value_sums = {{0}};
     load_own(keys, matrix_of(key, args.key, block.head, args.keys, args.head_dim), block.first_key);
-    if (OF_KEYS) load_own(values, matrix_of(value, args.value, block.head, args.keys, args.value_dim), block.first_key);
+    const matrix_t value_rows = matrix_of(value, args.value, block.head, args.keys, args.value_dim);
+    if (OF_KEYS && !RELOADS) load_own(values, value_rows, block.first_key);
 #pragma unroll 1
     for (int step = 0; place.head < args.sharing; step++, place = after(place, &walk)) {
         if (STAGES == 1) {
@@ -86,6 +87,7 @@ KERNEL attention_keys_tensor_cores(const args_t args, __global const element_t *
         const uint queries = LOCAL_ADDRESS(stage_of(shared, step)), gradients = queries + BLOCK_BYTES(HEAD);
         scores_t weights, of_scores;
         find_dots(weights, keys, queries);
+        if (OF_KEYS && RELOADS) load_own(values, value_rows, block.first_key);
         if (OF_KEYS) find_dots(of_scores, values, gradients);
         if (STAGES > 1) start_stage(shared, step + STAGES - 1, &walk, &args);
         finish_products();

@@ -36,7 +36,8 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
     sums_t sums = {{0}};
     float means[STRIPS][2];
     load_own(queries, matrix_of(query, args.query, block.head, args.queries, args.head_dim), block.first_query);
-    load_own(gradients, matrix_of(gradient, args.output, block.head, args.queries, args.value_dim), block.first_query);
+    const matrix_t gradient_rows = matrix_of(gradient, args.output, block.head, args.queries, args.value_dim);
+    if (!RELOADS) load_own(gradients, gradient_rows, block.first_query);
     FOR_ROWS(strip, lower) {
         const index_t own = LESSER(block.first_query + row_of(strip, lower), args.queries - 1);
         means[strip][lower] = mean[address_of(block.head, args.mean) + own * args.mean.stride[1]];
@@ -51,13 +52,17 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
         await_stage();
         scores_t scores, of_weights;
         find_dots(scores, queries, stage_of(shared, step));
-        find_dots(of_weights, gradients, stage_of(shared, step) + BLOCK_BYTES(HEAD));
+        if (!RELOADS) find_dots(of_weights, gradients, stage_of(shared, step) + BLOCK_BYTES(HEAD));
         if (STAGES > 1) start_stage(shared, step + STAGES - 1, keys, values);
         finish_products();
         take_scores(scores);
-        take_scores(of_weights);
+        if (!RELOADS) take_scores(of_weights);
         score_keys(scores, &args, mask, block.first_query, (index_t)step * BLOCK);
         update_softmax(&softmax, scores, sums);
+        if (RELOADS) {
+            load_own(gradients, gradient_rows, block.first_query);
+            find_dots(of_weights, gradients, stage_of(shared, step) + BLOCK_BYTES(HEAD));
+        }
         drop_keys(of_weights, &args, seeds, block.first_query, (index_t)step * BLOCK);
         FOR_SCORES(strip, lower, i) {
             scores[strip][register_of(lower, i)] *= of_weights[strip][register_of(lower, i)] - means[strip][lower];

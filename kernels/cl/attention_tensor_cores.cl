@@ -38,7 +38,8 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
     own_t queries;
     softmax_t softmax;
     sums_t sums = {{0}};
-    load_own(queries, matrix_of(query, args.query, block.head, args.queries, args.head_dim), block.first_query);
+    const matrix_t query_rows = matrix_of(query, args.query, block.head, args.queries, args.head_dim);
+    if (!RELOADS) load_own(queries, query_rows, block.first_query);
     begin_softmax(&softmax);
 #pragma unroll 1
     for (int step = 0; walk.first + step * walk.advance < block.keys_end; step++) {
@@ -48,6 +49,7 @@ KERNEL attention_tensor_cores(const args_t args, __global const element_t *restr
         }
         await_stage();
         scores_t scores;
+        if (RELOADS) load_own(queries, query_rows, block.first_query);
         find_dots(scores, queries, stage_of(&walk, step));
         if (STAGES > 1) start_stage(&walk, step + STAGES - 1);
         finish_products();

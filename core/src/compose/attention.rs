@@ -89,7 +89,9 @@ impl<'a> Block<'a> {
     /// `values`, which are shaped as the scores, with zeros where a weight is dropped.
     fn kept(&self, values: &RawTensor) -> Result<RawTensor> {
         let Some(seeds) = &self.op.seeds else { return Ok(values.clone()) };
-        self.of_queries(seeds).keeps(self.seen, self.op.threshold)?.select(values.into(), 0.into())
+        // As a product's epilogue, the hash would take the registers of its sums.
+        let keeps = self.of_queries(seeds).keeps(self.seen, self.op.threshold)?.realized()?;
+        keeps.select(values.into(), 0.into())
     }
 
     /// `rows`, with zeros for each query whose `scores` are all hidden.

@@ -23,7 +23,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         let (sender, planned) = mpsc::channel();
         let recorder = Recorder::new(profile.typical.with_extensions(), sender);
         let (device, mut known) = (RawDevice::new(Box::new(recorder), Options::default()), vec![]);
-        for (row, run) in rows::ROWS {
+        // These GPUs have no f64.
+        let lacks_f64 =
+            matches!(profile.name, "intel-xe-lp" | "intel-arc" | "mali" | "adreno" | "apple");
+        for (row, run) in rows::ROWS.iter().filter(|(row, _)| !(lacks_f64 && row.ends_with("f64")))
+        {
             run(&device)?.storage()?;
             for kernel in planned.try_iter() {
                 if !known.contains(&kernel) {

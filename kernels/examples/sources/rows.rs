@@ -85,6 +85,7 @@ pub const ROWS: &[(&str, Row)] = &[
         stored(&[1, 32, 1, 64], F16, on)?.attention([&keys; 2], Scoring::new(None, 0.125))
     }),
     ("matvec-q4_0", |on| quantized(Q4_0, on)?.multiply(&stored(&[1, 4096], F16, on)?, F16)),
+    ("matvec-q4_k", |on| quantized(Q4_K, on)?.multiply(&stored(&[1, 4096], F16, on)?, F16)),
     ("matvec-q6_k", |on| quantized(Q6_K, on)?.multiply(&stored(&[1, 4096], F32, on)?, F32)),
     ("matvec-iq4_xs", |on| quantized(IQ4_XS, on)?.multiply(&stored(&[1, 4096], F16, on)?, F16)),
     ("matmul-q4_k", |on| quantized(Q4_K, on)?.multiply(&stored(&[8, 4096], F16, on)?, F16)),

@@ -149,7 +149,7 @@ impl Tensor {
         };
         let mut result = query.attended(&key, &value, &scoring)?;
         if 0.0 < probability && probability < 1.0 {
-            result = result / (1.0 - probability);
+            result = (result / (1.0 - probability)).checked()?;
         }
         let shape = [&sizes.batch[..], &[heads, queries, width]].concat();
         let rank = operands.iter().map(|operand| operand.rank()).fold(2, usize::max);

@@ -9,9 +9,11 @@ typedef struct { sum_t sums[16 * STRIPS]; } tile_t;
 
 // The `value` of the neighbouring lane.
 INLINE sum_t trade(sum_t value) {
-    union { sum_t whole; float words[sizeof(sum_t) / 4]; } bits = {value};
-    UNROLL_FOR(i, sizeof(sum_t) / 4) bits.words[i] = shuffle_xor(bits.words[i], 1);
-    return bits.whole;
+#if TENSOR_CORES == 64
+    return as_double((float2)(shuffle_xor(as_float2(value).x, 1), shuffle_xor(as_float2(value).y, 1)));
+#else
+    return shuffle_xor(value, 1);
+#endif
 }
 
 // Fills `sums` with vector `i` of the first strip, and gives its column and row in the group's tile.

@@ -22,6 +22,9 @@
 
 INLINE float exponential(float score) { return quick_exp2(ADDS_MASK ? score * M_LOG2E_F : score); }
 
+// Beside the fragments of `mma.sync`, a wide head leaves no registers in which to keep own rows from step to step.
+#define RELOADS (!HOPPER && HEAD > (BACKWARD ? 64 : 128))
+
 typedef uint own_t[STRIPS][HEAD / 4];
 typedef float scores_t[STRIPS][BLOCK / 2];
 typedef float sums_t[STRIPS][COLUMNS / 2];

@@ -45,8 +45,9 @@ impl Plan {
         let team_rows = rows.next_power_of_two().min(most_rows);
         let jobs = rows.div_ceil(team_rows) * columns.div_ceil(LANES);
         let group = traits.group(4 * team_rows * LANES).min(128);
+        let scheme = op.weight.packing.scheme();
         let is_roomy = !traits.is_cpu() && traits.is_roomy() && team_rows == 1;
-        let run = if is_roomy && op.weight.packing.scheme().low_bits < 8 { 2 } else { 1 };
+        let run = if is_roomy && scheme.low_bits < 8 { 2 } else { 1 };
         let wanted = traits.busy_items().div_ceil(jobs).max(32);
         let mut team =
             Team::covering(wanted.min(pieces.div_ceil(2)), traits.largest_team(group, false));
@@ -63,7 +64,13 @@ impl Plan {
         self.launch("quantized_dots", group, team.items(jobs), |launch| {
             launch.define("INPUT", op.input.dtype).define("ROWS", team_rows).define("LANES", LANES);
             if is_roomy {
-                launch.registers(72);
+                // Few registers let more warps wait for memory. Minima, high bits and tables need more.
+                let is_plain = scheme.high_bits == 0 && !scheme.is_nonlinear;
+                launch.registers(match (is_plain, scheme.has_minimum) {
+                    (true, false) => 72,
+                    (true, true) => 88,
+                    (false, _) => 96,
+                });
             }
             launch.define("IS_F16", op.input.dtype == DType::F16);
             launch.define("RUN", run);

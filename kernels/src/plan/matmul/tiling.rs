@@ -238,6 +238,10 @@ impl Plan {
             let has_registers = tiling.registers * sum.bits() / 32 <= traits.registers;
             has_registers && (tiling.family == family || !tiling.is_scalar())
         });
+        // Beside 8 by 8 sums in f64, the registers can fetch only half a K tile ahead.
+        let is_crowded =
+            |it: &Tiling| sum == DType::F64 && it.family == Family::Tiles && it.item == MEDIUM.item;
+        let own = own.map(|it| if is_crowded(&it) { Tiling { k: it.k / 2, ..it } } else { it });
         let timed =
             tensor.into_iter().chain(own).filter(fits).map(|it| it.best_split(traits, sizes));
         timed.min_by(|a, b| a.time.total_cmp(&b.time))
