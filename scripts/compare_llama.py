@@ -43,7 +43,8 @@ def random_matrix(kind: str, rows: int, columns: int) -> Any:
     length, size = gguf.GGML_QUANT_SIZES[TYPES[kind]]
     blocks = generator.integers(0, 256, (rows, columns // length, size), np.uint8)
     factors = np.float16(FACTORS[kind]).view(np.uint8)
-    blocks[..., : len(factors)] = factors
+    blocks[:, ::2, : len(factors)] = factors
+    blocks[:, 1::2, : len(factors)] = (-np.float16(FACTORS[kind])).view(np.uint8)
     return blocks.reshape(rows, -1)
 
 

@@ -139,7 +139,8 @@ fn seeded(
     Ok(model)
 }
 
-/// Random codes and multipliers, with factors that make the weights a few hundredths and their mean about 0.
+/// Random codes and multipliers, with factors that make the weights a few hundredths and their mean about 0. The
+/// factors take either sign in turn, since the codes' own small mean would grow through the layers past what f16 holds.
 fn random_blocks(
     shape: [usize; 2],
     format: BlockFormat,
@@ -151,13 +152,15 @@ fn random_blocks(
         BlockFormat::Q4_K => &[1e-4, 7.5e-4],
         _ => return Err(format!("no row has weights in {format}").into()),
     };
-    let factors: Vec<_> =
-        factors.iter().flat_map(|&factor| f16::from_f32(factor).to_le_bytes()).collect();
+    let factors = [1.0, -1.0].map(|sign| {
+        Vec::from_iter(factors.iter().flat_map(|&it| f16::from_f32(sign * it).to_le_bytes()))
+    });
     let count = shape[0] * shape[1] / format.block_len() * format.block_bytes();
     let mut bytes: Vec<u8> =
         Tensor::randint(0..256, [count], DType::U8, device, &Generator::new(4))?.to_vec()?;
-    for block in bytes.chunks_exact_mut(format.block_bytes()) {
-        block[..factors.len()].copy_from_slice(&factors);
+    for (block, factors) in bytes.chunks_exact_mut(format.block_bytes()).zip(factors.iter().cycle())
+    {
+        block[..factors.len()].copy_from_slice(factors);
     }
     Ok(QuantizedMatrix::from_blocks(&bytes, shape, format, device)?)
 }
