@@ -13,6 +13,7 @@ pub fn eighths(shape: &[usize], seed: usize, dtype: DType, device: &Device) -> R
         DType::BF16 => {
             Tensor::from_slice(&values.map(bf16::from_f32).collect::<Vec<_>>(), shape, device)
         }
+        DType::F64 => Tensor::from_slice(&values.map(f64::from).collect::<Vec<_>>(), shape, device),
         _ => Tensor::from_slice(&values.collect::<Vec<_>>(), shape, device),
     }
 }

@@ -97,7 +97,7 @@ fn assert_multiplies(dtype: DType, device: &Device) -> Result<()> {
 #[test]
 fn a_vendors_path_is_tried_in_a_context_of_its_own() -> Result<()> {
     on_nvidia(|device| {
-        edit(c"#define TENSOR_CORES 1", c"#error no tensor cores");
+        edit(c"#define TENSOR_CORES 16", c"#error  no tensor cores");
         assert_multiplies(DType::F16, device)?;
         let tried_in = edited_context();
         assert!(!tried_in.is_null() && tried_in != interop::opencl::handles(device)?.context);
@@ -110,10 +110,10 @@ fn a_vendors_path_is_tried_in_a_context_of_its_own() -> Result<()> {
 fn a_variant_that_does_not_build_falls_back_to_the_portable_kernel() -> Result<()> {
     on_nvidia(|device| {
         // Without NVIDIA's instructions, the path builds and passes its trial.
-        edit(c"#define TENSOR_CORES 1", c"#define TENSOR_CORES 0");
+        edit(c"#define TENSOR_CORES 16", c"#define TENSOR_CORES  0");
         assert_multiplies(DType::F16, device)?;
 
-        edit(c"#define TENSOR_CORES 1", c"#error no tensor cores");
+        edit(c"#define TENSOR_CORES 16", c"#error  no tensor cores");
         assert_multiplies(DType::BF16, device)?;
         assert_eq!(edited_context(), interop::opencl::handles(device)?.context);
         let builds = calls(c"clBuildProgram");

@@ -49,8 +49,7 @@ fn with_its_batch_norms_it_agrees_in_both_modes() -> Result<()> {
     Ok(())
 }
 
-/// Beside the convolutions there are three launches for the max pool, which pads its input, one
-/// for the mean and one for the last layer.
+/// Beside the convolutions there is one launch for the max pool, one for the mean and one for the last layer.
 #[test]
 fn a_folded_convolution_is_one_launch() -> Result<()> {
     let device = counting_device()?;
@@ -60,7 +59,7 @@ fn a_folded_convolution_is_one_launch() -> Result<()> {
             let images = tiny.answers(&device)?["images"].to_dtype(dtype);
             images.realize()?;
             let count = launches(&device, || Ok(resnet.forward(&images)?))?;
-            assert_eq!(count, convolutions + 5, "{} in {dtype}", tiny.0);
+            assert_eq!(count, convolutions + 3, "{} in {dtype}", tiny.0);
         }
     }
     Ok(())
