@@ -1,4 +1,4 @@
-"""The ops of cli/src/bench/sweep/ops.rs that NumPy has. Each takes the row's inputs and settings."""
+"""The ops of cli/src/bench/sweep/ops.rs that NumPy has, on the inputs and settings of a row."""
 
 from collections.abc import Callable
 from functools import partial
