@@ -50,6 +50,20 @@ INLINE void take_step(const args_t *args, __global const STORED(LHS) *lhs, __glo
 #endif
 }
 
+// A CPU fetches ahead only within a page, so it keeps up with memory only if it reads several rows side by side.
+#define ROWS_TOGETHER 8
+
+// As many calls of `take_step` do, where the vectors are DENSE and ACROSS.
+INLINE void take_rows(const args_t *args, __global const STORED(LHS) *lhs, __global const STORED(RHS) *rhs, coords_t coords,
+                      int k, sum_t sums[LANES]) {
+    sum_t left[ROWS_TOGETHER];
+    UNROLL_FOR(row, ROWS_TOGETHER) left[row] = UNPACK(LHS, lhs[address_of(coords, args->lhs.layout) + (k + row) * args->lhs.k_stride]);
+    rhs += address_of(coords, args->rhs.layout) + k * args->rhs.k_stride;
+    FOR_LANES(lane) UNROLL_FOR(row, ROWS_TOGETHER) {
+        sums[lane] = OF(multiply_add, SUM)(left[row], UNPACK(RHS, (rhs + row * args->rhs.k_stride)[lane]), sums[lane]);
+    }
+}
+
 KERNEL matmul_dots(const args_t args, __global const STORED(LHS) *restrict lhs,
                    __global const STORED(RHS) *restrict rhs FUSED_BUFFERS(memory)) {
     const team_t team = args.team;
@@ -69,6 +83,8 @@ KERNEL matmul_dots(const args_t args, __global const STORED(LHS) *restrict lhs,
         UNROLL for (int i = 0; i < 4; i++, k += stride) take_step(&args, lhs, rhs, vector, k, end, sums);
     }
 #pragma unroll 1
+#elif DENSE && ACROSS
+    for (; k + ROWS_TOGETHER <= end; k += ROWS_TOGETHER) take_rows(&args, lhs, rhs, vector.coords, k, sums);
 #endif
     for (; k < end; k += stride) take_step(&args, lhs, rhs, vector, k, end, sums);
 
