@@ -189,6 +189,6 @@ fn the_backward_pass_drops_the_weights_that_the_forward_pass_did() -> Result<()>
         &total,
         1e-10,
     );
-    assert_eq!(generator.offset(), 2);
+    assert_eq!(generator.offset(), 1, "the seeds are drawn once");
     Ok(())
 }
