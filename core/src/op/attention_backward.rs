@@ -21,6 +21,7 @@ pub struct AttentionBackward {
     pub diagonal: Option<isize>,
     pub scale: Number,
     pub seeds: Option<Operand>,
+    #[cfg_attr(feature = "serde", serde(default))]
     pub threshold: u32,
     /// That of the attention's output, in the operands' dtype.
     pub gradient: Operand,
