@@ -42,6 +42,9 @@ struct Figures {
 
 pub fn run(options: &Options, device: &Device, out: &mut dyn Write) -> Result<()> {
     let mut rows = Row::all()?;
+    if device.info().kind == DeviceKind::Cpu {
+        rows.iter_mut().for_each(Row::shrink);
+    }
     let names = |text: &String, row: &Row| row.to_string().contains(text);
     if let Some(text) = options.filter.iter().find(|text| !rows.iter().any(|row| names(text, row)))
     {
@@ -51,9 +54,6 @@ pub fn run(options: &Options, device: &Device, out: &mut dyn Write) -> Result<()
         options.filter.is_empty() || options.filter.iter().any(|text| names(text, row))
     });
     rows.retain(|row| device.supports(row.dtype));
-    if device.info().kind == DeviceKind::Cpu {
-        rows.iter_mut().for_each(Row::shrink);
-    }
     if !options.json {
         write_cells(out, ["median", "launches", "share", "row"])?;
     }
