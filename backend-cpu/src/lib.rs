@@ -53,7 +53,7 @@ impl Default for Cpu {
         info.kind = DeviceKind::Cpu;
         info.largest_buffer = memory::LARGEST_BUFFER;
         info.unified_memory = true;
-        info.compute_units = u32::try_from(parallel::threads()).ok();
+        info.compute_units = u32::try_from(twinsor_core::cores()).ok();
         info.max_group_size = 1;
         info.max_group_shape = [1; 3];
         info.dtypes = DType::ALL.to_vec();

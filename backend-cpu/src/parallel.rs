@@ -1,9 +1,7 @@
 //! Spreading an op over the host's cores.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use twinsor_core::{Result, on_threads};
 
@@ -12,12 +10,6 @@ pub const BLOCK: usize = 2048;
 
 /// Elements that are worth starting a thread for.
 const WORK_PER_THREAD: usize = 1 << 16;
-
-pub fn threads() -> usize {
-    static THREADS: LazyLock<usize> =
-        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-    *THREADS
-}
 
 /// `range` in pieces of at most `size`.
 pub fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
@@ -39,6 +31,5 @@ pub fn for_each(
         }
         work(start..count.min(start + size))?;
     };
-    let wanted = threads().min(count).min(count.saturating_mul(cost) / WORK_PER_THREAD);
-    on_threads(wanted, &drain)
+    on_threads(count.min(count.saturating_mul(cost) / WORK_PER_THREAD), &drain)
 }

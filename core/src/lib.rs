@@ -25,6 +25,7 @@ mod exit;
 pub mod expr;
 pub mod gate;
 pub mod layout;
+mod local;
 pub mod memo;
 pub mod op;
 mod plan_cache;
@@ -39,12 +40,13 @@ pub use element::Element;
 pub use error::{Error, Result};
 pub use exit::at_exit;
 pub use layout::{Layout, Shape};
+pub use local::with_local;
 pub use memo::Memo;
 pub use plan_cache::PlanCache;
 pub use raw::RawTensor;
 pub use scalar::{Number, Scalar};
 pub use site::{Label, Scope, Site};
-pub use threads::on_threads;
+pub use threads::{cores, on_threads};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

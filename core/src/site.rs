@@ -14,7 +14,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use crate::{lock, with_local};
 
 thread_local! {
     static CURRENT: Cell<Option<Site>> = const { Cell::new(None) };
@@ -111,16 +111,7 @@ impl Label {
     /// Gives the label to the calls that `work` begins on this thread. It follows their work, however much
     /// later that runs.
     pub fn apply<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Restore(Option<NonZeroU64>);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                LABEL.set(self.0);
-            }
-        }
-
-        let _outer = Restore(LABEL.replace(Some(self.0)));
-        work()
+        with_local(&LABEL, Some(self.0), work)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use twinsor_core::with_local;
+
 use crate::DType;
 
 /// The settings of one thread.
@@ -25,16 +27,7 @@ impl Modes {
 
     /// Runs `work` with these settings.
     pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
-        struct Restore(Modes);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                MODES.set(self.0);
-            }
-        }
-
-        let _outer = Restore(MODES.replace(self));
-        work()
+        with_local(&MODES, self, work)
     }
 }
 

@@ -1,9 +1,8 @@
 //! Sharing the host's work among its cores. No result depends on how many there are.
 
-use std::sync::{LazyLock, Mutex};
-use std::thread;
+use std::sync::Mutex;
 
-use twinsor_core::{lock, on_threads};
+use twinsor_core::{cores, lock, on_threads};
 
 use crate::Result;
 
@@ -16,9 +15,7 @@ pub struct Threads(usize);
 
 impl Threads {
     pub fn all() -> Self {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-        Self(*CORES)
+        Self(cores())
     }
 
     /// What each of so many `jobs` gets, if they run side by side.
@@ -36,17 +33,13 @@ impl Threads {
     ) -> Result<()> {
         let rows = elements.len() / width;
         let count = self.0.min(rows).min(rows.saturating_mul(work) / WORK_PER_THREAD);
-        let run = |first: usize, block: &mut [T]| {
-            (first..).zip(block.chunks_mut(width)).try_for_each(|(number, row)| job(number, row))
-        };
-        if count <= 1 {
-            return run(0, elements);
-        }
-        let each = rows.div_ceil(8 * count);
+        let each = rows.div_ceil(8 * count.max(1)).max(1);
         let blocks = Mutex::new(elements.chunks_mut(each * width).enumerate());
         on_threads(count, &|| {
-            std::iter::from_fn(|| lock(&blocks).next())
-                .try_for_each(|(number, block)| run(number * each, block))
+            std::iter::from_fn(|| lock(&blocks).next()).try_for_each(|(number, block)| {
+                let mut rows = (number * each..).zip(block.chunks_mut(width));
+                rows.try_for_each(|(number, row)| job(number, row))
+            })
         })
     }
 

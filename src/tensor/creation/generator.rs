@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use twinsor_core::dtype::widened;
-use twinsor_core::{RawTensor, ensure};
+use twinsor_core::{RawTensor, ensure, with_local};
 
 use crate::autograd::taped;
 use crate::{DType, Device, Result, Scalar, Tensor};
@@ -72,16 +72,7 @@ impl Generator {
     /// ```
     #[doc(alias = "fold_in")]
     pub fn in_substream<T>(substream: u64, work: impl FnOnce() -> T) -> T {
-        struct Restore(u64);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                SUBSTREAM.set(self.0);
-            }
-        }
-
-        let _outer = Restore(SUBSTREAM.replace(substream));
-        work()
+        with_local(&SUBSTREAM, substream, work)
     }
 
     /// Philox's key, and the number of the stream.

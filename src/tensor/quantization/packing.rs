@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::thread;
 
 use half::f16;
 use twinsor_core::blocks::{Packing, quantizer};
@@ -92,9 +91,8 @@ impl QuantizedMatrix {
         let mut words = vec![0; shape[0] * packed_row];
         let (site, each) = (Site::current(), BATCH.div_ceil(shape[1].max(1)));
         let batches = words.chunks_mut((each * packed_row).max(1)).enumerate();
-        let threads = batches.len().min(thread::available_parallelism().map_or(1, usize::from));
-        let batches = Mutex::new(batches);
-        on_threads(threads, &|| {
+        let (count, batches) = (batches.len(), Mutex::new(batches));
+        on_threads(count, &|| {
             let (_call, mut stored) = (Site::resume(site), Vec::new());
             for (number, words) in std::iter::from_fn(|| lock(&batches).next()) {
                 let rows = words.len() / packed_row;
