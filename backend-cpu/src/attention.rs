@@ -105,22 +105,25 @@ pub fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
 }
 
 pub fn attention_backward(op: &AttentionBackward, call: &Call<'_>) -> Result<()> {
-    let [_, heads, queries, head_dim]: [usize; 4] = from_fn(|axis| op.query.layout.shape[axis]);
-    let [batch, key_heads, keys, width]: [usize; 4] = from_fn(|axis| op.value.layout.shape[axis]);
-    let (forward, rows) = (op.forward(), heads / key_heads * queries);
-    let (dot, scale) = (matmul::dot(op.query.dtype), Value::from(op.scale).real());
+    let forward = &op.forward;
+    let [_, heads, queries, head_dim]: [usize; 4] =
+        from_fn(|axis| forward.query.layout.shape[axis]);
+    let [batch, key_heads, keys, width]: [usize; 4] =
+        from_fn(|axis| forward.value.layout.shape[axis]);
+    let rows = heads / key_heads * queries;
+    let (dot, scale) = (matmul::dot(forward.query.dtype), Value::from(forward.scale).real());
 
     parallel::for_each(
         batch * key_heads,
         (rows * keys).saturating_mul(head_dim + width),
         &|mut all| {
             all.try_for_each(|number| {
-                let head = Head::load(&forward, call, number)?;
+                let head = Head::load(forward, call, number)?;
                 let (mut of_keys, mut of_values) =
                     (vec![0.0; keys * head_dim], vec![0.0; keys * width]);
                 for row in number * rows..(number + 1) * rows {
                     let (query, gradient) =
-                        (head.row(&op.query, row)?, head.row(&op.gradient, row)?);
+                        (head.row(&forward.query, row)?, head.row(op.gradient(), row)?);
                     let (mean, mut of_query) =
                         (head.row(&op.mean, row)?[0].real(), vec![0.0; head_dim]);
                     let kept = head.kept(row)?;

@@ -387,33 +387,11 @@ fn attention_has_kernels_for_few_queries_and_for_many() {
         });
         assert!(plan::attention(&op([8, 129]), &LARGE_GPU).unwrap().is_none());
 
-        let Attention {
-            query,
-            key,
-            value,
-            mask,
-            diagonal,
-            scale,
-            seeds,
-            threshold,
-            output: gradient,
-        } = op([100, 72]);
-        let outputs = [(6, &query), (7, &key), (8, &value)]
+        let forward = op([100, 72]);
+        let outputs = [(6, &forward.query), (7, &forward.key), (8, &forward.value)]
             .map(|(slot, of)| dense(slot, dtype, &of.layout.shape));
         let mean = dense(5, DType::F32, &[2, 6, 100, 1]);
-        let op = AttentionBackward {
-            query,
-            key,
-            value,
-            mask,
-            diagonal,
-            scale,
-            seeds,
-            threshold,
-            gradient,
-            mean,
-            outputs,
-        };
+        let op = AttentionBackward { forward, mean, outputs };
         assert!(plan::attention_backward(&op, &LARGE_GPU).unwrap().is_some());
         check(dtype, |target| Vec::from_iter(plan::attention_backward(&op, target).transpose()));
     }

@@ -119,13 +119,13 @@ pub fn error_bounds_backward(
     trial: &Trial,
     guide: Guide<'_>,
 ) -> Result<Vec<Vec<f64>>> {
-    let (forward, dtype, scale) = (op.forward(), op.query.dtype, real(op.scale.scalar()).abs());
-    let (weights, sizes) =
-        (Weights::new(&forward, trial, guide), sizes_backward(op, trial, guide)?);
+    let forward = &op.forward;
+    let (dtype, scale) = (forward.query.dtype, real(forward.scale.scalar()).abs());
+    let (weights, sizes) = (Weights::new(forward, trial, guide), sizes_backward(op, trial, guide)?);
     let ([key_heads, keys, width], rows) =
-        (from_fn(|axis| op.value.layout.shape[1 + axis]), weights.rows);
+        (from_fn(|axis| forward.value.layout.shape[1 + axis]), weights.rows);
     let longest =
-        [&op.query, &op.gradient, &op.mean].map(|operand| longest(trial, operand, key_heads));
+        [&forward.query, op.gradient(), &op.mean].map(|operand| longest(trial, operand, key_heads));
     let sums = Terms::relative_error_bound(width, dtype) + Terms::relative_error_bound(rows, dtype);
 
     let mut error_bounds = vec![Vec::new(); 3];
@@ -161,8 +161,9 @@ fn sizes_backward(
     trial: &Trial,
     guide: Guide<'_>,
 ) -> Result<[Vec<f64>; 3]> {
+    let forward = &op.forward;
     type Part = fn(f64) -> f64;
-    let (arith, head_dim) = (widened(op.query.dtype), op.query.layout.shape[3]);
+    let (arith, head_dim) = (widened(forward.query.dtype), forward.query.layout.shape[3]);
     let upload = |operand: &Operand, parts: &[Part]| {
         let (mut shape, length) = (operand.layout.shape.clone(), operand.layout.shape[3]);
         shape[3] *= parts.len();
@@ -176,21 +177,24 @@ fn sizes_backward(
     let (same, zero): (Part, Part) = (|x| x, |_| 0.0);
     let added =
         |mask: &Operand| upload(mask, &[if mask.dtype.is_float() { same } else { f64::ln }]);
-    let (query, key) =
-        (upload(&op.query, &[same, zero, f64::abs])?, upload(&op.key, &[same, f64::abs, zero])?);
-    let (value, gradient) = (upload(&op.value, &[f64::abs])?, upload(&op.gradient, &[f64::abs])?);
+    let (query, key) = (
+        upload(&forward.query, &[same, zero, f64::abs])?,
+        upload(&forward.key, &[same, f64::abs, zero])?,
+    );
+    let (value, gradient) =
+        (upload(&forward.value, &[f64::abs])?, upload(op.gradient(), &[f64::abs])?);
     let (mean, mask) =
-        (upload(&op.mean, &[|x| -x.abs()])?, op.mask.as_ref().map(added).transpose()?);
+        (upload(&op.mean, &[|x| -x.abs()])?, forward.mask.as_ref().map(added).transpose()?);
     let copied = |seeds: &Operand| {
         let all = (0..seeds.layout.numel()).map(|at| real(trial.get(seeds, at)) as i64);
         Host::of_integers(seeds.dtype, &seeds.layout.shape, all).upload(guide.device)
     };
-    let seeds = op.seeds.as_ref().map(copied).transpose()?;
+    let seeds = forward.seeds.as_ref().map(copied).transpose()?;
     let scoring = Scoring {
         mask: mask.as_ref(),
         seeds: seeds.as_ref(),
-        threshold: op.threshold,
-        ..Scoring::new(op.diagonal, real(op.scale.scalar()))
+        threshold: forward.threshold,
+        ..Scoring::new(forward.diagonal, real(forward.scale.scalar()))
     };
     let sizes = query.attention_backward([&key, &value, &gradient, &mean], scoring, arith)?;
 

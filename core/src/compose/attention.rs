@@ -134,19 +134,20 @@ pub(crate) fn attention(op: &Attention, call: &Call<'_>) -> Result<()> {
 }
 
 pub(crate) fn attention_backward(op: &AttentionBackward, call: &Call<'_>) -> Result<()> {
-    let (forward, dtype, arith) = (op.forward(), op.query.dtype, widened(op.query.dtype));
+    let forward = &op.forward;
+    let (dtype, arith) = (forward.query.dtype, widened(forward.query.dtype));
     let zeros = |of: &Operand| RawTensor::full(0.into(), &of.layout.shape, arith, call.device);
-    let (mut of_keys, mut of_values) = (zeros(&op.key)?, zeros(&op.value)?);
+    let (mut of_keys, mut of_values) = (zeros(&forward.key)?, zeros(&forward.value)?);
     let store = |value: RawTensor, output: &Operand, window: &dyn Fn(&Layout) -> Layout| {
         value.cast(output.dtype)?.finish(None, [output], window, call)
     };
-    let scale = op.scale.scalar();
-    for block in Block::all(&forward, call, BACKWARD_SHARE) {
-        let (scores, gradient) = (block.scores()?, block.of_queries(&op.gradient));
+    let scale = forward.scale.scalar();
+    for block in Block::all(forward, call, BACKWARD_SHARE) {
+        let (scores, gradient) = (block.scores()?, block.of_queries(op.gradient()));
         let weights = block.unless_blind(scores.softmax(4, false)?, &scores)?;
         block.add_to_keys(&mut of_values, &block.kept(&weights)?.cast(dtype)?, &gradient)?;
 
-        let of_weights = gradient.matmul_as(&transposed(&block.of_keys(&op.value)), arith)?;
+        let of_weights = gradient.matmul_as(&transposed(&block.of_keys(&forward.value)), arith)?;
         let of_scores = block
             .kept(&of_weights)?
             .with(Sub, &block.of_queries(&op.mean))?
@@ -154,8 +155,9 @@ pub(crate) fn attention_backward(op: &AttentionBackward, call: &Call<'_>) -> Res
             .cast(dtype)?;
         drop(of_weights);
         let of_scores = of_scores.realized()?;
-        block.add_to_keys(&mut of_keys, &of_scores, &block.of_queries(&op.query))?;
-        let of_queries = of_scores.matmul_as(&block.of_keys(&op.key), arith)?.with(Mul, scale)?;
+        block.add_to_keys(&mut of_keys, &of_scores, &block.of_queries(&forward.query))?;
+        let of_queries =
+            of_scores.matmul_as(&block.of_keys(&forward.key), arith)?.with(Mul, scale)?;
         store(of_queries, &op.outputs[0], &|layout| block.per_query(layout))?;
     }
     store(of_keys.with(Mul, scale)?, &op.outputs[1], &Layout::clone)?;

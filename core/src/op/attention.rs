@@ -37,6 +37,7 @@ pub struct Attention {
     pub threshold: u32,
     /// `[batch, heads, queries, width]`, contiguous from address 0 either as it stands or with heads
     /// and queries swapped, which saves a copy where the heads are joined next.
+    #[cfg_attr(feature = "serde", serde(alias = "gradient"))]
     pub output: Operand,
 }
 

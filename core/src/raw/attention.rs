@@ -40,7 +40,6 @@ impl RawTensor {
     /// The [`Attention`] of this query, on operands of the shapes and dtypes that it takes, which
     /// may be empty.
     pub fn attention(&self, [key, value]: [&Self; 2], scoring: Scoring<'_>) -> Result<Self> {
-        let Scoring { mask, diagonal, scale, seeds, threshold } = scoring;
         let [batch, heads, queries, head_dim] = std::array::from_fn(|axis| self.shape()[axis]);
         let (keys, width) = (value.shape()[2], value.shape()[3]);
         let zeros =
@@ -57,17 +56,7 @@ impl RawTensor {
 
         let result = self.allocate_by_heads(&shape, self.dtype)?;
         let mut bindings = Bindings::default();
-        let op = Attention {
-            query: bindings.operand(self)?,
-            key: bindings.operand(key)?,
-            value: bindings.operand(value)?,
-            mask: bindings.optional(mask)?,
-            diagonal: hiding(diagonal, queries, keys),
-            scale: Number::new(scale.into(), self.dtype)?,
-            seeds: bindings.optional(seeds)?,
-            threshold,
-            output: bindings.operand(&result)?,
-        };
+        let op = self.attention_op([key, value, &result], scoring, &mut bindings)?;
         self.device.execute(&Op::Attention(op), &bindings.0)?;
         Ok(result)
     }
@@ -76,22 +65,14 @@ impl RawTensor {
     pub fn attention_backward(
         &self,
         [key, value, gradient, mean]: [&Self; 4],
-        Scoring { mask, diagonal, scale, seeds, threshold }: Scoring<'_>,
+        scoring: Scoring<'_>,
         dtype: DType,
     ) -> Result<[Self; 3]> {
         let allocate = |operand: &Self| operand.allocate_by_heads(operand.shape(), dtype);
         let [of_query, of_key, of_value] = [allocate(self)?, allocate(key)?, allocate(value)?];
         let mut bindings = Bindings::default();
         let op = AttentionBackward {
-            query: bindings.operand(self)?,
-            key: bindings.operand(key)?,
-            value: bindings.operand(value)?,
-            mask: bindings.optional(mask)?,
-            diagonal: hiding(diagonal, self.shape()[2], key.shape()[2]),
-            scale: Number::new(scale.into(), self.dtype)?,
-            seeds: bindings.optional(seeds)?,
-            threshold,
-            gradient: bindings.operand(gradient)?,
+            forward: self.attention_op([key, value, gradient], scoring, &mut bindings)?,
             mean: bindings.operand(mean)?,
             outputs: [
                 bindings.operand(&of_query)?,
@@ -101,6 +82,25 @@ impl RawTensor {
         };
         self.device.execute(&Op::AttentionBackward(op), &bindings.0)?;
         Ok([of_query, of_key, of_value])
+    }
+
+    fn attention_op(
+        &self,
+        [key, value, output]: [&Self; 3],
+        Scoring { mask, diagonal, scale, seeds, threshold }: Scoring<'_>,
+        bindings: &mut Bindings,
+    ) -> Result<Attention> {
+        Ok(Attention {
+            query: bindings.operand(self)?,
+            key: bindings.operand(key)?,
+            value: bindings.operand(value)?,
+            mask: bindings.optional(mask)?,
+            diagonal: hiding(diagonal, self.shape()[2], key.shape()[2]),
+            scale: Number::new(scale.into(), self.dtype)?,
+            seeds: bindings.optional(seeds)?,
+            threshold,
+            output: bindings.operand(output)?,
+        })
     }
 
     /// Heads that were split from one row of features, as this tensor's may be, are likely to be joined into one again.

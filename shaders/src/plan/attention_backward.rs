@@ -24,28 +24,29 @@ const STORAGE_BUFFERS: usize = 9;
 
 /// Plans an [`AttentionBackward`], unless it is in f64, has wide heads, or has more in one head than a launch can take.
 pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Option<Plan>> {
-    let [batch, heads, queries, head_dim] = from_fn(|axis| op.query.layout.shape[axis]);
-    let [_, key_heads, keys, width] = from_fn(|axis| op.value.layout.shape[axis]);
-    let (forward, sharing, widest) = (op.forward(), heads / key_heads, head_dim.max(width));
-    if widened(op.query.dtype) != DType::F32
+    let forward = &op.forward;
+    let [batch, heads, queries, head_dim] = from_fn(|axis| forward.query.layout.shape[axis]);
+    let [_, key_heads, keys, width] = from_fn(|axis| forward.value.layout.shape[axis]);
+    let (sharing, widest) = (heads / key_heads, head_dim.max(width));
+    if widened(forward.query.dtype) != DType::F32
         || widest > WIDEST
-        || target.storage_buffers < STORAGE_BUFFERS + usize::from(op.seeds.is_some())
+        || target.storage_buffers < STORAGE_BUFFERS + usize::from(forward.seeds.is_some())
     {
         return Ok(None);
     }
-    let tiled = Tiled::portable(&forward, widest, target);
+    let tiled = Tiled::portable(forward, widest, target);
 
     // Every view is over [batch, key heads, heads that share one, rows, columns]. Launches are cut along the first two.
     let of_queries = |view: View| view.with_layout(|layout| by_key_head(layout, key_heads));
     let of_keys = |view: View| view.with_layout(|layout| layout.insert(2, sharing, 0));
     let [query, gradient, mean] =
-        [&op.query, &op.gradient, &op.mean].map(|it| of_queries(View::read("mean", it)));
-    let [key, value] = [&op.key, &op.value].map(|it| of_keys(View::read("", it)));
-    let mask = op
+        [&forward.query, op.gradient(), &op.mean].map(|it| of_queries(View::read("mean", it)));
+    let [key, value] = [&forward.key, &forward.value].map(|it| of_keys(View::read("", it)));
+    let mask = forward
         .mask
         .as_ref()
         .map_or_else(|| mean.absent("mask", DType::F32), |it| of_queries(View::read("mask", it)));
-    let seeds = op.seeds.as_ref().map(|seeds| of_queries(View::read("seeds", seeds)));
+    let seeds = forward.seeds.as_ref().map(|seeds| of_queries(View::read("seeds", seeds)));
     let seeds = seeds.unwrap_or_else(|| mean.absent("seeds", DType::U32));
     let written = |output: &Operand| View::written("output", output);
     let outputs = [
@@ -114,10 +115,10 @@ pub fn attention_backward(op: &AttentionBackward, target: &Target) -> Result<Opt
                         ("head_dim", head_dim),
                         ("width", width),
                         ("sharing", sharing),
-                        ("seen_by_first", seen_by_first(&forward)),
-                        ("threshold", op.threshold as usize),
+                        ("seen_by_first", seen_by_first(forward)),
+                        ("threshold", forward.threshold as usize),
                     ],
-                    scalars: &[op.scale],
+                    scalars: &[forward.scale],
                     groups: key_heads
                         * if number == 0 { sharing } else { 1 }
                         * shape[3].div_ceil(tiled.queries),

@@ -44,7 +44,7 @@ impl Plan {
 
     /// Adds the gradients of an attention, if there are kernels for them.
     pub fn attention_backward(&mut self, op: &AttentionBackward) {
-        if self.may_attend(&op.forward()) && !self.attention_backward_tensor_cores(op) {
+        if self.may_attend(&op.forward) && !self.attention_backward_tensor_cores(op) {
             self.attention_backward_tiles(op);
         }
     }
@@ -90,7 +90,7 @@ impl Plan {
 
     /// What the first walk of a backward pass saves for the second.
     fn statistics(&mut self, op: &AttentionBackward) -> Operand {
-        self.temporary(&[&op.query.layout.shape[..3], &[4]].concat(), DType::F32)
+        self.temporary(&[&op.forward.query.layout.shape[..3], &[4]].concat(), DType::F32)
     }
 
     /// Adds a backward `walk`.
@@ -101,11 +101,11 @@ impl Plan {
         statistics: &Operand,
         define: impl FnOnce(&mut Builder),
     ) {
-        let (forward, [of_query, of_key, of_value]) = (op.forward(), &op.outputs);
-        let [queries, keys, head_dim, value_dim] = sizes(&forward);
+        let (forward, [of_query, of_key, of_value]) = (&op.forward, &op.outputs);
+        let [queries, keys, head_dim, value_dim] = sizes(forward);
         let (covered, results, buffers) = match gradient {
             Gradient::OfQueries => (
-                [sharing(&forward), queries, head_dim],
+                [sharing(forward), queries, head_dim],
                 [of_query; 2],
                 [&op.mean, statistics, of_query],
             ),
@@ -115,13 +115,13 @@ impl Plan {
                 [statistics, of_key, of_value],
             ),
         };
-        self.walk(walk, &forward, covered, |launch| {
+        self.walk(walk, forward, covered, |launch| {
             launch
                 .define("BACKWARD", true)
                 .define("RESULT", of_query.dtype)
-                .counts([sharing(&forward)]);
+                .counts([sharing(forward)]);
             for operand in [&op.mean, statistics].into_iter().chain(results) {
-                launch.layout(&by_key_head(operand, &forward));
+                launch.layout(&by_key_head(operand, forward));
             }
             define(buffers.iter().fold(launch, |launch, operand| launch.buffer(operand.slot)));
         });
@@ -196,6 +196,6 @@ impl Work for Attention {
 
 impl Work for AttentionBackward {
     fn work(&self) -> u64 {
-        self.forward().work().saturating_mul(4)
+        self.forward.work().saturating_mul(4)
     }
 }

@@ -42,18 +42,22 @@ impl Plan {
     }
 
     pub(super) fn attention_backward_tiles(&mut self, op: &AttentionBackward) {
-        let forward = op.forward();
-        let [queries, keys, head_dim, value_dim] = sizes(&forward);
-        let (width, walked) = (head_dim.max(value_dim), keys.max(sharing(&forward) * queries));
+        let forward = &op.forward;
+        let [queries, keys, head_dim, value_dim] = sizes(forward);
+        let (width, walked) = (head_dim.max(value_dim), keys.max(sharing(forward) * queries));
         if width > WIDEST
             || self.traits.usable_family() != Family::Tiles
             || !self.can_walk(2 * walked * width)
         {
             return;
         }
-        let Some(tiling) = self.attention_tiling(&forward) else { return };
+        let Some(tiling) = self.attention_tiling(forward) else { return };
         // Every loader takes two or more of the operands.
-        let lanes = if are_dense([&op.query, &op.key, &op.value, &op.gradient], 4) { 4 } else { 1 };
+        let lanes = if are_dense([&forward.query, &forward.key, &forward.value, op.gradient()], 4) {
+            4
+        } else {
+            1
+        };
         let (loaders, statistics) =
             ([(true, lanes), (true, lanes), (false, lanes)], self.statistics(op));
         for (name, gradient) in [

@@ -99,12 +99,12 @@ impl Plan {
 
     /// Says whether the gradients are ones for these kernels.
     pub(super) fn attention_backward_tensor_cores(&mut self, op: &AttentionBackward) -> bool {
-        let forward = op.forward();
-        let Some(flash) = are_dense([&op.gradient], 8).then(|| self.flash(&forward, 128)).flatten()
+        let forward = &op.forward;
+        let Some(flash) = are_dense([op.gradient()], 8).then(|| self.flash(forward, 128)).flatten()
         else {
             return false;
         };
-        let head = flash.head.max(sizes(&forward)[3].next_multiple_of(16));
+        let head = flash.head.max(sizes(forward)[3].next_multiple_of(16));
         let flash = Flash { head, columns: head.next_multiple_of(64), ..flash };
         let statistics = self.statistics(op);
         let walk = (flash.walk("attention_queries_tensor_cores"), Gradient::OfQueries);
