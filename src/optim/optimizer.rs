@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use twinsor_core::{Site, bail, ensure};
 
 use super::rule::check_size;
-use super::skips::{Skips, finiteness_checks, is_not_finite};
+use super::skips::{STEP, Skips, finiteness_checks, is_not_finite};
 use super::update::{GroupStep, ParamState, UpdateQueue};
 use super::{Rule, Schedule};
 use crate::autograd::Guard;
@@ -157,7 +157,7 @@ impl Optimizer {
     /// or ten in a row have had gradients that were not finite. The host learns that a few steps late.
     #[track_caller]
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
-        let _call = Site::enter("Optimizer::step");
+        let _call = Site::enter(STEP);
         let rates = self.learning_rates();
         rates.iter().try_for_each(|&rate| check_size("scheduled learning rate", rate))?;
         let used = self.checked(gradients)?;

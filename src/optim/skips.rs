@@ -16,7 +16,8 @@ const POLL_INTERVAL: usize = 4;
 /// The most bools that a search of several gradients stores.
 const MOST_SEARCHED: usize = 1 << 25;
 
-const NOT_FINITE: &str = "a gradient is not finite";
+/// The op that [`finiteness_checks`] are made under.
+pub(super) const STEP: &str = "Optimizer::step";
 
 /// For each device of `gradients`, a tensor whose deferred check fails unless all of them there are finite.
 pub(super) fn finiteness_checks(gradients: &[&Tensor]) -> Result<Vec<Tensor>> {
@@ -38,14 +39,15 @@ pub(super) fn finiteness_checks(gradients: &[&Tensor]) -> Result<Vec<Tensor>> {
             flags.push(finite.reshaped(&[finite.numel()])?);
         }
         let finite = Tensor::cat(&flags, 0)?.all(..)?;
-        finite.assert(&finite, NOT_FINITE)
+        finite.assert(&finite, "a gradient is not finite")
     };
     devices.into_iter().map(check).collect()
 }
 
-/// Whether `error` is that of one of [`finiteness_checks`].
+/// Whether `error` is that of one of [`finiteness_checks`]. A check's error names the op that made it, and a step makes
+/// no others.
 pub(super) fn is_not_finite(error: &Error) -> bool {
-    error.details().message().contains(NOT_FINITE)
+    matches!(error, Error::Argument(details) if details.op() == Some(STEP))
 }
 
 #[derive(Default)]

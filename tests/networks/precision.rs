@@ -121,6 +121,18 @@ fn a_step_whose_gradient_is_not_finite_changes_nothing() {
 }
 
 #[test]
+fn a_failed_assertion_is_reported_whatever_it_says() -> Result<()> {
+    let (params, mut optimizer) = run_on([&Device::cpu(); 2])?;
+    let failing = |_| {
+        let weight = params[0].get();
+        let checked = weight.assert(&weight.isnan(), "a gradient is not finite")?;
+        optimizer.step(&checked.square().sum(..)?.backward()?)
+    };
+    assert_fails((0..20).try_for_each(failing), "assert: a gradient is not finite");
+    Ok(())
+}
+
+#[test]
 fn only_a_run_of_such_steps_is_an_error() {
     on_each_device(|device| {
         let mut run = run_on([device; 2])?;
