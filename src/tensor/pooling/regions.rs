@@ -1,18 +1,15 @@
 //! Max pooling within boxes.
 //!
-//! The host cuts each box into bins. Boxes whose bins are about as large are gathered together, so that one large box
-//! does not make the small ones cost more.
+//! The host cuts each box into bins, since their sizes decide how much is gathered. Boxes whose bins are about as large
+//! are gathered together, so that one large box does not make the small ones cost more.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use twinsor_core::{bail, ensure};
 
-use crate::tensor::spatial::shapes::positions_fit;
+use crate::tensor::spatial::shapes::{boxes_per_chunk, positions_fit};
 use crate::{DType, Device, Order, PerAxis, Result, Tensor};
-
-/// Boxes are taken in turns, each of which gathers about this many elements.
-const TURN_ELEMENTS: usize = 1 << 23;
 
 impl Tensor {
     /// Rounds each box to whole pixels, cuts it into bins, and takes the maximum of each, as torchvision does. A bin
@@ -82,12 +79,10 @@ impl Tensor {
         let pixels = self.permute([0, 2, 3, 1])?.reshape([batch * height * width, channels])?;
         let (mut parts, mut numbers) = (Vec::new(), Vec::new());
         for (&taps, regions) in &groups {
-            let each = [bins[0], bins[1], taps[0], taps[1]]
-                .into_iter()
-                .fold(channels, usize::saturating_mul);
-            for turn in regions.chunks((TURN_ELEMENTS / each).max(1)) {
-                parts.push(grid.maxima(&pixels, turn, taps)?);
-                numbers.extend(turn.iter().map(|region| region.number as i32));
+            let most = boxes_per_chunk(channels, &[bins[0], bins[1], taps[0], taps[1]]);
+            for chunk in regions.chunks(most) {
+                parts.push(grid.maxima(&pixels, chunk, taps)?);
+                numbers.extend(chunk.iter().map(|region| region.number as i32));
             }
         }
         let places =
@@ -132,24 +127,24 @@ impl Grid {
     /// `[regions, rows, columns, channels]`, of bins that have at most `taps` pixels along each side.
     fn maxima(&self, pixels: &Tensor, regions: &[Region], taps: [usize; 2]) -> Result<Tensor> {
         let ([height, width], [rows, columns], count) = (self.sizes, self.bins, regions.len());
-        // A short bin repeats its last pixel, and an empty one has -1.
+        // The place of each tap along a side, and whether its bin has pixels. A short bin repeats its last one.
         let along = |side: usize, shape: [usize; 5]| {
-            let mut places = Vec::new();
-            for region in regions {
+            let ends = regions.iter().flat_map(|region| {
                 let first = if side == 0 { region.image * height } else { 0 };
-                for bin in &region.sides[side] {
-                    let place = |tap| bin.clone().nth(tap).or(bin.clone().next_back());
-                    places.extend(
-                        (0..taps[side]).map(|tap| place(tap).map_or(-1, |at| (first + at) as i32)),
-                    );
-                }
-            }
-            Tensor::from_slice(&places, shape, pixels.device())
+                region.sides[side]
+                    .iter()
+                    .map(move |bin| [bin.start, bin.end].map(|at| (first + at) as i32))
+            });
+            let ends = Tensor::new(Vec::from_iter(ends), pixels.device())?;
+            let (start, end) =
+                (ends.select(1, 0)?.reshape(shape)?, ends.select(1, 1)?.reshape(shape)?);
+            let tap = Tensor::positions(&[taps[side]], pixels.device())?.laid_along(3 + side, 5)?;
+            Result::Ok(((&start + tap).minimum(&end - 1).clamp_min(0), start.lt(end)))
         };
-        let (down, across) =
-            (along(0, [count, rows, 1, taps[0], 1])?, along(1, [count, 1, columns, 1, taps[1]])?);
-        let has_pixels = (down.ge(0) & across.ge(0)).select(3, 0)?.narrow(3, 0, 1)?;
-        let places = (down.clamp_min(0) * width + across.clamp_min(0)).flatten(3, 4)?;
+        let (down, has_rows) = along(0, [count, rows, 1, 1, 1])?;
+        let (across, has_columns) = along(1, [count, 1, columns, 1, 1])?;
+        let (has_pixels, places) =
+            ((has_rows & has_columns).squeeze(4)?, (down * width + across).flatten(3, 4)?);
         let (maxima, _) = pixels.index_select(0, &places)?.max(3)?;
         has_pixels.if_else(maxima, false).checked()
     }

@@ -6,11 +6,8 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
 use super::taps::{Taps, within};
-use crate::tensor::spatial::shapes::positions_fit;
+use crate::tensor::spatial::shapes::{boxes_per_chunk, positions_fit};
 use crate::{DType, Interpolation, PadMode, PerAxis, Result, Tensor};
-
-/// Boxes are taken in turns, whose temporaries have about this many elements.
-const TURN_ELEMENTS: usize = 1 << 23;
 
 /// Adaptive samples lie more than half a pixel apart, so at most four come within one pixel of a
 /// given one. A search that starts from a rounded estimate looks at two more.
@@ -134,7 +131,7 @@ impl Regions {
         );
         positions_fit(&[batch, height, width])?;
         let counts = counts.sizes("output size", 2, 1)?;
-        // Refuses a result that the device cannot hold, before any turn is taken.
+        // Refuses a result that the device cannot hold, before any chunk is computed.
         let _ = Tensor::zeros(
             [given[0], channels, counts[0], counts[1]],
             input.dtype(),
@@ -151,7 +148,7 @@ impl Regions {
     }
 
     fn cropped(&self, options: CropOptions) -> Result<Tensor> {
-        self.in_turns(&[4, self.counts[0], self.counts[1]], &|boxes, images| {
+        self.in_chunks(&[4, self.counts[0], self.counts[1]], &|boxes, images| {
             let side = |side: usize| {
                 let [from, to] = [side, side + 2].map(|corner| corner_of(boxes, corner));
                 let (from, count, last) = (from?, self.counts[side], (self.sizes[side] - 1) as f64);
@@ -177,7 +174,7 @@ impl Regions {
         let ([rows, columns], ratio) = (self.counts, options.sampling_ratio);
         let bins = |boxes: &Tensor, side| Bins::new(boxes, side, self, options);
         if ratio > 0 {
-            return self.in_turns(&[4, rows, ratio, columns, ratio], &|boxes, images| {
+            return self.in_chunks(&[4, rows, ratio, columns, ratio], &|boxes, images| {
                 self.sampled(images, [bins(boxes, 0)?.taps(ratio)?, bins(boxes, 1)?.taps(ratio)?])
             });
         }
@@ -190,7 +187,7 @@ impl Regions {
         let non_finite =
             self.pixels.dtype().is_float().then(|| NonFinite::new(self)).transpose()?;
         let longest = width.max((self.batch * height).div_ceil(channels.max(1)));
-        self.in_turns(&[rows.max(columns), longest.max(columns)], &|boxes, images| {
+        self.in_chunks(&[rows.max(columns), longest.max(columns)], &|boxes, images| {
             let own =
                 images.laid_along(0, 4)?.eq(Tensor::positions(&[self.batch, 1], images.device())?);
             let sides = [bins(boxes, 0)?.matrix()?, bins(boxes, 1)?.matrix()?];
@@ -204,20 +201,19 @@ impl Regions {
         })
     }
 
-    /// The result, from `turn`, which gives it for some boxes and their images with the channels
-    /// last. For each box and channel, a turn's temporaries have the shape `temporary`.
-    fn in_turns(
+    /// The result, from `chunk`, which gives it for some boxes and their images with the channels
+    /// last. For each box and channel, a chunk's temporaries have the shape `temporary`.
+    fn in_chunks(
         &self,
         temporary: &[usize],
-        turn: &dyn Fn(&Tensor, &Tensor) -> Result<Tensor>,
+        chunk: &dyn Fn(&Tensor, &Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let (count, channels) = (self.images.numel(), self.pixels.shape()[1]);
-        let each = temporary.iter().fold(channels.max(1), |each, &size| each.saturating_mul(size));
-        let (most, dtype) = ((TURN_ELEMENTS / each).max(1), floating(self.pixels.dtype()));
+        let (most, dtype) = (boxes_per_chunk(channels, temporary), floating(self.pixels.dtype()));
         let part = |start: usize| {
             let [boxes, images] = [&self.boxes, &self.images]
                 .map(|all| all.narrow(0, start, most.min(count - start)));
-            turn(&boxes?, &images?)?.to_dtype(dtype).permute([0, 3, 1, 2])
+            chunk(&boxes?, &images?)?.to_dtype(dtype).permute([0, 3, 1, 2])
         };
         Tensor::cat(&(0..count.max(1)).step_by(most).map(part).collect::<Result<Vec<_>>>()?, 0)
     }

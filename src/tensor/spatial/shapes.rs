@@ -15,6 +15,16 @@ pub(crate) fn positions_fit(sizes: &[usize]) -> Result<()> {
     Ok(())
 }
 
+/// How many boxes of an image are worked on at a time, if each needs a `temporary` of that shape for each of `channels`.
+pub(crate) fn boxes_per_chunk(channels: usize, temporary: &[usize]) -> usize {
+    const CHUNK_ELEMENTS: usize = 1 << 23;
+    temporary
+        .iter()
+        .chain([&channels])
+        .fold(CHUNK_ELEMENTS, |room, &size| room / size.max(1))
+        .max(1)
+}
+
 impl Tensor {
     /// The batch, the channels and the other sizes of `[batch, channels, ..]`.
     pub(crate) fn channels(&self) -> Result<(usize, usize, &[usize])> {
