@@ -21,7 +21,7 @@ use twinsor::io::{TensorFile, save_safetensors};
 use twinsor::nn::{Init, LoadOptions, Lora, LoraOptions, Module};
 
 use crate::settings::{Settings, wrong};
-use crate::{Error, Result, Source, read_config};
+use crate::{Error, Result, Source, bert, gpt2, read_config};
 
 const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
@@ -34,10 +34,14 @@ const PREFIX: &str = "base_model.model.";
 /// # Errors
 /// If there is no adapter, they differ in rank or alpha, or a file cannot be written.
 pub fn save(model: &(impl Module + ?Sized), folder: impl AsRef<Path>, base: &str) -> Result<()> {
+    // GPT-2 has the names of transformers' base model, but PEFT will look for those of its language model.
+    let is_gpt2 = model.submodule(gpt2::NAMING.table).is_ok();
+    let scope = if is_gpt2 { gpt2::NAMING.prefix } else { "" };
+    let task = (is_gpt2 || model.submodule("lm_head").is_ok()).then_some("CAUSAL_LM");
     let layers = model.named_linears();
-    let task = layers.iter().any(|(name, _)| name == "lm_head").then_some("CAUSAL_LM");
-    let adapters: Vec<_> =
-        layers.into_iter().filter_map(|(name, layer)| Some((name, layer.lora()?))).collect();
+    let adapters = Vec::from_iter(
+        layers.iter().filter_map(|(name, layer)| Some((format!("{scope}{name}"), layer.lora()?))),
+    );
     let Some((_, first)) = adapters.first() else {
         return Err(Error::Input("the model has no adapter to save".into()));
     };
@@ -58,6 +62,7 @@ pub fn save(model: &(impl Module + ?Sized), folder: impl AsRef<Path>, base: &str
         "base_model_name_or_path": base,
         "r": first.rank(),
         "lora_alpha": first.alpha,
+        "fan_in_fan_out": layers.iter().any(|(_, layer)| layer.is_transposed()),
         "target_modules": Vec::from_iter(adapters.iter().map(|(name, _)| name)),
     });
 
@@ -82,9 +87,12 @@ pub fn load(model: &(impl Module + ?Sized), source: &Source, init: &Init) -> Res
     let file = TensorFile::open(source.file(WEIGHTS)?)?;
     let (mut layers, mut adapters) = (BTreeMap::new(), BTreeMap::new());
     for (name, layer) in model.named_linears() {
-        if file.contains(&format!("{PREFIX}{name}.lora_A.weight")) {
-            adapters.insert(format!("{PREFIX}{name}"), Lora::new(&layer, options, init)?);
-            layers.insert(format!("{PREFIX}{name}"), layer);
+        // The adapter may have been trained within a model that has a head.
+        let scopes = ["", gpt2::NAMING.prefix, bert::NAMING.prefix];
+        let mut keys = scopes.into_iter().map(|scope| format!("{PREFIX}{scope}{name}"));
+        if let Some(key) = keys.find(|key| file.contains(&format!("{key}.lora_A.weight"))) {
+            adapters.insert(key.clone(), Lora::new(&layer, options, init)?);
+            layers.insert(key, layer);
         }
     }
     adapters.load(&file, LoadOptions::default())?;
@@ -105,7 +113,6 @@ fn options_of(settings: &Settings) -> Result<LoraOptions> {
         ("use_dora", json!(false)),
         ("use_qalora", json!(false)),
         ("lora_bias", json!(false)),
-        ("fan_in_fan_out", json!(false)),
         ("rank_pattern", json!({})),
         ("alpha_pattern", json!({})),
         ("modules_to_save", json!([])),

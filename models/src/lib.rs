@@ -23,6 +23,7 @@ mod projections;
 pub mod resnet;
 mod settings;
 mod source;
+mod stack;
 #[cfg(feature = "text")]
 pub mod text;
 mod transformer;

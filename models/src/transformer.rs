@@ -66,14 +66,14 @@ pub fn check_heads(width: usize, key: &str, heads: usize) -> Result<()> {
 }
 
 /// Query, key and value as views of the one product that makes them: `[batch, length, 3 * width]`
-/// becomes `[3, batch, heads, length, depth]`.
+/// becomes `[3, batch, heads, length, head_dim]`.
 pub fn split_heads(projected: &Tensor, heads: usize) -> twinsor::Result<Tensor> {
     let (batch, length) = (projected.size(0)?, projected.size(1)?);
     let parts = projected.reshape([batch, length, 3, heads, projected.size(2)? / 3 / heads])?;
     parts.permute([2, 0, 3, 1, 4])
 }
 
-/// `[batch, heads, length, depth]` as `[batch, length, width]`.
+/// `[batch, heads, length, head_dim]` as `[batch, length, width]`.
 pub fn join_heads(attended: &Tensor) -> twinsor::Result<Tensor> {
     attended.transpose(1, 2)?.flatten(2, 3)
 }

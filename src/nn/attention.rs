@@ -139,7 +139,7 @@ impl MultiheadAttention {
     }
 
     /// `count` of the three projections from the `first` on, in one product, as
-    /// `[count, batch, heads, tokens, depth]`.
+    /// `[count, batch, heads, tokens, head_dim]`.
     fn project(&self, x: &Tensor, first: usize, count: usize) -> Result<Tensor> {
         let Self { features, heads, .. } = *self;
         let shape = x.shape();

@@ -9,7 +9,7 @@ const LEAST_CAPACITY: usize = 16;
 
 /// One attention layer's keys and values, written in place as tokens arrive.
 ///
-/// It takes its batch, heads, depth, dtype and device from the first tokens, and doubles its memory
+/// It takes its batch, heads, head_dim, dtype and device from the first tokens, and doubles its memory
 /// when that is full. The tensors that it gives are views of that memory: drop them before the next
 /// append, or it has to copy the cache to leave them as they are. A clone goes its own way.
 ///
@@ -32,7 +32,7 @@ const LEAST_CAPACITY: usize = 16;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct KvCache {
-    /// `[2, batch, heads, capacity, depth]`: keys, then values.
+    /// `[2, batch, heads, capacity, head_dim]`: keys, then values.
     memory: Option<Tensor>,
     capacity: usize,
     len: usize,
@@ -69,7 +69,7 @@ impl KvCache {
         *self = Self::with_capacity(self.capacity);
     }
 
-    /// Adds keys and values that are both `[batch, heads, tokens, depth]`, in a launch each, and
+    /// Adds keys and values that are both `[batch, heads, tokens, head_dim]`, in a launch each, and
     /// gives all the keys and all the values so far.
     ///
     /// # Errors
@@ -85,7 +85,7 @@ impl KvCache {
     }
 
     /// [`append`](Self::append) in one launch, for keys and values that come from one projection:
-    /// `joined` is any view that is `[2, batch, heads, tokens, depth]`.
+    /// `joined` is any view that is `[2, batch, heads, tokens, head_dim]`.
     ///
     /// # Errors
     /// As for `append`.
@@ -93,7 +93,7 @@ impl KvCache {
     pub fn append_joined(&mut self, joined: &Tensor) -> Result<(Tensor, Tensor)> {
         let _call = joined.enter("KvCache::append_joined")?;
         let [2, shape @ ..] = joined.shape() else {
-            bail!(Shape, "{:?} is not [2, batch, heads, tokens, depth]", joined.shape());
+            bail!(Shape, "{:?} is not [2, batch, heads, tokens, head_dim]", joined.shape());
         };
         self.write(joined, shape, &[joined])
     }
@@ -136,11 +136,11 @@ impl KvCache {
         shape: &[usize],
         pieces: &[&Tensor],
     ) -> Result<(Tensor, Tensor)> {
-        let &[batch, heads, tokens, depth] = shape else {
-            bail!(Shape, "the keys {shape:?} are not [batch, heads, tokens, depth]");
+        let &[batch, heads, tokens, head_dim] = shape else {
+            bail!(Shape, "the keys {shape:?} are not [batch, heads, tokens, head_dim]");
         };
         let (start, end) = (self.len, self.len.saturating_add(tokens));
-        let memory = self.room(like, [batch, heads, end, depth])?;
+        let memory = self.room(like, [batch, heads, end, head_dim])?;
         let share = 2 / pieces.len();
         for (first, &piece) in pieces.iter().enumerate() {
             memory.assign(s![first..first + share, .., .., start..end], piece)?;
@@ -152,15 +152,15 @@ impl KvCache {
 
     /// Memory for keys and values of `shape` each, which begins with the tokens so far.
     fn room(&mut self, like: &Tensor, shape: [usize; 4]) -> Result<&mut Tensor> {
-        let [batch, heads, tokens, depth] = shape;
+        let [batch, heads, tokens, head_dim] = shape;
         if let Some(memory) = &self.memory {
             memory.raw().accepts(like.raw())?;
             let (held, dtype) = (memory.shape(), memory.dtype());
-            let (held, given) = ([held[1], held[2], held[4]], [batch, heads, depth]);
+            let (held, given) = ([held[1], held[2], held[4]], [batch, heads, head_dim]);
             ensure!(
                 held == given,
                 Shape,
-                "the batch, heads and depth were {held:?}, not {given:?}"
+                "the batch, heads and head_dim were {held:?}, not {given:?}"
             );
             ensure!(dtype == like.dtype(), DType, "the cache holds {dtype}, not {}", like.dtype());
         }
@@ -176,7 +176,7 @@ impl KvCache {
             None => {
                 let zeros = |tokens| {
                     let zeros = Tensor::zeros(
-                        [2, batch, heads, tokens, depth],
+                        [2, batch, heads, tokens, head_dim],
                         like.dtype(),
                         like.device(),
                     )?;

@@ -1,23 +1,22 @@
-//! The layers whose weight is a matrix.
+//! The fully connected layer.
 
-use twinsor_core::{Site, ensure};
+use twinsor_core::Site;
 
 use super::parts::{Part, Shared};
-use super::{Init, Initializer, Layer, Lora, Module, Visitor, module};
+use super::{Init, Layer, Lora, Module, Visitor};
 use crate::autocast::Autocast;
 use crate::{Param, Result, Tensor, no_grad};
-
-const STANDARD_NORMAL: Initializer = Initializer::Normal { mean: 0.0, std: 1.0 };
 
 /// [`Tensor::linear`] with a learned weight and bias: from `[.., inputs]` to `[.., outputs]`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[doc(alias = "Dense")]
 pub struct Linear {
-    /// `[outputs, inputs]`. It may be [quantized](Param::replace_quantized).
+    /// `[outputs, inputs]`, unless it [is transposed](Self::is_transposed). It may be [quantized](Param::replace_quantized).
     pub weight: Param,
     /// `[outputs]`.
     pub bias: Option<Param>,
+    is_transposed: bool,
     lora: Shared<Option<Lora>>,
 }
 
@@ -41,7 +40,27 @@ impl Linear {
     pub fn new(inputs: usize, outputs: usize, init: &Init) -> Result<Self> {
         let _call = Site::enter("Linear::new");
         let weight = init.for_fan(&[outputs, inputs], inputs)?;
-        Ok(Self { weight, bias: Some(init.for_fan(&[outputs], inputs)?), lora: Shared::new(None) })
+        let bias = Some(init.for_fan(&[outputs], inputs)?);
+        Ok(Self { weight, bias, is_transposed: false, lora: Shared::new(None) })
+    }
+
+    /// A layer whose `weight` is `[inputs, outputs]`, as that of `Conv1D` is in transformers.
+    ///
+    /// ```
+    /// # use twinsor::nn::{Layer, Linear};
+    /// # use twinsor::{Device, Param, Tensor};
+    /// let layer = Linear::from_transposed(Param::new(Tensor::new([[1.0f32, 2.0]], &Device::cpu())?)?, None);
+    /// assert_eq!(layer.forward(&Tensor::new([3.0f32], &Device::cpu())?)?.to_string(), "[3. 6.]");
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
+    #[doc(alias = "fan_in_fan_out")]
+    pub fn from_transposed(weight: Param, bias: Option<Param>) -> Self {
+        Self { weight, bias, is_transposed: true, lora: Shared::new(None) }
+    }
+
+    /// Whether the weight is `[inputs, outputs]`. An adapter has the same shapes either way.
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
     }
 
     /// The layer without its bias.
@@ -70,10 +89,16 @@ impl Linear {
     pub fn merge_lora(&self) -> Result<()> {
         let _call = Site::enter("Linear::merge_lora");
         let Some(lora) = self.lora() else { return Ok(()) };
-        let merged = no_grad(|| lora.weight().map(|update| self.weight.get() + update))?;
+        let merged = no_grad(|| Result::Ok(self.weight.get() + self.oriented(lora.weight()?)?))?;
         self.weight.set(&merged.to_dtype(self.weight.dtype()))?;
         self.set_lora(None);
         Ok(())
+    }
+
+    /// A `matrix` in the weight's layout as `[outputs, inputs]`, or the reverse.
+    #[track_caller]
+    fn oriented(&self, matrix: Tensor) -> Result<Tensor> {
+        if self.is_transposed { matrix.t() } else { Ok(matrix) }
     }
 }
 
@@ -81,76 +106,12 @@ impl Layer for Linear {
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let cast = Autocast::of_layer();
         let bias = self.bias.as_ref().map(|bias| cast.narrow(&bias.get()).into_owned());
-        let y = match self.weight.quantized() {
+        let y = match self.weight.quantized().filter(|_| !self.is_transposed) {
             Some(weight) => weight.linear(&cast.narrow(x), bias.as_ref()),
-            None => cast.linear(x, &self.weight.get(), bias.as_ref()),
+            None => cast.linear(x, &self.oriented(self.weight.get())?, bias.as_ref()),
         }?;
         let Some(lora) = self.lora() else { return Ok(y) };
         let dtype = y.dtype();
         (y + lora.forward(x)?).to_dtype(dtype).checked()
-    }
-}
-
-/// [`Tensor::embedding`] with a learned table: from integers of any shape to `[.., features]`.
-///
-/// ```
-/// # use twinsor::nn::{Embedding, Init, Linear, Module};
-/// # use twinsor::{DType, Device};
-/// let init = Init::new(DType::F32, &Device::cpu(), 0);
-/// let tokens = Embedding::new(100, 8, &init)?;
-/// let mut head = Linear::new(8, 100, &init)?.without_bias();
-/// head.weight = tokens.weight.clone(); // tied
-/// assert_eq!((tokens, head).parameters().len(), 1);
-/// # Ok::<(), twinsor::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Embedding {
-    /// `[rows, features]`. It may be [quantized](Param::replace_quantized).
-    pub weight: Param,
-    padding: Option<usize>,
-}
-
-module!(Embedding { weight; padding });
-
-impl Embedding {
-    /// A table of standard normal numbers.
-    ///
-    /// # Errors
-    /// If the dtype is no float, or the table is too large for the device.
-    #[track_caller]
-    pub fn new(rows: usize, features: usize, init: &Init) -> Result<Self> {
-        let _call = Site::enter("Embedding::new");
-        Ok(Self { weight: init.param([rows, features], STANDARD_NORMAL)?, padding: None })
-    }
-
-    /// A table whose row `padding` starts as zeros and gets no gradient.
-    ///
-    /// # Errors
-    /// As for [`new`](Self::new), or if there is no such row.
-    #[doc(alias = "padding_idx")]
-    #[track_caller]
-    pub fn with_padding(rows: usize, features: usize, padding: usize, init: &Init) -> Result<Self> {
-        let _call = Site::enter("Embedding::with_padding");
-        ensure!(padding < rows, Index, "the padding row {padding} is not among {rows} rows");
-        let table = init.tensor(&[rows, features], STANDARD_NORMAL)?;
-        let weight = Param::new(table.coordinates(0)?.eq(padding).if_else(0, table))?;
-        Ok(Self { weight, padding: Some(padding) })
-    }
-}
-
-impl Layer for Embedding {
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let _call = Site::enter("embedding");
-        if let Some(table) = self.weight.quantized() {
-            return table.embedding(x, self.weight.dtype());
-        }
-        let rows = x.embedding(&self.weight.get())?;
-        match self.padding {
-            Some(padding) if rows.is_tracked() => {
-                x.eq(padding).unsqueeze(-1)?.if_else(rows.detach(), rows).checked()
-            }
-            _ => Ok(rows),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use twinsor_core::{Site, ensure};
+use twinsor_core::{Site, bail, ensure};
 
 use super::{Dropout, Init, Initializer, Layer, Linear, Module, module};
 use crate::autocast::Autocast;
@@ -48,7 +48,10 @@ impl Lora {
         ensure!(rank > 0, Argument, "the rank must be 1 or more");
         ensure!(alpha.is_finite(), Argument, "alpha must be finite, not {alpha}");
         let (shape, device) = (layer.weight.shape(), layer.weight.device());
-        ensure!(shape.len() == 2, Shape, "the weight {shape:?} is not [out, in]");
+        let (inputs, outputs) = match (&shape[..], layer.is_transposed()) {
+            (&[outputs, inputs], false) | (&[inputs, outputs], true) => (inputs, outputs),
+            _ => bail!(Shape, "the weight {shape:?} is no matrix"),
+        };
         let given = init.device();
         ensure!(
             device == *given,
@@ -56,8 +59,8 @@ impl Lora {
             "the layer is on {device}, but the `Init` is for {given}"
         );
         Ok(Self {
-            a: init.for_fan(&[rank, shape[1]], shape[1])?,
-            b: init.param([shape[0], rank], Initializer::Constant(0.0))?,
+            a: init.for_fan(&[rank, inputs], inputs)?,
+            b: init.param([outputs, rank], Initializer::Constant(0.0))?,
             alpha,
             dropout: Dropout::new(dropout, init)?,
         })
@@ -68,7 +71,7 @@ impl Lora {
         self.a.shape().first().copied().unwrap_or(1)
     }
 
-    /// What the adapter adds to the layer's weight.
+    /// What the adapter adds to the layer's weight, as `[outputs, inputs]`.
     pub(super) fn weight(&self) -> Result<Tensor> {
         (self.b.get().matmul(&self.a.get())? * self.scale()).checked()
     }

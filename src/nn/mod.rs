@@ -35,16 +35,18 @@
 
 mod attention;
 mod cache;
-mod cell;
 mod checkpointed;
 mod containers;
 mod conv;
 mod count;
 mod dropout;
+mod embedding;
 pub(crate) mod hooks;
 mod init;
 mod linear;
 mod lora;
+mod lstm_cell;
+mod macros;
 mod module;
 mod norm;
 pub(crate) mod parts;
@@ -56,16 +58,17 @@ mod summary;
 
 pub use self::attention::MultiheadAttention;
 pub use self::cache::KvCache;
-pub use self::cell::{LstmCell, LstmCellOptions, QuantizedLstmCell};
 pub use self::checkpointed::Checkpointed;
 pub use self::conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use self::dropout::Dropout;
+pub use self::embedding::Embedding;
 pub use self::hooks::{StateHook, StoredState};
 pub use self::init::{Fan, Init, Initializer};
-pub use self::linear::{Embedding, Linear};
+pub use self::linear::Linear;
 pub use self::lora::{Lora, LoraOptions};
+pub use self::lstm_cell::{LstmCell, LstmCellOptions, QuantizedLstmCell};
 #[doc(hidden)]
-pub use self::module::clone_probe;
+pub use self::macros::clone_probe;
 pub use self::module::{Layer, Module};
 pub use self::norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use self::parts::{Buffer, Mode, Shared, Submodule, Visitor};

@@ -107,8 +107,8 @@ fn tokens_that_do_not_fit_leave_the_cache_as_it_was() -> Result<()> {
     assert_fails(cache.append(&keys, &wider), "the keys are [1, 2, 1, 4], the values [1, 2, 1, 5]");
     assert_fails(cache.append(&wider, &wider), "were [1, 2, 4], not [1, 2, 5]");
     assert_fails(cache.append(&half, &half), "holds f32, not f16");
-    assert_fails(cache.append(&x, &x), "not [batch, heads, tokens, depth]");
-    assert_fails(cache.append_joined(&keys), "not [2, batch, heads, tokens, depth]");
+    assert_fails(cache.append(&x, &x), "not [batch, heads, tokens, head_dim]");
+    assert_fails(cache.append_joined(&keys), "not [2, batch, heads, tokens, head_dim]");
     assert_fails(layer.forward_cached(&x, &mut cache, Some(&wider)), "the mask");
     assert_eq!(cache.len(), 3);
     cache.clear();

@@ -14,16 +14,17 @@
 mod config;
 mod projections;
 
-use twinsor::nn::{self, Embedding, Init, Layer, LayerNorm, Linear, Module, Visitor};
-use twinsor::{AttentionOptions, DType, NewAxis, Tensor, checkpoint, s};
+use twinsor::nn::{self, Embedding, Init, KvCache, Layer, LayerNorm, Linear, Module, Visitor};
+use twinsor::{AttentionOptions, DType, NewAxis, Tensor, s};
 
 pub use self::config::Config;
 use self::projections::QueryKeyValue;
 use crate::extras::{Extras, Naming};
+use crate::stack::{Stack, TransformerBlock};
 use crate::transformer::{Activation, join_heads, split_heads};
 use crate::{Error, Pooling, Result, Weights};
 
-const NAMING: Naming = Naming {
+pub(crate) const NAMING: Naming = Naming {
     prefix: "bert.",
     table: "embeddings.word_embeddings.weight",
     output: "cls.predictions.decoder.weight",
@@ -39,15 +40,14 @@ const NAMING: Naming = Naming {
 #[derive(Clone, Debug)]
 pub struct Bert {
     embeddings: Embeddings,
-    blocks: Vec<Block>,
-    checkpoints: bool,
+    blocks: Stack<Block>,
     extras: Extras,
     architectures: Vec<String>,
 }
 
 impl Module for Bert {
     fn visit(&self, visitor: &mut Visitor) {
-        let Self { embeddings, blocks, checkpoints: _, extras, architectures: _ } = self;
+        let Self { embeddings, blocks, extras, architectures: _ } = self;
         visitor.hook(extras.clone()).part("embeddings", embeddings).part("encoder.layer", blocks);
     }
 }
@@ -59,11 +59,9 @@ impl Bert {
     /// If the config is not a plain BERT's, or the parameters do not fit the device.
     pub fn new(config: &Config, init: &Init) -> Result<Self> {
         config.check()?;
-        let blocks = (0..config.num_hidden_layers).map(|_| Block::new(config, init));
         Ok(Self {
             embeddings: Embeddings::new(config, init)?,
-            blocks: blocks.collect::<Result<_>>()?,
-            checkpoints: false,
+            blocks: Stack::new(config.num_hidden_layers, || Block::new(config, init))?,
             extras: Extras::new(&NAMING),
             architectures: config.architectures.clone(),
         })
@@ -129,7 +127,7 @@ impl Bert {
     /// Whether training keeps only each layer's input, and runs the layer again in the backward pass.
     #[doc(alias = "gradient_checkpointing_enable")]
     pub fn set_checkpointing(&mut self, checkpoints: bool) {
-        self.checkpoints = checkpoints;
+        self.blocks.checkpoints = checkpoints;
     }
 
     /// `watch` sees each layer's input.
@@ -151,15 +149,7 @@ impl Bert {
         let keys = mask.map(|mask| mask.to_dtype(DType::Bool).slice(s![.., NewAxis, NewAxis]));
         let keys = keys.transpose()?;
         let embedded = self.embeddings.forward(tokens, segments)?;
-        let layer = |x: Tensor, block: &Block| {
-            watch(&x);
-            if !self.checkpoints {
-                return block.forward(&x, keys.as_ref());
-            }
-            let (block, keys) = (block.clone(), keys.clone());
-            checkpoint(move || block.forward(&x, keys.as_ref()))
-        };
-        Ok(self.blocks.iter().try_fold(embedded, layer)?)
+        Ok(self.blocks.forward(embedded, |_| keys.clone(), &mut [], watch)?)
     }
 
     /// A unit vector for each sequence, `[batch, hidden_size]` in f32: the mean state of its tokens
@@ -277,17 +267,27 @@ impl Block {
         })
     }
 
-    fn forward(&self, x: &Tensor, mask: Option<&Tensor>) -> twinsor::Result<Tensor> {
-        let x = self.attention_norm.forward(&(self.attend(x, mask)? + x))?;
-        let inner = self.activation.forward(&self.expand.forward(&x)?);
-        self.output_norm.forward(&(self.contract.forward(&inner)? + x))
-    }
-
     fn attend(&self, x: &Tensor, mask: Option<&Tensor>) -> twinsor::Result<Tensor> {
         let parts = split_heads(&self.projections.0.forward(x)?, self.heads)?;
         let (query, key, value) = (parts.select(0, 0)?, parts.select(0, 1)?, parts.select(0, 2)?);
         let options = AttentionOptions::default().mask(mask);
         let attended = query.scaled_dot_product_attention(&key, &value, options)?;
         self.attention_output.forward(&join_heads(&attended)?)
+    }
+}
+
+impl TransformerBlock for Block {
+    /// Which keys are no padding.
+    type Context = Option<Tensor>;
+
+    fn forward(
+        &self,
+        x: &Tensor,
+        mask: &Option<Tensor>,
+        _: Option<&mut KvCache>,
+    ) -> twinsor::Result<Tensor> {
+        let x = self.attention_norm.forward(&(self.attend(x, mask.as_ref())? + x))?;
+        let inner = self.activation.forward(&self.expand.forward(&x)?);
+        self.output_norm.forward(&(self.contract.forward(&inner)? + x))
     }
 }

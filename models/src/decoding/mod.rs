@@ -35,7 +35,7 @@ pub trait LanguageModel: Debug + Sync {
 }
 
 /// Gives `$model` the methods of a decoder, and implements [`LanguageModel`] by them. It has the fields `words`,
-/// `blocks` and `checkpoints`, and the methods `context`, `states` and `logits`.
+/// `blocks` and `norm`, and the methods `context`, `states` and `logits`.
 macro_rules! language_model {
     ($model:ty) => {
         impl $crate::decoding::LanguageModel for $model {
@@ -96,7 +96,7 @@ macro_rules! language_model {
             /// Whether training keeps only each layer's input, and runs the layer again in the backward pass.
             #[doc(alias = "gradient_checkpointing_enable")]
             pub fn set_checkpointing(&mut self, checkpoints: bool) {
-                self.checkpoints = checkpoints;
+                self.blocks.checkpoints = checkpoints;
             }
 
             fn last_states(

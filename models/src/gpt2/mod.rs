@@ -15,19 +15,22 @@
 
 mod config;
 
-use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, LayerNorm, Module, Visitor};
-use twinsor::{Param, Tensor, checkpoint};
+use twinsor::Tensor;
+use twinsor::nn::{
+    self, Embedding, Init, Initializer, KvCache, Layer, LayerNorm, Linear, Module, Visitor,
+};
 
 pub use self::config::Config;
 pub use crate::decoding::{Cache, Generation, Sampler};
 use crate::decoding::{Mask, Span, language_model};
 use crate::extras::{Extras, Naming};
+use crate::stack::{Stack, TransformerBlock};
 use crate::transformer::{Activation, join_heads, split_heads};
 use crate::{Result, Weights};
 
 const WEIGHTS: Initializer = Initializer::Normal { mean: 0.0, std: 0.02 };
 
-const NAMING: Naming = Naming {
+pub(crate) const NAMING: Naming = Naming {
     prefix: "transformer.",
     table: "wte.weight",
     output: "lm_head.weight",
@@ -46,16 +49,15 @@ pub struct Gpt2 {
     pub words: Embedding,
     /// The table of positions.
     pub positions: Embedding,
-    blocks: Vec<Block>,
+    blocks: Stack<Block>,
     /// The norm after the last layer.
     pub norm: LayerNorm,
-    checkpoints: bool,
     extras: Extras,
 }
 
 impl Module for Gpt2 {
     fn visit(&self, visitor: &mut Visitor) {
-        let Self { words, positions, blocks, norm, checkpoints: _, extras } = self;
+        let Self { words, positions, blocks, norm, extras } = self;
         visitor.hook(extras.clone());
         visitor.part("wte", words).part("wpe", positions).part("h", blocks).part("ln_f", norm);
     }
@@ -78,9 +80,8 @@ impl Gpt2 {
         Ok(Self {
             words: table(config.vocab_size)?,
             positions: table(config.n_positions)?,
-            blocks: (0..config.n_layer).map(|_| Block::new(config, init)).collect::<Result<_>>()?,
+            blocks: Stack::new(config.n_layer, || Block::new(config, init))?,
             norm: config.layer_norm(init)?,
-            checkpoints: false,
             extras: Extras::new(&NAMING),
         })
     }
@@ -115,19 +116,8 @@ impl Gpt2 {
             true => self.positions.forward(&span.positions()?)?,
             false => self.positions.weight.get().narrow(0, span.past, span.length)?,
         };
-        let (embedded, mask, mut layers) =
-            (self.words.forward(tokens)? + positions, span.mask(None)?, layers.iter_mut());
-        let layer = |x: Tensor, block: &Block| {
-            watch(&x);
-            match layers.next() {
-                None if self.checkpoints => {
-                    let (block, mask) = (block.clone(), mask.clone());
-                    checkpoint(move || block.forward(&x, &mask, None))
-                }
-                cache => block.forward(&x, &mask, cache),
-            }
-        };
-        Ok(self.blocks.iter().try_fold(embedded, layer)?)
+        let (embedded, mask) = (self.words.forward(tokens)? + positions, span.mask(None)?);
+        Ok(self.blocks.forward(embedded, |_| mask.clone(), layers, watch)?)
     }
 
     fn logits(&self, states: &Tensor) -> Result<Tensor> {
@@ -140,13 +130,13 @@ impl Gpt2 {
 #[derive(Clone, Debug)]
 struct Block {
     attention_norm: LayerNorm,
-    query_key_value: Dense,
+    query_key_value: Linear,
     heads: usize,
-    attention_output: Dense,
+    attention_output: Linear,
     feed_norm: LayerNorm,
-    expand: Dense,
+    expand: Linear,
     activation: Activation,
-    contract: Dense,
+    contract: Linear,
 }
 
 nn::module!(Block {
@@ -166,25 +156,14 @@ impl Block {
         let inner = config.n_inner.unwrap_or(width.saturating_mul(4));
         Ok(Self {
             attention_norm: config.layer_norm(init)?,
-            query_key_value: Dense::new(width, width.saturating_mul(3), init)?,
+            query_key_value: conv1d(width, width.saturating_mul(3), init)?,
             heads: config.n_head,
-            attention_output: Dense::new(width, width, init)?,
+            attention_output: conv1d(width, width, init)?,
             feed_norm: config.layer_norm(init)?,
-            expand: Dense::new(width, inner, init)?,
+            expand: conv1d(width, inner, init)?,
             activation: config.activation_function,
-            contract: Dense::new(inner, width, init)?,
+            contract: conv1d(inner, width, init)?,
         })
-    }
-
-    fn forward(
-        &self,
-        x: &Tensor,
-        mask: &Mask,
-        cache: Option<&mut KvCache>,
-    ) -> twinsor::Result<Tensor> {
-        let x = self.attend(&self.attention_norm.forward(x)?, mask, cache)? + x;
-        let inner = self.activation.forward(&self.expand.forward(&self.feed_norm.forward(&x)?)?);
-        Ok(self.contract.forward(&inner)? + x)
     }
 
     fn attend(
@@ -199,22 +178,23 @@ impl Block {
     }
 }
 
-/// A linear layer whose weight is `[inputs, outputs]`, which transformers calls `Conv1D`.
-#[derive(Clone, Debug)]
-struct Dense {
-    weight: Param,
-    bias: Param,
+impl TransformerBlock for Block {
+    type Context = Mask;
+
+    fn forward(
+        &self,
+        x: &Tensor,
+        mask: &Mask,
+        cache: Option<&mut KvCache>,
+    ) -> twinsor::Result<Tensor> {
+        let x = self.attend(&self.attention_norm.forward(x)?, mask, cache)? + x;
+        let inner = self.activation.forward(&self.expand.forward(&self.feed_norm.forward(&x)?)?);
+        Ok(self.contract.forward(&inner)? + x)
+    }
 }
 
-nn::module!(Dense { weight, bias });
-
-impl Dense {
-    fn new(inputs: usize, outputs: usize, init: &Init) -> Result<Self> {
-        let weight = init.param([inputs, outputs], WEIGHTS)?;
-        Ok(Self { weight, bias: init.param([outputs], Initializer::Constant(0.0))? })
-    }
-
-    fn forward(&self, x: &Tensor) -> twinsor::Result<Tensor> {
-        x.linear(&self.weight.get().transpose(0, 1)?, Some(&self.bias.get()))
-    }
+/// What transformers calls `Conv1D`: a linear layer whose weight is `[inputs, outputs]`.
+fn conv1d(inputs: usize, outputs: usize, init: &Init) -> Result<Linear> {
+    let weight = init.param([inputs, outputs], WEIGHTS)?;
+    Ok(Linear::from_transposed(weight, Some(init.param([outputs], Initializer::Constant(0.0))?)))
 }

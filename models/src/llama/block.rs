@@ -8,6 +8,7 @@ use super::Config;
 use super::rope::Rotation;
 use crate::decoding::Mask;
 use crate::projections::Projections;
+use crate::stack::TransformerBlock;
 use crate::transformer::join_heads;
 
 #[derive(Clone, Debug)]
@@ -63,19 +64,6 @@ impl Block {
         })
     }
 
-    pub fn forward(
-        &self,
-        x: &Tensor,
-        rotation: Option<&Rotation>,
-        mask: &Mask,
-        cache: Option<&mut KvCache>,
-    ) -> Result<Tensor> {
-        let x = self.attend(&self.attention_norm.forward(x)?, rotation, mask, cache)? + x;
-        let normalized = self.feed_norm.forward(&x)?;
-        let inner = self.gate.forward(&normalized)?.silu() * self.up.forward(&normalized)?;
-        Ok(self.down.forward(&inner)? + x)
-    }
-
     fn attend(
         &self,
         x: &Tensor,
@@ -99,6 +87,22 @@ impl Block {
         let joined = all.narrow(2, heads, 2 * key_heads)?.unflatten(2, [2, key_heads])?;
         let attended = mask.attend(&query, &joined.permute([2, 0, 3, 1, 4])?, cache)?;
         self.attention_output.forward(&join_heads(&attended)?)
+    }
+}
+
+impl TransformerBlock for Block {
+    type Context = (Option<Rotation>, Mask);
+
+    fn forward(
+        &self,
+        x: &Tensor,
+        (rotation, mask): &Self::Context,
+        cache: Option<&mut KvCache>,
+    ) -> Result<Tensor> {
+        let x = self.attend(&self.attention_norm.forward(x)?, rotation.as_ref(), mask, cache)? + x;
+        let normalized = self.feed_norm.forward(&x)?;
+        let inner = self.gate.forward(&normalized)?.silu() * self.up.forward(&normalized)?;
+        Ok(self.down.forward(&inner)? + x)
     }
 }
 

@@ -20,26 +20,26 @@ mod gguf;
 mod load;
 mod rope;
 
+use twinsor::Tensor;
 use twinsor::nn::{self, Embedding, Init, Initializer, KvCache, Layer, Linear, RmsNorm};
-use twinsor::{Tensor, checkpoint};
 
 use self::block::Block;
 pub use self::config::Config;
 use crate::Result;
 use crate::decoding::{Cache, Generation, Sampler, Span, language_model};
 use crate::folded::Folded;
+use crate::stack::Stack;
 
 /// The language model.
 #[derive(Clone, Debug)]
 pub struct Llama {
     /// The table of tokens.
     pub words: Embedding,
-    blocks: Vec<Block>,
+    blocks: Stack<Block>,
     /// The norm after the last layer.
     pub norm: RmsNorm,
     /// The output layer, which may be tied to the table.
     pub head: Linear,
-    checkpoints: bool,
     config: Config,
     /// Those of rope, on the device of the table.
     frequencies: Folded<Tensor>,
@@ -50,7 +50,6 @@ nn::module!(Llama {
     blocks = "model.layers",
     norm = "model.norm",
     head = "lm_head";
-    checkpoints,
     config,
     frequencies,
 });
@@ -70,13 +69,11 @@ impl Llama {
         if config.tie_word_embeddings {
             head.weight = words.weight.clone();
         }
-        let blocks = (0..config.num_hidden_layers).map(|_| Ok(Block::new(config, init)?));
         Ok(Self {
             words,
-            blocks: blocks.collect::<Result<_>>()?,
+            blocks: Stack::new(config.num_hidden_layers, || Block::new(config, init))?,
             norm: config.rms_norm(config.hidden_size, init)?,
             head,
-            checkpoints: false,
             config: config.clone(),
             frequencies: Folded::new(),
         })
@@ -106,7 +103,7 @@ impl Llama {
         watch: &mut dyn FnMut(&Tensor),
     ) -> Result<Tensor> {
         let Config { rope, head_dim, sliding_window, slides, turns, .. } = &self.config;
-        let mut x = self.words.forward(tokens)?;
+        let x = self.words.forward(tokens)?;
         let upload =
             || Tensor::from_slice(&rope.frequencies(*head_dim), [head_dim / 2], x.device());
         let frequencies = self.frequencies.get(std::iter::once(&self.words.weight), upload)?;
@@ -114,21 +111,12 @@ impl Llama {
         let full = span.mask(None)?;
         let windowed = slides.contains(&true).then(|| span.mask(*sliding_window)).transpose()?;
 
-        let mut layers = layers.iter_mut();
-        for (number, block) in self.blocks.iter().enumerate() {
-            let rotation = (turns.get(number) != Some(&false)).then_some(&rotation);
+        let context = |number: usize| {
+            let rotation = (turns.get(number) != Some(&false)).then(|| rotation.clone());
             let mask = windowed.as_ref().filter(|_| slides.get(number) == Some(&true));
-            let mask = mask.unwrap_or(&full);
-            watch(&x);
-            x = match layers.next() {
-                None if self.checkpoints => {
-                    let (block, rotation, mask) = (block.clone(), rotation.cloned(), mask.clone());
-                    checkpoint(move || block.forward(&x, rotation.as_ref(), &mask, None))?
-                }
-                cache => block.forward(&x, rotation, mask, cache)?,
-            };
-        }
-        Ok(x)
+            (rotation, mask.unwrap_or(&full).clone())
+        };
+        Ok(self.blocks.forward(x, context, layers, watch)?)
     }
 
     fn logits(&self, states: &Tensor) -> Result<Tensor> {

@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use twinsor::io::TensorFile;
 use twinsor::nn::{Init, Layer, Linear, LoraOptions, Module};
 use twinsor::{BlockFormat, DType, Device, Tensor};
 use twinsor_models::bert::Bert;
@@ -40,6 +41,24 @@ fn an_adapter_of_peft_gives_its_logits_and_is_saved_as_it_was() -> Result<()> {
         assert_fails(adapter::save(&model, folder.path(), "tiny"), "no adapter");
     }
     Ok(())
+}
+
+#[test]
+fn so_does_one_for_the_transposed_layers_of_gpt2() -> Result<()> {
+    let (base, peft, device) = (Fixture("tiny-gpt2"), Fixture("tiny-gpt2/adapter"), Device::cpu());
+    let model = Gpt2::load(&base.config()?, &base.weights(DType::F32, &device)?)?;
+    let (answers, folder) = (peft.answers(&device)?, tempfile::tempdir().unwrap());
+    adapter::load(&model, &Source::Folder(peft.file("")), &init())?;
+    assert_close(&model.forward(&answers["tokens"])?, &answers["logits"], 1e-4)?;
+
+    adapter::save(&model, folder.path(), "tiny")?;
+    let name = "adapter_model.safetensors";
+    let (saved, theirs) =
+        (TensorFile::open(folder.path().join(name))?, TensorFile::open(peft.file(name))?);
+    assert!(saved.load_all(&device)?.keys().eq(theirs.load_all(&device)?.keys()));
+
+    model.named_linears().iter().try_for_each(|(_, layer)| layer.merge_lora())?;
+    assert_close(&model.forward(&answers["tokens"])?, &answers["logits"], 1e-4)
 }
 
 #[test]

@@ -14,6 +14,17 @@ impl LstmCell {
     ///
     /// # Errors
     /// If either is not per tensor and of 8 bits.
+    ///
+    /// ```
+    /// # use twinsor::nn::{Init, LstmCell, LstmCellOptions};
+    /// # use twinsor::{DType, Device, Quantization, Tensor};
+    /// let cell = LstmCell::new(3, 8, LstmCellOptions::default(), &Init::new(DType::F32, &Device::cpu(), 0))?;
+    /// let unit = Quantization::per_tensor(1.0 / 127.0, 0, DType::I8);
+    /// let x = Tensor::ones([1, 3], DType::F32, &Device::cpu())?.quantize(&unit)?;
+    /// let state = cell.quantized(&unit, &unit)?.forward(&x, None)?;
+    /// assert_eq!((state.hidden.dtype(), state.cell.dtype()), (DType::I8, DType::I16));
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
     #[track_caller]
     pub fn quantized(
         &self,
