@@ -24,6 +24,11 @@ options! {
 ///
 /// # Errors
 /// If the boxes are not `[count, 4]`, or the result is too large for the device.
+#[doc = example!(
+    [[0, 0, 2, 2]],
+    "detection::anchors(&x, [1, 2], [4.0, 4.0])?",
+    "[[0. 0. 2. 2.]\n [4. 0. 6. 2.]]"
+)]
 #[doc(alias = "grid_anchors")]
 #[track_caller]
 pub fn anchors(first: &Tensor, grid: [usize; 2], stride: [f64; 2]) -> Result<Tensor> {
@@ -42,6 +47,14 @@ pub fn anchors(first: &Tensor, grid: [usize; 2], stride: [f64; 2]) -> Result<Ten
 ///
 /// # Errors
 /// If the dtype is no float, a size or a ratio is not positive, or `max_sizes` has neither none nor one for each size.
+///
+/// ```
+/// # use twinsor::detection::{PriorOptions, prior_boxes};
+/// # use twinsor::{DType, Device};
+/// let priors = prior_boxes([1, 1], [100, 100], &[50.0], PriorOptions::default(), DType::F32, &Device::cpu())?;
+/// assert_eq!(priors.to_vec::<f32>()?, [0.25, 0.25, 0.75, 0.75]);
+/// # Ok::<(), twinsor::Error>(())
+/// ```
 #[track_caller]
 pub fn prior_boxes(
     grid: [usize; 2],

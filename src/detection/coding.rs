@@ -24,6 +24,11 @@ options! {
 ///
 /// # Errors
 /// If either is not `[.., 4]`, they do not broadcast, or a weight is not positive.
+#[doc = example!(
+    [0, 0, 2, 2],
+    "detection::encode_boxes(&(&x + 2), &x, Default::default())?",
+    "[1. 1. 0. 0.]"
+)]
 #[track_caller]
 pub fn encode_boxes(boxes: &Tensor, references: &Tensor, coding: BoxCoding) -> Result<Tensor> {
     let _call = boxes.enter_with("detection::encode_boxes", [references])?;
@@ -37,6 +42,11 @@ pub fn encode_boxes(boxes: &Tensor, references: &Tensor, coding: BoxCoding) -> R
 ///
 /// # Errors
 /// As for that.
+#[doc = example!(
+    [0, 0, 2, 2],
+    "detection::decode_boxes(&x.eq(0), &x, Default::default())?",
+    "[2. 2. 4. 4.]"
+)]
 #[doc(alias = "bbox_transform")]
 #[track_caller]
 pub fn decode_boxes(offsets: &Tensor, references: &Tensor, coding: BoxCoding) -> Result<Tensor> {
@@ -53,6 +63,7 @@ pub fn decode_boxes(offsets: &Tensor, references: &Tensor, coding: BoxCoding) ->
 ///
 /// # Errors
 /// If they are not `[.., 4]`.
+#[doc = example!([-1.0f32, 2.0, 9.0, 9.0], "detection::clip_boxes(&x, [4, 6])?", "[0. 2. 6. 4.]")]
 #[doc(alias = "clip_boxes_to_image")]
 #[track_caller]
 pub fn clip_boxes(boxes: &Tensor, size: [usize; 2]) -> Result<Tensor> {

@@ -45,6 +45,15 @@ pub struct Detections {
 ///
 /// # Errors
 /// If the shapes are not those.
+///
+/// ```
+/// # use twinsor::detection::{SelectOptions, select};
+/// # use twinsor::{Device, Tensor};
+/// let boxes = Tensor::new([[0, 0, 9, 9], [0, 1, 9, 9]], &Device::cpu())?;
+/// let scores = Tensor::new([[0.6f32], [0.9]], boxes.device())?;
+/// assert_eq!(select(&boxes, &scores, SelectOptions::default())?.indices.to_vec::<i32>()?, [1]);
+/// # Ok::<(), twinsor::Error>(())
+/// ```
 #[doc(alias = "postprocess_detections", alias = "DetectionOutput")]
 #[track_caller]
 pub fn select(boxes: &Tensor, scores: &Tensor, options: SelectOptions) -> Result<Detections> {
@@ -88,6 +97,18 @@ pub fn select(boxes: &Tensor, scores: &Tensor, options: SelectOptions) -> Result
 ///
 /// # Errors
 /// If the shapes are not those, or `anchors` is not `[height * width * count, 4]`.
+///
+/// ```
+/// # use twinsor::detection::{BoxCoding, SelectOptions, anchors, proposals};
+/// # use twinsor::{DType, Device, Tensor};
+/// let anchors = anchors(&Tensor::new([[0, 0, 4, 4]], &Device::cpu())?, [1, 2], [4.0, 4.0])?;
+/// let scores = Tensor::new([[[0.2f32, 0.8]]], anchors.device())?;
+/// let offsets = Tensor::zeros([4, 1, 2], DType::F32, anchors.device())?;
+/// let best = SelectOptions::default().limit(1);
+/// let found = proposals(&scores, &offsets, &anchors, [4, 7], BoxCoding::default(), best)?;
+/// assert_eq!(found.boxes.to_vec::<f32>()?, [4.0, 0.0, 7.0, 4.0]);
+/// # Ok::<(), twinsor::Error>(())
+/// ```
 #[doc(alias = "generate_proposals")]
 #[track_caller]
 pub fn proposals(

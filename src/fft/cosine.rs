@@ -18,8 +18,8 @@ pub fn dct(signal: &Tensor, axes: impl Axes, norm: Norm) -> Result<Tensor> {
     along(signal, &axes.list().resolve(signal.shape())?, &|x, axis| {
         let spectrum =
             rfft(&Tensor::cat(&[x, &x.flip(axis)?], axis)?, axis, FftOptions::default())?;
-        let (turns, scales) = factors(x, axis, norm)?;
-        Ok((spectrum.map(|part| part.narrow(axis, 0, x.shape()[axis]))? * turns.conj()).real()
+        let (twiddles, scales) = factors(x, axis, norm)?;
+        Ok((spectrum.map(|part| part.narrow(axis, 0, x.shape()[axis]))? * twiddles.conj()).real()
             * scales)
     })
 }
@@ -34,8 +34,8 @@ pub fn dct(signal: &Tensor, axes: impl Axes, norm: Norm) -> Result<Tensor> {
 pub fn idct(spectrum: &Tensor, axes: impl Axes, norm: Norm) -> Result<Tensor> {
     let _call = spectrum.enter("fft::idct")?;
     along(spectrum, &axes.list().resolve(spectrum.shape())?, &|y, axis| {
-        let ((turns, scales), length) = (factors(y, axis, norm)?, y.shape()[axis]);
-        irfft(&(turns * (y / scales)), axis, FftOptions::default().n(2 * length))?
+        let ((twiddles, scales), length) = (factors(y, axis, norm)?, y.shape()[axis]);
+        irfft(&(twiddles * (y / scales)), axis, FftOptions::default().n(2 * length))?
             .narrow(axis, 0, length)
     })
 }
@@ -48,7 +48,7 @@ fn along(
     x.in_full_precision(|x| axes.iter().try_fold(x.clone(), |x, &axis| step(&x, axis)))
 }
 
-/// For each frequency, the turn by half a sample, and what `norm` scales it by.
+/// For each frequency, the twiddle factor that shifts by half a sample, and what `norm` scales it by.
 fn factors(like: &Tensor, axis: usize, norm: Norm) -> Result<(Complex, Tensor)> {
     let (frequencies, doubled) =
         (like.coordinates(axis)?.to_dtype(like.dtype()), 2.0 * like.shape()[axis] as f64);

@@ -7,6 +7,7 @@ use crate::{Axes, Axis, Result, Tensor};
 /// # Functions
 ///
 /// Those with many values give the principal one, which is cut along the negative real axis.
+#[doc = example!([-4.0f32, 9.0], "fft::Complex::from(&x).sqrt()", "[0. 3.] + i·[2. 0.]")]
 impl Complex {
     /// The natural logarithms.
     #[track_caller]
@@ -128,6 +129,11 @@ impl Complex {
     ///
     /// # Errors
     /// If the axis is out of range.
+    #[doc = example!(
+        [[0.0f32, 2.0], [0.0, 3.0]],
+        "fft::Complex::from_interleaved(&x)?.prod(0)?.real()",
+        "-6.0"
+    )]
     #[track_caller]
     pub fn prod(&self, axis: impl Axis) -> Result<Self> {
         let _call = self.real().enter("Complex::prod")?;
@@ -162,6 +168,11 @@ impl Complex {
     ///
     /// # Errors
     /// If there are fewer.
+    #[doc = example!(
+        [[[1.0f32, 2.0], [3.0, 4.0]]],
+        "fft::Complex::from_interleaved(&x)?.adjoint()?.imag()",
+        "[[-2.]\n [-4.]]"
+    )]
     #[doc(alias = "mH")]
     #[track_caller]
     pub fn adjoint(&self) -> Result<Self> {

@@ -94,6 +94,7 @@ impl Complex {
     ///
     /// # Errors
     /// If a matrix is not finite.
+    #[doc = example!([[[3.0f32, 4.0]]], "fft::Complex::from_interleaved(&x)?.svd()?.1.round()", "[5.]")]
     #[track_caller]
     pub fn svd(&self) -> Result<(Self, Tensor, Self)> {
         let _call = self.real().enter("Complex::svd")?;

@@ -21,6 +21,14 @@ impl Csr {
     ///
     /// # Errors
     /// If the shapes or the devices differ.
+    ///
+    /// ```
+    /// # use twinsor::{DType, Device, sparse::Csr};
+    /// let corner = Csr::from_triplets([(0, 1, 5.0f32)], [2, 2], &Device::cpu())?;
+    /// let sum = corner.add(&Csr::identity(2, DType::F32, corner.device())?)?;
+    /// assert_eq!(sum.to_dense()?.to_vec::<f32>()?, [1.0, 5.0, 0.0, 1.0]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
     #[track_caller]
     pub fn add(&self, other: &Self) -> Result<Self> {
         let _call = self.values.enter_with("Csr::add", [&other.values])?;
@@ -105,6 +113,14 @@ impl Csr {
     ///
     /// # Errors
     /// If the devices differ, or an i32 cannot count the rows, the columns or the entries.
+    ///
+    /// ```
+    /// # use twinsor::{DType, Device, sparse::Csr};
+    /// let line = Csr::from_triplets([(0, 0, 1.0f32), (0, 1, -1.0)], [1, 2], &Device::cpu())?;
+    /// let grid = Csr::identity(2, DType::F32, line.device())?.kron(&line)?;
+    /// assert_eq!(grid.to_dense()?.to_vec::<f32>()?, [1.0, -1.0, 0.0, 0.0, 0.0, 0.0, 1.0, -1.0]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
     #[track_caller]
     pub fn kron(&self, other: &Self) -> Result<Self> {
         let _call = self.values.enter_with("Csr::kron", [&other.values])?;

@@ -34,10 +34,10 @@ impl Csr {
     pub fn matmul(&self, dense: &Tensor) -> Result<Tensor> {
         let _call = self.values.enter_with("Csr::matmul", [dense])?;
         let (left, right) = (self.shape(), dense.shape());
-        let (&[depth] | &[depth, _]) = right else {
+        let (&[inner] | &[inner, _]) = right else {
             bail!(Shape, "needs a vector or a matrix, not {left:?} x {right:?}");
         };
-        ensure!(depth == left[1], Shape, "inner sizes differ: {left:?} x {right:?}");
+        ensure!(inner == left[1], Shape, "inner sizes differ: {left:?} x {right:?}");
         let dtype = self.dtype().promote(dense.dtype());
         let matrix = self.with_values(&self.values.to_dtype(dtype))?;
         match dense.to_dtype(dtype) {

@@ -17,6 +17,14 @@ impl Csr {
     ///
     /// # Errors
     /// If the matrix is not square, or `order` is no permutation of its rows.
+    ///
+    /// ```
+    /// # use twinsor::{Device, Tensor, sparse::Csr};
+    /// let a = Csr::from_triplets([(0, 0, 1.0f32), (0, 1, 2.0)], [2, 2], &Device::cpu())?;
+    /// let swapped = a.permute(&Tensor::new([1, 0], a.device())?)?;
+    /// assert_eq!(swapped.to_dense()?.to_vec::<f32>()?, [0.0, 0.0, 2.0, 1.0]);
+    /// # Ok::<(), twinsor::Error>(())
+    /// ```
     #[track_caller]
     pub fn permute(&self, order: &Tensor) -> Result<Self> {
         let _call = self.values.enter_with("Csr::permute", [order])?;

@@ -32,6 +32,11 @@ impl Structured {
     ///
     /// # Errors
     /// If either is no vector or is empty, or they are on different devices.
+    #[doc = example!(
+        [1.0f32, 2.0],
+        "sparse::Structured::toeplitz(&x, &(&x * 3))?.to_dense()?",
+        "[[1. 6.]\n [2. 1.]]"
+    )]
     #[track_caller]
     pub fn toeplitz(column: &Tensor, row: &Tensor) -> Result<Self> {
         let _call = column.enter_with("Structured::toeplitz", [row])?;
@@ -55,6 +60,11 @@ impl Structured {
     ///
     /// # Errors
     /// As for [`toeplitz`](Self::toeplitz).
+    #[doc = example!(
+        [1.0f32, 2.0],
+        "sparse::Structured::hankel(&x, &(&x * 3))?.to_dense()?",
+        "[[1. 2.]\n [2. 6.]]"
+    )]
     #[track_caller]
     pub fn hankel(column: &Tensor, last_row: &Tensor) -> Result<Self> {
         let _call = column.enter_with("Structured::hankel", [last_row])?;

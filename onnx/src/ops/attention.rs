@@ -35,8 +35,8 @@ fn attention(call: &Call<'_>) -> Result<Vec<Tensor>> {
             .try_fold(new, |new, past| Result::<_>::Ok(Tensor::cat(&[past, new], 2)?))
     };
     let (key, value) = (with_past(1, 4)?, with_past(2, 5)?);
-    let ([_, heads, queries, depth], [_, key_heads, keys, _]) = (dims(&query)?, dims(&key)?);
-    let scale = call.float("scale")?.unwrap_or((depth.max(1) as f64).sqrt().recip());
+    let ([_, heads, queries, head_dim], [_, key_heads, keys, _]) = (dims(&query)?, dims(&key)?);
+    let scale = call.float("scale")?.unwrap_or((head_dim.max(1) as f64).sqrt().recip());
     let cap = call.float("softcap")?.filter(|&cap| cap != 0.0);
     let is_plain = cap.is_none() && !call.wants(3);
     let Masks { added, visible, causal } = Masks::new(call, queries, keys, is_plain)?;
@@ -119,14 +119,14 @@ impl Masks {
 
 fn rotary_embedding(call: &Call<'_>) -> Result<Tensor> {
     let x = by_head(call, &call.input(0)?, "num_heads")?;
-    let turned =
+    let rotary_dim =
         call.int("rotary_embedding_dim")?.filter(|&it| it != 0).unwrap_or(x.size(3)? as i64);
     let table = |index| {
         let all = call.input(index)?;
         ensure!(
-            2 * all.size(-1)? as i64 == turned,
+            2 * all.size(-1)? as i64 == rotary_dim,
             Invalid,
-            "the table {:?} is not for {turned} features",
+            "the table {:?} is not for {rotary_dim} features",
             all.shape()
         );
         Ok(call
@@ -151,7 +151,7 @@ fn linear_attention(call: &Call<'_>) -> Result<Vec<Tensor>> {
     let operand = |index, name| by_head(call, &widened(&call.input(index)?), name);
     let (query, key, value) =
         (operand(0, "q_num_heads")?, operand(1, "kv_num_heads")?, operand(2, "kv_num_heads")?);
-    let ([batch, heads, tokens, depth], [.., width]) = (dims(&key)?, dims::<4>(&value)?);
+    let ([batch, heads, tokens, head_dim], [.., width]) = (dims(&key)?, dims::<4>(&value)?);
     let query = query.unflatten(1, (heads, ..))?;
     let decay = is_gated.then(|| operand(4, "kv_num_heads")).transpose()?;
     let rate = is_delta
@@ -160,11 +160,11 @@ fn linear_attention(call: &Call<'_>) -> Result<Vec<Tensor>> {
     let scale = call
         .float("scale")?
         .filter(|&scale| scale != 0.0)
-        .unwrap_or((depth.max(1) as f64).sqrt().recip());
+        .unwrap_or((head_dim.max(1) as f64).sqrt().recip());
 
     let (dtype, past) = (call.input(0)?.dtype(), call.optional(3)?);
     let mut state = past.as_ref().map_or_else(
-        || Tensor::zeros([batch, heads, depth, width], key.dtype(), call.device),
+        || Tensor::zeros([batch, heads, head_dim, width], key.dtype(), call.device),
         |it| Ok(widened(it)),
     )?;
     let mut outputs =

@@ -39,8 +39,8 @@ fn branch(node: &Node, frame: &mut Frame<'_>) -> Result<Vec<Value>> {
     frame.run(node.graph(name)?, Vec::new())
 }
 
-/// The turns of a loop, whose body gives its next state and then the outputs that are gathered.
-struct Turns<'a> {
+/// The iterations of a loop, whose body gives its next state and then the outputs that are gathered.
+struct Iterations<'a> {
     body: &'a Graph,
     /// The place of the state among the body's outputs.
     first: usize,
@@ -48,7 +48,7 @@ struct Turns<'a> {
     gathered: Vec<Vec<Tensor>>,
 }
 
-impl<'a> Turns<'a> {
+impl<'a> Iterations<'a> {
     fn new(body: &'a Graph, first: usize, state: Vec<Value>) -> Result<Self> {
         let count = body.outputs.len().checked_sub(first + state.len());
         let count = count.ok_or_else(|| error!(Invalid, "the body has too few outputs"))?;
@@ -56,7 +56,7 @@ impl<'a> Turns<'a> {
     }
 
     /// Runs the body on the state, between these inputs. Returns its outputs that stand before the state.
-    fn take(
+    fn run(
         &mut self,
         frame: &mut Frame<'_>,
         before: Vec<Value>,
@@ -72,7 +72,7 @@ impl<'a> Turns<'a> {
         Ok(outputs)
     }
 
-    /// Each gathered output along a new first axis. Without a turn, it has the shape that the body declares.
+    /// Each gathered output along a new first axis. Without an iteration, it has the shape that the body declares.
     fn stacked(&self, frame: &Frame<'_>) -> Result<Vec<Tensor>> {
         let declared = &self.body.declared[self.first + self.state.len()..];
         let stack = |(list, declared): (&Vec<Tensor>, &Option<crate::ValueInfo>)| {
@@ -101,20 +101,20 @@ fn repeat(node: &Node, frame: &mut Frame<'_>) -> Result<Vec<Value>> {
     );
     let (is_conditional, truth) = (given.is_some(), Value::scalar(true, DType::Bool)?);
     let mut condition = given.unwrap_or_else(|| truth.clone());
-    let mut turns = Turns::new(node.graph("body")?, 1, inputs_from(node, frame, 2)?)?;
+    let mut iterations = Iterations::new(node.graph("body")?, 1, inputs_from(node, frame, 2)?)?;
     for number in 0..most.unwrap_or(i64::MAX) {
         if is_conditional && !is_true(&condition)? {
             break;
         }
-        // A turn that runs was told to, so a body that passes its condition on needs no wait.
+        // An iteration that runs was told to, so a body that passes its condition on needs no wait.
         let before = vec![
             Value::scalar(number, DType::I64)?,
             if is_conditional { truth.clone() } else { condition },
         ];
-        condition = turns.take(frame, before, Vec::new())?.remove(0);
+        condition = iterations.run(frame, before, Vec::new())?.remove(0);
     }
-    let gathered = turns.stacked(frame)?;
-    Ok(turns.state.into_iter().chain(gathered.into_iter().map(Value::from)).collect())
+    let gathered = iterations.stacked(frame)?;
+    Ok(iterations.state.into_iter().chain(gathered.into_iter().map(Value::from)).collect())
 }
 
 fn scan(node: &Node, frame: &mut Frame<'_>) -> Result<Vec<Value>> {
@@ -161,7 +161,7 @@ fn scan_one(
         "the scanned inputs differ in length"
     );
 
-    let mut turns = Turns::new(
+    let mut iterations = Iterations::new(
         node.graph("body")?,
         0,
         inputs[..states].iter().cloned().map(Value::from).collect(),
@@ -169,13 +169,13 @@ fn scan_one(
     for step in 0..steps {
         let slices =
             scanned.iter().map(|x| Ok(x.select(0, step)?.into())).collect::<Result<_>>()?;
-        turns.take(frame, Vec::new(), slices)?;
+        iterations.run(frame, Vec::new(), slices)?;
     }
-    let gathered = turns.stacked(frame)?.into_iter().enumerate().map(|(place, y)| {
+    let gathered = iterations.stacked(frame)?.into_iter().enumerate().map(|(place, y)| {
         let axis = resolve(setting("scan_output_axes", place)?, y.rank())?;
         Ok(in_order(y, "scan_output_directions", place)?.movedim(0, axis)?)
     });
-    turns.state.iter().map(|state| state.on(frame.device)).chain(gathered).collect()
+    iterations.state.iter().map(|state| state.on(frame.device)).chain(gathered).collect()
 }
 
 /// In opset 8, every input has a batch axis in front, and each of its items may have a length of its own.
@@ -205,7 +205,7 @@ fn scan_batch(
     all.iter().map(|list| Ok(Tensor::stack(list, 0)?)).collect()
 }
 
-/// An input that is a tensor is given to every turn.
+/// An input that is a tensor is given to every iteration.
 fn map(node: &Node, frame: &mut Frame<'_>) -> Result<Vec<Value>> {
     let (body, inputs) = (node.graph("body")?, inputs_from(node, frame, 0)?);
     let mut all = vec![Vec::new(); body.outputs.len()];

@@ -138,7 +138,7 @@ pub fn reversed(call: &Call<'_>, x: &Tensor, lengths: &Tensor, time: usize) -> R
 }
 
 /// The input, and the attribute `axis`. Without one, the input is flattened.
-fn lanes(call: &Call<'_>) -> Result<(Tensor, usize)> {
+fn input_and_axis(call: &Call<'_>) -> Result<(Tensor, usize)> {
     let x = call.input(0)?;
     match call.int("axis")? {
         Some(axis) => resolve(axis, x.rank()).map(|axis| (x, axis)),
@@ -147,7 +147,7 @@ fn lanes(call: &Call<'_>) -> Result<(Tensor, usize)> {
 }
 
 fn compress(call: &Call<'_>) -> Result<Tensor> {
-    let (x, axis) = lanes(call)?;
+    let (x, axis) = input_and_axis(call)?;
     Ok(x.index_select(axis, &call.input(1)?.flatten(0, -1)?.nonzero()?.select(1, 0)?)?)
 }
 
@@ -173,7 +173,7 @@ fn top_k(call: &Call<'_>) -> Result<Vec<Tensor>> {
 }
 
 fn unique(call: &Call<'_>) -> Result<Vec<Tensor>> {
-    let (x, axis) = lanes(call)?;
+    let (x, axis) = input_and_axis(call)?;
     let mut found = x.unique_slices(axis)?;
     if call.int("sorted")? == Some(0) {
         let order = found.first.argsort(0, Order::Ascending)?;

@@ -133,7 +133,7 @@ fn skip(call: &Call<'_>, centre: Centre) -> Result<Vec<Tensor>> {
     Ok(results)
 }
 
-/// A lane of zeros stays as it is.
+/// A vector of zeros stays as it is.
 fn lp_norm(call: &Call<'_>) -> Result<Tensor> {
     let x = call.input(0)?;
     let (p, axis) = (call.count("p", 2)? as f64, call.axis(-1, x.rank())?);

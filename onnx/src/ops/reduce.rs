@@ -50,9 +50,9 @@ pub const OPS: &[Op] = &[
     one("CumProd", |call| running(call, |x, axis| x.cumprod(axis), 1.0))
         .folding(Folding::Known)
         .can_overflow(),
-    one("Softmax", |call| over_lanes(call, |x, axis| Ok(x.softmax(axis)?))),
-    one("LogSoftmax", |call| over_lanes(call, |x, axis| Ok(x.log_softmax(axis)?))),
-    one("Hardmax", |call| over_lanes(call, hardmax)),
+    one("Softmax", |call| over_rows(call, |x, axis| Ok(x.softmax(axis)?))),
+    one("LogSoftmax", |call| over_rows(call, |x, axis| Ok(x.log_softmax(axis)?))),
+    one("Hardmax", |call| over_rows(call, hardmax)),
 ];
 
 type Kept<'a> = Keep<&'a [usize]>;
@@ -114,7 +114,7 @@ pub fn softmax_axis(node: &Node) -> Result<i64> {
     Ok(node.int("axis")?.unwrap_or(if node.opset < 13 { 1 } else { -1 }))
 }
 
-fn over_lanes(call: &Call<'_>, function: fn(&Tensor, usize) -> Result<Tensor>) -> Result<Tensor> {
+fn over_rows(call: &Call<'_>, function: fn(&Tensor, usize) -> Result<Tensor>) -> Result<Tensor> {
     let x = call.input(0)?;
     let axis = resolve(softmax_axis(call)?, x.rank())?;
     if call.opset >= 13 || axis + 1 == x.rank() {

@@ -119,8 +119,8 @@ impl Window {
 
     /// How many there are. In `ceil_mode` the last may hang over the padding's end, if it starts before that padding.
     pub fn count(&self, ceil_mode: bool) -> Result<usize> {
-        let slack = if ceil_mode { self.stride - 1 } else { 0 };
-        let room = (self.before + self.size + self.after + slack).checked_sub(self.covered(1));
+        let overhang = if ceil_mode { self.stride - 1 } else { 0 };
+        let room = (self.before + self.size + self.after + overhang).checked_sub(self.covered(1));
         let last = room
             .ok_or_else(|| error!(Invalid, "a window is larger than the padded input"))?
             / self.stride;

@@ -15,9 +15,9 @@ use crate::proto::{GraphProto, ModelProto};
 const HARD: [i64; 14] =
     [0, 1, -1, 2, -2, 3, 5, 8, -9, 1 << 20, (1 << 31) - 1, 1 << 32, i64::MAX, i64::MIN];
 
-struct Chance(DefaultHasher);
+struct Rng(DefaultHasher);
 
-impl Chance {
+impl Rng {
     fn below(&mut self, count: usize) -> usize {
         self.0.write_u8(0);
         self.0.finish() as usize % count.max(1)
@@ -33,46 +33,45 @@ impl Chance {
 }
 
 /// Changes what the graph says, and leaves it a protobuf message.
-fn damage(graph: &mut GraphProto, others: &[GraphProto], chance: &mut Chance) -> Option<()> {
-    let other = &others[chance.below(others.len())].node;
-    let other = &other[chance.below(other.len())];
+fn damage(graph: &mut GraphProto, others: &[GraphProto], rng: &mut Rng) -> Option<()> {
+    let other = &others[rng.below(others.len())].node;
+    let other = &other[rng.below(other.len())];
     let mut names = Vec::from_iter(
         graph.node.iter().flat_map(|node| node.input.clone()).chain([String::new()]),
     );
-    let node = chance.pick(&mut graph.node)?;
-    match chance.below(8) {
+    let node = rng.pick(&mut graph.node)?;
+    match rng.below(8) {
         0 => (node.op_type, node.domain) = (other.op_type.clone(), other.domain.clone()),
         1 => node.attribute.extend(other.attribute.clone()),
-        2 => *chance.pick(&mut node.input)? = chance.pick(&mut names)?.clone(),
+        2 => *rng.pick(&mut node.input)? = rng.pick(&mut names)?.clone(),
         3 => drop(node.input.pop()),
         4 | 5 => {
-            let attribute = chance.pick(&mut node.attribute)?;
-            (attribute.i, attribute.f) =
-                (chance.hard(), [0.0, -1.0, 1e30, f32::NAN][chance.below(4)]);
+            let attribute = rng.pick(&mut node.attribute)?;
+            (attribute.i, attribute.f) = (rng.hard(), [0.0, -1.0, 1e30, f32::NAN][rng.below(4)]);
             match &mut attribute.g {
-                Some(inner) => damage(inner, others, chance)?,
-                None if chance.below(4) == 0 => drop(attribute.ints.pop()),
-                None => *chance.pick(&mut attribute.ints)? = chance.hard(),
+                Some(inner) => damage(inner, others, rng)?,
+                None if rng.below(4) == 0 => drop(attribute.ints.pop()),
+                None => *rng.pick(&mut attribute.ints)? = rng.hard(),
             }
         }
         6 => drop(node.attribute.pop()),
         _ => {
-            let constant = chance.pick(&mut graph.initializer)?;
+            let constant = rng.pick(&mut graph.initializer)?;
             let mut bytes = constant.raw_data.to_vec();
-            *chance.pick(bytes.as_chunks_mut().0)? = chance.hard().to_le_bytes();
+            *rng.pick(bytes.as_chunks_mut().0)? = rng.hard().to_le_bytes();
             constant.raw_data = bytes.into();
         }
     }
     Some(())
 }
 
-fn damage_input(x: &mut Tensor, chance: &mut Chance) -> Option<()> {
-    let axis = chance.below(x.rank());
-    *x = match chance.below(4) {
-        0 => x.narrow(axis, 0, chance.below(2)).ok()?,
+fn damage_input(x: &mut Tensor, rng: &mut Rng) -> Option<()> {
+    let axis = rng.below(x.rank());
+    *x = match rng.below(4) {
+        0 => x.narrow(axis, 0, rng.below(2)).ok()?,
         1 => x.select(axis, 0).ok()?,
-        2 => x.to_dtype(DType::ALL[chance.below(DType::ALL.len())]),
-        _ => x.full_like(chance.hard()).ok()?,
+        2 => x.to_dtype(DType::ALL[rng.below(DType::ALL.len())]),
+        _ => x.full_like(rng.hard()).ok()?,
     };
     Some(())
 }
@@ -99,25 +98,25 @@ fn damaged_models_never_panic() {
     let (mut panics, mut results) = (Vec::new(), 0);
     for (case, proto) in cases.iter().zip(&protos) {
         for round in 0..rounds {
-            let (mut chance, mut proto) = (Chance(DefaultHasher::new()), proto.clone());
-            (seed, &case.name, round).hash(&mut chance.0);
+            let (mut rng, mut proto) = (Rng(DefaultHasher::new()), proto.clone());
+            (seed, &case.name, round).hash(&mut rng.0);
             let (graph, mut inputs) =
                 (proto.graph.as_mut().unwrap(), case.tensors(0, "input").unwrap());
             graph.input.iter_mut().for_each(|input| input.r#type = None);
-            for _ in 0..1 + chance.below(3) {
-                match chance.pick(&mut inputs).filter(|_| chance.below(3) == 0) {
-                    Some(input) => damage_input(input, &mut chance),
-                    None => damage(graph, &graphs, &mut chance),
+            for _ in 0..1 + rng.below(3) {
+                match rng.pick(&mut inputs).filter(|_| rng.below(3) == 0) {
+                    Some(input) => damage_input(input, &mut rng),
+                    None => damage(graph, &graphs, &mut rng),
                 };
             }
-            // A loop is free to take 2^63 turns.
+            // A loop is free to take 2^63 iterations.
             let may_loop = graph.node.iter().any(|node| node.op_type == "Loop");
-            if chance.below(8) == 0 {
-                proto.opset_import[0].version = 7 + chance.below(21) as i64;
+            if rng.below(8) == 0 {
+                proto.opset_import[0].version = 7 + rng.below(21) as i64;
             }
             let mut bytes = proto.encode_to_vec();
-            for _ in 0..chance.below(12).saturating_sub(9) {
-                *chance.pick(&mut bytes).unwrap() ^= 1 << chance.below(8);
+            for _ in 0..rng.below(12).saturating_sub(9) {
+                *rng.pick(&mut bytes).unwrap() ^= 1 << rng.below(8);
             }
             match panic::catch_unwind(panic::AssertUnwindSafe(|| run(bytes, &inputs, may_loop))) {
                 Ok(outcome) => results += usize::from(outcome.is_ok()),

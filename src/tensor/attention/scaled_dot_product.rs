@@ -39,7 +39,7 @@ options! {
         key_padding_mask(impl Into<Option<&'a Tensor>>): Option<&'a Tensor> = None;
         /// Hides later keys, besides any that a mask hides.
         causal(impl Into<Option<Causal>>): Option<Causal> = None;
-        /// What the dot products are multiplied by. The default is `1 / sqrt(depth)`.
+        /// What the dot products are multiplied by. The default is `1 / sqrt(head_dim)`.
         scale(f64): Option<f64> = None;
         /// The probability that each weight is dropped, and what decides it. The others grow to
         /// make up for it.
@@ -85,7 +85,7 @@ impl Tensor {
     /// `softmax(query · keyᵀ * scale + mask) · value`, where this tensor is the query. A query from
     /// which every key is hidden gives 0.
     ///
-    /// The query is `[.., heads, queries, depth]`, the key `[.., key heads, keys, depth]`, the value
+    /// The query is `[.., heads, queries, head_dim]`, the key `[.., key heads, keys, head_dim]`, the value
     /// `[.., key heads, keys, width]`, and the result `[.., heads, queries, width]`. Leading axes,
     /// heads included, broadcast and may be left out. With fewer key heads than heads, each serves as
     /// many neighbouring heads (grouped-query attention).
@@ -117,15 +117,15 @@ impl Tensor {
         let call = self.enter_with("scaled_dot_product_attention", others)?;
         let operands = [self, key, value];
         let sizes = Sizes::of(operands.map(Self::shape))?;
-        let Sizes { heads, key_heads, queries, keys, depth, width, .. } = sizes;
+        let Sizes { heads, key_heads, queries, keys, head_dim, width, .. } = sizes;
         for dtype in operands.map(Self::dtype) {
             ensure!(dtype.is_float(), DType, "needs floats, not {dtype}");
         }
         let [query, key, value] = operands.map(|operand| Autocast::of(&call).narrow(operand));
         let dtype = query.dtype().promote(key.dtype()).promote(value.dtype());
 
-        let query = sizes.batched(&query.to_dtype(dtype), [heads, queries, depth])?;
-        let key = sizes.batched(&key.to_dtype(dtype), [key_heads, keys, depth])?;
+        let query = sizes.batched(&query.to_dtype(dtype), [heads, queries, head_dim])?;
+        let key = sizes.batched(&key.to_dtype(dtype), [key_heads, keys, head_dim])?;
         let value = sizes.batched(&value.to_dtype(dtype), [key_heads, keys, width])?;
         let dropout = options.dropout.filter(|dropout| dropout.0 != 0.0);
         let probability = dropout.map_or(0.0, |dropout| dropout.0);
@@ -145,7 +145,7 @@ impl Tensor {
                 Causal::TopLeft => 0,
                 Causal::BottomRight => keys as isize - queries as isize,
             }),
-            scale: options.scale.unwrap_or_else(|| (depth.max(1) as f64).sqrt().recip()),
+            scale: options.scale.unwrap_or_else(|| (head_dim.max(1) as f64).sqrt().recip()),
         };
         let mut result = query.attended(&key, &value, &scoring)?;
         if 0.0 < probability && probability < 1.0 {
@@ -172,7 +172,7 @@ struct Sizes {
     key_heads: usize,
     queries: usize,
     keys: usize,
-    depth: usize,
+    head_dim: usize,
     width: usize,
 }
 
@@ -186,14 +186,14 @@ impl Sizes {
             )
         };
         let [
-            [outer @ .., queries, depth],
-            [key_outer @ .., keys, key_depth],
+            [outer @ .., queries, head_dim],
+            [key_outer @ .., keys, key_head_dim],
             [value_outer @ .., values, width],
         ] = shapes
         else {
             return Err(misfit("each operand needs two axes"));
         };
-        if depth != key_depth {
+        if head_dim != key_head_dim {
             return Err(misfit("the query and the key differ in their last size"));
         }
         if keys != values {
@@ -208,14 +208,14 @@ impl Sizes {
         if !heads.is_multiple_of(key_heads) {
             return Err(misfit("the query's heads are not a multiple of the key's"));
         }
-        let (queries, keys, depth, width) = (*queries, *keys, *depth, *width);
+        let (queries, keys, head_dim, width) = (*queries, *keys, *head_dim, *width);
         Ok(Self {
             batch: broadcast(batch, key_batch)?,
             heads,
             key_heads,
             queries,
             keys,
-            depth,
+            head_dim,
             width,
         })
     }

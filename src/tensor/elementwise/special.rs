@@ -58,9 +58,10 @@ impl Tensor {
             let size = x.isinf().if_else(1, x.abs());
             let (of_size, is_negative) = (lgamma_of_positive(&size), x.lt(0));
             // Euler's reflection formula.
-            let turned = is_negative.if_else(&size, 0.5);
-            let sine = ((&turned - turned.round()) * PI).sin().abs();
-            let reflected = PI.ln() - turned.log() - sine.log() - is_negative.if_else(&of_size, 0);
+            let mirrored = is_negative.if_else(&size, 0.5);
+            let sine = ((&mirrored - mirrored.round()) * PI).sin().abs();
+            let reflected =
+                PI.ln() - mirrored.log() - sine.log() - is_negative.if_else(&of_size, 0);
             x.isinf().if_else(f64::INFINITY, is_negative.if_else(reflected, of_size))
         })
     }

@@ -65,17 +65,17 @@ impl Tensor {
     /// `matmul`, plus `bias`.
     fn multiplied(&self, other: &Self, bias: Option<&Self>) -> Result<Self> {
         let (left, right) = (self.shape(), other.shape());
-        let (Some(depth), [.., inner, _] | [inner]) = (left.last(), right) else {
+        let (Some(k), [.., inner, _] | [inner]) = (left.last(), right) else {
             bail!(Shape, "needs vectors or matrices, not {left:?} x {right:?}");
         };
-        ensure!(depth == inner, Shape, "inner sizes differ: {left:?} x {right:?}");
+        ensure!(k == inner, Shape, "inner sizes differ: {left:?} x {right:?}");
         let batch = |shape: &'_ [usize]| shape.len().saturating_sub(2);
         let batches = broadcast_shapes(&left[..batch(left)], &right[..batch(right)]);
         ensure!(batches.is_ok(), Shape, "batch sizes differ: {left:?} x {right:?}");
 
         let lhs = if self.rank() == 1 { self.unsqueeze(0)? } else { self.clone() };
         let rhs = if other.rank() == 1 { other.unsqueeze(1)? } else { other.clone() };
-        Self::checked_contraction([self, other], *depth, bias, &|dtype| {
+        Self::checked_contraction([self, other], *k, bias, &|dtype| {
             let mut product = lhs.matmul_as(&rhs, dtype)?;
             if self.rank() == 1 {
                 product = product.squeeze(-2)?;

@@ -69,7 +69,7 @@ macro_rules! convolutions {
 /// significant bits, rounds halves to even, adds the output's zero point and saturates. Every device
 /// gives the same bits.
 impl Tensor {
-    /// The [`matmul`](Self::matmul) with `weight`, which is `[.., depth, columns]`, plus `bias`, which
+    /// The [`matmul`](Self::matmul) with `weight`, which is `[.., inner, columns]`, plus `bias`, which
     /// is `[columns]`. The columns are the output channels.
     ///
     /// # Errors
@@ -94,14 +94,14 @@ impl Tensor {
         quantized: QuantizedOptions<'_>,
     ) -> Result<Self> {
         let _call = self.enter_with("quantized_matmul", bias.into_iter().chain([weight]))?;
-        let &[.., depth, columns] = weight.shape() else {
-            bail!(Shape, "the weight {:?} is not [.., depth, columns]", weight.shape());
+        let &[.., inner, columns] = weight.shape() else {
+            bail!(Shape, "the weight {:?} is not [.., inner, columns]", weight.shape());
         };
         let operands: Vec<_> = bias.into_iter().chain([self, weight]).collect();
         let centred = quantized.centre(self, weight, bias, weight.rank() - 1)?;
-        let mut sums = match largest_sum(depth) < magnitude(DType::I32) {
+        let mut sums = match largest_sum(inner) < magnitude(DType::I32) {
             true => quantized.corrected_product(self, weight, &centred.0)?,
-            false => checked_sums([&centred.0, &centred.1], depth, &|[input, weight]| {
+            false => checked_sums([&centred.0, &centred.1], inner, &|[input, weight]| {
                 input.matmul(weight)
             })?,
         };

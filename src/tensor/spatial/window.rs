@@ -50,8 +50,8 @@ impl Sliding {
 
         let along = |axis: usize| {
             let (size, stride, [before, after]) = (sizes[axis], stride[axis], padding[axis]);
-            let slack = if self.ceil_mode { stride - 1 } else { 0 };
-            let room = [before, after, slack].into_iter().fold(size, usize::saturating_add);
+            let overhang = if self.ceil_mode { stride - 1 } else { 0 };
+            let room = [before, after, overhang].into_iter().fold(size, usize::saturating_add);
             ensure!(size > 0, Shape, "the spatial sizes {sizes:?} must not be 0");
             ensure!(
                 reach(axis) < room,

@@ -130,7 +130,7 @@ impl Term {
         let right = other.summed_to(&[kept, &left.labels].concat())?;
         let (shared, rows): (Vec<_>, Vec<_>) =
             left.labels.iter().partition(|label| right.labels.contains(label));
-        let (batch, depth): (Vec<_>, Vec<_>) =
+        let (batch, contracted): (Vec<_>, Vec<_>) =
             shared.iter().partition(|label| kept.contains(label));
         let columns: Vec<_> =
             right.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
@@ -139,15 +139,15 @@ impl Term {
         let shape: Shape =
             labels.iter().filter_map(|label| left.size(label).or(right.size(label))).collect();
         check_rank(&shape)?;
-        if depth.is_empty() {
+        if contracted.is_empty() {
             let singly: Vec<_> = labels.chunks(1).collect();
             let tensor = left.grouped(&singly)? * right.grouped(&singly)?;
             return Ok(Self { tensor, labels });
         }
         // Batch axes stay apart where the rank allows it, because joining them may copy.
         let batches: Vec<_> = batch.chunks(if batch.len() > 6 { 2 } else { 1 }).collect();
-        let lhs = left.grouped(&[&batches[..], &[&rows, &depth]].concat())?;
-        let rhs = right.grouped(&[&batches[..], &[&depth, &columns]].concat())?;
+        let lhs = left.grouped(&[&batches[..], &[&rows, &contracted]].concat())?;
+        let rhs = right.grouped(&[&batches[..], &[&contracted, &columns]].concat())?;
         Ok(Self { tensor: lhs.matmul(&rhs)?.reshaped(&shape)?, labels })
     }
 
