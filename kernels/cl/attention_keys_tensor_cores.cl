@@ -63,7 +63,7 @@ KERNEL attention_keys_tensor_cores(const args_t args, __global const element_t *
                                    __global const uint *restrict seeds,
                                    __global const float *restrict statistics, __global STORED(RESULT) *restrict of_key,
                                    __global STORED(RESULT) *restrict of_value) {
-    __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
+    __local uint4 shared[(STAGES * STAGE_BYTES + 2 * OWN_BYTES) / 16] __attribute__((aligned(1024)));
     const key_block_t block = key_block_of_group(&args, OWN_ROWS, COLUMNS);
     place_t place = {block.first_query < args.queries ? 0 : args.sharing, block.first_query};
     walk_t walk = {matrix_of(query, args.query, block.head, args.queries, args.head_dim),
@@ -73,6 +73,8 @@ KERNEL attention_keys_tensor_cores(const args_t args, __global const element_t *
     mask += address_of(block.head, args.mask);
 
     own_t keys, values;
+    place_own(keys, LOCAL_ADDRESS(shared) + STAGES * STAGE_BYTES);
+    place_own(values, LOCAL_ADDRESS(shared) + STAGES * STAGE_BYTES + OWN_BYTES);
     sums_t key_sums = {{0}}, value_sums = {{0}};
     load_own(keys, matrix_of(key, args.key, block.head, args.keys, args.head_dim), block.first_key);
     const matrix_t value_rows = matrix_of(value, args.value, block.head, args.keys, args.value_dim);

@@ -23,7 +23,7 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
                                       __global const uint *restrict seeds,
                                       __global const float *restrict mean, __global float *restrict statistics,
                                       __global STORED(RESULT) *restrict of_query) {
-    __local uint4 shared[STAGES * STAGE_BYTES / 16] __attribute__((aligned(1024)));
+    __local uint4 shared[(STAGES * STAGE_BYTES + 2 * OWN_BYTES) / 16] __attribute__((aligned(1024)));
     const block_t block = block_of_group(&args, OWN_ROWS, COLUMNS);
     const matrix_t keys = matrix_of(key, args.key, block.head, block.keys_end, args.head_dim);
     const matrix_t values = matrix_of(value, args.value, block.head, block.keys_end, args.value_dim);
@@ -32,6 +32,8 @@ KERNEL attention_queries_tensor_cores(const args_t args, __global const element_
     seeds += address_of(block.head, args.seeds);
 
     own_t queries, gradients;
+    place_own(queries, LOCAL_ADDRESS(shared) + STAGES * STAGE_BYTES);
+    place_own(gradients, LOCAL_ADDRESS(shared) + STAGES * STAGE_BYTES + OWN_BYTES);
     softmax_t softmax;
     sums_t sums = {{0}};
     float means[STRIPS][2];

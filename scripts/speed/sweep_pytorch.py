@@ -13,7 +13,7 @@ from .work import Call, Record
 
 DEVICE = "cuda"
 NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-NAMES |= {"u8": "uint8", "i8": "int8", "i32": "int32"}
+NAMES |= {"u8": "uint8", "i8": "int8", "i32": "int32", "i64": "int64"}
 
 
 def rotary(x: Any, cos: Any, sin: Any) -> Any:
@@ -124,7 +124,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "argmax": torch.argmax,
     "var": lambda x, *axes: x.var(axes, keepdim=True),
     "logsumexp": lambda x, *axes: x.logsumexp(axes, keepdim=True),
-    "max": torch.max,
+    "max": lambda x, axis: x.max(axis, keepdim=True).values,
     "norm": lambda x, *axes: linalg.vector_norm(x, 2, axes, keepdim=True),
     "quantile": lambda x, axis: x.quantile(0.9, axis),
     "kthvalue": torch.kthvalue,
@@ -188,7 +188,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "svd": partial(linalg.svd, full_matrices=False),
     "fft": lambda x, *axes: fft.fftn(x, dim=axes),
     "rfft": lambda x, *axes: fft.rfftn(x, dim=axes).real,
-    "stft": partial(torch.stft, return_complex=True),
+    "stft": lambda x, size: x.stft(size, window=x.new_ones(size), return_complex=True),
     "fft_convolve": fft_convolve,
     "gaussian": gaussian,
     "median_filter": median_filter,

@@ -7,7 +7,7 @@ use std::f64::consts::FRAC_PI_2;
 
 use super::pieces::{pieces, volume};
 use crate::backend::Call;
-use crate::expr::Binary::{Add, Lt, Mul, Rem, Sub};
+use crate::expr::Binary::{Add, And, Lt, Mul, Rem, Shr, Sub};
 use crate::expr::Unary::{Abs, Neg, Sin};
 use crate::op::{ComplexOperand, Fft, Fold};
 use crate::raw::fft::Transform;
@@ -90,11 +90,9 @@ fn by_chirps(op: &Fft, input: &[RawTensor]) -> Result<Pair> {
         Fft::LONGEST / 2,
         op.length
     );
-    // The squares of every `k - j` need 64 bits, which a device may lack.
-    let square = |place: usize| ((place.abs_diff(given - 1) as u64).pow(2) % steps as u64) as i32;
-    let squares: Vec<_> = (0..given + wanted - 1).map(square).collect();
-    let (bytes, places) = (bytemuck::cast_slice(&squares), squares.len());
-    let squares = RawTensor::from_bytes(bytes, &[1, places, 1], DType::I32, device)?;
+    let places = given + wanted - 1;
+    let distances = RawTensor::positions(&[1, places, 1], device)?.with(Sub, given - 1)?;
+    let squares = square_modulo(&distances.unary(Abs)?, steps)?;
     let chirp = Circle { steps, inverse: op.inverse, dtype, device }.points(&squares)?;
     let window = |pair: &[RawTensor], cut: &dyn Fn(&Layout) -> Layout| -> Pair {
         [0, 1].map(|part| pair[part].view(cut(pair[part].layout())))
@@ -111,6 +109,23 @@ fn by_chirps(op: &Fft, input: &[RawTensor]) -> Result<Pair> {
     let filter = forward.run(&[&chirp[0], &chirp[1].unary(Neg)?])?;
     let convolved = back.run(&times(&signal, &filter)?.each_ref())?;
     times(&window(&convolved, &of_outputs), &window(&chirp, &of_outputs))
+}
+
+/// `x² mod modulus`, for i32 under a modulus of up to 2²⁹, without the 64 bits that a device may lack. `x` is
+/// multiplied by its two halves in turn. Each quotient is then small enough for an f32 to come within one of it, and
+/// what that leaves survives wrapping.
+fn square_modulo(x: &RawTensor, modulus: usize) -> Result<RawTensor> {
+    const HALF: i32 = 15;
+    let step = |carried: &RawTensor, digit: RawTensor| {
+        let sum_as = |dtype| {
+            let product = x.cast(dtype)?.with(Mul, &digit.cast(dtype)?)?;
+            carried.cast(dtype)?.with(Mul, 1 << HALF)?.with(Add, &product)
+        };
+        let quotient = sum_as(DType::F32)?.with(Mul, 1.0 / modulus as f64)?.cast(DType::I32)?;
+        sum_as(DType::I32)?.with(Sub, &quotient.with(Mul, modulus)?)?.with(Rem, modulus)
+    };
+    let upper = step(&x.with(Mul, 0)?, x.with(Shr, HALF)?)?;
+    step(&upper, x.with(And, (1 << HALF) - 1)?)
 }
 
 /// The unit circle in equal steps, which go the way of a transform's exponent.

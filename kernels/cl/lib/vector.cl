@@ -45,10 +45,10 @@ INLINE vector_t grid_vector(grid_t grid, position_t number) {
     return vector;
 }
 
-// A loop over the STEPS consecutive vectors of `grid` that the work-item number `item` takes.
-#define FOR_GRID(number, grid, item) \
-    for (position_t number = (position_t)(item) * STEPS; \
-         number < LESSER((position_t)(item) * STEPS + STEPS, (position_t)(grid).vectors); number++)
+// A loop over the STEPS vectors of `grid` that the work-item number `item` takes. A group's are consecutive.
+#define FOR_GRID(number, grid, item) _Pragma("unroll 1") \
+    for (position_t number = (position_t)(item) / GROUP * GROUP * STEPS + (position_t)(item) % GROUP, number##_step = 0; \
+         number##_step < STEPS && number < (position_t)(grid).vectors; number##_step++, number += GROUP)
 
 // Cuts a line of `length` elements into vectors that are aligned in memory, if its first element is `skew` past an
 // aligned address. The vector is moved back by that from where it starts, and may be left empty.

@@ -76,6 +76,7 @@ pub const ROWS: &[(&str, Row)] = &[
     }),
     ("attention-backward-f32", |on| attention_backward(64, F32, false, on)),
     ("attention-backward-f16", |on| attention_backward(64, F16, false, on)),
+    ("attention-backward-widest", |on| attention_backward(256, F16, false, on)),
     ("attention-backward-wide", |on| attention_backward(128, F16, false, on)),
     ("attention-dropout-f32", |on| attention_backward(64, F32, true, on)),
     ("attention-dropout-f16", |on| attention_backward(64, F16, true, on)),

@@ -26,7 +26,9 @@ impl Plan {
             return self.map_transposed(op, axis);
         }
         let lanes = self.lanes_for(std::slice::from_ref(op));
-        let (output, steps) = (&op.outputs[0].layout, self.steps());
+        // Several steps share the work of Philox's key schedule.
+        let draws = op.values.expr.nodes.iter().any(|it| matches!(it.rule, NodeRule::Philox(_)));
+        let (output, steps) = (&op.outputs[0].layout, self.steps().max(if draws { 4 } else { 1 }));
         let realigns = self.realigns(output, lanes);
         let (mut grid, last) =
             (in_vectors(&output.shape, output.rank() - 1, lanes), output.rank() - 1);

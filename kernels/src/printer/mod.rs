@@ -189,8 +189,17 @@ impl<'a> Printer<'a> {
         writeln!(self.out, "        const VALUE({dtype}) v{id} = {value};")
     }
 
+    /// Declares every node. Random numbers that a choice falls back on are drawn only where it does.
     fn compute_all(&mut self) -> fmt::Result {
-        (0..self.expr.nodes.len()).try_for_each(|id| self.compute(id as NodeId))
+        let expr = self.expr;
+        let is_drawn = |id: NodeId| matches!(expr.nodes[usize::from(id)].rule, NodeRule::Philox(_));
+        (0..=NodeId::MAX).zip(&expr.nodes).try_for_each(|(id, node)| match node.rule {
+            NodeRule::Select([condition, kept, other]) if is_drawn(other) => {
+                let drawn = nodes::value(expr, other);
+                writeln!(self.out, "        const uint v{id} = v{condition} ? v{kept} : {drawn};")
+            }
+            _ => self.compute(id),
+        })
     }
 
     /// The body of a function that stores `vector` of `outputs`, and its closing brace. `compute` declares

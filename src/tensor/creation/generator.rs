@@ -138,9 +138,11 @@ impl Generator {
         let spare = span % i128::from(count);
         let rounds = (-64.0 / (spare as f64 / span as f64).log2()).ceil() as usize;
         let mut word = draw()?;
-        for _ in 1..rounds {
-            // Stored, so that every round runs the same kernel.
-            word.realize()?;
+        for round in 1..rounds {
+            // Most counts need no more than three. Each further round runs one and the same kernel.
+            if round >= 3 {
+                word.realize()?;
+            }
             word = word.lt(Scalar::Integer(lowest + span - spare)).if_else(&word, draw()?);
         }
         Ok(match count {

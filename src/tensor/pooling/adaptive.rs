@@ -1,6 +1,7 @@
 //! Pooling to a given size. Bin `i` of `count` along an axis of `size` holds the elements from
 //! `floor(i * size / count)` up to `ceil((i + 1) * size / count)`.
 
+use twinsor_core::dtype::{floating, widened};
 use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, ensure};
 
@@ -8,7 +9,7 @@ use super::average::pools;
 use crate::tensor::spatial::shapes::positions_fit;
 use crate::{DType, PerAxis, Result, Tensor};
 
-/// The most bins of unequal size whose bounds [`Bins::bound`] finds exactly.
+/// The most bins of unequal size whose bounds [`bounds`] finds exactly.
 const MAX_UNEVEN_BINS: usize = 1 << 26;
 
 /// # Adaptive pooling
@@ -78,102 +79,114 @@ impl Tensor {
     }
 
     pub(crate) fn bin_means(&self, axes: usize, counts: PerAxis) -> Result<Self> {
-        let bins = Bins::of(self, axes, counts)?;
-        self.binned(&bins, Filler::Zero)?.in_full_precision(|taps| {
-            let mut divisor = Self::ones([], taps.dtype(), self.device())?;
-            for (axis, bins) in bins.iter().enumerate() {
-                divisor = &divisor * bins.lengths(self)?.laid_along(axis, axes)?;
+        let (mut bins, dtype) = (Bins::of(self, axes, counts)?, floating(self.dtype()));
+        let mut divisor = Self::ones([], widened(dtype), self.device())?;
+        let mut sums = self.to_dtype(dtype).checked()?;
+        for (axis, bins) in bins.iter_mut().enumerate() {
+            divisor = &divisor * bins.lengths(self)?.laid_along(axis, axes)?;
+            if let Some([places, ends]) = bins.places()?.filter(|_| sums.numel() > 0) {
+                let axis = self.rank() - axes + axis;
+                let index = places.lt(ends).if_else(&places, -1).t()?;
+                let shape =
+                    [&vec![1; axis], index.shape(), &vec![1; self.rank() - 1 - axis]].concat();
+                let ones = Self::ones(&shape[..], widened(dtype), self.device())?;
+                sums =
+                    sums.weighted_gather(axis, [&index.reshaped(&shape)?, &ones], widened(dtype))?;
+                *bins = Bins { size: bins.count, uneven: None, ..*bins };
             }
-            Ok(taps.sum(taps.last_axes(axes))? / divisor)
-        })
+        }
+        let means = |taps: &Self| Ok(taps.sum(taps.last_axes(axes))? / divisor);
+        sums.binned(&bins)?.in_full_precision(means)?.to_dtype(dtype).checked()
     }
 
     fn bin_maxima(&self, axes: usize, counts: PerAxis) -> Result<Self> {
-        self.binned(&Bins::of(self, axes, counts)?, Filler::Last)?.first_maximum(axes)
+        self.binned(&Bins::of(self, axes, counts)?)?.first_maximum(axes)
     }
 
     fn bin_maxima_located(&self, axes: usize, counts: PerAxis) -> Result<(Self, Self)> {
         let bins = Bins::of(self, axes, counts)?;
-        self.binned(&bins, Filler::Last)?.located_maximum(self.spatial_sizes(axes)?, |axis, tap| {
-            Ok(bins[axis].bounds(self)?.0.laid_along(axis, axes)? + tap)
+        self.binned(&bins)?.located_maximum(self.spatial_sizes(axes)?, |axis, tap| {
+            Ok(bins[axis].starts(self)?.laid_along(axis, axes)? + tap)
         })
     }
 
-    /// `[.., sizes..]` as `[.., counts.., taps..]`, which is a view where bins are of one size.
-    fn binned(&self, bins: &[Bins], filler: Filler) -> Result<Self> {
+    /// `[.., sizes..]` as `[.., counts.., taps..]`, which is a view where bins are of one size. A shorter bin repeats its
+    /// last element, which changes neither its maximum nor where that first stands.
+    fn binned(&self, bins: &[Bins]) -> Result<Self> {
         (self.rank() - bins.len()..).zip(bins).try_fold(self.clone(), |x, (axis, bins)| {
-            let Bins { size, count } = *bins;
-            if let Some(length) = bins.even_length() {
+            let Some([places, ends]) = bins.places()? else {
+                let (count, length) = (bins.count, bins.size / bins.count);
                 return x.viewed(&|layout| Ok(layout.windows(axis, [count, length], [length, 1])));
-            }
-            let longest = if count == 0 { 1 } else { size.div_ceil(count) + 1 };
-            let (starts, ends) = bins.bounds(self)?;
-            let ends = ends.unsqueeze(1)?;
-            let places = starts.unsqueeze(1)? + Self::positions(&[longest], self.device())?;
-            let index = match filler {
-                Filler::Zero => places.lt(ends).if_else(&places, -1),
-                Filler::Last => places.minimum(ends - 1),
             };
             let mut order: Shape = (0..=x.rank()).collect();
             order[axis + 1..].rotate_left(1);
-            x.selected(axis, &index, Indices::Trusted)?.permute(&order[..])
+            x.selected(axis, &places.minimum(ends - 1), Indices::Trusted)?.permute(&order[..])
         })
     }
 }
 
-/// What fills up a bin that is shorter than others.
-#[derive(Clone, Copy)]
-enum Filler {
-    Zero,
-    /// Its last element, which changes neither its maximum nor where that first stands.
-    Last,
-}
-
 /// The bins along one axis.
-#[derive(Clone, Copy)]
 struct Bins {
     size: usize,
     count: usize,
+    /// Where each starts and where it ends, unless all are of one size.
+    uneven: Option<[Tensor; 2]>,
 }
 
 impl Bins {
     fn of(input: &Tensor, axes: usize, counts: PerAxis) -> Result<Vec<Self>> {
         let (sizes, counts) = (input.spatial_sizes(axes)?, counts.sizes("output size", axes, 0)?);
         ensure!(!sizes.contains(&0), Shape, "the spatial sizes {sizes:?} must not be 0");
-        Ok(sizes.iter().zip(&counts).map(|(&size, &count)| Self { size, count }).collect())
-    }
-
-    fn even_length(self) -> Option<usize> {
-        self.size.is_multiple_of(self.count).then(|| self.size / self.count)
+        let along = |(&size, &count): (&usize, &usize)| {
+            let uneven = (!size.is_multiple_of(count)).then(|| bounds(size, count, input));
+            Ok(Self { size, count, uneven: uneven.transpose()? })
+        };
+        let bins = sizes.iter().zip(&counts).map(along).collect::<Result<Vec<_>>>()?;
+        // One launch finds them all.
+        Tensor::realize_all(&Vec::from_iter(bins.iter().flat_map(|it| &it.uneven).flatten()))?;
+        Ok(bins)
     }
 
     /// The number of elements in each bin: one number if it is the same for all.
-    fn lengths(self, like: &Tensor) -> Result<Tensor> {
-        match self.even_length() {
-            Some(length) => Tensor::full([], length, DType::F32, like.device()),
-            None => self.bounds(like).map(|(starts, ends)| ends - starts),
+    fn lengths(&self, like: &Tensor) -> Result<Tensor> {
+        match &self.uneven {
+            None => Tensor::full([], self.size / self.count, DType::F32, like.device()),
+            Some([starts, ends]) => Ok(ends - starts),
         }
     }
 
-    /// Where each bin starts, and where it ends.
-    fn bounds(self, like: &Tensor) -> Result<(Tensor, Tensor)> {
-        positions_fit(&[self.size + 2])?;
-        ensure!(
-            self.count <= MAX_UNEVEN_BINS || self.even_length().is_some(),
-            Argument,
-            "an output size above {MAX_UNEVEN_BINS} must divide the input's"
-        );
-        let bins = Tensor::positions(&[self.count], like.device())?;
-        Ok((self.bound(&bins, 0), self.bound(&(bins + 1), self.count.saturating_sub(1))))
+    fn starts(&self, like: &Tensor) -> Result<Tensor> {
+        match &self.uneven {
+            None => Ok(Tensor::positions(&[self.count], like.device())? * (self.size / self.count)),
+            Some([starts, _]) => Ok(starts.clone()),
+        }
     }
 
-    /// `(bin * size + bias) / count`. The product may pass an i32, so the quotient is estimated in
-    /// f32, and put right by its remainder, which is small enough to survive wrapping.
-    fn bound(self, bin: &Tensor, bias: usize) -> Tensor {
-        let count = self.count.max(1);
-        let (whole, part) = (self.size / count, self.size % count);
+    /// For bins of unequal size: `[count, taps]` of the places from each one's start on, and `[count, 1]` of their ends.
+    fn places(&self) -> Result<Option<[Tensor; 2]>> {
+        let Some([starts, ends]) = &self.uneven else { return Ok(None) };
+        let longest = if self.count == 0 { 1 } else { self.size.div_ceil(self.count) + 1 };
+        let places = starts.unsqueeze(1)? + Tensor::positions(&[longest], starts.device())?;
+        Ok(Some([places, ends.unsqueeze(1)?]))
+    }
+}
+
+/// Where each of `count` bins of unequal size starts, and where it ends.
+fn bounds(size: usize, count: usize, like: &Tensor) -> Result<[Tensor; 2]> {
+    positions_fit(&[size + 2])?;
+    ensure!(
+        count <= MAX_UNEVEN_BINS,
+        Argument,
+        "an output size above {MAX_UNEVEN_BINS} must divide the input's"
+    );
+    let (bins, count) = (Tensor::positions(&[count], like.device())?, count.max(1));
+    let (whole, part) = (size / count, size % count);
+    // `(bin * size + bias) / count`. The product may pass an i32, so the quotient is estimated in
+    // f32, and put right by its remainder, which is small enough to survive wrapping.
+    let bound = |bin: &Tensor, bias: usize| {
         let estimate = (bin * (part as f64 / count as f64)).to_dtype(DType::I32);
         let remainder = bin * part + bias - &estimate * count;
         bin * whole + estimate + remainder.floor_divide(count)
-    }
+    };
+    Ok([bound(&bins, 0), bound(&(&bins + 1), count - 1)])
 }

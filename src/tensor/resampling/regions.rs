@@ -1,13 +1,11 @@
 //! Boxes cut out of a batch of images, and resampled to one size.
 
 use twinsor_core::dtype::{floating, widened};
-use twinsor_core::op::Fold;
-use twinsor_core::raw::Indices;
 use twinsor_core::{bail, ensure};
 
 use super::taps::{Taps, within};
 use crate::tensor::spatial::shapes::{boxes_per_chunk, positions_fit};
-use crate::{DType, Interpolation, PadMode, PerAxis, Result, Tensor};
+use crate::{DType, Interpolation, Keep, PadMode, PerAxis, Result, Tensor};
 
 /// Adaptive samples lie more than half a pixel apart, so at most four come within one pixel of a
 /// given one. A search that starts from a rounded estimate looks at two more.
@@ -19,7 +17,7 @@ options! {
         /// What the boxes are multiplied by to count this tensor's pixels. The default is 1.
         spatial_scale(f64): f64 = 1.0;
         /// The samples along each side of a bin. The default, 0, is the bin's size in pixels, rounded
-        /// up. That reads the whole batch for each box, and is much slower on large images.
+        /// up. That waits for the device, to learn the size of the largest bin.
         sampling_ratio(usize): usize = 0;
         /// Whether the boxes count from the image's outer edge, rather than from the centre of its
         /// first pixel, and may be smaller than a pixel. The default is no.
@@ -103,13 +101,12 @@ impl Tensor {
 
 /// Boxes on a batch of images. Of the two sides, the height is 0 and the width is 1.
 struct Regions {
-    /// `[batch * height * width, channels]`, so that one index names a pixel of any image.
+    /// `[channels, batch * height * width]` of floats, so that one index names a pixel of any image.
     pixels: Tensor,
     /// `[boxes, 4]`, in the arithmetic type.
     boxes: Tensor,
     /// `[boxes]`, as i32.
     images: Tensor,
-    batch: usize,
     sizes: [usize; 2],
     counts: [usize; 2],
 }
@@ -138,10 +135,12 @@ impl Regions {
             input.device(),
         )?;
         Ok(Self {
-            pixels: input.permute([0, 2, 3, 1])?.reshaped(&[batch * height * width, channels])?,
+            pixels: input
+                .to_dtype(floating(input.dtype()))
+                .transpose(0, 1)?
+                .reshaped(&[channels, batch * height * width])?,
             boxes: boxes.to_dtype(widened(floating(input.dtype()))),
             images: images.verified(batch)?,
-            batch,
             sizes: [height, width],
             counts: [counts[0], counts[1]],
         })
@@ -165,118 +164,69 @@ impl Regions {
                 Ok((taps, within(&points, 0.0, last)))
             };
             let ((rows, row_inside), (columns, column_inside)) = (side(0)?, side(1)?);
-            let inside = row_inside & column_inside.transpose(1, 2)?;
+            let inside = (row_inside & column_inside.transpose(1, 2)?).squeeze(3)?;
             Ok(inside.if_else(self.sampled(images, [rows, columns])?, options.extrapolation_value))
         })
     }
 
     fn aligned(&self, options: RoiAlignOptions) -> Result<Tensor> {
-        let ([rows, columns], ratio) = (self.counts, options.sampling_ratio);
-        let bins = |boxes: &Tensor, side| Bins::new(boxes, side, self, options);
-        if ratio > 0 {
-            return self.in_chunks(&[4, rows, ratio, columns, ratio], &|boxes, images| {
-                self.sampled(images, [bins(boxes, 0)?.taps(ratio)?, bins(boxes, 1)?.taps(ratio)?])
-            });
-        }
-        // The number of samples is data, so they cannot be gathered. But they are separable: each
-        // side is a matrix from all the pixels along it to the bins.
-        let ([height, width], channels) = (self.sizes, self.pixels.shape()[1]);
-        // Most weights are 0, so pixels that are not finite stay out of the products.
-        let finite = self.pixels.isfinite().if_else(&self.pixels, false);
-        let lines = finite.reshaped(&[self.batch * height, width * channels])?;
-        let non_finite =
-            self.pixels.dtype().is_float().then(|| NonFinite::new(self)).transpose()?;
-        let longest = width.max((self.batch * height).div_ceil(channels.max(1)));
-        self.in_chunks(&[rows.max(columns), longest.max(columns)], &|boxes, images| {
-            let own =
-                images.laid_along(0, 4)?.eq(Tensor::positions(&[self.batch, 1], images.device())?);
-            let sides = [bins(boxes, 0)?.matrix()?, bins(boxes, 1)?.matrix()?];
-            let down = own.if_else(sides[0].unsqueeze(2)?, 0).flatten(2, 3)?;
-            let strips = down.matmul(&lines)?.reshaped(&[images.numel(), rows, width, channels])?;
-            let means = sides[1].unsqueeze(1)?.matmul(&strips)?;
-            match &non_finite {
-                Some(non_finite) => Ok(means + non_finite.sums(images, &sides)?),
-                None => Ok(means),
-            }
+        let ratio = options.sampling_ratio;
+        let bins = |boxes: &Tensor| [0, 1].map(|side| Bins::new(boxes, side, self, options));
+        let spans = match ratio {
+            0 => Bins::widest(bins(&self.boxes))?,
+            _ => [ratio.saturating_mul(2); 2],
+        };
+        let temporary = [self.counts[0], spans[0], self.counts[1], spans[1]];
+        self.in_chunks(&temporary, &|boxes, images| {
+            let taps = |bins: Result<Bins>, span| match ratio {
+                0 => bins?.adaptive_taps(span),
+                _ => bins?.taps(ratio),
+            };
+            let [rows, columns] = bins(boxes);
+            self.sampled(images, [taps(rows, spans[0])?, taps(columns, spans[1])?])
         })
     }
 
     /// The result, from `chunk`, which gives it for some boxes and their images with the channels
-    /// last. For each box and channel, a chunk's temporaries have the shape `temporary`.
+    /// first. For each box, a chunk's temporaries have the shape `temporary`.
     fn in_chunks(
         &self,
         temporary: &[usize],
         chunk: &dyn Fn(&Tensor, &Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        let (count, channels) = (self.images.numel(), self.pixels.shape()[1]);
-        let (most, dtype) = (boxes_per_chunk(channels, temporary), floating(self.pixels.dtype()));
+        // Only the gradient of the boxes has a temporary for each channel.
+        let channels = if self.boxes.is_tracked() { self.pixels.shape()[0] } else { 1 };
+        let (count, most) = (self.images.numel(), boxes_per_chunk(channels, temporary));
         let part = |start: usize| {
             let [boxes, images] = [&self.boxes, &self.images]
                 .map(|all| all.narrow(0, start, most.min(count - start)));
-            chunk(&boxes?, &images?)?.to_dtype(dtype).permute([0, 3, 1, 2])
+            chunk(&boxes?, &images?)?.transpose(0, 1)
         };
         Tensor::cat(&(0..count.max(1)).step_by(most).map(part).collect::<Result<Vec<_>>>()?, 0)
     }
 
-    /// `[boxes, rows, columns, channels]`, from each side's taps as `[boxes, bins, samples, taps]`.
+    /// `[channels, boxes, rows, columns]`, from each side's taps as `[boxes, bins, samples, taps]`.
     fn sampled(&self, images: &Tensor, [rows, columns]: [Taps; 2]) -> Result<Tensor> {
-        let [height, width] = self.sizes;
-        let down = |x: &Tensor| {
-            x.broadcast_to(rows.places.shape())?.flatten(2, 3)?.unsqueeze(2)?.unsqueeze(4)
+        let ([height, width], channels) = (self.sizes, self.pixels.shape()[0]);
+        let shape = [channels, images.numel(), self.counts[0], self.counts[1]];
+        if shape.contains(&0) || self.pixels.numel() == 0 {
+            // There is nothing to read, but the result still depends on both.
+            return (self.pixels.sum(..)? + images.laid_along(1, 4)? * 0).broadcast_to(shape);
+        }
+        // Both come to `[row taps, column taps, boxes, rows, columns]`.
+        let spread = |x: &Tensor, taps: &Taps, side: usize| {
+            let by_tap = x.broadcast_to(taps.places.shape())?.flatten(2, 3)?.permute([2, 0, 1])?;
+            by_tap.unsqueeze(1 - side)?.unsqueeze(4 - side)
         };
-        let across = |x: &Tensor| {
-            x.broadcast_to(columns.places.shape())?.flatten(2, 3)?.unsqueeze(1)?.unsqueeze(3)
-        };
-        let row = images.laid_along(0, 5)? * height + down(&rows.clamped_index(height))?;
-        let index = row * width + across(&columns.clamped_index(width))?;
-        let weights = down(&rows.weights)? * across(&columns.weights)?;
-        let pixels = self.pixels.selected(0, &index.checked()?, Indices::Trusted)?;
-        pixels.times_weight(&weights.unsqueeze(5)?).sum([3, 4])
-    }
-}
-
-/// Where a batch of images is not finite: summed-area tables that count the pixels which are +∞ or
-/// NaN, and those which are -∞ or NaN.
-struct NonFinite {
-    /// `[batch * (height + 1) * (width + 1), channels, 2]`.
-    tables: Tensor,
-    sizes: [usize; 2],
-}
-
-impl NonFinite {
-    fn new(regions: &Regions) -> Result<Self> {
-        let Regions { pixels, batch, sizes: sizes @ [height, width], .. } = regions;
-        let (channels, corners) = (pixels.shape()[1], [*batch, height + 1, width + 1]);
-        positions_fit(&corners)?;
-        let flags = Tensor::stack(&[!pixels.lt(f64::INFINITY), !pixels.gt(f64::NEG_INFINITY)], 2)?;
-        let flags = flags.reshaped(&[*batch, *height, *width, 2 * channels])?;
-        let padded = flags.pad([0, 0, 1, 0, 1, 0], PadMode::Constant(0.0))?;
-        let tables = padded.scanned(Fold::Sum, 1)?.scanned(Fold::Sum, 2)?;
-        Ok(Self {
-            tables: tables.reshaped(&[corners.iter().product(), channels, 2])?,
-            sizes: *sizes,
-        })
-    }
-
-    /// `[boxes, rows, columns, channels]`: the sum of each bin's pixels that are not finite, or 0.
-    /// `sides` are the two [matrices](Bins::matrix), whose weights above 0 stand together in each bin.
-    fn sums(&self, images: &Tensor, sides: &[Tensor; 2]) -> Result<Tensor> {
-        let ends = |weights: &Tensor, unit_axis: usize| -> Result<_> {
-            let is_read = weights.gt(0).unsqueeze(unit_axis)?;
-            let first = is_read.argmax(3)?;
-            Ok([&first + is_read.sum(3)?, first])
-        };
-        let ([bottom, top], [right, left]) = (ends(&sides[0], 2)?, ends(&sides[1], 1)?);
-        let first_row = images.laid_along(0, 3)? * (self.sizes[0] + 1);
-        let at = |row: &Tensor, column: &Tensor| {
-            let index = (&first_row + row) * (self.sizes[1] + 1) + column;
-            self.tables.selected(0, &index.checked()?, Indices::Trusted)
-        };
-        let counts =
-            at(&bottom, &right)? - at(&bottom, &left)? - at(&top, &right)? + at(&top, &left)?;
-        let (high, low) = (counts.select(4, 0)?.gt(0), counts.select(4, 1)?.gt(0));
-        let alone = high.if_else(f64::INFINITY, low.if_else(f64::NEG_INFINITY, 0.0));
-        (high & low).if_else(f64::NAN, alone).checked()
+        let row =
+            images.laid_along(2, 5)? * height + spread(&rows.clamped_index(height), &rows, 0)?;
+        let index = row * width + spread(&columns.clamped_index(width), &columns, 1)?;
+        let weights = spread(&rows.weights, &rows, 0)? * spread(&columns.weights, &columns, 1)?;
+        // The gradient skips the taps that count for nothing, unless it is that of their weights.
+        let index = if weights.is_tracked() { index } else { weights.eq(0).if_else(-1, index) };
+        let [index, weights] =
+            [index, weights].map(|it| it.flatten(2, 4)?.flatten(0, 1)?.unsqueeze(0));
+        self.pixels.weighted_gather(1, [&index?, &weights?], self.pixels.dtype())?.reshaped(&shape)
     }
 }
 
@@ -328,15 +278,32 @@ impl Bins {
         Ok(Taps { places, weights: counts.if_else(weights / ratio, 0) })
     }
 
-    /// Each pixel's weight in each bin, as `[boxes, bins, size]`, with a sample for each pixel of a
-    /// bin's length.
-    fn matrix(&self) -> Result<Tensor> {
+    /// The most pixels that one bin reads along each side. This waits for the device.
+    fn widest([rows, columns]: [Result<Self>; 2]) -> Result<[usize; 2]> {
+        let spans = [rows?, columns?].map(|Self { length, size, .. }| {
+            let length = length.detach().flatten(0, 3)?.pad([0, 1], PadMode::Constant(0.0))?;
+            (length.gt(0).if_else(length.ceil(), 0) + 2)
+                .clamp_max(size)
+                .to_dtype(DType::I32)
+                .amax(0)
+        });
+        let [rows, columns] = spans;
+        let spans = Tensor::stack(&[rows?, columns?], 0)?.to_vec::<i32>()?;
+        Ok([0, 1].map(|side| spans[side] as usize))
+    }
+
+    /// The taps of a sample for each pixel of a bin's length. Their number is data, so each of the `span` pixels from
+    /// the bin's start is one tap, with the weight that all samples give it.
+    fn adaptive_taps(&self, span: usize) -> Result<Taps> {
         let ratio = self.length.ceil();
-        let (pixel, step) = (Taps::numbered(self.size, &ratio, 2)?, &self.length / &ratio);
-        let first = ((&pixel - 1.0 - &self.starts) / &step - 0.5).floor().clamp(0, &ratio - 1.0);
+        let corner = self.starts.clamp(0, self.size - 1).floor();
+        let (places, step) = (corner + Taps::numbered(span, &ratio, 2)?, &self.length / &ratio);
+        let first = ((&places - 1.0 - &self.starts) / &step - 0.5).floor().clamp(0, &ratio - 1.0);
         let sample = first + Taps::numbered(SAMPLES_NEAR_A_PIXEL, &ratio, 3)?;
         let (points, counts) = self.placed(&((&sample + 0.5) * step + &self.starts));
-        let weights = (1.0 - (points - pixel).abs()).clamp_min(0) / &ratio;
-        (counts & sample.ge(0) & sample.lt(ratio)).if_else(weights, 0).sum(3)
+        let weights = (1.0 - (points - &places).abs()).clamp_min(0) / &ratio;
+        let weights =
+            (counts & sample.ge(0) & sample.lt(ratio)).if_else(weights, 0).sum(Keep(3))?;
+        Ok(Taps { places, weights })
     }
 }

@@ -6,9 +6,10 @@ use twinsor::linalg::{self, Basis, Triangle};
 use twinsor::nn::{self, Init, Layer};
 use twinsor::sparse::Csr;
 use twinsor::{
-    AttentionOptions, BlockFormat, Causal, Combine, Replacement, ConvOptions, ConvTransposeOptions, CrossEntropyOptions,
-    DType, Device, Generator, InterpolateOptions, Interpolation, Keep, MaxPoolOptions, Order,
-    PadMode, QuantizedMatrix, Reduction, Result, RotaryPairs, RunningStats, Side, Tensor,
+    AttentionOptions, BlockFormat, Causal, Combine, ConvOptions, ConvTransposeOptions,
+    CrossEntropyOptions, DType, Device, Generator, InterpolateOptions, Interpolation, Keep,
+    MaxPoolOptions, Order, PadMode, QuantizedMatrix, Reduction, Replacement, Result, RotaryPairs,
+    RunningStats, Side, Tensor,
 };
 
 /// What is timed.
@@ -98,11 +99,14 @@ fn pointwise(name: &str) -> Option<Op> {
             x[0].device(),
             &Generator::new(0)
         )?),
-        "randperm" => op!(|x, _| Tensor::randperm(x[0].numel(), x[0].device(), &Generator::new(0))?),
+        "randperm" => {
+            op!(|x, _| Tensor::randperm(x[0].numel(), x[0].device(), &Generator::new(0))?)
+        }
         "multinomial" => {
             op!(|x, n| x[0].multinomial(n[0], Replacement::With, &Generator::new(0))?)
         }
-        "dropout" => op!(|x, _| nn::Dropout::new(0.1, &Init::new(x[0].dtype(), x[0].device(), 0))?.forward(&x[0])?),
+        "dropout" => op!(|x, _| nn::Dropout::new(0.1, &Init::new(x[0].dtype(), x[0].device(), 0))?
+            .forward(&x[0])?),
         "flip" => op!(|x, n| x[0].flip(n)?.contiguous()?),
         "roll" => op!(|x, n| x[0].roll([3, 3], n)?),
         "tril" => op!(|x, _| x[0].tril(0)?),
@@ -127,7 +131,9 @@ fn pointwise(name: &str) -> Option<Op> {
             let index = order.narrow(0, 0, x[1].size(1)?)?;
             Ok(Box::new(move |x| Ok(vec![x[0].index_copy(1, &index, &x[1])?])))
         }),
-        "index_put" => op!(|x, _| x[0].index_put(&[Some(&x[1]), Some(&x[2])], &x[3], Combine::Sum)?),
+        "index_put" => {
+            op!(|x, _| x[0].index_put(&[Some(&x[1]), Some(&x[2])], &x[3], Combine::Sum)?)
+        }
         "scatter_max" => op!(|x, _| x[0].scatter_reduce(1, &x[1], &x[2], Combine::Max)?),
         "one_hot" => op!(|x, n| x[0].one_hot(Some(n[0]))?),
         "nonzero" => op!(|x, _| x[0].gt(1).nonzero()?),
@@ -144,7 +150,7 @@ fn rows(name: &str) -> Option<Op> {
         "argmax" => op!(|x, n| x[0].argmax(Keep(n[0]))?),
         "var" => op!(|x, n| x[0].var(Keep(n), 1)?),
         "logsumexp" => op!(|x, n| x[0].logsumexp(Keep(n))?),
-        "max" => op!(|x, n| all <[_; 2]>::from(x[0].max(Keep(n[0]))?)),
+        "max" => op!(|x, n| x[0].max(Keep(n[0]))?.0),
         "norm" => op!(|x, n| x[0].norm(2, Keep(n))?),
         "quantile" => op!(|x, n| x[0].quantile(0.9, Keep(n[0]))?),
         "kthvalue" => op!(|x, n| x[0].kthvalue(n[0], -1)?.0),

@@ -25,7 +25,15 @@ INLINE float exponential(float score) { return quick_exp2(ADDS_MASK ? score * M_
 // Beside the fragments of `mma.sync`, a wide head leaves no registers in which to keep own rows from step to step.
 #define RELOADS (!HOPPER && HEAD > (BACKWARD ? 64 : 128))
 
+// In the backward pass the widest leave none at all. `wgmma` then reads own rows from two blocks of local memory, after
+// the stages, and an `own_t` is such a block's address.
+#define OWN_BYTES (HOPPER && BACKWARD && HEAD > 128 ? BLOCK_BYTES(HEAD) : 0)
+
+#if OWN_BYTES
+typedef uint own_t[1];
+#else
 typedef uint own_t[STRIPS][HEAD / 4];
+#endif
 typedef float scores_t[STRIPS][BLOCK / 2];
 typedef float sums_t[STRIPS][COLUMNS / 2];
 
@@ -48,14 +56,6 @@ INLINE matrix_t matrix_of(__global const ushort *memory, layout_t layout, coords
     return matrix;
 }
 
-INLINE void load_own(own_t own, matrix_t matrix, index_t first_row) {
-    FOR_ROWS(strip, lower) UNROLL for (int i = 0; i < HEAD / 4; i += 2) {
-        const index_t row = first_row + row_of(strip, lower);
-        __global const uint *pair = (__global const uint *)(matrix.corner + (row * matrix.pitch + column_of(i)));
-        own[strip][register_of(lower, i) / 2] = row < matrix.rows && column_of(i) < matrix.columns ? *pair : 0;
-    }
-}
-
 // Starts copying a block with room for so many `columns`.
 INLINE void start_block(uint target, int columns, matrix_t matrix, index_t first_row) {
     const index_t row = first_row + ITEM / 8, along = ITEM % 8 * 8;
@@ -66,6 +66,26 @@ INLINE void start_block(uint target, int columns, matrix_t matrix, index_t first
     }
 }
 
+#if OWN_BYTES
+INLINE void place_own(own_t own, uint address) { own[0] = address; }
+
+// The rows are there once the first stage is, of which there are two.
+INLINE void load_own(own_t own, matrix_t matrix, index_t first_row) {
+    start_block(own[0], HEAD, matrix, first_row);
+    commit_copies();
+}
+#else
+INLINE void place_own(own_t own, uint address) {}
+
+INLINE void load_own(own_t own, matrix_t matrix, index_t first_row) {
+    FOR_ROWS(strip, lower) UNROLL for (int i = 0; i < HEAD / 4; i += 2) {
+        const index_t row = first_row + row_of(strip, lower);
+        __global const uint *pair = (__global const uint *)(matrix.corner + (row * matrix.pitch + column_of(i)));
+        own[strip][register_of(lower, i) / 2] = row < matrix.rows && column_of(i) < matrix.columns ? *pair : 0;
+    }
+}
+#endif
+
 // The two products. `find_dots` is those of the own rows with a block's. `add_mixes` adds that block's rows, weighted
 // by `weights`. Their results may be used after `finish_products`, and `take_scores` or `take_sums`.
 #if HOPPER
@@ -73,14 +93,21 @@ INLINE void start_block(uint target, int columns, matrix_t matrix, index_t first
 
 #define FORM "m64n64k16.f32." HALF "." HALF
 #define OPERANDS REGISTERS_32 ", {%32,%33,%34,%35}, %36, adds, 1, 1, "
+#define LOCAL_OPERANDS REGISTERS_32 ", %32, %33, adds, 1, 1, 0, 0"
 #define FRAGMENT(left) "r"((left)[0]), "r"((left)[1]), "r"((left)[2]), "r"((left)[3])
 
 INLINE void find_dots(scores_t dots, own_t own, uint block) {
     begin_products();
     UNROLL_FOR(k, HEAD / 16) UNROLL_FOR(strip, STRIPS) {
         const ulong right = descriptor(block + k / 4 * PANEL_BYTES, true, k % 4);
+#if OWN_BYTES
+        const ulong left = descriptor(own[0] + k / 4 * PANEL_BYTES, true, k % 4);
+        if (k == 0) asm volatile(WGMMA(0, FORM, LOCAL_OPERANDS) : SUMS_32("=f", dots[strip]) : "l"(left), "l"(right));
+        else asm volatile(WGMMA(1, FORM, LOCAL_OPERANDS) : SUMS_32("+f", dots[strip]) : "l"(left), "l"(right));
+#else
         if (k == 0) asm volatile(WGMMA(0, FORM, OPERANDS "0") : SUMS_32("=f", dots[strip]) : FRAGMENT(own[strip]), "l"(right));
         else asm volatile(WGMMA(1, FORM, OPERANDS "0") : SUMS_32("+f", dots[strip]) : FRAGMENT(own[strip] + 4 * k), "l"(right));
+#endif
     }
 }
 

@@ -100,12 +100,19 @@ impl Plan {
     /// Says whether the gradients are ones for these kernels.
     pub(super) fn attention_backward_tensor_cores(&mut self, op: &AttentionBackward) -> bool {
         let forward = &op.forward;
-        let Some(flash) = are_dense([op.gradient()], 8).then(|| self.flash(forward, 128)).flatten()
+        let has_wgmma = self.traits.vendor_paths.contains(VendorPath::HopperAttention);
+        let widest = if has_wgmma { 256 } else { 128 };
+        let Some(mut flash) =
+            are_dense([op.gradient()], 8).then(|| self.flash(forward, widest)).flatten()
         else {
             return false;
         };
         let head = flash.head.max(sizes(forward)[3].next_multiple_of(16));
-        let flash = Flash { head, columns: head.next_multiple_of(64), ..flash };
+        (flash.head, flash.columns) = (head, head.next_multiple_of(64));
+        if head > 128 {
+            // Two stages, beside the own rows.
+            flash.memory = 130 << 10;
+        }
         let statistics = self.statistics(op);
         let walk = (flash.walk("attention_queries_tensor_cores"), Gradient::OfQueries);
         self.differentiate(walk, op, &statistics, |launch| flash.define(launch, flash.columns, 0));

@@ -61,6 +61,10 @@ impl Plan {
             None if filters <= 4 => {
                 k <= 256 || op.output.layout.numel() >= 4 * self.traits.busy_items()
             }
+            // A tile would be mostly empty.
+            None if groups > 1 && filters <= 16 => {
+                op.output.layout.numel() >= 4 * self.traits.busy_items()
+            }
             None => {
                 channels <= 4
                     && k <= if self.traits.usable_family() == Family::Tiles { 16 } else { 64 }
@@ -142,7 +146,9 @@ impl Plan {
         let (op, chunk) = (conv.op, 8);
         let (channels, positions) = (op.input.layout.shape[2], conv.epilogue.shape()[3]);
         let k = conv.k / channels * channels.next_multiple_of(chunk);
-        let suits = channels >= 2 * chunk && op.input.dtype.bits() == 16;
+        // An image's three channels repay their padding, unless the sums are short.
+        let suits =
+            (channels >= 2 * chunk || channels >= 3 && conv.k >= 64) && op.input.dtype.bits() == 16;
         let hopper =
             suits.then(|| self.hopper(Sizes { k, ..sizes }, [op.weight.dtype, op.input.dtype]));
         let Some(hopper) = hopper.flatten() else { return false };
@@ -174,7 +180,7 @@ impl Plan {
                     &implicit,
                     epilogue,
                     |launch| {
-                        hopper.define(launch, [true; 2], Hopper::lanes(epilogue));
+                        hopper.define(launch, [true; 2], epilogue);
                     },
                 );
             },

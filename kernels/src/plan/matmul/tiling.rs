@@ -220,19 +220,19 @@ impl Plan {
             return Some(on_unit(tiling).best_split(traits, sizes));
         }
 
+        // Only a plain product, which needs no more local memory, has kernels for f64 and for a single warp.
+        let is_plain = more_local == 0;
         let tensor = match unit {
-            // Only a plain product has such a kernel, and it needs no more local memory.
-            Unit::TensorCores(DType::F64) => (more_local == 0).then_some(Tiling {
-                item: [8, 4],
-                k: 16,
-                speed: 180,
-                unit,
-                ..MEDIUM
-            }),
+            Unit::TensorCores(DType::F64) => [
+                is_plain.then_some(Tiling { item: [8, 4], k: 16, speed: 180, unit, ..MEDIUM }),
+                None,
+            ],
             Unit::TensorCores(_) => {
-                Some(Tiling { tile: [128, 64], k: 32, speed: 400, unit, ..MEDIUM })
+                let large = Tiling { tile: [128, 64], k: 32, speed: 400, unit, ..MEDIUM };
+                let small = Tiling { tile: [64, 32], k: 16, speed: 200, ..large };
+                [Some(large), is_plain.then_some(small)]
             }
-            Unit::Scalar | Unit::IntegerDot(_) => None,
+            Unit::Scalar | Unit::IntegerDot(_) => [None; 2],
         };
         let own = Tiling::ALL.into_iter().map(on_unit).filter(|tiling| {
             let has_registers = tiling.registers * sum.bits() / 32 <= traits.registers;
@@ -242,8 +242,12 @@ impl Plan {
         let is_crowded =
             |it: &Tiling| sum == DType::F64 && it.family == Family::Tiles && it.item == MEDIUM.item;
         let own = own.map(|it| if is_crowded(&it) { Tiling { k: it.k / 2, ..it } } else { it });
-        let timed =
-            tensor.into_iter().chain(own).filter(fits).map(|it| it.best_split(traits, sizes));
+        let timed = tensor
+            .into_iter()
+            .flatten()
+            .chain(own)
+            .filter(fits)
+            .map(|it| it.best_split(traits, sizes));
         timed.min_by(|a, b| a.time.total_cmp(&b.time))
     }
 
