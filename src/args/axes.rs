@@ -71,7 +71,7 @@ impl AxisList {
         let Some(named) = &self.named else { return Ok((0..shape.len()).collect()) };
         let mut axes = Shape::new();
         for &axis in named {
-            let axis = resolve_lane_axis(axis, shape)?;
+            let axis = resolve_row_axis(axis, shape)?;
             ensure!(!axes.contains(&axis), Axis, "axis {axis} of {shape:?} is named twice");
             axes.push(axis);
         }
@@ -125,7 +125,7 @@ pub(crate) fn resolve_axis(axis: isize, count: usize, shape: &[usize]) -> Result
     }
 }
 
-/// `axis` for an op that takes a tensor of rank 0 as one lane of one element.
-pub(crate) fn resolve_lane_axis(axis: isize, shape: &[usize]) -> Result<usize> {
+/// `axis` for an op that takes a tensor of rank 0 as one row of one element.
+pub(crate) fn resolve_row_axis(axis: isize, shape: &[usize]) -> Result<usize> {
     resolve_axis(axis, shape.len().max(1), shape)
 }

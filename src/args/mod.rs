@@ -15,7 +15,7 @@ mod shifts;
 mod slice;
 
 pub use self::axes::{Axes, Axis, Keep};
-pub(crate) use self::axes::{AxisList, resolve_axis, resolve_lane_axis};
+pub(crate) use self::axes::{AxisList, resolve_axis, resolve_row_axis};
 #[cfg(any(feature = "image-0_25", feature = "ndarray-0_17"))]
 pub(crate) use self::data::Nested;
 pub use self::data::TensorData;

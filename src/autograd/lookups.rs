@@ -35,8 +35,8 @@ impl Lookup {
         if index.numel() == 0 {
             return Ok(sum.unwrap_or(zeros));
         }
-        let one_in_each_lane = index.numel() * zeros.shape()[axis] == zeros.numel();
-        if index.shape()[axis] == 1 && one_in_each_lane && edges <= FEW_EDGES {
+        let one_in_each_row = index.numel() * zeros.shape()[axis] == zeros.numel();
+        if index.shape()[axis] == 1 && one_in_each_row && edges <= FEW_EDGES {
             // This fuses with what follows, as a loss over classes needs. Reading each index through
             // a gather makes a bad one fail the gradient too.
             let all = Tensor::positions(&[zeros.shape()[axis]], &input.device)?;
@@ -44,10 +44,10 @@ impl Lookup {
                 if indices == Indices::Trusted { index } else { all.selected(0, &index, indices)? };
             return added(sum, zeros.coordinates(axis)?.eq(index).if_else(gradient, zeros));
         }
-        let lanes = index.clone();
+        let places = index.clone();
         let scatter = |sum: Tensor, terms: &Tensor| {
             let sum =
-                sum.into_raw().scatter(axis, lanes.raw(), terms.raw(), Some(Fold::Sum), indices);
+                sum.into_raw().scatter(axis, places.raw(), terms.raw(), Some(Fold::Sum), indices);
             sum.map(Tensor::from_raw)
         };
         let gather = move |whole: &Tensor| whole.gathered(axis, &index, indices);

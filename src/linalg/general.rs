@@ -3,7 +3,7 @@
 use num_complex::Complex64;
 use twinsor_core::{bail, ensure};
 
-use super::batch::{Batch, diagonal, sizes};
+use super::batch::{Batch, diagonal, power_of_two, sizes};
 use super::complex::{constant_vectors, moving_as};
 use super::schur::{Schur, Square};
 use crate::fft::Complex;
@@ -61,7 +61,7 @@ fn decompose(batch: &Batch, a: &Tensor, with_vectors: bool) -> Result<[Complex; 
             batch.name(position)
         );
         let largest = elements.iter().fold(f64::MIN_POSITIVE, |most, it| most.max(it.abs()));
-        let unit = largest.log2().floor().min(1023.0).exp2();
+        let unit = power_of_two(largest);
         let Some(schur) =
             Schur::of(Square { order, elements: elements.iter().map(|it| it / unit).collect() })
         else {

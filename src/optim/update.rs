@@ -14,6 +14,7 @@ use super::Rule;
 use super::rule::Step;
 use crate::autograd::{Guard, Update};
 use crate::nn::parts::Count;
+use crate::real::upload;
 use crate::{DType, Device, Param, Result, Tensor};
 
 /// An i32 of rank 0: how many of the steps whose outcome is open have failed.
@@ -189,14 +190,7 @@ impl<'a> GroupStep<'a> {
 
         // A row for each number of earlier failures, and a last one for a failure of this step.
         let rows: Vec<_> = (0..=open).flat_map(after).chain([f64::NAN; 2]).collect();
-        let table = match dtype {
-            DType::F64 => Tensor::from_slice(&rows, [open + 2, 2], device),
-            _ => Tensor::from_slice(
-                &Vec::from_iter(rows.iter().map(|&x| x as f32)),
-                [open + 2, 2],
-                device,
-            ),
-        }?;
+        let table = upload(&rows, &[open + 2, 2], dtype, device)?;
         let earlier = match failures {
             Some(failures) => Tensor::clone(failures),
             None => Tensor::from_slice(&[0], [], device)?,

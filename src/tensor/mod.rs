@@ -50,7 +50,7 @@ pub use self::resampling::{
 pub use self::shape::PadMode;
 pub use self::sorting::{NmsOptions, Order, Side};
 pub use self::spatial::{Padding, PerAxis};
-use crate::args::{resolve_axis, resolve_lane_axis};
+use crate::args::{resolve_axis, resolve_row_axis};
 use crate::autograd::Node;
 use crate::{Axis, DType, Device, Result};
 
@@ -216,13 +216,13 @@ impl Tensor {
         resolve_axis(axis.signed(), self.rank(), self.shape())
     }
 
-    /// An axis for an op that takes a tensor of rank 0 as one lane of one element.
-    pub(crate) fn lane_axis(&self, axis: impl Axis) -> Result<usize> {
-        resolve_lane_axis(axis.signed(), self.shape())
+    /// An axis for an op that takes a tensor of rank 0 as one row of one element.
+    pub(crate) fn row_axis(&self, axis: impl Axis) -> Result<usize> {
+        resolve_row_axis(axis.signed(), self.shape())
     }
 
-    /// The size of a [`lane_axis`](Self::lane_axis).
-    pub(crate) fn lane_length(&self, axis: usize) -> usize {
+    /// The size of a [`row_axis`](Self::row_axis).
+    pub(crate) fn row_length(&self, axis: usize) -> usize {
         self.shape().get(axis).copied().unwrap_or(1)
     }
 

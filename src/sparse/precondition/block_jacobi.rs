@@ -49,7 +49,7 @@ impl Operator for BlockJacobi {
         let _call = x.enter("Operator::apply")?;
         require_rows(x, self.order)?;
         let (blocks, size, width) =
-            (self.inverses.shape()[0], self.inverses.shape()[1], x.lane_length(1));
+            (self.inverses.shape()[0], self.inverses.shape()[1], x.row_length(1));
         let mut columns = x.reshaped(&[self.order, width])?;
         if blocks * size > self.order {
             let filling =

@@ -145,7 +145,7 @@ impl Tensor {
 
     /// Each element's index along `axis`, in a shape that broadcasts to this tensor's.
     pub(crate) fn coordinates(&self, axis: usize) -> Result<Self> {
-        Self::positions(&[self.lane_length(axis)], self.device())?.laid_along(axis, self.rank())
+        Self::positions(&[self.row_length(axis)], self.device())?.laid_along(axis, self.rank())
     }
 }
 

@@ -31,7 +31,7 @@ impl Tensor {
     #[track_caller]
     pub fn gather(&self, axis: impl Axis, index: &Self) -> Result<Self> {
         let _call = self.enter_with("gather", [index])?;
-        self.gathered(self.lane_axis(axis)?, index, Indices::Checked)
+        self.gathered(self.row_axis(axis)?, index, Indices::Checked)
     }
 
     /// The slices along `axis` that `index` names. The axis is replaced by those of `index`, which
@@ -48,7 +48,7 @@ impl Tensor {
     #[track_caller]
     pub fn index_select(&self, axis: impl Axis, index: &Self) -> Result<Self> {
         let _call = self.enter_with("index_select", [index])?;
-        let selected = self.selected(self.lane_axis(axis)?, index, Indices::Checked)?;
+        let selected = self.selected(self.row_axis(axis)?, index, Indices::Checked)?;
         if self.rank() == 0 && index.numel() == 1 { selected.reshaped(&[]) } else { Ok(selected) }
     }
 
@@ -96,19 +96,19 @@ impl Tensor {
     /// `gather`, from indices that may be trusted.
     pub(crate) fn gathered(&self, axis: usize, index: &Self, indices: Indices) -> Result<Self> {
         self.check_index(axis, index)?;
-        let (source, lanes) = (self.with_an_axis()?, index.with_an_axis()?);
-        Self::from_raw(source.raw.gather(axis, &lanes.raw, indices)?)
-            .recorded([&source], |_| gradient::gather(&source, axis, &lanes, indices))
+        let (source, places) = (self.with_an_axis()?, index.with_an_axis()?);
+        Self::from_raw(source.raw.gather(axis, &places.raw, indices)?)
+            .recorded([&source], |_| gradient::gather(&source, axis, &places, indices))
             .reshaped(index.shape())
     }
 
     /// Refuses indices along `axis` whose shape reaches outside this tensor.
     pub(crate) fn check_index(&self, axis: usize, index: &Self) -> Result<()> {
-        let (source, lanes) = (self.with_an_axis()?, index.with_an_axis()?);
-        let mut sizes = source.shape().iter().zip(lanes.shape()).enumerate();
+        let (source, places) = (self.with_an_axis()?, index.with_an_axis()?);
+        let mut sizes = source.shape().iter().zip(places.shape()).enumerate();
         ensure!(
             index.numel() == 0
-                || source.rank() == lanes.rank()
+                || source.rank() == places.rank()
                     && sizes.all(|(i, (size, used))| i == axis || used <= size),
             Shape,
             "indices of {:?} do not fit {:?} along the axes other than {axis}",

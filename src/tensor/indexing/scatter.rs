@@ -6,7 +6,7 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, ensure};
 
 use super::gradient;
-use crate::args::{Value, resolve_lane_axis};
+use crate::args::{Value, resolve_row_axis};
 use crate::{Axis, DType, Operand, Result, Tensor};
 
 /// How [`Tensor::scatter_reduce`] combines the values that have one destination.
@@ -163,7 +163,7 @@ impl Tensor {
         fold: Option<Fold>,
     ) -> Result<Self> {
         let _call = self.enter_with(op, [index])?;
-        let axis = resolve_lane_axis(axis, self.shape())?;
+        let axis = resolve_row_axis(axis, self.shape())?;
         let mut values = self.alike(source)?;
         if let Value::Scalar(_) = source {
             values = values.broadcast_to(index.shape())?;
@@ -172,21 +172,21 @@ impl Tensor {
         if index.numel() == 0 {
             return Ok(self.clone());
         }
-        let (lanes, given) = (index.with_an_axis()?, values.with_an_axis()?);
+        let (places, given) = (index.with_an_axis()?, values.with_an_axis()?);
         ensure!(
-            lanes.rank() == given.rank()
-                && lanes.shape().iter().zip(given.shape()).all(|(used, size)| used <= size),
+            places.rank() == given.rank()
+                && places.shape().iter().zip(given.shape()).all(|(used, size)| used <= size),
             Shape,
             "a source of {:?} does not cover indices of {:?}",
             values.shape(),
             index.shape()
         );
         let used = given.viewed(&|layout| {
-            let axes = lanes.shape().iter().enumerate();
+            let axes = places.shape().iter().enumerate();
             Ok(axes.fold(layout.clone(), |layout, (axis, &size)| layout.narrow(axis, 0, size)))
         })?;
         let written =
-            self.with_an_axis()?.scattered(axis, &lanes, &used, fold, Indices::Checked)?;
+            self.with_an_axis()?.scattered(axis, &places, &used, fold, Indices::Checked)?;
         written.reshaped(self.shape())
     }
 
@@ -201,7 +201,7 @@ impl Tensor {
     ) -> Result<Self> {
         let _call = self.enter_with(op, [index])?;
         self.with_slices(
-            resolve_lane_axis(axis, self.shape())?,
+            resolve_row_axis(axis, self.shape())?,
             index,
             source,
             fold,

@@ -3,7 +3,7 @@
 use twinsor_core::ensure;
 
 use super::gradient;
-use crate::args::{Sizes, resolve_lane_axis};
+use crate::args::{Sizes, resolve_row_axis};
 use crate::autocast::Autocast;
 use crate::{Axis, DType, IntoShape, Keep, Result, Tensor};
 
@@ -67,7 +67,7 @@ impl Tensor {
     #[track_caller]
     fn softmax_along(&self, op: &'static str, axis: isize, log: bool) -> Result<Self> {
         let call = self.enter(op)?;
-        let axis = resolve_lane_axis(axis, self.shape())?;
+        let axis = resolve_row_axis(axis, self.shape())?;
         if self.has_wide_integers() && self.numel() > 0 {
             // Refuses a result that the device cannot hold, before the elements are searched.
             let _ = self.to_dtype(DType::F32).zeros_like()?;

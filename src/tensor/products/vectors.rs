@@ -79,9 +79,8 @@ impl Tensor {
     #[track_caller]
     pub fn diff(&self, axis: impl Axis) -> Result<Self> {
         let _call = self.enter("diff")?;
-        let lanes = self.transpose(self.axis(axis)?, 0)?;
-        let [earlier, later] =
-            [s![..-1], s![1..]].map(|part| lanes.slice(part)?.transpose(axis, 0));
+        let rows = self.transpose(self.axis(axis)?, 0)?;
+        let [earlier, later] = [s![..-1], s![1..]].map(|part| rows.slice(part)?.transpose(axis, 0));
         if self.dtype() == DType::Bool { later? ^ earlier? } else { later? - earlier? }.checked()
     }
 }

@@ -78,7 +78,7 @@ pub fn scan(fold: Fold, x: &Tensor, axis: usize, y: &Tensor) -> Edges<1> {
                 if is_recording() {
                     return running_product_gradient(&wide(dy), &wide(&factors), y, axis);
                 }
-                // Nothing after a lane's first 0 matters, and that 0 itself cannot be divided out.
+                // Nothing after a row's first 0 matters, and that 0 itself cannot be divided out.
                 let (dy, x, is_zero) = (wide(dy), wide(&factors), factors.eq(0));
                 let zeros = is_zero.cumsum(axis)?;
                 let is_first = zeros.eq(1) & is_zero;

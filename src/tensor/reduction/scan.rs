@@ -4,7 +4,7 @@ use twinsor_core::op::Fold;
 use twinsor_core::raw::{Indices, countable};
 
 use super::gradient;
-use crate::args::resolve_lane_axis;
+use crate::args::resolve_row_axis;
 use crate::autocast::Autocast;
 use crate::{Axis, Result, Tensor};
 
@@ -19,10 +19,10 @@ impl Tensor {
     #[track_caller]
     pub fn cumsum(&self, axis: impl Axis) -> Result<Self> {
         let call = self.enter("cumsum")?;
-        let axis = self.lane_axis(axis)?;
+        let axis = self.row_axis(axis)?;
         Autocast::of(&call)
             .widen(self)
-            .checked_sums(self.lane_length(axis), &|x| x.scanned(Fold::Sum, axis))
+            .checked_sums(self.row_length(axis), &|x| x.scanned(Fold::Sum, axis))
     }
 
     /// The product of each element and those before it. Its dtype is that of a [`sum`](Self::sum), and it
@@ -31,8 +31,8 @@ impl Tensor {
     #[track_caller]
     pub fn cumprod(&self, axis: impl Axis) -> Result<Self> {
         let _call = self.enter("cumprod")?;
-        let axis = self.lane_axis(axis)?;
-        self.checked_prods(self.lane_length(axis), &|x| x.scanned(Fold::Prod, axis))
+        let axis = self.row_axis(axis)?;
+        self.checked_prods(self.row_length(axis), &|x| x.scanned(Fold::Prod, axis))
     }
 
     /// The largest element so far, and its index as i32. Ties go to the highest index, and NaN
@@ -53,8 +53,8 @@ impl Tensor {
     #[track_caller]
     fn running_extreme(&self, op: &'static str, fold: Fold, axis: isize) -> Result<(Self, Self)> {
         let _call = self.enter(op)?;
-        let axis = resolve_lane_axis(axis, self.shape())?;
-        countable(self.lane_length(axis))?;
+        let axis = resolve_row_axis(axis, self.shape())?;
+        countable(self.row_length(axis))?;
         let positions = self.coordinates(axis)?;
         let leads = self.eq(self.scanned(fold, axis)?) | self.isnan();
         let indices = leads.if_else(positions, 0).scanned(Fold::Max, axis)?;

@@ -31,9 +31,9 @@ pub fn weighted_gather(x: &Tensor, axis: usize, [index, weights]: [&Tensor; 2]) 
 fn tapped(source: &Tensor, axis: usize, index: &Tensor) -> Result<Tensor> {
     let (before, after) = (&source.shape()[..axis], &source.shape()[axis + 1..]);
     let around = |middle: &[usize]| [before, middle, after].concat();
-    let lanes = index.flatten(axis, axis + 1)?;
-    let lanes = lanes.broadcast_to(&around(&[lanes.shape()[axis]])[..])?;
+    let places = index.flatten(axis, axis + 1)?;
+    let places = places.broadcast_to(&around(&[places.shape()[axis]])[..])?;
     source
-        .gathered(axis, &lanes, Indices::Trusted)?
+        .gathered(axis, &places, Indices::Trusted)?
         .reshaped(&around(&index.shape()[axis..axis + 2]))
 }

@@ -100,8 +100,8 @@ impl Tensor {
             "{shifts:?} are not a shift each for {axes:?}"
         );
         shifts.iter().zip(axes).try_fold(self.clone(), |x, (shift, &axis)| {
-            let axis = x.lane_axis(axis)?;
-            let length = x.lane_length(axis);
+            let axis = x.row_axis(axis)?;
+            let length = x.row_length(axis);
             match shift.checked_rem_euclid(length as isize).unwrap_or(0) as usize {
                 0 => Ok(x),
                 shift => {

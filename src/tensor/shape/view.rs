@@ -4,7 +4,7 @@ use twinsor_core::layout::element_count;
 use twinsor_core::{Layout, Shape, ensure};
 
 use super::gradient;
-use crate::args::{AxisList, check_rank, resolve_axis, resolve_lane_axis, sliced};
+use crate::args::{AxisList, check_rank, resolve_axis, resolve_row_axis, sliced};
 use crate::{Axes, Axis, IntoShape, Result, Slice, Tensor};
 
 /// # Views
@@ -35,8 +35,7 @@ impl Tensor {
     #[track_caller]
     pub fn flatten(&self, first: impl Axis, last: impl Axis) -> Result<Self> {
         let _call = self.enter("flatten")?;
-        let (first, last, x) =
-            (self.lane_axis(first)?, self.lane_axis(last)?, self.with_an_axis()?);
+        let (first, last, x) = (self.row_axis(first)?, self.row_axis(last)?, self.with_an_axis()?);
         let shape = x.shape();
         ensure!(first <= last, Axis, "axis {first} of {shape:?} comes after axis {last}");
         let joined = shape[first..=last].iter().product();
@@ -53,8 +52,8 @@ impl Tensor {
     #[track_caller]
     pub fn unfold(&self, axis: impl Axis, size: usize, step: usize) -> Result<Self> {
         let _call = self.enter("unfold")?;
-        let axis = self.lane_axis(axis)?;
-        let (shape, length) = (self.shape(), self.lane_length(axis));
+        let axis = self.row_axis(axis)?;
+        let (shape, length) = (self.shape(), self.row_length(axis));
         ensure!(step > 0, Argument, "the step must not be 0");
         ensure!(
             size <= length,
@@ -77,8 +76,8 @@ impl Tensor {
     #[track_caller]
     pub fn transpose(&self, a: impl Axis, b: impl Axis) -> Result<Self> {
         let _call = self.enter("transpose")?;
-        let a = resolve_lane_axis(a.signed(), self.shape())?;
-        let b = resolve_lane_axis(b.signed(), self.shape())?;
+        let a = resolve_row_axis(a.signed(), self.shape())?;
+        let b = resolve_row_axis(b.signed(), self.shape())?;
         self.viewed(&|layout| Ok(if a == b { layout.clone() } else { layout.transpose(a, b) }))
     }
 

@@ -33,8 +33,8 @@ impl Tensor {
     #[track_caller]
     pub fn sort(&self, axis: impl Axis, order: Order) -> Result<(Self, Self)> {
         let _call = self.enter("sort")?;
-        let axis = self.lane_axis(axis)?;
-        self.leading(self.lane_length(axis), axis, order)
+        let axis = self.row_axis(axis)?;
+        self.leading(self.row_length(axis), axis, order)
     }
 
     /// The indices that put the elements in order along `axis`.
@@ -42,7 +42,7 @@ impl Tensor {
     #[track_caller]
     pub fn argsort(&self, axis: impl Axis, order: Order) -> Result<Self> {
         let _call = self.enter("argsort")?;
-        self.ranking(self.lane_axis(axis)?, order)
+        self.ranking(self.row_axis(axis)?, order)
     }
 
     /// The `k` largest elements along `axis`, the largest first, and their indices.
@@ -53,7 +53,7 @@ impl Tensor {
     #[track_caller]
     pub fn topk(&self, k: usize, axis: impl Axis) -> Result<(Self, Self)> {
         let _call = self.enter("topk")?;
-        self.leading(k, self.lane_axis(axis)?, Order::Descending)
+        self.leading(k, self.row_axis(axis)?, Order::Descending)
     }
 
     /// The `k` smallest elements along `axis`, the smallest first, and their indices. This is
@@ -65,7 +65,7 @@ impl Tensor {
     #[track_caller]
     pub fn bottomk(&self, k: usize, axis: impl Axis) -> Result<(Self, Self)> {
         let _call = self.enter("bottomk")?;
-        self.leading(k, self.lane_axis(axis)?, Order::Ascending)
+        self.leading(k, self.row_axis(axis)?, Order::Ascending)
     }
 
     /// The `k`th smallest element along `axis`, counted from 1, and its index. The axis is dropped.
@@ -77,14 +77,14 @@ impl Tensor {
     pub fn kthvalue(&self, k: usize, axis: impl Axis) -> Result<(Self, Self)> {
         let _call = self.enter("kthvalue")?;
         ensure!(k > 0, Argument, "k counts from 1");
-        let axis = self.lane_axis(axis)?;
+        let axis = self.row_axis(axis)?;
         let (values, indices) = self.with_an_axis()?.leading(k, axis, Order::Ascending)?;
         Ok((values.select(axis, -1)?, indices.select(axis, -1)?))
     }
 
     /// The first `count` elements in `order`, and their indices.
     fn leading(&self, count: usize, axis: usize, order: Order) -> Result<(Self, Self)> {
-        let (shape, length) = (self.shape(), self.lane_length(axis));
+        let (shape, length) = (self.shape(), self.row_length(axis));
         ensure!(
             count <= length,
             Argument,

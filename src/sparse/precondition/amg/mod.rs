@@ -194,7 +194,7 @@ impl Operator for Hierarchy {
             (None, Coarsest::Inverse(inverse)) => inverse.shape()[0],
         };
         require_rows(x, order)?;
-        self.cycle(&self.levels, &x.reshaped(&[order, x.lane_length(1)])?)?.reshaped(x.shape())
+        self.cycle(&self.levels, &x.reshaped(&[order, x.row_length(1)])?)?.reshaped(x.shape())
     }
 }
 
