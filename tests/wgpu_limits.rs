@@ -167,7 +167,9 @@ fn scans() {
 fn sorts() {
     agree(|device| {
         let mut results = Vec::new();
-        for (shape, descending) in [([3, 3999], false), ([7, 1025], true), ([3000, 3], true)] {
+        for (shape, descending) in
+            [([3, 3999], false), ([7, 1025], true), ([3000, 3], true), ([70, 100], false)]
+        {
             let (values, positions) = below(500, &shape, F32, device)?.sort(1, descending)?;
             results.extend([values, positions]);
         }
@@ -270,6 +272,21 @@ fn aligned_reductions() {
             ]);
         }
         Ok(results)
+    });
+}
+
+/// So have large maps that do much, and large gathers and scatters.
+#[test]
+fn aligned_maps_and_lookups() {
+    agree_as(&[("wide", wide)], 0.0, |device| {
+        let x = below(9, &[1030, 1028], F32, device)?;
+        let (row, column) = (below(5, &[1028], F32, device)?, below(5, &[1030, 1], F32, device)?);
+        let rows = below(3, &[1030, 1], I32, device)?;
+        Ok(vec![
+            x.with(Mul, &row)?.with(Add, &column)?.with(Rem, 7)?,
+            x.gather(0, &rows.broadcast(x.shape())?, Indices::Checked)?,
+            x.clone().scatter(0, &rows, &x, Some(Fold::Sum), Indices::Checked)?,
+        ])
     });
 }
 

@@ -140,6 +140,7 @@ fn target(device: &wgpu::Device) -> Target {
             component_stores: about.backend == wgpu::Backend::Vulkan,
             coarse_division: about.device_type != DeviceType::Cpu,
             exact_halves: about.vendor == NVIDIA && about.backend == wgpu::Backend::Vulkan,
+            wide_integers: has(Features::SHADER_INT64),
             subgroup,
             fragment: if has(adapters::COOPERATIVE) {
                 adapters::fragment_size(subgroup)

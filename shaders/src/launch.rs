@@ -80,6 +80,8 @@ pub(crate) struct Draft<'a> {
     /// Whether the kernel writes nothing but the vectors that start at every fourth column, and the shader may
     /// depend on whether those are whole and aligned.
     pub stores_vectors: bool,
+    /// Whether the expression is written out for each lane of a vector, which is quicker to run and slower to compile.
+    pub unrolls_lanes: bool,
     pub constants: &'a [(&'static str, usize)],
     /// Each is taken modulo 2³².
     pub arguments: &'a [(&'static str, usize)],
@@ -103,6 +105,7 @@ impl<'a> Draft<'a> {
             views,
             knows_alignment: false,
             stores_vectors: false,
+            unrolls_lanes: false,
             constants: &[],
             arguments: &[],
             expr: None,
@@ -165,6 +168,7 @@ impl<'a> Planner<'a> {
                 arguments: draft.arguments.iter().map(|argument| Name(argument.0)).collect(),
                 ports: SmallVec::new(),
                 expr: draft.expr.cloned(),
+                unrolls_lanes: draft.unrolls_lanes,
                 passes: draft.passes.cloned(),
                 batch: draft.batch.iter().map(|&(expr, _)| expr.clone()).collect(),
                 scalars: draft.scalars.iter().map(|scalar| scalar.arith()).collect(),

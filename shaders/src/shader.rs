@@ -23,6 +23,7 @@ pub struct Shader {
     pub(crate) arguments: SmallVec<[Name; 6]>,
     pub(crate) ports: SmallVec<[Port; 6]>,
     pub(crate) expr: Option<Expr>,
+    pub(crate) unrolls_lanes: bool,
     /// When the nodes are computed, if some of them are folds.
     pub(crate) passes: Option<Passes>,
     /// The expression of each map of a batch.

@@ -57,7 +57,16 @@ impl Shader {
         match (&self.expr, &self.passes) {
             (Some(expr), Some(passes)) => add_passes(expr, passes, &mut module),
             (Some(expr), None) => {
-                module.add(&print::expression(expr, self.value, "", Numbering::default()), &[]);
+                module.add(
+                    &print::expression(
+                        expr,
+                        self.value,
+                        "",
+                        Numbering::default(),
+                        self.unrolls_lanes,
+                    ),
+                    &[],
+                );
             }
             (None, _) if !self.batch.is_empty() => self.add_batch(&mut module),
             (None, _) => {}
@@ -86,6 +95,7 @@ impl Shader {
         for (name, value) in [
             ("COMPONENT_STORES", component_stores.into()),
             ("EXACT_HALVES", exact_halves.into()),
+            ("WIDENS_u32", self.dialect.wide_integers.into()),
             ("SUBGROUP", subgroup),
             ("FRAGMENT", fragment),
         ] {
@@ -130,7 +140,7 @@ impl Shader {
         let (mut first, mut calls) = (Numbering::default(), String::new());
         for (map, expr) in self.batch.iter().enumerate() {
             let (suffix, sizes) = (format!("_{map}"), format!("map_{map}_size"));
-            module.add(&print::expression(expr, self.value, &suffix, first), &[]);
+            module.add(&print::expression(expr, self.value, &suffix, first, false), &[]);
             module.add(&unravel(&suffix, &sizes, &[("at.x", 0..self.rank() - 1)]), &[]);
             let parameters = [("MAP", &suffix[1..]), ("VALUE", self.value.dtype().name())];
             module.add(wgsl!("kernels/map_batch"), &parameters);

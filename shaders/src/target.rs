@@ -39,6 +39,8 @@ pub struct Dialect {
     pub coarse_division: bool,
     /// Whether `pack2x16float` rounds to the nearest even, and both it and its inverse keep subnormal values.
     pub exact_halves: bool,
+    /// Whether there are integers of 64 bits, and so a product of two u32 in one step.
+    pub wide_integers: bool,
     /// The size of every subgroup, or 0 if there are none or their size varies.
     pub subgroup: usize,
     /// The side of the cooperative matrices in which a subgroup multiplies f16 into sums of f32, or 0 if it has
@@ -67,6 +69,7 @@ impl Target {
             component_stores: false,
             coarse_division: true,
             exact_halves: false,
+            wide_integers: false,
             subgroup: 0,
             fragment: 0,
         },

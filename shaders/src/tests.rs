@@ -31,6 +31,7 @@ const LARGE_GPU: Target = Target {
         component_stores: true,
         coarse_division: true,
         exact_halves: true,
+        wide_integers: true,
         subgroup: 32,
         fragment: 16,
     },
@@ -53,6 +54,7 @@ fn check(dtype: DType, plan: impl Fn(&Target) -> Vec<Result<Plan>>) {
     };
     let extras = Capabilities::IMMEDIATES
         | Capabilities::SHADER_FLOAT16
+        | Capabilities::SHADER_INT64
         | Capabilities::SUBGROUP
         | Capabilities::COOPERATIVE_MATRIX;
     for (target, more) in
@@ -310,10 +312,14 @@ fn every_lookup_is_valid() {
                 vec![plan::search_sorted(&search, target), plan::max_pool(&pool, target)];
             plans.extend(dtype.is_float().then(|| plan::weighted_gather(&gather, target)));
             plans.extend((dtype == DType::F32).then(|| plan::distances(&distances, target)));
-            plans.extend(
-                matches!(dtype, DType::I32 | DType::U32)
-                    .then(|| plan::scatter_reduce(&scatter, target)),
-            );
+            let is_real = matches!(dtype, DType::F32 | DType::F64);
+            let weights = is_real.then(|| of(4, &[999]));
+            for (fold, weights) in
+                [(Some(Fold::Sum), weights), (Some(Fold::Max), None), (None, None)]
+            {
+                let op = ScatterReduce { fold, weights, ..scatter.clone() };
+                plans.push(plan::scatter_reduce(&op, target));
+            }
             plans.into_iter().map(|plan| plan.map(Option::unwrap)).collect()
         });
     }
@@ -481,18 +487,22 @@ fn every_factorisation_is_valid() {
             input: dense(0, dtype, &[2, 100, columns]),
             output: dense(1, dtype, &[2, columns, 100]),
         };
+        let small = |method| Factor {
+            method,
+            input: dense(0, dtype, &[2, 8, 8]),
+            output: dense(1, dtype, &[2, 8, 8]),
+        };
         let ops = [
             op(Method::Lu(dense(2, DType::I32, &[2, 100])), 70),
             op(Method::Cholesky, 100),
+            small(Method::Lu(dense(2, DType::I32, &[2, 8]))),
+            small(Method::Cholesky),
+            small(Method::Solve(dense(2, dtype, &[2, 8, 8]), true)),
             op(Method::Householder(dense(2, dtype, &[2, 30])), 30),
             op(Method::Solve(dense(2, dtype, &[2, 100, 100]), false), 3),
             op(Method::Tridiagonal(dense(2, dtype, &[2, 100])), 100),
             op(Method::Bidiagonal(dense(2, dtype, &[2, 199])), 100),
-            Factor {
-                method: Method::Jacobi,
-                input: dense(0, dtype, &[2, 8, 8]),
-                output: dense(1, dtype, &[2, 8, 8]),
-            },
+            small(Method::Jacobi),
         ];
         check(dtype, |target| {
             ops.iter().map(|op| plan::factor(op, target).map(Option::unwrap)).collect()

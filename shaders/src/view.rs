@@ -3,6 +3,7 @@
 //! The views of one launch have the same axes: some outer ones, some that count as rows, and the
 //! columns. A view that does not vary along an axis has stride 0 there.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -169,10 +170,13 @@ pub(crate) fn insert_axis(views: &mut [View], axis: usize, size: usize) {
     }
 }
 
-/// The axis along which the largest of the views that are read has its closest neighbours.
+/// The axis along which the largest of the views that are read has its closest neighbours. Of two such, as
+/// sliding windows have, it is the longer.
 pub(crate) fn closest_axis(views: &[View]) -> Option<usize> {
     let read = views.iter().filter(|view| matches!(view.backing, Backing::Read(_)));
     let largest = read.max_by_key(|view| view.layout.span().len())?;
     let varying = largest.layout.axes().enumerate().filter(|(_, axis)| axis.0 > 1 && axis.1 != 0);
-    varying.rev().min_by_key(|(_, (_, stride))| stride.unsigned_abs()).map(|(axis, _)| axis)
+    let closeness =
+        |&(_, (size, stride)): &(_, (usize, isize))| (stride.unsigned_abs(), Reverse(size));
+    varying.rev().min_by_key(closeness).map(|(axis, _)| axis)
 }

@@ -3,6 +3,7 @@
 use twinsor_core::op::{Gather, Indexed, Scatter};
 use twinsor_core::{Result, ensure};
 
+use super::is_large;
 use super::map::Cover;
 use crate::launch::{Draft, Planner};
 use crate::shader::{Kernel, kernel};
@@ -67,16 +68,17 @@ impl Planner<'_> {
             let mut views = piece.of(&views);
             views.iter_mut().for_each(|view| view.layout = view.layout.select(rank, 0));
             views[0].reach = (window as isize - 1) * step;
-            let (across, groups) = cover.tiles(shape);
+            let (tiled, groups) = cover.tiles(shape);
             self.launch(Draft {
                 arguments: &[
-                    ("across", across),
+                    ("tiled", tiled),
                     ("extent", extent),
                     ("first", piece.start[rank]),
                     ("window", window),
                     ("index_stride", step as usize),
                 ],
                 groups,
+                knows_alignment: is_large(shape),
                 ..Draft::new(kernel, dtype, shape, &views)
             })?;
         }

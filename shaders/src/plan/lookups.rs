@@ -9,6 +9,7 @@ use twinsor_core::op::{
 use twinsor_core::{DType, Layout, Number, Result};
 
 use super::GROUP;
+use super::map::groups_of_vectors;
 use crate::launch::{Draft, Planner};
 use crate::shader::{Kernel, Packing, kernel};
 use crate::tiling::Tiling;
@@ -49,7 +50,7 @@ struct Launches<'a> {
     scalars: &'a [Number],
     /// The work of one element.
     cost: usize,
-    /// The rows and the columns that a group takes. With none, groups cover vectors as `tile_position` does.
+    /// The rows and the columns that a group takes. With none, groups cover vectors as `vector_position` does.
     tile: Option<[usize; 2]>,
 }
 
@@ -85,14 +86,16 @@ impl<'a> Launches<'a> {
         let launches = |planner: &mut Planner<'_>| {
             tiling.pieces().try_for_each(|piece| {
                 let (outer, plane) = piece.shape.split_at(piece.shape.len() - 2);
-                let vectors = plane[1].div_ceil(4).next_power_of_two().min(GROUP);
-                let [rows, columns] = self.tile.unwrap_or([GROUP / vectors, 4 * vectors]);
-                let tiles = plane[0].div_ceil(rows) * plane[1].div_ceil(columns);
+                let tiles = |[rows, columns]: [usize; 2]| {
+                    outer.iter().product::<usize>()
+                        * plane[0].div_ceil(rows)
+                        * plane[1].div_ceil(columns)
+                };
                 planner.launch(Draft {
                     constants: self.constants,
-                    arguments: &[self.arguments, &[("across", vectors.ilog2() as usize)]].concat(),
+                    arguments: self.arguments,
                     scalars: self.scalars,
-                    groups: outer.iter().product::<usize>() * tiles,
+                    groups: self.tile.map_or_else(|| groups_of_vectors(&piece.shape), tiles),
                     work: self.cost.saturating_mul(piece.shape.iter().product()),
                     ..Draft::new(self.kernel, self.value, &piece.shape, &piece.of(views))
                 })
@@ -198,7 +201,7 @@ pub fn distances(op: &Distances, target: &Target) -> Result<Option<Plan>> {
 
 /// Plans a [`ScatterReduce`] that sums 32-bit integers along long lines, if one launch can do it all. So a failure
 /// leaves the target as it was.
-pub fn scatter_reduce(op: &ScatterReduce, target: &Target) -> Result<Option<Plan>> {
+pub(super) fn scatter_atomics(op: &ScatterReduce, target: &Target) -> Result<Option<Plan>> {
     let ([extent, entries, count], shape) = (op.lengths(), &op.index.layout.shape);
     let is_sum = op.fold == Some(Fold::Sum) && matches!(op.target.dtype, DType::I32 | DType::U32);
     if !is_sum || op.axis + 1 < shape.len() || entries < GROUP || count < entries {

@@ -12,6 +12,9 @@ use crate::{Plan, Target};
 
 const MAP: Kernel = kernel!("map": "map");
 
+/// The most work for an element that memory still bounds, with a shader that serves every layout.
+const CHEAP: usize = 8;
+
 /// Plans a [`Map`]: one launch, unless a tensor is too large to bind.
 pub fn map(op: &Map, target: &Target) -> Result<Plan> {
     let views = View::around(&op.values, &op.outputs);
@@ -26,9 +29,13 @@ impl Planner<'_> {
         tiling.bind(&views, axes.clone(), self.target);
         tiling.limit_work(axes, cost, self.target);
         for piece in tiling.pieces() {
-            let (across, groups) = cover.tiles(&piece.shape);
+            let (tiled, groups) = cover.tiles(&piece.shape);
+            // Where a shader knows which inputs repeat along a vector, what depends on only those is computed once.
+            let is_specialised = is_large(&piece.shape) && cost > CHEAP;
             self.launch(Draft {
-                arguments: &[("across", across)],
+                arguments: &[("tiled", tiled)],
+                knows_alignment: is_specialised,
+                unrolls_lanes: is_specialised,
                 expr: Some(expression.expr),
                 scalars: expression.scalars,
                 groups,
@@ -66,16 +73,21 @@ impl Cover {
         Self { transposed: grain.is_some() }
     }
 
-    /// The logarithm of a tile's width in vectors, and the number of tiles.
+    /// The argument `tiled`, and the number of groups.
     pub fn tiles(self, shape: &[usize]) -> (usize, usize) {
-        /// Eight vectors of f32 are a cache line.
-        const LINE: usize = 3;
+        /// So many f32 are a cache line.
+        const SIDE: usize = 32;
         let (outer, matrix) = shape.split_at(shape.len() - 2);
-        let (rows, vectors) = (matrix[0], matrix[1].div_ceil(4));
-        let tiles = |across: usize| rows.div_ceil(GROUP >> across) * vectors.div_ceil(1 << across);
-        let narrowest = LINE.min(vectors.next_power_of_two().ilog2() as usize);
-        let widest = if self.transposed && rows >= 16 { narrowest } else { GROUP.ilog2() as usize };
-        let across = (narrowest..=widest).rev().min_by_key(|&across| tiles(across)).unwrap_or(0);
-        (across, outer.iter().product::<usize>() * tiles(across))
+        if !self.transposed || matrix[0] < SIDE / 2 || matrix[1] <= SIDE {
+            return (0, groups_of_vectors(shape));
+        }
+        let tiles = matrix[0].div_ceil(SIDE) * matrix[1].div_ceil(SIDE);
+        (1, outer.iter().product::<usize>() * tiles)
     }
+}
+
+/// The groups that give an invocation to each vector of `shape`.
+pub(super) fn groups_of_vectors(shape: &[usize]) -> usize {
+    let (lines, columns) = shape.split_at(shape.len() - 1);
+    (lines.iter().product::<usize>() * columns[0].div_ceil(4)).div_ceil(GROUP)
 }

@@ -142,7 +142,20 @@ impl Cover {
         if passes.count() > 1 {
             let reused = inputs.filter(|(id, _)| passes.needing(*id).count() > 1).count();
             let vectors = reused.max(loaded.div_ceil(2));
-            let fits = |&each: &usize| terms <= each * teams[1] && each * vectors <= INPUT_VECTORS;
+            // A large launch keeps its teams small. Rows side by side would each pay for a fold across the team, and
+            // many costly nodes at once take so many registers that few groups run together.
+            let (mut largest_team, mut most) = (teams[1], 8);
+            if is_large(&tiling.tile) && frame.keeps_columns {
+                largest_team = sharing.team;
+            }
+            let mut varying =
+                (0..).zip(&op.values.expr.nodes).filter(|(id, _)| !passes.is_per_row(*id));
+            if varying.any(|(_, node)| node.rule.is_costly()) {
+                most = 4;
+            }
+            let fits = |&each: &usize| {
+                each <= most && terms <= each * largest_team && each * vectors <= INPUT_VECTORS
+            };
             let mut team = sharing.team.max(terms.div_ceil(most_steps).next_power_of_two());
             if let Some(each) = [2, 4, 8].into_iter().find(fits) {
                 (team, batch, in_registers) =

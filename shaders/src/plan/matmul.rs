@@ -100,10 +100,10 @@ impl Planner<'_> {
         let mut tiling = Tiling::new(&results[0].layout.shape);
         tiling.bind(&results, 0..tiling.tile.len(), self.target);
         tiling.pieces().try_for_each(|piece| {
-            let (across, groups) = cover.tiles(&piece.shape);
+            let (tiled, groups) = cover.tiles(&piece.shape);
             self.launch(Draft {
                 arguments: &[
-                    ("across", across),
+                    ("tiled", tiled),
                     ("splits", splits),
                     ("split_stride", split_stride as usize),
                 ],

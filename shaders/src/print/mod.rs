@@ -39,10 +39,16 @@ pub(crate) fn argument(function: &str, words: &str, arith: Arith) -> String {
 /// `load_inputs`, `evaluate` and `store_results`, each for a vector, and with `suffix` after its name. A
 /// product is of type `value`.
 ///
-/// The nodes are printed once, in a loop that turns the lanes past them. That leaves it to the
-/// driver whether they are worth four copies.
-pub(crate) fn expression(expr: &Expr, value: Arith, suffix: &str, first: Numbering) -> String {
-    let value = value.dtype();
+/// The nodes are printed once, in a loop that turns the lanes past them. Unless it `unrolls`, that
+/// leaves it to the driver whether they are worth four copies.
+pub(crate) fn expression(
+    expr: &Expr,
+    value: Arith,
+    suffix: &str,
+    first: Numbering,
+    unrolls: bool,
+) -> String {
+    let (value, unroll) = (value.dtype(), if unrolls { "@unroll " } else { "" });
     let (mut inputs, mut loads) = (String::new(), String::new());
     let (mut results, mut stores) = (String::new(), String::new());
     let (mut nodes, mut turns) = (String::new(), String::new());
@@ -80,7 +86,7 @@ fn evaluate{suffix}(loaded: Inputs{suffix}, product: vec4<{value}>) -> Results{s
     var inputs = loaded;
     inputs.product = product;
     var results: Results{suffix};
-    for (var lane = 0u; lane < 4u; lane++) {{
+    {unroll}for (var lane = 0u; lane < 4u; lane++) {{
 {nodes}{turns}        inputs.product = inputs.product.yzwx;
     }}
     return results;

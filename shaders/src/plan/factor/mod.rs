@@ -4,6 +4,7 @@
 //! writes elsewhere. LU is right-looking. Cholesky and substitution halve their range instead, which makes their
 //! products deep.
 
+mod small;
 mod spectrum;
 
 use std::ops::Range;
@@ -30,8 +31,8 @@ const HOUSEHOLDER_PANEL: Kernel =
 const PANEL: usize = Factor::PANEL;
 /// The columns that a group of `substitute.wgsl` takes.
 const SIDES: usize = 2 * GROUP / PANEL;
-/// Matrices of up to so many lines come in large batches, on which the core's composition keeps more invocations
-/// busy.
+/// Matrices of up to so many lines come in large batches, on which the core's composition of reflections keeps more
+/// invocations busy.
 const TINY: usize = 4;
 /// The most rows that one group pivots within the budget for loops, and the most that it reflects in registers.
 const TALLEST: [usize; 2] = [1 << 15, 1 << 12];
@@ -39,6 +40,9 @@ const TALLEST: [usize; 2] = [1 << 15, 1 << 12];
 /// Plans a [`Factor`], unless it cannot be bound, has panels too tall for a group, or is of tiny matrices.
 pub fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
     let ([batch, rows, columns], output) = (op.sizes(), op.result());
+    if let Some(plan) = small::factor(op, target)? {
+        return Ok(Some(plan));
+    }
     let (other, tallest) = match &op.method {
         Method::Lu(order) => (order, TALLEST[0]),
         Method::Householder(scales) => (scales, TALLEST[1]),

@@ -13,6 +13,18 @@ fn checked_index(at: vec3<u32>) -> u32 {
     return select(args.extent, u32(index), valid);
 }
 
+// The same for a vector. Lanes past `count` repeat the first.
+fn checked_indices(at: vec3<u32>, count: u32) -> vec4<u32> {
+    let loaded = load4_indices(at, count);
+    let index = select(loaded.xxxx, loaded, LANES < vec4(count));
+    let fits = vec4<u32>((index >> vec4(31u)) >> vec4(1u)) == vec4(0u);
+    let valid = fits & (vec4<u32>(index) < vec4(args.extent));
+    if !all(valid) {
+        store_fault(at, 1u);
+    }
+    return select(vec4(args.extent), vec4<u32>(index), valid);
+}
+
 fn in_window(index: u32) -> bool {
     return index - args.first < args.window;
 }

@@ -3,8 +3,8 @@
 // `input` stands at the start of each plane. A place in the padding wraps around, and so is past the input's size too.
 
 fn run(group: u32, item: u32) {
-    let at = tile_position(group, item);
-    if at.y >= args.rows || at.z >= args.columns {
+    let at = vector_position(group * GROUP + item);
+    if at.y >= args.rows {
         return;
     }
     let plane = address_input(at);

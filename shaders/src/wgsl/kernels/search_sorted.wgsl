@@ -7,8 +7,8 @@ fn keys_of(values: vec4<VALUE>) -> vec4<KEY> {
 }
 
 fn run(group: u32, item: u32) {
-    let at = tile_position(group, item);
-    if at.y >= args.rows || at.z >= args.columns {
+    let at = vector_position(group * GROUP + item);
+    if at.y >= args.rows {
         return;
     }
     let count = vector_length(at.z);

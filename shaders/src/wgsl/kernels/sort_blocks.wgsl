@@ -1,59 +1,62 @@
-// Sorts each stretch of `args.width` columns of `input` into `keys` and `positions`. `args.flip`
-// has every bit set for a descending sort.
+// Sorts each stretch of 2^`args.width_bits` columns into `keys` and `positions`: a stable merge sort. The keys are those of
+// `input`, where `args.flip` has every bit set for a descending sort, or if OF_INDICES is 1 the checked `indices`.
 //
-// A group sorts BLOCK slots, so several short rows at once, with a bitonic network. Equal keys are
-// ordered by position, which makes the sort stable and keeps the padding last.
+// A group sorts a block, which holds several short rows or a part of a long one. An invocation first sorts its own
+// elements by odd-even transposition. Padding has the highest key, and so stays last.
 
-var<workgroup> block_keys: array<KEY, BLOCK>;
-var<workgroup> block_positions: array<u32, BLOCK>;
-
-// The element that a slot starts with. It may lie past the last row or column.
+// The element that a slot of the group's block starts with. It may lie past the last row or column.
 fn locate(group: u32, slot: u32) -> vec3<u32> {
-    let per_row = divide_up(args.columns, args.width);
-    let stretch = group * (BLOCK / args.width) + slot / args.width;
-    return vec3(stretch / per_row, 0u, stretch % per_row * args.width + slot % args.width);
+    let per_row = divide_up(args.columns, BLOCK);
+    let row = group / per_row * (BLOCK >> args.width_bits) + (slot >> args.width_bits);
+    return vec3(row, 0u, group % per_row * BLOCK + (slot & ((1u << args.width_bits) - 1u)));
 }
 
-fn put_in_order(low: u32, high: u32) {
-    let pair = vec2(block_keys[low], block_keys[high]);
-    let places = vec2(block_positions[low], block_positions[high]);
-    if pair.x > pair.y || (pair.x == pair.y && places.x > places.y) {
-        block_keys[low] = pair.y;
-        block_keys[high] = pair.x;
-        block_positions[low] = places.y;
-        block_positions[high] = places.x;
+fn key_at(at: vec3<u32>) -> KEY {
+    @if OF_INDICES {
+        return KEY(checked_index(at));
+    } @else {
+        return order_VALUE(load_input(at)) ^ KEY(i32(args.flip));
     }
 }
 
 fn run(group: u32, item: u32) {
-    for (var slot = item; slot < BLOCK; slot += GROUP) {
-        let at = locate(group, slot);
-        var key = HIGHEST_KEY;
-        if at.x < args.outer && at.z < args.columns {
-            key = order_VALUE(load_input(at)) ^ KEY(i32(args.flip));
-        }
-        block_keys[slot] = key;
-        block_positions[slot] = at.z;
+    let last = vec3(args.outer - 1u, 0u, args.columns - 1u);
+    @unroll for (var i = 0u; i < EACH; i++) {
+        let at = locate(group, i * GROUP + item);
+        block_keys[cell(i * GROUP + item)] = select(HIGHEST_KEY, key_at(min(at, last)), all(at <= last));
     }
     workgroupBarrier();
 
-    for (var size = 2u; size <= args.width; size *= 2u) {
-        for (var distance = size / 2u; distance > 0u; distance /= 2u) {
-            // The first step of a merge mirrors one half, so that all comparisons point one way.
-            let partner = select(distance, size - 1u, distance == size / 2u);
-            for (var pair = item; pair < BLOCK / 2u; pair += GROUP) {
-                let low = 2u * pair - (pair & (distance - 1u));
-                put_in_order(low, low ^ partner);
+    let first = item * EACH;
+    var own: Elements;
+    @unroll for (var i = 0u; i < EACH; i++) {
+        own.keys[i] = block_keys[cell(first + i)];
+        own.positions[i] = i32(locate(group, first).z + i);
+    }
+    @unroll for (var sweep = 0u; sweep < EACH; sweep++) {
+        @unroll for (var i = 0u; i < EACH; i++) {
+            const next = (i + 1u) % EACH;
+            if (i + sweep) % 2u == 0u && next > 0u {
+                let pair = vec2(own.keys[i], own.keys[next]);
+                let places = vec2(own.positions[i], own.positions[next]);
+                own.keys[i] = min(pair.x, pair.y);
+                own.keys[next] = max(pair.x, pair.y);
+                own.positions[i] = select(places.x, places.y, pair.x > pair.y);
+                own.positions[next] = select(places.y, places.x, pair.x > pair.y);
             }
-            workgroupBarrier();
         }
     }
+    publish(own, item);
+    for (var width = EACH; width < (1u << args.width_bits); width *= 2u) {
+        let start = first & ~(2u * width - 1u);
+        publish(merged(start, start + width, start + 2u * width, first), item);
+    }
 
-    for (var slot = item; slot < BLOCK; slot += GROUP) {
-        let at = locate(group, slot);
-        if at.x < args.outer && at.z < args.columns {
-            store_keys(at, block_keys[slot]);
-            store_positions(at, i32(block_positions[slot]));
+    @unroll for (var i = 0u; i < EACH; i++) {
+        let at = locate(group, i * GROUP + item);
+        if all(at <= last) {
+            store_keys(at, block_keys[cell(i * GROUP + item)]);
+            store_positions(at, block_positions[cell(i * GROUP + item)]);
         }
     }
 }

@@ -8,8 +8,8 @@ fn term(element: VALUE, index: u32, weight: VALUE) -> VALUE {
 }
 
 fn run(group: u32, item: u32) {
-    let at = tile_position(group, item);
-    if at.y >= args.rows || at.z >= args.columns {
+    let at = vector_position(group * GROUP + item);
+    if at.y >= args.rows {
         return;
     }
     let count = vector_length(at.z);

@@ -28,16 +28,32 @@ fn vector_length(column: u32) -> u32 {
     return min(args.columns - column, 4u);
 }
 
-// The start of an invocation's vector, where each group covers a tile that is 2^`args.across` vectors
-// wide. It may lie past the last row or column.
+// The start of the vector with this number in row-major order. Past the last one, its row is `args.rows`.
+fn vector_position(number: u32) -> vec3<u32> {
+    let vectors = divide_up(args.columns, 4u);
+    var at = vec3(0u, u32(number >= vectors), number * 4u);
+    // Most maps are one row, and need no division.
+    if args.outer * args.rows > 1u {
+        let line = number / vectors;
+        at = vec3(0u, min(line, args.rows), (number - line * vectors) * 4u);
+        if args.outer > 1u {
+            at.x = line / args.rows;
+            at.y = select(args.rows, line - at.x * args.rows, at.x < args.outer);
+        }
+    }
+    return at;
+}
+
+// The start of an invocation's vector. It may lie past the last row or column. Where `args.tiled` is 1, each group
+// covers a square of 32 elements each way.
 fn tile_position(group: u32, item: u32) -> vec3<u32> {
-    let tiles_down = (args.rows + (GROUP >> args.across) - 1u) >> (8u - args.across);
-    let tiles_across = (args.columns + (4u << args.across) - 1u) >> (2u + args.across);
-    let band = group / tiles_across;
-    let outer = band / tiles_down;
-    let row = (band - outer * tiles_down) * (GROUP >> args.across) + (item >> args.across);
-    let vector = ((group - band * tiles_across) << args.across) + (item & ((1u << args.across) - 1u));
-    return vec3(outer, row, vector * 4u);
+    if args.tiled == 0u {
+        return vector_position(group * GROUP + item);
+    }
+    let tiles = (vec2(args.rows, args.columns) + 31u) / 32u;
+    let band = group / tiles.y;
+    let outer = band / tiles.x;
+    return vec3(outer, (band - outer * tiles.x) * 32u + item / 8u, (group - band * tiles.y) * 32u + item % 8u * 4u);
 }
 
 // The first word of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).

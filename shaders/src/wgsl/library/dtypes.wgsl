@@ -9,6 +9,8 @@ const WIDTH_i32 = 32u;
 const WIDTH_u32 = 32u;
 const WIDTH_i64 = 64u;
 const WIDTH_u64 = 64u;
+// Whether the device has a type of twice the width. The prelude says so for u32.
+const WIDENS_u64 = 0u;
 const LOWEST_i32 = i32(-2147483648);
 const LOWEST_u32 = 0u;
 const LOWEST_i64 = i64(-9223372036854775807 - 1);

@@ -13,6 +13,13 @@ fn exact_sum_REAL(a: REAL, b: REAL) -> Pair_REAL {
     return vec2(sum, opaque_REAL(a - from_a) + opaque_REAL(b - from_b));
 }
 
+// The same in half the steps, if `larger` is 0 or its exponent is no less than that of `smaller`. Dekker's Fast2Sum.
+fn ordered_sum_REAL(larger: REAL, smaller: REAL) -> Pair_REAL {
+    let addend = opaque_REAL(smaller);
+    let sum = opaque_REAL(larger + addend);
+    return vec2(sum, opaque_REAL(addend - opaque_REAL(sum - larger)));
+}
+
 // Two values of half the digits each, whose products are exact.
 fn halves_REAL(x: REAL) -> vec2<REAL> {
     const DROPPED = FRACTION_WIDTH_REAL / 2u + 1u;
@@ -26,11 +33,6 @@ fn pair_product_REAL(a: Pair_REAL, b: Pair_REAL) -> Pair_REAL {
     let q = halves_REAL(b.x);
     let rest = opaque_REAL(opaque_REAL(opaque_REAL(p.x * q.x - product) + p.x * q.y) + p.y * q.x);
     return vec2(product, opaque_REAL(rest + p.y * q.y) + (a.x * b.y + a.y * b.x));
-}
-
-fn pair_sum_REAL(a: Pair_REAL, b: Pair_REAL) -> Pair_REAL {
-    let sum = exact_sum_REAL(a.x, b.x);
-    return exact_sum_REAL(sum.x, sum.y + (a.y + b.y));
 }
 
 const LOG2_E = 1.4426950408889634;
@@ -130,15 +132,18 @@ fn log_near_one_REAL(m: REAL) -> REAL {
 fn pair_log_REAL(x: REAL) -> Pair_REAL {
     let near = near_one_REAL(x);
     let f = opaque_REAL(near.x - 1.0);
-    let divisor = exact_sum_REAL(near.x, 1.0);
+    let divisor = ordered_sum_REAL(1.0, near.x);
     let estimate = opaque_REAL(f / divisor.x);
     let back = pair_product_REAL(vec2(estimate, 0.0), divisor);
     let s = vec2(estimate, (opaque_REAL(f - back.x) - back.y) / divisor.x);
 
     let square = pair_product_REAL(s, s);
-    let series = pair_sum_REAL(TWO_THIRDS_REAL, vec2(square.x * log_series_REAL(square.x), 0.0));
+    let series = ordered_sum_REAL(TWO_THIRDS_REAL.x, square.x * log_series_REAL(square.x) + TWO_THIRDS_REAL.y);
     let rest = pair_product_REAL(pair_product_REAL(square, s), series);
-    return pair_sum_REAL(pair_sum_REAL(2.0 * s, rest), near.y * LN_2_REAL);
+    let of_digits = ordered_sum_REAL(2.0 * s.x, rest.x);
+    let of_all = ordered_sum_REAL(opaque_REAL(near.y * LN_2_REAL.x), of_digits.x);
+    let left_over = opaque_REAL(of_all.y + opaque_REAL(of_digits.y + (2.0 * s.y + rest.y)));
+    return ordered_sum_REAL(of_all.x, left_over + near.y * LN_2_REAL.y);
 }
 
 // A logarithm of `x`, given its value where `x` is positive and finite.
@@ -191,21 +196,26 @@ fn atanh_REAL(x: REAL) -> REAL {
     return odd_REAL(select(nan_REAL(), result, le_REAL(s, 1.0)), x);
 }
 
-// `|x|^y` for finite operands other than 0. Rounding `y log(x)` would cost as many ulp as its size.
+// `|x|^y` for finite operands, of which `x` is not 0. Rounding `y log(x)` would cost as many ulp as its size.
 fn finite_pow_REAL(x: REAL, y: REAL) -> REAL {
     let exact = pair_product_REAL(pair_log_REAL(x), vec2(clamp(y, -0x1p70, 0x1p70), 0.0));
     let bounded = clamp(exact.x, -EXP_RANGE_REAL, EXP_RANGE_REAL);
     let doublings = round(bounded * LOG2_E);
     let small = select(REAL(0), exact.y, abs(exact.x) < EXP_RANGE_REAL) - doublings * LN_2_REAL.y;
     let rest = exact_sum_REAL(bounded - doublings * LN_2_REAL.x, small);
-    let sum = exact_sum_REAL(1.0, rest.x);
+    let sum = ordered_sum_REAL(1.0, rest.x);
     let tail = rest.x * rest.x * exp_series_REAL(rest.x) + (sum.y + rest.y * sum.x);
     return scale_REAL(sum.x + opaque_REAL(tail), i32(doublings));
 }
 
 fn pow_REAL(x: REAL, y: REAL) -> REAL {
-    if eq_REAL(y, 2.0) {
+    if bitcast<BITS>(y) == BITS(BIAS_REAL + 1) << FRACTION_WIDTH_REAL {
         return x * x;
+    }
+    let is_ordinary = is_finite_REAL(x) && is_finite_REAL(y) && !is_zero_REAL(x);
+    let power = finite_pow_REAL(x, y);
+    if is_ordinary && !has_sign_REAL(x) {
+        return power;
     }
     if is_zero_REAL(y) || eq_REAL(x, 1.0) {
         return 1.0;
@@ -218,8 +228,8 @@ fn pow_REAL(x: REAL, y: REAL) -> REAL {
     var magnitude = select(REAL(0), infinity_REAL(), lt_REAL(abs_REAL(x), 1.0) == has_sign_REAL(y));
     if eq_REAL(x, -1.0) {
         magnitude = 1.0;
-    } else if is_finite_REAL(x) && is_finite_REAL(y) && !is_zero_REAL(x) {
-        magnitude = finite_pow_REAL(x, y);
+    } else if is_ordinary {
+        magnitude = power;
     }
     let odd = whole && ne_REAL(floor(0.5 * y), 0.5 * y);
     return with_sign_REAL(magnitude, odd && has_sign_REAL(x));

@@ -50,11 +50,15 @@ fn mul_INT(a: INT, b: INT) -> INT {
 
 // The upper half of the product of unsigned integers.
 fn mul_high_INT(a: INT, b: INT) -> INT {
-    const HALF = WIDTH_INT / 2u;
-    let low = (INT(1) << HALF) - 1;
-    let first = (a >> HALF) * (b & low) + (((a & low) * (b & low)) >> HALF);
-    let second = (a & low) * (b >> HALF) + (first & low);
-    return (a >> HALF) * (b >> HALF) + (first >> HALF) + (second >> HALF);
+    @if WIDENS_INT {
+        return INT((u64(a) * u64(b)) >> WIDTH_INT);
+    } @else {
+        const HALF = WIDTH_INT / 2u;
+        let low = (INT(1) << HALF) - 1;
+        let first = (a >> HALF) * (b & low) + (((a & low) * (b & low)) >> HALF);
+        let second = (a & low) * (b >> HALF) + (first & low);
+        return (a >> HALF) * (b >> HALF) + (first >> HALF) + (second >> HALF);
+    }
 }
 
 // WGSL itself gives 0 for a divisor of 0, and for the lowest value over -1.

@@ -49,9 +49,11 @@ pub fn records() -> Vec<Record> {
     let once = |name, sample: Sample| composed(name, Near(256), sample.once());
     vec![
         op("linalg::lu", REALS, Near(64), [lu(square()).briefly()])
-            .and([[2, 33, 70], [1, 300, 65], [3, 1, 1]].map(|shape| lu(noise(shape)).once())),
+            .and([[2, 33, 70], [1, 300, 65], [3, 1, 1]].map(|shape| lu(noise(shape)).once()))
+            .and([[37, 3, 3], [3, 32, 19], [5, 7, 13]].map(|shape| lu(noise(shape)).once())),
         op("linalg::cholesky", REALS, Near(64), [cholesky(square()).briefly()]).and([
             cholesky(noise([2, 99, 99])).once(),
+            cholesky(noise([3, 31, 31])).once(),
             sample!(a = square() => linalg::cholesky(&-symmetric(&a, 0.0)?)).refused("pivot 0"),
         ]),
         op("linalg::qr", REALS, Near(64), [qr(tall()).briefly(), qr(noise([2, 70, 35])).once()]),
@@ -63,6 +65,7 @@ pub fn records() -> Vec<Record> {
         )
         .and([
             triangular(noise([2, 70, 70]), real([2, 70, 67]), Triangle::Upper).once(),
+            triangular(noise([9, 16, 16]), real([9, 16, 11]), Triangle::UnitLower).once(),
             triangular(noise([33, 33]), real([33]), Triangle::UnitLower).once(),
         ]),
         once(
