@@ -89,7 +89,9 @@ impl Planner {
             | VendorPath::Attention
             | VendorPath::Hopper
             | VendorPath::HopperF64
+            | VendorPath::AttentionBackward
             | VendorPath::HopperAttention
+            | VendorPath::HopperAttentionBackward
             | VendorPath::HopperTf32 => Family::Tiles,
         };
         let traits = Traits { family, vendor_paths, tf32: true, compute_units: 1, ..*ordinary };

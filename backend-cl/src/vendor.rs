@@ -55,16 +55,17 @@ fn trial(users: &Context, traits: &Traits, path: VendorPath) -> Result<bool> {
     let expected = run(Planner::new(context.clone(), &portable, |_, _, _| false)?)?;
     let found = run(Planner::on_trial(context.clone(), traits, path))?;
     // Products of eighths are exact. Attention rounds its weights.
-    let tolerance = if matches!(path, VendorPath::Attention | VendorPath::HopperAttention) {
-        4e-3
-    } else {
-        0.0
-    };
+    let tolerance = if is_attention(path) { 4e-3 } else { 0.0 };
     let agree = |(expected, found): (&Vec<f64>, &Vec<f64>)| {
         let allowed = tolerance * expected.iter().fold(0.0, |largest, it| it.abs().max(largest));
         expected.iter().zip(found).all(|(expected, found)| (expected - found).abs() <= allowed)
     };
     Ok(expected.iter().zip(&found).all(agree))
+}
+
+fn is_attention(path: VendorPath) -> bool {
+    use VendorPath::*;
+    matches!(path, Attention | AttentionBackward | HopperAttention | HopperAttentionBackward)
 }
 
 /// The results of ops that take `path` across the edges of their tiles, on eighths from -1 to 1, or on integers.
@@ -87,11 +88,12 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<Vec<f64>>> {
         let (query, operands) =
             (query?, [key?, value?, gradient?, input(13, &[1, 2, 200, 1], DType::F32)?]);
         let (operands, scoring) = (operands.each_ref(), Scoring::new(Some(0), 0.5));
-        let gradients = query.attention_backward(operands, scoring, DType::F32)?;
-        Ok([query.attention([operands[0], operands[1]], scoring)?]
-            .into_iter()
-            .chain(gradients)
-            .collect())
+        Ok(match path {
+            VendorPath::Attention | VendorPath::HopperAttention => {
+                vec![query.attention([operands[0], operands[1]], scoring)?]
+            }
+            _ => query.attention_backward(operands, scoring, DType::F32)?.into(),
+        })
     };
     let results = match path {
         VendorPath::Products | VendorPath::Hopper => vec![product(DType::F16)?],
@@ -104,9 +106,11 @@ fn answers(device: &RawDevice, path: VendorPath) -> Result<Vec<Vec<f64>>> {
                 input(7, &[70, 101], DType::F32)?.fold(Fold::Sum, &[1], DType::F32)?,
             ]
         }
-        VendorPath::HopperAttention => attention(56)?,
+        VendorPath::HopperAttention | VendorPath::HopperAttentionBackward => attention(56)?,
         // Its kernels for wide heads differ more.
-        VendorPath::Attention => [attention(56)?, attention(120)?].concat(),
+        VendorPath::Attention | VendorPath::AttentionBackward => {
+            [attention(56)?, attention(120)?].concat()
+        }
     };
     let read = |result: RawTensor| -> Result<Vec<f64>> {
         Ok(match result.dtype() {

@@ -90,17 +90,21 @@ pub struct Traits {
     pub tf32: bool,
 }
 
-/// Kernels that go beyond OpenCL C 1.2. The first six use NVIDIA's tensor cores, through inline PTX.
+/// Kernels that go beyond OpenCL C 1.2. The first eight use NVIDIA's tensor cores, through inline PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VendorPath {
     /// Products and convolutions in f16 and bf16, from compute capability 8.0 on.
     Products,
     /// Attention in f16 and bf16, from compute capability 8.0 on.
     Attention,
+    /// Its gradients. A program that finds none is spared their trial.
+    AttentionBackward,
     /// Large products and convolutions in f16 and bf16, on compute capability 9.0.
     Hopper,
     /// Attention in f16 and bf16, on compute capability 9.0.
     HopperAttention,
+    /// Its gradients.
+    HopperAttentionBackward,
     /// Large products in TF32, on compute capability 9.0.
     HopperTf32,
     /// Products in f64, on compute capability 9.0.
@@ -121,14 +125,17 @@ impl VendorPaths {
 
     /// Those on tensor cores that an NVIDIA device of this major compute capability should have.
     pub const fn of_nvidia(capability: u32) -> Self {
-        let from_ampere =
-            Self::NONE.with(VendorPath::Products, true).with(VendorPath::Attention, true);
+        let from_ampere = Self::NONE
+            .with(VendorPath::Products, true)
+            .with(VendorPath::Attention, true)
+            .with(VendorPath::AttentionBackward, true);
         match capability {
             ..=7 => Self::NONE,
             9 => from_ampere
                 .with(VendorPath::Hopper, true)
                 .with(VendorPath::HopperTf32, true)
                 .with(VendorPath::HopperAttention, true)
+                .with(VendorPath::HopperAttentionBackward, true)
                 .with(VendorPath::HopperF64, true),
             _ => from_ampere,
         }

@@ -48,8 +48,10 @@ impl Tensor {
     #[track_caller]
     pub fn sigmoid(&self) -> Self {
         self.real_function("sigmoid", |x| {
-            let decay = x.decay();
-            x.lt(0).if_else(&decay, 1) / (&decay + 1)
+            let (plain, decay) = (x.detach(), (-x.detach().abs()).exp());
+            let total = &decay + 1;
+            let y = plain.lt(0).if_else(&decay, 1) / &total;
+            y.clone().recorded([x], |_| gradient::sigmoid(x, &y, [decay, total]))
         })
     }
 

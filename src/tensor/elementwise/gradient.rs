@@ -7,7 +7,7 @@ use twinsor_core::expr::{Binary, Unary};
 
 use crate::Tensor;
 use crate::args::Value;
-use crate::autograd::{Edge, Edges, wide};
+use crate::autograd::{Edge, Edges, is_recording, wide};
 use crate::tensor::shape::gradient::identity;
 
 pub fn unary(function: Unary, x: &Tensor, y: &Tensor) -> Edges<1> {
@@ -45,6 +45,15 @@ pub fn unary(function: Unary, x: &Tensor, y: &Tensor) -> Edges<1> {
     }
     let input = x.clone();
     [Edge::to(x, move |dy| Ok(rule(wide(dy), &wide(&input))))]
+}
+
+/// With `exp(-|x|)`, and one more than that. Unlike `y (1 - y)`, this keeps its digits where `y` is near 1.
+pub fn sigmoid(x: &Tensor, y: &Tensor, [decay, total]: [Tensor; 2]) -> Edges<1> {
+    let input = x.clone();
+    [Edge::with_result(x, y, move |dy, y| match is_recording() {
+        true => Ok(dy * y * (-&input).sigmoid()),
+        false => Ok(dy * (&decay / total.square())),
+    })]
 }
 
 pub fn binary(function: Binary, operands: [Value<'_>; 2], y: &Tensor) -> Edges<2> {

@@ -48,8 +48,13 @@ impl Flash {
 }
 
 impl Plan {
-    /// The smallest kernel for an attention with heads of up to `widest`, if it can take a path.
-    fn flash(&mut self, op: &Attention, widest: usize) -> Option<Flash> {
+    /// The smallest kernel for an attention with heads of up to `widest`, if it can take one of the paths: Hopper's, or the other.
+    fn flash(
+        &mut self,
+        op: &Attention,
+        widest: usize,
+        [hopper, other]: [VendorPath; 2],
+    ) -> Option<Flash> {
         let ([.., head_dim, value_dim], dtype) = (sizes(op), op.query.dtype);
         let suits = dtype.bits() == 16
             && are_dense([&op.query, &op.key, &op.value], 8)
@@ -57,10 +62,10 @@ impl Plan {
         if !suits || self.variant.is_some() || self.traits.max_group < GROUP {
             return None;
         }
-        let is_hopper = self.takes(VendorPath::HopperAttention);
+        let is_hopper = self.takes(hopper);
         let (head, columns) =
             (head_dim.next_multiple_of(16), value_dim.next_multiple_of(64).min(128));
-        (is_hopper || self.takes(VendorPath::Attention)).then_some(Flash {
+        (is_hopper || self.takes(other)).then_some(Flash {
             dtype,
             is_hopper,
             head,
@@ -73,7 +78,8 @@ impl Plan {
 
     /// Says whether the attention is one for these kernels.
     pub(super) fn attention_tensor_cores(&mut self, op: &Attention) -> bool {
-        let Some(mut flash) = self.flash(op, 256) else { return false };
+        let paths = [VendorPath::HopperAttention, VendorPath::Attention];
+        let Some(mut flash) = self.flash(op, 256, paths) else { return false };
         let op = &heads_as_queries(op);
         let [queries, keys, ..] = sizes(op);
         let groups = op.query.layout.shape[..2].iter().product::<usize>() * queries.div_ceil(64);
@@ -100,10 +106,10 @@ impl Plan {
     /// Says whether the gradients are ones for these kernels.
     pub(super) fn attention_backward_tensor_cores(&mut self, op: &AttentionBackward) -> bool {
         let forward = &op.forward;
-        let has_wgmma = self.traits.vendor_paths.contains(VendorPath::HopperAttention);
-        let widest = if has_wgmma { 256 } else { 128 };
+        let paths = [VendorPath::HopperAttentionBackward, VendorPath::AttentionBackward];
+        let widest = if self.traits.vendor_paths.contains(paths[0]) { 256 } else { 128 };
         let Some(mut flash) =
-            are_dense([op.gradient()], 8).then(|| self.flash(forward, widest)).flatten()
+            are_dense([op.gradient()], 8).then(|| self.flash(forward, widest, paths)).flatten()
         else {
             return false;
         };
