@@ -33,7 +33,11 @@ INLINE void add_chunks(float sums[4], uint4 upper, uint4 lower, uint4 column) {
 KERNEL matmul_thin_tensor_cores(const args_t args, __global const ushort *restrict lhs,
                                 __global const ushort *restrict rhs FUSED_BUFFERS(memory)) {
     __local float4 shared[WARPS][64];
-    coords_t corner = tile_corner(args.shape, 16, 16);
+    // Work-groups that read the same columns are neighbours, so that memory is read once.
+    coords_t corner = unravel(get_group_id(0), args.shape);
+    const position_t tile = corner.along[ROW] * args.shape.size[COLUMN] + corner.along[COLUMN], bands = args.shape.size[ROW];
+    corner.along[ROW] = tile % bands * 16;
+    corner.along[COLUMN] = tile / bands * 16;
     const int length = k_of_split(args.k, corner);
     __global const ushort *rows[2], *columns[2];
     UNROLL_FOR(i, 2) {

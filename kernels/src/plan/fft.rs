@@ -161,7 +161,7 @@ impl Plan {
         }
 
         // Along a short signal, a lone work-item would store single elements of lines that are far apart.
-        let least = if inner == 1 && stage.span == 1 { (stage.size / 2).clamp(1, 4) } else { 1 };
+        let least = if inner == 1 && stage.span == 1 { (stage.size / 4).clamp(1, 4) } else { 1 };
         let team = stage.size.div_ceil(SHARE).max(least).next_power_of_two();
         let neighbour = if inner > 1 { 2 } else { 0 };
         let stride = |axis: usize| layout.strides[axis].unsigned_abs();

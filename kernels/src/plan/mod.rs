@@ -158,8 +158,13 @@ impl Plan {
             team.size = team.size.min(group / side_by_side).min(wanted);
             team.spacing = group / team.size;
         }
-        // A second launch pays only if each work-item would otherwise wait for memory many times.
-        let least = if self.traits.is_cpu() { MOST_STEPS } else { 32 };
+        // A second launch pays only if each work-item would otherwise wait for memory many times, and the more
+        // so if every compute unit has work already.
+        let least = match team.items(jobs) {
+            _ if self.traits.is_cpu() => MOST_STEPS,
+            items if 4 * items >= busy && !across => 64,
+            _ => 32,
+        };
         let splits = (fills * busy / team.items(jobs)).max(1);
         let fewest =
             if steps <= least * team.size || self.traits.is_cpu() { least } else { least / 4 };

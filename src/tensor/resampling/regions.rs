@@ -5,7 +5,7 @@ use twinsor_core::{bail, ensure};
 
 use super::taps::{Taps, within};
 use crate::tensor::spatial::shapes::{boxes_per_chunk, positions_fit};
-use crate::{DType, Interpolation, Keep, PadMode, PerAxis, Result, Tensor};
+use crate::{DType, Interpolation, Keep, PerAxis, Result, Tensor};
 
 /// Adaptive samples lie more than half a pixel apart, so at most four come within one pixel of a
 /// given one. A search that starts from a rounded estimate looks at two more.
@@ -99,6 +99,9 @@ impl Tensor {
     }
 }
 
+/// Takes a chunk's share of a tensor whose first axis is that of the boxes.
+type Cut = dyn Fn(&Tensor) -> Result<Tensor>;
+
 /// Boxes on a batch of images. Of the two sides, the height is 0 and the width is 1.
 struct Regions {
     /// `[channels, batch * height * width]` of floats, so that one index names a pixel of any image.
@@ -147,7 +150,8 @@ impl Regions {
     }
 
     fn cropped(&self, options: CropOptions) -> Result<Tensor> {
-        self.in_chunks(&[4, self.counts[0], self.counts[1]], &|boxes, images| {
+        self.in_chunks(&[4, self.counts[0], self.counts[1]], &|cut| {
+            let (boxes, images) = (&cut(&self.boxes)?, &cut(&self.images)?);
             let side = |side: usize| {
                 let [from, to] = [side, side + 2].map(|corner| corner_of(boxes, corner));
                 let (from, count, last) = (from?, self.counts[side], (self.sizes[side] - 1) as f64);
@@ -170,37 +174,32 @@ impl Regions {
     }
 
     fn aligned(&self, options: RoiAlignOptions) -> Result<Tensor> {
+        let sides = [Bins::new(0, self, options)?, Bins::new(1, self, options)?];
+        Tensor::realize_all(&sides.each_ref().map(|it| [&it.starts, &it.length]).concat())?;
         let ratio = options.sampling_ratio;
-        let bins = |boxes: &Tensor| [0, 1].map(|side| Bins::new(boxes, side, self, options));
-        let spans = match ratio {
-            0 => Bins::widest(bins(&self.boxes))?,
-            _ => [ratio.saturating_mul(2); 2],
-        };
-        let temporary = [self.counts[0], spans[0], self.counts[1], spans[1]];
-        self.in_chunks(&temporary, &|boxes, images| {
-            let taps = |bins: Result<Bins>, span| match ratio {
-                0 => bins?.adaptive_taps(span),
-                _ => bins?.taps(ratio),
+        let spans = if ratio == 0 { Bins::widest(&sides)? } else { [ratio.saturating_mul(2); 2] };
+        self.in_chunks(&[self.counts[0], spans[0], self.counts[1], spans[1]], &|cut| {
+            let taps = |side: usize| {
+                let Bins { starts, length, size } = &sides[side];
+                let bins = Bins { starts: cut(starts)?, length: cut(length)?, size: *size };
+                if ratio == 0 { bins.adaptive_taps(spans[side]) } else { bins.taps(ratio) }
             };
-            let [rows, columns] = bins(boxes);
-            self.sampled(images, [taps(rows, spans[0])?, taps(columns, spans[1])?])
+            self.sampled(&cut(&self.images)?, [taps(0)?, taps(1)?])
         })
     }
 
-    /// The result, from `chunk`, which gives it for some boxes and their images with the channels
-    /// first. For each box, a chunk's temporaries have the shape `temporary`.
+    /// The result, from `chunk`, which gives it for some boxes with the channels first. For each box, a chunk's
+    /// temporaries have the shape `temporary`.
     fn in_chunks(
         &self,
         temporary: &[usize],
-        chunk: &dyn Fn(&Tensor, &Tensor) -> Result<Tensor>,
+        chunk: &dyn Fn(&Cut) -> Result<Tensor>,
     ) -> Result<Tensor> {
         // Only the gradient of the boxes has a temporary for each channel.
         let channels = if self.boxes.is_tracked() { self.pixels.shape()[0] } else { 1 };
         let (count, most) = (self.images.numel(), boxes_per_chunk(channels, temporary));
         let part = |start: usize| {
-            let [boxes, images] = [&self.boxes, &self.images]
-                .map(|all| all.narrow(0, start, most.min(count - start)));
-            chunk(&boxes?, &images?)?.transpose(0, 1)
+            chunk(&move |all| all.narrow(0, start, most.min(count - start)))?.transpose(0, 1)
         };
         Tensor::cat(&(0..count.max(1)).step_by(most).map(part).collect::<Result<Vec<_>>>()?, 0)
     }
@@ -246,15 +245,12 @@ struct Bins {
 }
 
 impl Bins {
-    fn new(
-        boxes: &Tensor,
-        side: usize,
-        regions: &Regions,
-        options: RoiAlignOptions,
-    ) -> Result<Self> {
+    fn new(side: usize, regions: &Regions, options: RoiAlignOptions) -> Result<Self> {
         let (count, shift) = (regions.counts[side], if options.aligned { 0.5 } else { 0.0 });
         let corner = |corner| {
-            Ok::<_, crate::Error>(corner_of(boxes, corner)? * options.spatial_scale - shift)
+            Ok::<_, crate::Error>(
+                corner_of(&regions.boxes, corner)? * options.spatial_scale - shift,
+            )
         };
         let (from, to) = (corner(1 - side)?, corner(3 - side)?);
         let extent = if options.aligned { to - &from } else { (to - &from).clamp_min(1) };
@@ -279,17 +275,14 @@ impl Bins {
     }
 
     /// The most pixels that one bin reads along each side. This waits for the device.
-    fn widest([rows, columns]: [Result<Self>; 2]) -> Result<[usize; 2]> {
-        let spans = [rows?, columns?].map(|Self { length, size, .. }| {
-            let length = length.detach().flatten(0, 3)?.pad([0, 1], PadMode::Constant(0.0))?;
-            (length.gt(0).if_else(length.ceil(), 0) + 2)
-                .clamp_max(size)
-                .to_dtype(DType::I32)
-                .amax(0)
-        });
-        let [rows, columns] = spans;
-        let spans = Tensor::stack(&[rows?, columns?], 0)?.to_vec::<i32>()?;
-        Ok([0, 1].map(|side| spans[side] as usize))
+    fn widest(sides: &[Self; 2]) -> Result<[usize; 2]> {
+        let lengths = Tensor::stack(&sides.each_ref().map(|it| it.length.detach()), 0)?;
+        if lengths.numel() == 0 {
+            return Ok([1; 2]);
+        }
+        let whole = lengths.gt(0).if_else(lengths.ceil(), 0).to_dtype(DType::I32);
+        let longest = whole.flatten(1, -1)?.amax(1)?.to_vec::<i32>()?;
+        Ok([0, 1].map(|side| (longest[side] as usize + 2).min(sides[side].size)))
     }
 
     /// The taps of a sample for each pixel of a bin's length. Their number is data, so each of the `span` pixels from

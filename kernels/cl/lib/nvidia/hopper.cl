@@ -4,7 +4,7 @@
 // ahead of the products. With a fourth stage, one step's products are still running as the next ones are issued. With
 // three, a compute unit has room for other work-groups, which fill that gap and the epilogue's.
 //
-// From the prelude: TILE_ROWS and TILE_COLUMNS; STAGES; LHS_K_MAJOR and RHS_K_MAJOR; TF32; LANES; STORE_BATCH; and what
+// From the prelude: TILE_ROWS and TILE_COLUMNS; STAGES; LHS_K_MAJOR and RHS_K_MAJOR; TF32; LANES; and what
 // lib/nvidia/ptx.cl needs. Before it: the kernel's `args_t` and `output_vector`, as for lib/gemm/store_tile.cl.
 
 #include "lib/nvidia/ptx.cl"
@@ -90,8 +90,8 @@ INLINE void begin_step(tile_t *tile, uint stage) {
 
 INLINE void end_step(void) { AWAIT_PRODUCTS(STAGES - AHEAD - 1); }
 
-// The tile passes through local memory, so that the epilogue is a short loop over whole rows of vectors. It waits for
-// the inputs of STORE_BATCH vectors at once.
+// The tile passes through local memory, so that the epilogue is a short loop over whole rows of vectors. Each vector's
+// inputs are on their way while the one before it is computed.
 INLINE void store_tile(tile_t *tile, __local float *shared, coords_t corner, const args_t *args, const operands_t *operands) {
     const int pitch = TILE_COLUMNS + 8, across = TILE_COLUMNS / LANES, down = GROUP / across;
     AWAIT_PRODUCTS(0);
@@ -108,23 +108,18 @@ INLINE void store_tile(tile_t *tile, __local float *shared, coords_t corner, con
     corner.along[ROW] += ITEM / across;
     shared += ITEM / across * pitch + ITEM % across * LANES;
     vector_t vector = output_vector(args, corner);
-    if (vector.count <= 0) return;
+    if (vector.count <= 0 || vector.coords.along[ROW] >= end) return;
+    inputs_t inputs, next_inputs;
+    load_inputs(operands, vector, &inputs);
 #pragma unroll 1
-    while (vector.coords.along[ROW] < end) {
-        inputs_t inputs[STORE_BATCH];
-        UNROLL_FOR(i, STORE_BATCH) {
-            vector_t later = vector;
-            later.coords.along[ROW] = LESSER(vector.coords.along[ROW] + i * down, end - 1);
-            load_inputs(operands, later, &inputs[i]);
-        }
-#pragma unroll 1
-        for (int done = 0; done < STORE_BATCH && vector.coords.along[ROW] < end; done++) {
-            union { VECTOR(f32) whole; float part[LANES]; } sums;
-            sums.whole = *(__local const VECTOR(f32) *)shared;
-            store_roots(operands, &inputs[0], sums.part, vector);
-            UNROLL_FOR(i, STORE_BATCH - 1) inputs[i] = inputs[i + 1];
-            vector.coords.along[ROW] += down;
-            shared += down * pitch;
-        }
+    for (; vector.coords.along[ROW] < end; shared += down * pitch) {
+        vector_t next = vector;
+        next.coords.along[ROW] += down;
+        if (next.coords.along[ROW] < end) load_inputs(operands, next, &next_inputs);
+        union { VECTOR(f32) whole; float part[LANES]; } sums;
+        sums.whole = *(__local const VECTOR(f32) *)shared;
+        store_roots(operands, &inputs, sums.part, vector);
+        vector = next;
+        inputs = next_inputs;
     }
 }

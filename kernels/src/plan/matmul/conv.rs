@@ -180,7 +180,7 @@ impl Plan {
                     &implicit,
                     epilogue,
                     |launch| {
-                        hopper.define(launch, [true; 2], epilogue);
+                        hopper.define(launch, [true; 2], Hopper::lanes(epilogue));
                     },
                 );
             },

@@ -39,12 +39,6 @@ impl Epilogue {
         self.outputs[0].dtype
     }
 
-    /// The bits that it reads from memory for one element.
-    pub fn input_bits(&self) -> usize {
-        let in_memory = self.values.inputs.iter().filter(|input| input.slot.is_some());
-        in_memory.map(|input| input.dtype.bits()).sum()
-    }
-
     /// The same under `shape`, if strides can describe that.
     pub fn reshaped(self, shape: &[usize]) -> Option<Self> {
         let fits = self.values.inputs.iter().all(|input| input.layout.reshape(shape).is_some());

@@ -33,14 +33,7 @@ impl Hopper {
         (1 << columns.trailing_zeros().min(3)).min(128 / epilogue.dtype().bits()).max(2)
     }
 
-    pub fn define(self, launch: &mut Builder, k_major: [bool; 2], epilogue: &Epilogue) {
-        // The inputs of a batch may take the registers that the sums have left.
-        let lanes = Self::lanes(epilogue);
-        let batch = match epilogue.input_bits() * lanes {
-            0 => 1,
-            bits => 1 << (1024 / bits).clamp(1, 4).ilog2(),
-        };
-        launch.define("STORE_BATCH", batch);
+    pub fn define(self, launch: &mut Builder, k_major: [bool; 2], lanes: usize) {
         launch
             .define("TF32", self.dtype == DType::F32)
             .define("IS_BF16", self.dtype == DType::BF16);
@@ -108,7 +101,7 @@ impl Plan {
                     group,
                     grid.iter().product::<usize>() * group,
                     |launch| {
-                        hopper.define(launch, [lhs_k_major, rhs_k_major], epilogue);
+                        hopper.define(launch, [lhs_k_major, rhs_k_major], Hopper::lanes(epilogue));
                         pass_operands(
                             launch.shape(&grid).counts([rows, columns]),
                             op,
