@@ -177,6 +177,28 @@ fn sorts() {
     });
 }
 
+/// The more bits its keys have, the longer a row must be to take the radix sort.
+#[test]
+fn radix_sorts() {
+    agree_as(&[("wide", wide)], 0.0, |device| {
+        let mut results = Vec::new();
+        for (dtype, shape, descending) in [
+            (I8, [3, 3073], true),
+            (DType::U16, [2, 17_001], true),
+            (DType::I16, [2, 17_001], false),
+            (DType::BF16, [2, 17_001], true),
+            (F16, [1, 132_001], false),
+            (F32, [1, 1_050_001], true),
+        ] {
+            let x = below(60_000, &shape, I32, device)?.with(Sub, 30_000)?;
+            let x = if dtype.is_float() { x.cast(F32)?.with(Mul, 0.3)? } else { x };
+            let (values, positions) = x.cast(dtype)?.sort(1, descending)?;
+            results.extend([values, positions]);
+        }
+        Ok(results)
+    });
+}
+
 #[test]
 fn indexing() {
     agree(|device| {

@@ -107,7 +107,8 @@ impl<'a> Launches<'a> {
 
 /// Plans a [`SearchSorted`].
 pub fn search_sorted(op: &SearchSorted, target: &Target) -> Result<Option<Plan>> {
-    let sorted = along(View::read("sorted", &op.sorted), 1, op.values.layout.shape[1]);
+    let sorted =
+        along(View::read("sorted", &op.sorted).by_elements(), 1, op.values.layout.shape[1]);
     let mut views = [sorted, View::read("values", &op.values), View::written("output", &op.output)];
     let length = op.sorted.layout.shape[1];
     let arguments =

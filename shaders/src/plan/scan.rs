@@ -31,7 +31,7 @@ pub fn scan(op: &Scan, target: &Target) -> Result<Plan> {
 
 impl Planner<'_> {
     /// `views` are the input, the restarts and the output, as `[outer, inner, length]`.
-    fn scan(&mut self, fold: Fold, views: [View; 3]) -> Result<()> {
+    pub(super) fn scan(&mut self, fold: Fold, views: [View; 3]) -> Result<()> {
         let [input, restarts, output] = &views;
         let (shape, dtype) = (&input.layout.shape, widened(input.dtype));
         let mut tiling = Tiling::new(shape);

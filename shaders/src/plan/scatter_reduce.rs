@@ -131,12 +131,12 @@ impl Planner<'_> {
             Shape::from_iter((0..all.rank()).filter(|&it| it != rows && all.strides[it] == 0));
         let once = repeated.iter().fold(all.clone(), |once, &axis| once.narrow(axis, 0, 1));
         let lines = View { layout: once.transpose(rows, rows + 1), ..indices };
-        let shape = &lines.layout.shape;
+        let shape = &lines.layout.shape.clone();
 
         let fault = View::written("fault", &op.fault)
             .with_layout(|word| Layout { offset: word.offset, ..Layout::repeated(shape) });
         let sorted = ["keys", "positions"].map(|name| self.scratch(name, DType::I32, shape));
-        self.order(&lines, Keys::Indices { extent: op.lengths()[0], fault }, sorted.clone())?;
+        self.order(Keys::of_indices(lines, op.lengths()[0], fault), sorted.clone())?;
         Ok(sorted.map(|view| {
             let mut layout = view.layout.transpose(rows, rows + 1);
             for &axis in &repeated {

@@ -1,6 +1,7 @@
 // Binary search for a vector of `values`, in a row of `sorted` that has `args.length` elements, `args.step` apart.
 //
-// The count of elements that come first is built up from its highest bit. `args.right` is 1 if equal ones are among them.
+// The result counts the elements that come first, and `args.right` is 1 if equal ones are among them. Each step halves the
+// stretch that is left, whose length is thus the same for every lane.
 
 fn keys_of(values: vec4<VALUE>) -> vec4<KEY> {
     return vec4(order_VALUE(values.x), order_VALUE(values.y), order_VALUE(values.z), order_VALUE(values.w));
@@ -13,12 +14,15 @@ fn run(group: u32, item: u32) {
     }
     let count = vector_length(at.z);
     let keys = keys_of(load4_values(at, count));
+    // The highest key that comes first. It wraps around if there is none.
+    let highest = keys - KEY(i32(1u - args.right));
+    let line = address_sorted(at);
     var before = vec4(0u);
-    for (var bit = 1u << firstLeadingBit(args.length); bit > 0u; bit /= 2u) {
-        let tried = min(before + bit, vec4(args.length));
-        let places = address_sorted(at) + (tried - 1u) * args.step;
+    for (var left = args.length + 1u; left > 1u; left -= left / 2u) {
+        let tried = before + left / 2u;
+        let places = tried * args.step + (line - args.step);
         let met = keys_of(vec4(read_sorted(places.x), read_sorted(places.y), read_sorted(places.z), read_sorted(places.w)));
-        before = select(before, tried, select(keys > met, keys >= met, args.right == 1u));
+        before = select(before, tried, met <= highest);
     }
-    store4_output(at, count, vec4<i32>(before));
+    store4_output(at, count, vec4<i32>(select(before, vec4(0u), highest > keys)));
 }

@@ -1,5 +1,4 @@
-// Sorts each stretch of 2^`args.width_bits` columns into `keys` and `positions`: a stable merge sort. The keys are those of
-// `input`, where `args.flip` has every bit set for a descending sort, or if OF_INDICES is 1 the checked `indices`.
+// Sorts each stretch of 2^`args.width_bits` columns into `keys` and `positions`: a stable merge sort.
 //
 // A group sorts a block, which holds several short rows or a part of a long one. An invocation first sorts its own
 // elements by odd-even transposition. Padding has the highest key, and so stays last.
@@ -9,14 +8,6 @@ fn locate(group: u32, slot: u32) -> vec3<u32> {
     let per_row = divide_up(args.columns, BLOCK);
     let row = group / per_row * (BLOCK >> args.width_bits) + (slot >> args.width_bits);
     return vec3(row, 0u, group % per_row * BLOCK + (slot & ((1u << args.width_bits) - 1u)));
-}
-
-fn key_at(at: vec3<u32>) -> KEY {
-    @if OF_INDICES {
-        return KEY(checked_index(at));
-    } @else {
-        return order_VALUE(load_input(at)) ^ KEY(i32(args.flip));
-    }
 }
 
 fn run(group: u32, item: u32) {
