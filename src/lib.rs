@@ -25,8 +25,8 @@
 //!
 //! | Feature | Default | Gives |
 //! |---|---|---|
-//! | `opencl` | yes | Devices with an OpenCL driver, which is loaded at run time |
-//! | `wgpu` | yes | Devices with a Vulkan, Metal or DX12 driver |
+//! | `opencl` | yes | Devices with an OpenCL driver, which is loaded at run time. A browser has none. |
+//! | `wgpu` | yes | Devices with a Vulkan, Metal or DX12 driver, and in a browser WebGPU |
 //! | `io` | yes | Safetensors, GGUF and Matrix Market files, checkpoints, and the traces of profiles |
 //! | `numpy` | yes | `io`, and NumPy's `.npy` and `.npz` files |
 //! | `parity` | yes | `parity::Check`, which runs samples of every op on a device |
@@ -63,7 +63,7 @@ mod profile;
 mod real;
 pub mod sparse;
 mod tensor;
-#[cfg(feature = "opencl")]
+#[cfg(all(feature = "opencl", not(target_family = "wasm")))]
 mod tuner;
 
 pub use half::{bf16, f16};
@@ -92,5 +92,5 @@ pub use self::tensor::{
     RoiAlignOptions, RotaryPairs, RunningStats, ScaleFactor, ScatterOptions, Side, Tensor,
     Tolerance, Unique,
 };
-#[cfg(feature = "opencl")]
+#[cfg(all(feature = "opencl", not(target_family = "wasm")))]
 pub use self::tuner::{Tuned, Tuner, TuningSteps};

@@ -18,7 +18,7 @@ use opencl3::error_codes::{
 use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info};
 use opencl3::memory::CL_MEM_READ_WRITE;
 use opencl3::types::{cl_event, cl_int, cl_map_flags};
-use twinsor_core::{Error, Result, error, gate, lock};
+use twinsor_core::{Error, Result, error, gate, lock, wait};
 
 use crate::context::Context;
 use crate::handle::{Handle, Status, or_lost};
@@ -246,7 +246,7 @@ impl Queue {
     }
 
     fn submit_batch(&self) -> Result<()> {
-        if self.runs_ahead.load(Ordering::Relaxed) {
+        if self.runs_ahead.load(Ordering::Relaxed) || !wait::may_block() {
             return self.flush();
         }
         let mark = self.marker()?;

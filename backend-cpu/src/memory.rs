@@ -50,6 +50,10 @@ impl Memory for Cpu {
         Ok(())
     }
 
+    fn is_asynchronous(&self) -> bool {
+        false
+    }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }

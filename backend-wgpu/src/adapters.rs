@@ -3,10 +3,13 @@
 //! There is one instance for the process, without OpenGL: making several at once crashes some
 //! drivers. wgpu's own variables apply, such as `WGPU_BACKEND` and `WGPU_VALIDATION`.
 
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use twinsor_core::device::{DeviceInfo, DeviceKind, Platform};
-use twinsor_core::{DType, Result, ensure, error, gate, lock};
+use twinsor_core::wait::IS_BROWSER;
+use twinsor_core::{DType, Result, bail, ensure, error, gate, lock};
 use twinsor_shaders::Target;
 use wgpu::{Backends, DeviceType, Features};
 
@@ -16,14 +19,29 @@ use crate::gpu::Gpu;
 pub struct Adapter {
     pub info: DeviceInfo,
     adapter: wgpu::Adapter,
-    gpu: Mutex<Option<Arc<Gpu>>>,
+    /// In a browser, this is what [`prepare`] got last.
+    gpu: Mutex<Option<Result<Arc<Gpu>>>>,
 }
 
-static INSTALLED: LazyLock<(Vec<Adapter>, Vec<Platform>)> = LazyLock::new(|| {
-    let _loading = gate::loading();
+static INSTALLED: OnceLock<(Vec<Adapter>, Vec<Platform>)> = OnceLock::new();
+/// Whether a browser has been asked for its adapter. One that had none may have one later.
+static HAS_ASKED: AtomicBool = AtomicBool::new(false);
+
+fn installed() -> Option<&'static (Vec<Adapter>, Vec<Platform>)> {
+    if IS_BROWSER {
+        return INSTALLED.get();
+    }
+    Some(INSTALLED.get_or_init(|| {
+        let _loading = gate::loading();
+        let found = instance().map(|it| pollster::block_on(it.enumerate_adapters(Backends::all())));
+        list(found.unwrap_or_default())
+    }))
+}
+
+fn list(found: Vec<wgpu::Adapter>) -> (Vec<Adapter>, Vec<Platform>) {
     let mut adapters = Vec::new();
     let mut platforms: Vec<Platform> = Vec::new();
-    for adapter in enumerate() {
+    for adapter in found {
         let spec = format!("wgpu:{}", adapters.len());
         let info = describe(adapter.get_info(), &adapter.limits(), adapter.features(), spec);
         if platforms.last().is_none_or(|platform| platform.name != info.platform) {
@@ -35,33 +53,64 @@ static INSTALLED: LazyLock<(Vec<Adapter>, Vec<Platform>)> = LazyLock::new(|| {
         adapters.push(Adapter { info, adapter, gpu: Mutex::default() });
     }
     (adapters, platforms)
-});
+}
 
 pub fn platforms() -> &'static [Platform] {
-    gate::enter().map_or(&[], |_inside| &INSTALLED.1)
+    gate::enter().ok().and_then(|_inside| installed()).map_or(&[], |(_, platforms)| platforms)
 }
 
 pub fn get(number: usize) -> Result<&'static Adapter> {
-    INSTALLED.0.get(number).ok_or_else(|| error!(Device, "there is no device wgpu:{number}"))
+    let adapter = installed().and_then(|(adapters, _)| adapters.get(number));
+    adapter.ok_or_else(|| error!(Device, "there is no device wgpu:{number}"))
 }
 
-fn enumerate() -> Vec<wgpu::Adapter> {
+/// Asks a browser for its one adapter and for a device, unless it has given one that still works. An adapter gives
+/// a single device, so both are asked for again after a loss.
+pub async fn prepare() {
+    let is_open = || get(0).and_then(Adapter::gpu).is_ok();
+    if !IS_BROWSER || is_open() {
+        return;
+    }
+    let power_preference = wgpu::PowerPreference::HighPerformance;
+    let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+    if let Some(instance) = instance()
+        && let Ok(adapter) = instance.request_adapter(&options).await
+    {
+        let listed = &INSTALLED.get_or_init(|| list(vec![adapter.clone()])).0[0];
+        let gpu = open(&adapter, &listed.info).await;
+        // Another task may have been quicker.
+        if !is_open()
+            && let Some(Ok(lost)) = lock(&listed.gpu).replace(gpu)
+        {
+            lost.device.destroy();
+        }
+    }
+    HAS_ASKED.store(true, Relaxed);
+}
+
+pub fn is_prepared() -> bool {
+    !IS_BROWSER || HAS_ASKED.load(Relaxed)
+}
+
+fn instance() -> Option<wgpu::Instance> {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
     descriptor = descriptor.with_env();
     descriptor.backends &= Backends::PRIMARY & wgpu::Instance::enabled_backend_features();
-    let backends = descriptor.backends;
-    if backends.is_empty() {
-        return Vec::new();
+    if descriptor.backends.is_empty() {
+        return None;
     }
     #[cfg(target_os = "linux")]
     crate::wayland::silence_if_headless();
-    pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
+    Some(wgpu::Instance::new(descriptor))
 }
 
 /// The features to ask of `adapter`. The functions of f64 work on its bits as
-/// a u64.
+/// a u64. A browser is asked for none, so that all of them run the same shaders.
 fn used_features(adapter: &wgpu::Adapter) -> Features {
+    if IS_BROWSER {
+        return Features::empty();
+    }
     let features = adapter.features();
     let mut wanted = Features::IMMEDIATES
         | Features::SHADER_INT64
@@ -125,17 +174,19 @@ pub fn describe(
     let mut info = DeviceInfo::default();
     info.spec = spec;
     info.backend = "wgpu";
-    info.platform = format!("{:?}", about.backend).replace("Dx", "DX");
+    info.platform =
+        format!("{:?}", about.backend).replace("Dx", "DX").replace("BrowserWebGpu", "WebGPU");
     info.vendor = vendor(about.vendor);
     info.driver = format!("{} {}", about.driver, about.driver_info).trim().into();
-    info.name = about.name;
+    // Browsers keep the name to themselves.
+    info.name = if about.name.is_empty() { info.platform.clone() } else { about.name };
     info.kind = match about.device_type {
         DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu,
         DeviceType::IntegratedGpu => DeviceKind::IntegratedGpu,
         DeviceType::Cpu => DeviceKind::Cpu,
         DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
     };
-    info.largest_buffer = limits.max_buffer_size;
+    info.largest_buffer = limits.max_buffer_size.min(isize::MAX as u64);
     info.unified_memory = matches!(info.kind, DeviceKind::IntegratedGpu | DeviceKind::Cpu);
     info.local_memory = limits.max_compute_workgroup_storage_size.into();
     info.dedicated_local_memory = info.kind != DeviceKind::Cpu;
@@ -175,32 +226,40 @@ fn vendor(id: u32) -> String {
 }
 
 impl Adapter {
-    /// The adapter's one device, which is made anew if it has been lost.
+    /// The adapter's one device, which is made anew if it has been lost. In a browser, [`prepare`] does that.
     pub fn gpu(&self) -> Result<Arc<Gpu>> {
         let mut slot = lock(&self.gpu);
-        if let Some(gpu) = slot.as_ref().filter(|gpu| gpu.status().is_ok()) {
-            return Ok(gpu.clone());
+        match &*slot {
+            Some(Ok(gpu)) if gpu.status().is_ok() => Ok(gpu.clone()),
+            Some(Err(error)) if IS_BROWSER => Err(error.clone()),
+            _ if IS_BROWSER => {
+                bail!(WouldBlock, "a browser opens a device only through `Device::open_async`")
+            }
+            _ => slot.insert(pollster::block_on(open(&self.adapter, &self.info))).clone(),
         }
-        let (name, limits) = (&self.info.name, self.adapter.limits());
-        require_limits(&self.info, &limits)?;
-        #[expect(unsafe_code, reason = "wgpu calls cooperative matrices experimental")]
-        // SAFETY: no other experimental feature is asked for, and the shaders that use this one
-        // load and store only within their own workgroup memory.
-        let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
-        let descriptor = wgpu::DeviceDescriptor {
-            experimental_features,
-            label: Some("twinsor"),
-            required_features: used_features(&self.adapter),
-            required_limits: limits,
-            // The pool keeps buffers itself, so wgpu need not hold large blocks in reserve.
-            memory_hints: wgpu::MemoryHints::MemoryUsage,
-            ..Default::default()
-        };
-        let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
-            .map_err(|cause| error!(Driver, "cannot open {name}: {cause}"))?;
-        let gpu = Arc::new(Gpu::new(device, queue));
-        gpu.watch();
-        crate::exit::drain_at_exit(&gpu);
-        Ok(slot.insert(gpu).clone())
     }
+}
+
+async fn open(adapter: &wgpu::Adapter, info: &DeviceInfo) -> Result<Arc<Gpu>> {
+    let (name, limits) = (&info.name, adapter.limits());
+    require_limits(info, &limits)?;
+    #[expect(unsafe_code, reason = "wgpu calls cooperative matrices experimental")]
+    // SAFETY: no other experimental feature is asked for, and the shaders that use this one
+    // load and store only within their own workgroup memory.
+    let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    let descriptor = wgpu::DeviceDescriptor {
+        experimental_features,
+        label: Some("twinsor"),
+        required_features: used_features(adapter),
+        required_limits: limits,
+        // The pool keeps buffers itself, so wgpu need not hold large blocks in reserve.
+        memory_hints: wgpu::MemoryHints::MemoryUsage,
+        ..Default::default()
+    };
+    let opened = adapter.request_device(&descriptor).await;
+    let (device, queue) = opened.map_err(|cause| error!(Driver, "cannot open {name}: {cause}"))?;
+    let gpu = Arc::new(Gpu::new(device, queue));
+    gpu.watch();
+    crate::exit::drain_at_exit(&gpu);
+    Ok(gpu)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use twinsor_core::gate::{self, Gated};
 use twinsor_core::{Result, lock};
@@ -11,19 +11,27 @@ use wgpu::{BindGroup, BindGroupLayout};
 
 use crate::gpu::Gpu;
 use crate::pipelines::Pipeline;
+use crate::queue::Queue;
 
 /// What a [`Buffer`](twinsor_core::backend::Buffer) of this backend holds.
 pub struct Handle {
     pub buffer: Gated<wgpu::Buffer>,
     id: u64,
     groups: Gated<Arc<BindGroups>>,
+    /// The queue that made the buffer. An application's has none.
+    maker: Option<Weak<Queue>>,
 }
 
 impl Handle {
-    pub fn new(buffer: wgpu::Buffer, groups: &Arc<BindGroups>) -> Self {
+    pub fn new(buffer: wgpu::Buffer, groups: &Arc<BindGroups>, maker: Option<&Arc<Queue>>) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let id = MADE.fetch_add(1, Ordering::Relaxed);
-        Self { buffer: buffer.into(), id, groups: groups.clone().into() }
+        Self {
+            buffer: buffer.into(),
+            id,
+            groups: groups.clone().into(),
+            maker: maker.map(Arc::downgrade),
+        }
     }
 }
 
@@ -32,6 +40,9 @@ impl Drop for Handle {
     fn drop(&mut self) {
         let Some(_inside) = gate::try_enter() else { return };
         lock(&self.groups.known).retain(|(_, bound), _| bound.iter().all(|&(id, _)| id != self.id));
+        if let Some(queue) = self.maker.as_ref().and_then(Weak::upgrade) {
+            queue.retire(&self.buffer);
+        }
     }
 }
 

@@ -71,7 +71,7 @@ impl Device {
             })?;
         }
         let bytes = usize::try_from(buffer.size()).unwrap_or(usize::MAX);
-        let handle = Buffer::new(Handle::new(buffer.clone(), &self.groups), bytes);
+        let handle = Buffer::new(Handle::new(buffer.clone(), &self.groups, None), bytes);
         let is_same =
             |known: &Buffer| known.handle::<Handle>().is_ok_and(|known| *known.buffer == *buffer);
         Ok(Adopted {

@@ -3,31 +3,33 @@
 //! Invariant: every call that can fail is made inside [`Gpu::guarded`] or [`Gpu::poll`], so no
 //! error reaches wgpu's default handler, which panics.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use twinsor_core::memo::{BUILT_IN_KERNELS, USER_KERNELS};
 use twinsor_core::op::custom::Program;
-use twinsor_core::{Memo, Result, bail, error};
+use twinsor_core::wait::IS_BROWSER;
+use twinsor_core::{Memo, Result, bail};
 use twinsor_shaders::{Dialect, Shader, Target};
 use wgpu::{DeviceType, ErrorFilter, Features, PollType, SubmissionIndex};
 
 use crate::adapters;
 use crate::custom::Built;
 use crate::pipelines::Pipeline;
+use crate::reports::Reports;
 
 pub struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub target: Target,
     pub max_operands: usize,
-    /// Whether shaders run on the host's own processor.
+    /// Whether shaders run on the host's own processor, in this process.
     pub is_host: bool,
     pub pipelines: Memo<Shader, Pipeline, BUILT_IN_KERNELS>,
     /// Users' shaders, with which of their buffers are present.
     pub custom: Memo<(Arc<Program>, Vec<bool>), Built, USER_KERNELS>,
-    /// Why the device was lost, if it was.
-    loss: Arc<OnceLock<String>>,
+    pub reports: Arc<Reports>,
 }
 
 impl Gpu {
@@ -35,49 +37,59 @@ impl Gpu {
         // The parts of an argmax have a second output.
         let max_operands =
             (device.limits().max_storage_buffers_per_shader_stage as usize - 1).min(12);
-        let is_host = device.adapter_info().device_type == DeviceType::Cpu;
-        let (target, (pipelines, custom, loss)) = (target(&device), Default::default());
-        Self { device, queue, target, max_operands, is_host, pipelines, custom, loss }
+        let is_host = device.adapter_info().device_type == DeviceType::Cpu && !IS_BROWSER;
+        let (target, (pipelines, custom, reports)) = (target(&device), Default::default());
+        Self { device, queue, target, max_operands, is_host, pipelines, custom, reports }
     }
 
     /// Takes over the device's callbacks: for its loss, which no error scope reports, and for any
     /// error outside a scope, after which no result can be trusted either.
     pub fn watch(&self) {
-        let [lost, failed] = [self.loss.clone(), self.loss.clone()];
+        let [lost, failed] = [self.reports.clone(), self.reports.clone()];
         self.device.set_device_lost_callback(move |reason, why| {
-            lost.get_or_init(|| {
-                if why.is_empty() { format!("{reason:?}").to_lowercase() } else { why }
-            });
+            lost.lose(if why.is_empty() { format!("{reason:?}").to_lowercase() } else { why });
         });
         self.device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| {
-            failed.get_or_init(|| cause.to_string());
+            failed.lose(cause.to_string());
         }));
     }
 
     pub fn status(&self) -> Result<()> {
-        self.loss.get().map_or(Ok(()), |why| Err(error!(Driver, "the device was lost: {why}")))
+        self.reports.status()
     }
 
-    /// Makes the calls of `work`, and turns what wgpu reports about them into an error.
-    pub fn guarded<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<T> {
+    /// Makes the calls of `work`, and turns what wgpu reports about them into an error: now, or in a browser
+    /// [later](Reports).
+    pub fn guarded<T>(
+        &self,
+        doing: impl Into<Cow<'static, str>>,
+        work: impl FnOnce() -> T,
+    ) -> Result<T> {
+        let doing = doing.into();
         #[cfg(test)]
-        crate::tests::planted(doing)?;
+        crate::tests::planted(&doing)?;
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let [invalid, internal, memory] = filters.map(|kind| self.device.push_error_scope(kind));
         let outcome = work();
-        let errors = [memory, internal, invalid].map(|scope| pollster::block_on(scope.pop()));
-        self.status()?;
-        match errors.into_iter().flatten().next() {
-            None => Ok(outcome),
-            Some(wgpu::Error::OutOfMemory { .. }) => {
-                bail!(OutOfMemory, "no memory left for {doing}")
+        let scopes = [memory, internal, invalid].map(wgpu::ErrorScopeGuard::pop);
+        let report = async move {
+            for scope in scopes {
+                match scope.await {
+                    None => {}
+                    Some(wgpu::Error::OutOfMemory { .. }) => {
+                        bail!(OutOfMemory, "no memory left for {doing}")
+                    }
+                    Some(cause) => bail!(Driver, "{doing} failed: {cause}"),
+                }
             }
-            Some(cause) => bail!(Driver, "{doing} failed: {cause}"),
-        }
+            Ok(())
+        };
+        self.reports.take(Box::pin(report)).map(|()| outcome)
     }
 
     /// Waits for `submission`, or with none for all that there are.
     pub fn wait(&self, submission: Option<SubmissionIndex>) -> Result<()> {
+        ensure_can_wait()?;
         self.poll(PollType::Wait { submission_index: submission, timeout: None })
     }
 
@@ -88,10 +100,15 @@ impl Gpu {
         match catch_unwind(AssertUnwindSafe(|| self.device.poll(how))) {
             Ok(Ok(_)) => {}
             Ok(Err(cause)) => bail!(Driver, "waiting for the device failed: {cause}"),
-            Err(_) => drop(self.loss.set("the driver failed during a wait".into())),
+            Err(_) => self.reports.lose("the driver failed during a wait".into()),
         }
         self.status()
     }
+}
+
+/// Refuses a wait in a browser, where it would never end.
+pub fn ensure_can_wait() -> Result<()> {
+    if IS_BROWSER { twinsor_core::wait::ensure_may_block() } else { Ok(()) }
 }
 
 fn target(device: &wgpu::Device) -> Target {

@@ -1,4 +1,4 @@
-//! The wgpu backend of Twinsor: Vulkan, Metal and DX12.
+//! The wgpu backend of Twinsor: Vulkan, Metal, DX12 and WebGPU.
 //!
 //! **This crate is internal.** It changes with every release; depend on `twinsor` instead.
 //!
@@ -16,6 +16,7 @@ mod launch;
 mod memory;
 mod pipelines;
 mod queue;
+mod reports;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -23,6 +24,7 @@ mod transfer;
 #[cfg(target_os = "linux")]
 mod wayland;
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 
 use twinsor_core::backend::{
@@ -36,6 +38,7 @@ use twinsor_core::op::{
     MapBatch, MapReduce, Matmul, MaxPool, Normalize, QuantizedMatmul, Reduce, Rows, Scan, Scatter,
     ScatterReduce, SearchSorted, Softmax, Sort, SparseProduct, WeightedGather,
 };
+use twinsor_core::wait::IS_BROWSER;
 use twinsor_core::{PlanCache, Result, ensure};
 pub use twinsor_shaders::Target;
 use twinsor_shaders::plan;
@@ -87,7 +90,19 @@ impl Provider for Wgpu {
         adapters::platforms()
     }
 
+    fn prepare(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(adapters::prepare())
+    }
+
+    fn is_prepared(&self) -> bool {
+        adapters::is_prepared()
+    }
+
     fn advice(&self) -> &'static str {
+        if IS_BROWSER {
+            return "this browser offers no WebGPU adapter: use a recent Chrome, Edge, Firefox or \
+                    Safari with hardware acceleration on, and a page from https or localhost";
+        }
         "no wgpu adapter found: install your GPU's Vulkan, Metal or DX12 driver, or Mesa's lavapipe \
          to run on the CPU (on Debian, mesa-vulkan-drivers)"
     }
@@ -132,6 +147,10 @@ impl Backend for Device {
 
     fn max_operands(&self) -> usize {
         self.gpu.max_operands
+    }
+
+    fn is_lost(&self) -> bool {
+        self.gpu.status().is_err()
     }
 
     fn clock(&self) -> Result<Clock> {

@@ -1,5 +1,7 @@
 //! Making, writing and reading buffers.
 
+use std::task::Waker;
+
 use twinsor_core::backend::{Buffer, Download, Memory};
 use twinsor_core::{Result, gate};
 use wgpu::BufferUsages;
@@ -24,7 +26,7 @@ impl Memory for Device {
         let _inside = gate::enter()?;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer = create_buffer(&self.gpu, bytes, usage)?;
-        Ok(Buffer::new(Handle::new(buffer, &self.groups), bytes))
+        Ok(Buffer::new(Handle::new(buffer, &self.groups, Some(&self.queue)), bytes))
     }
 
     fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
@@ -58,5 +60,9 @@ impl Memory for Device {
     fn synchronize(&self) -> Result<()> {
         let _inside = gate::enter()?;
         self.queue.finish()
+    }
+
+    fn wake_on_progress(&self, task: &Waker) {
+        self.gpu.reports.subscribe(task);
     }
 }

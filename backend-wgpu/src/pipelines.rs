@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
 
 use twinsor_core::device::Counters;
+use twinsor_core::wait::IS_BROWSER;
 use twinsor_core::{Result, error, gate};
 use twinsor_shaders::Shader;
+use web_time::Instant;
 use wgpu::{BindGroupLayout, BufferBindingType, ShaderModule, ShaderModuleDescriptor};
 
 use crate::gpu::Gpu;
@@ -43,10 +44,13 @@ impl Gpu {
         let _loading = gate::loading()?;
         let (doing, started) = (format!("compiling the shader `{kernel}`"), Instant::now());
         let mut messages = Vec::new();
-        let compiled = self.guarded(&doing, || {
+        let compiled = self.guarded(doing.clone(), || {
             let (label, source) = (Some(kernel), wgpu::ShaderSource::Wgsl(source.into()));
             let module = parse(&self.device, ShaderModuleDescriptor { label, source });
-            messages = pollster::block_on(module.get_compilation_info()).messages;
+            // A browser tells them in the error itself.
+            if !IS_BROWSER {
+                messages = pollster::block_on(module.get_compilation_info()).messages;
+            }
             link(&module)
         });
         let compiled = compiled.map_err(|cause| {

@@ -13,12 +13,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use twinsor_core::device::Probe;
 use twinsor_core::gate::{self, Gated};
-use twinsor_core::{Error, Result, error, lock};
+use twinsor_core::{Error, Result, error, lock, wait};
 use twinsor_shaders::Launch;
 use wgpu::{BindGroup, BufferUsages, CommandEncoder, ComputePass, SubmissionIndex};
 
 use crate::bindings::bind;
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, ensure_can_wait};
 use crate::memory::create_buffer;
 use crate::pipelines::{Pipeline, argument_layout};
 use crate::timing::Page;
@@ -50,6 +50,8 @@ struct State {
     inline_data: Vec<u8>,
     in_flight: VecDeque<SubmissionIndex>,
     failure: Option<Error>,
+    /// Buffers to destroy once the open batch, which may use them, has been submitted.
+    retired: Vec<wgpu::Buffer>,
     /// Where the next timed launch puts its timestamps.
     page: Option<Arc<Page>>,
 }
@@ -182,6 +184,32 @@ impl Queue {
         })
     }
 
+    /// Overwrites the start of `buffer` through wgpu's own staging, which never waits.
+    pub fn write_directly(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()> {
+        // The write comes before the next submission, and so would pass the open batch.
+        self.submit()?;
+        let (words, rest) = bytes.split_at(bytes.len() & !3);
+        self.gpu.guarded("an upload", || {
+            self.gpu.queue.write_buffer(buffer, 0, words);
+            if !rest.is_empty() {
+                let last = std::array::from_fn::<_, 4, _>(|at| *rest.get(at).unwrap_or(&0));
+                self.gpu.queue.write_buffer(buffer, words.len() as u64, &last);
+            }
+        })
+    }
+
+    /// Frees a buffer that no later command uses. A browser would leave that to its garbage collector, which does
+    /// not feel a GPU's memory run short.
+    pub fn retire(&self, buffer: &wgpu::Buffer) {
+        if wait::IS_BROWSER {
+            let mut state = lock(&self.state);
+            match state.batch {
+                Some(_) => state.retired.push(buffer.clone()),
+                None => buffer.destroy(),
+            }
+        }
+    }
+
     /// Submits what has been recorded, and returns the latest submission.
     pub fn submit(&self) -> Result<Option<SubmissionIndex>> {
         let mut state = self.state()?;
@@ -191,6 +219,7 @@ impl Queue {
 
     /// Waits for all that has been recorded.
     pub fn finish(&self) -> Result<()> {
+        ensure_can_wait()?;
         self.submit()?.map_or(Ok(()), |latest| self.gpu.wait(Some(latest)))
     }
 
@@ -247,9 +276,10 @@ impl Queue {
             Ok(submission) => state.in_flight.extend(submission),
             Err(cause) => return Err(state.fail(&cause)),
         }
+        state.retired.drain(..).for_each(|buffer| buffer.destroy());
         if state.in_flight.len() > BATCHES_IN_FLIGHT {
             let oldest = state.in_flight.pop_front();
-            if !self.runs_ahead {
+            if !self.runs_ahead && wait::may_block() {
                 self.gpu.wait(oldest)?;
             }
         }

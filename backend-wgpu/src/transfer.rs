@@ -10,13 +10,17 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::task::Wake;
+use std::time::Duration;
 
 use twinsor_core::backend::Download;
 use twinsor_core::gate::{self, Gated};
+use twinsor_core::wait::IS_BROWSER;
 use twinsor_core::{Result, bail, error, lock};
+use web_time::Instant;
 use wgpu::{Buffer, BufferAsyncError, BufferUsages, MapMode, PollType, SubmissionIndex};
 
+use crate::gpu::ensure_can_wait;
 use crate::memory::create_buffer;
 use crate::queue::Queue;
 
@@ -40,6 +44,9 @@ impl Staging {
     pub fn write(&self, queue: &Queue, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
         if bytes.len() <= Queue::SMALL_WRITE {
             return queue.write_small(buffer, bytes);
+        }
+        if IS_BROWSER {
+            return queue.write_directly(buffer, bytes);
         }
         for (number, chunk) in bytes.chunks(CHUNK).enumerate() {
             let size = chunk.len().next_multiple_of(4);
@@ -66,7 +73,7 @@ impl Staging {
         queue.gpu.poll(PollType::Poll)?;
         let mut uploads = lock(&self.uploads);
         // A mapping that has failed says so when it is waited for.
-        let is_free = uploads.front_mut().is_some_and(|it| it.1.has_arrived().unwrap_or(true));
+        let is_free = uploads.front_mut().is_some_and(|it| it.1.has_arrived(queue).unwrap_or(true));
         let oldest = (is_free || uploads.len() >= UPLOADS_IN_FLIGHT).then(|| uploads.pop_front());
         drop(uploads);
         oldest.flatten().map(|(stage, mapping)| mapping.wait(queue).map(|()| stage)).transpose()
@@ -132,6 +139,8 @@ impl StagedRead {
         let mut idle = lock(&staging.downloads);
         if size <= CHUNK && idle.len() < IDLE_DOWNLOADS {
             idle.push(Buffer::clone(&stage));
+        } else {
+            queue.retire(&stage);
         }
         Ok(())
     }
@@ -141,7 +150,7 @@ impl Download for StagedRead {
     fn is_done(&mut self) -> Result<bool> {
         let _inside = gate::enter()?;
         self.queue.gpu.poll(PollType::Poll)?;
-        self.mapping.has_arrived()
+        self.mapping.has_arrived(&self.queue)
     }
 
     fn finish(self: Box<Self>, bytes: &mut [u8]) -> Result<()> {
@@ -175,6 +184,8 @@ struct Mapping {
     answer: Receiver<Result<(), BufferAsyncError>>,
     /// The last submission that uses the buffer.
     after: Option<SubmissionIndex>,
+    /// How many of the device's late reports concern the work up to that.
+    reports: u64,
     is_mapped: bool,
 }
 
@@ -187,15 +198,18 @@ impl Mapping {
         after: Option<SubmissionIndex>,
     ) -> Result<Self> {
         let (sender, answer) = mpsc::channel();
-        let ask =
-            || buffer.map_async(mode, ..bytes as u64, move |answer| drop(sender.send(answer)));
-        queue.gpu.guarded("mapping a buffer", ask)?;
-        Ok(Self { answer, after, is_mapped: false })
+        let reports = queue.gpu.reports.clone();
+        let tell = move |answer| {
+            drop(sender.send(answer));
+            reports.wake();
+        };
+        queue.gpu.guarded("mapping a buffer", || buffer.map_async(mode, ..bytes as u64, tell))?;
+        Ok(Self { answer, after, reports: queue.gpu.reports.count(), is_mapped: false })
     }
 
-    /// Whether a poll has run the callback.
-    fn has_arrived(&mut self) -> Result<bool> {
-        if !self.is_mapped {
+    /// Whether a poll has run the callback, and nothing before it can turn out to have failed.
+    fn has_arrived(&mut self, queue: &Queue) -> Result<bool> {
+        if !self.is_mapped && queue.gpu.reports.have_arrived(self.reports)? {
             match self.answer.try_recv() {
                 Ok(answer) => self.is_mapped = answer.map(|()| true).map_err(unmapped)?,
                 Err(TryRecvError::Empty) => {}
@@ -209,13 +223,14 @@ impl Mapping {
     fn wait(mut self, queue: &Queue) -> Result<()> {
         let (gpu, began) = (&queue.gpu, Instant::now());
         while !self.is_mapped {
+            ensure_can_wait()?;
             match &self.after {
                 Some(after) if gpu.is_host || began.elapsed() > SPIN => {
                     gpu.wait(Some(after.clone()))?
                 }
                 _ => gpu.poll(PollType::Poll)?,
             }
-            if !self.has_arrived()? {
+            if !self.has_arrived(queue)? {
                 std::thread::yield_now();
             }
         }

@@ -9,7 +9,9 @@
 //! the op cannot be finished, every later read fails.
 
 use std::any::Any;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Waker;
 
 use crate::device::profile::Clock;
 use crate::device::{Counters, DeviceInfo, Options, Platform, Probe, RawDevice, Storage};
@@ -29,6 +31,16 @@ pub trait Provider: Sync {
     /// through all the platforms, and each one's spec is the provider's name, a colon and its number.
     fn platforms(&self) -> &[Platform];
 
+    /// Does what a browser does only asynchronously, so that the other methods need not wait there.
+    fn prepare(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(async {})
+    }
+
+    /// Whether [`prepare`](Self::prepare) has run, or need not.
+    fn is_prepared(&self) -> bool {
+        true
+    }
+
     /// What to tell a user who has no device, and what to install.
     fn advice(&self) -> &'static str;
 
@@ -46,6 +58,11 @@ pub trait Backend:
     /// The most operands that the core may give one op, counting an expression's inputs: from 6 to
     /// 12. A backend that binds scratch buffers beside them leaves room for those.
     fn max_operands(&self) -> usize;
+
+    /// Whether the device is known to have failed for good, while its provider may open it anew.
+    fn is_lost(&self) -> bool {
+        false
+    }
 
     /// How launches are timed. With [`Clock::Device`], the backend tells [`Call::probe`] of each.
     fn clock(&self) -> Result<Clock> {
@@ -94,6 +111,15 @@ pub trait Memory: Send + Sync {
 
     /// Waits for the work enqueued so far.
     fn synchronize(&self) -> Result<()>;
+
+    /// Whether work goes on after the call that enqueues it. If not, nothing ever waits for it.
+    fn is_asynchronous(&self) -> bool {
+        true
+    }
+
+    /// Wakes `task` once, when any [`Download`] may have become done. This is asked only in a browser, which has
+    /// no thread that could wait.
+    fn wake_on_progress(&self, _task: &Waker) {}
 }
 
 /// Bytes on their way to the host. Later writes to their buffer do not change them.

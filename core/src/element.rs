@@ -17,7 +17,7 @@ pub trait Element: Stored + Copy + Into<Scalar> + Debug + PartialEq + Send + Syn
 #[doc(hidden)]
 pub trait Stored: bytemuck::NoUninit {
     /// The same bytes, as a type for which any bytes are valid.
-    type Bits: bytemuck::Pod;
+    type Bits: bytemuck::Pod + Send;
 
     fn from_stored(bits: Vec<Self::Bits>) -> Vec<Self>;
 

@@ -62,6 +62,9 @@ pub enum Error {
     /// converge.
     #[error("{0}")]
     Numerical(ErrorDetails),
+    /// A call that has to wait for a device, in a browser, where only its async form can.
+    #[error("{0}")]
+    WouldBlock(ErrorDetails),
 }
 
 impl Error {
@@ -80,7 +83,8 @@ impl Error {
         | Io(details)
         | Format(details)
         | Disagreement(details)
-        | Numerical(details)) = self;
+        | Numerical(details)
+        | WouldBlock(details)) = self;
         details
     }
 }

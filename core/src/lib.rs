@@ -4,7 +4,7 @@
 //!
 //! Each layer of modules stands only on those before it:
 //!
-//! 1. [`mod@error`] with its [`Site`], the [`gate`] through which backends call their drivers, and [`memo`].
+//! 1. [`mod@error`] with its [`Site`], the [`gate`] through which backends call their drivers, [`wait`] and [`memo`].
 //! 2. [`dtype`], [`Scalar`], [`layout`] and the quantized [`blocks`].
 //! 3. [`expr`], the nodes of an expression, and [`eval`], their arithmetic on the host.
 //! 4. [`op`]: what runs, as plain data, with one description for each kind.
@@ -32,6 +32,7 @@ pub mod raw;
 mod scalar;
 mod site;
 mod threads;
+pub mod wait;
 
 pub use device::RawDevice;
 pub use dtype::{Arith, DType};

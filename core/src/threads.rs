@@ -13,6 +13,9 @@ use crate::{Result, error};
 ///
 /// Starting a thread is much code, so this is not generic.
 pub fn on_threads(count: usize, drain: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
+    if count <= 1 {
+        return drain();
+    }
     thread::scope(|scope| {
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
         let others: Vec<_> = (1..count).filter_map(spawn).collect();

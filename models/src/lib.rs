@@ -13,9 +13,10 @@ pub mod bert;
 pub mod decoding;
 mod error;
 mod extras;
+mod files;
 mod folded;
 pub mod gpt2;
-#[cfg(feature = "hub")]
+#[cfg(all(feature = "hub", not(target_family = "wasm")))]
 pub mod hub;
 pub mod llama;
 mod pooling;
@@ -29,7 +30,8 @@ mod transformer;
 mod weights;
 
 pub use self::error::{Error, Result};
+pub use self::files::Files;
 pub use self::pooling::Pooling;
-pub use self::settings::read_config;
+pub use self::settings::{parse_config, read_config};
 pub use self::source::Source;
 pub use self::weights::Weights;

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use twinsor::{DType, Keep, Tensor};
 
+use crate::files::Folder;
 use crate::settings::{Settings, wrong};
-use crate::{Error, Result, read_config};
+use crate::{Error, Files, Result, parse_config};
 
 /// Each mode's flag and name in a config, in the order in which the flags' results are joined.
 const MODES: [(Mode, &str, &str); 6] = [
@@ -67,13 +67,24 @@ impl Pooling {
     /// If a file cannot be read, or the model needs what is not implemented, such as a dense layer
     /// after the pooling, or a prompt before each sentence.
     pub fn read(folder: impl AsRef<Path>) -> Result<Self> {
-        let (folder, usual) = (folder.as_ref(), Self::default());
-        optional::<Usage>(&folder.join("config_sentence_transformers.json"))?;
-        let list = folder.join("modules.json");
-        let Some(stages) = optional::<Vec<Stage>>(&list)? else {
-            let modes = optional(&folder.join("1_Pooling/config.json"))?;
+        Self::from_folder(Folder::Path(folder.as_ref()))
+    }
+
+    /// The same for the contents of those files.
+    ///
+    /// # Errors
+    /// As for [`read`](Self::read).
+    pub fn from_files(files: &Files) -> Result<Self> {
+        Self::from_folder(Folder::Memory(files))
+    }
+
+    fn from_folder(folder: Folder<'_>) -> Result<Self> {
+        folder.optional::<Usage>("config_sentence_transformers.json")?;
+        let Some(list) = folder.file("modules.json")? else {
+            let (modes, usual) = (folder.optional("1_Pooling/config.json")?, Self::default());
             return Ok(Self { modes: modes.map_or(usual.modes, |Modes(modes)| modes), ..usual });
         };
+        let stages: Vec<Stage> = parse_config(&list.name, &list.bytes)?;
         let kinds: Vec<_> =
             stages.iter().map(|stage| stage.kind().unwrap_or(&stage.class)).collect();
         let normalize = match kinds[..] {
@@ -83,11 +94,13 @@ impl Pooling {
                 return Err(Error::Config(format!(
                     "{} lists the types {kinds:?}, but only Transformer, Pooling and perhaps \
                      Normalize are supported",
-                    list.display()
+                    list.name
                 )));
             }
         };
-        let Modes(modes) = read_config(folder.join(&stages[1].path).join("config.json"))?;
+        let Modes(modes) = folder.required(
+            &Path::new(&stages[1].path).join("config.json").to_string_lossy().replace('\\', "/"),
+        )?;
         Ok(Self { modes, normalize })
     }
 
@@ -122,10 +135,6 @@ impl Pooling {
         };
         Ok(if self.normalize { pooled.normalize(2, -1, 1e-12)? } else { pooled })
     }
-}
-
-fn optional<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    path.symlink_metadata().is_ok().then(|| read_config(path)).transpose()
 }
 
 /// The pooling's `config.json`.

@@ -17,19 +17,37 @@ use crate::{Error, Result};
 /// error names the key.
 pub fn read_config<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T> {
     let path = path.as_ref();
-    let text = fs::read_to_string(path).map_err(|cause| unreadable(path, cause))?;
-    let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    parse_config(&path.display().to_string(), &read(path)?)
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|cause| unreadable(path.display(), cause))
+}
+
+/// The text of a file, without a byte order mark.
+pub(crate) fn text_of<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str> {
+    let text = str::from_utf8(bytes)
+        .map_err(|cause| unreadable(name, format_args!("it is not UTF-8: {cause}")))?;
+    Ok(text.trim_start_matches('\u{feff}'))
+}
+
+/// [`read_config`] for the contents of such a file, which errors call `name`.
+///
+/// # Errors
+/// As for [`read_config`].
+pub fn parse_config<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T> {
+    let mut json = serde_json::Deserializer::from_str(text_of(name, bytes)?);
     let config = serde_path_to_error::deserialize(&mut json).map_err(|cause| {
         let is_of_a_key = cause.inner().is_data() && cause.path().iter().next().is_some();
         let key = if is_of_a_key { format!("`{}`: ", cause.path()) } else { String::new() };
-        unreadable(path, format_args!("{key}{}", cause.inner()))
+        unreadable(name, format_args!("{key}{}", cause.inner()))
     })?;
-    json.end().map_err(|cause| unreadable(path, cause))?;
+    json.end().map_err(|cause| unreadable(name, cause))?;
     Ok(config)
 }
 
-fn unreadable(path: &Path, cause: impl Display) -> Error {
-    Error::Config(format!("cannot read {}: {cause}", path.display()))
+pub(crate) fn unreadable(name: impl Display, cause: impl Display) -> Error {
+    Error::Config(format!("cannot read {name}: {cause}"))
 }
 
 /// A JSON object whose keys are looked at one by one, so that the reader chooses their order.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-#[cfg(feature = "hub")]
+#[cfg(all(feature = "hub", not(target_family = "wasm")))]
 use crate::hub::Repository;
 use crate::{Error, Result, read_config};
 
@@ -17,7 +17,7 @@ pub enum Source {
     /// On this machine.
     Folder(PathBuf),
     /// On the Hugging Face hub.
-    #[cfg(feature = "hub")]
+    #[cfg(all(feature = "hub", not(target_family = "wasm")))]
     Hub(Box<Repository>),
 }
 
@@ -31,7 +31,7 @@ impl Source {
     ///
     /// # Errors
     /// If that is no repository's name.
-    #[cfg(feature = "hub")]
+    #[cfg(all(feature = "hub", not(target_family = "wasm")))]
     pub fn hub(name: &str) -> Result<Self> {
         Ok(Self::Hub(Box::new(Repository::new(name)?)))
     }
@@ -54,7 +54,7 @@ impl Source {
                 Err(Error::File(format!("{self} is not a folder")))
             }
             Self::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.exists())),
-            #[cfg(feature = "hub")]
+            #[cfg(all(feature = "hub", not(target_family = "wasm")))]
             Self::Hub(repository) => repository.fetch(name),
         }
     }
@@ -100,11 +100,11 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),
-            #[cfg(feature = "hub")]
+            #[cfg(all(feature = "hub", not(target_family = "wasm")))]
             Self::Hub(repository) if repository.is_offline() => {
                 write!(f, "the cached copy of {}", repository.name())
             }
-            #[cfg(feature = "hub")]
+            #[cfg(all(feature = "hub", not(target_family = "wasm")))]
             Self::Hub(repository) => f.write_str(repository.name()),
         }
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use twinsor::io::{Entry, TensorFile};
+use twinsor::io::{ByteSource, Entry, TensorFile};
 use twinsor::nn::Init;
 use twinsor::{BlockFormat, DType, Device, Param, QuantizedMatrix, Tensor};
 
@@ -79,16 +79,20 @@ impl Weights {
         Ok(entry.shape())
     }
 
-    /// Gives `param` the stored tensor of that `name`, with its rows in any other `order`.
-    pub(crate) fn fill(&self, param: &Param, name: &str, order: Option<&[u32]>) -> Result<()> {
+    /// The same with the tensors of those `names` [in memory](TensorFile::fetch).
+    pub(crate) async fn fetch(&self, source: &impl ByteSource, names: &[&str]) -> Result<Self> {
+        Ok(Self { file: self.file.fetch(source, names).await?.into(), ..self.clone() })
+    }
+
+    /// Uploads the stored tensor of that `name`, with its rows in any other `order`.
+    pub(crate) fn upload(&self, name: &str, order: Option<&[u32]>) -> Result<Uploaded> {
         let Self { file, dtype, device, .. } = self;
         let order = order.map(|rows| Tensor::from_slice(rows, [rows.len()], device)).transpose()?;
         let entry = file.entry(name)?;
         let Some(format) = self.format_of(entry) else {
             let tensor = file.load_as(name, *dtype, device)?;
-            return Ok(param.replace(
-                &order.map_or(Ok(tensor.clone()), |rows| tensor.index_select(0, &rows))?,
-            )?);
+            let tensor = order.map_or(Ok(tensor.clone()), |rows| tensor.index_select(0, &rows))?;
+            return Ok(Uploaded::Floats(tensor));
         };
         let matrix = if entry.block_format() == Some(format) {
             file.load_quantized(name, device)?
@@ -97,7 +101,7 @@ impl Weights {
             QuantizedMatrix::quantize(&floats, format, device)?
         };
         let matrix = order.map_or(Ok(matrix.clone()), |rows| matrix.select_rows(&rows))?;
-        Ok(param.replace_quantized(&matrix, *dtype)?)
+        Ok(Uploaded::Quantized(matrix, *dtype))
     }
 
     pub(crate) fn dtype(&self) -> DType {
@@ -121,5 +125,22 @@ impl Weights {
     /// The checkpoint.
     pub fn file(&self) -> &TensorFile {
         &self.file
+    }
+}
+
+/// A parameter's value on its device.
+pub(crate) enum Uploaded {
+    Floats(Tensor),
+    /// With the dtype that the model computes in.
+    Quantized(QuantizedMatrix, DType),
+}
+
+impl Uploaded {
+    /// This waits for the device if the order of the rows has yet to be checked.
+    pub fn fill(self, param: &Param) -> Result<()> {
+        Ok(match self {
+            Self::Floats(tensor) => param.replace(&tensor),
+            Self::Quantized(matrix, dtype) => param.replace_quantized(&matrix, dtype),
+        }?)
     }
 }

@@ -7,15 +7,16 @@ use std::{fmt, fs};
 
 use prost::Message;
 use prost::bytes::Bytes;
+use twinsor::interop::{ByteSource, read_range};
 use twinsor::{DType, Device, Generator, Tensor};
 
 use crate::graph::{Constants, Graph};
-use crate::load::{self, Folder};
-use crate::optimize::optimize;
+use crate::load::{self, External, Fetched, Folder};
+use crate::optimize::{optimize, optimize_async};
 use crate::proto::ModelProto;
 use crate::run::Frame;
 use crate::value::{Value, upload};
-use crate::{Result, ValueInfo};
+use crate::{Error, Result, ValueInfo};
 
 /// Protobuf's limit. A larger model keeps its weights in external data.
 const LARGEST_FILE: u64 = i32::MAX as u64;
@@ -46,7 +47,11 @@ impl Model {
             let file = fs::metadata(path).map_err(failed)?;
             ensure!(file.is_file(), File, "this is not a file");
             ensure!(file.len() <= LARGEST_FILE, Invalid, "an ONNX file is smaller than 2 GiB");
-            Self::load(fs::read(path).map_err(failed)?.into(), Some(&Folder::of(path)?), device)
+            Self::load(
+                fs::read(path).map_err(failed)?.into(),
+                External::Folder(&Folder::of(path)?),
+                device,
+            )
         };
         load().map_err(|error| error.about(path.display()))
     }
@@ -56,20 +61,45 @@ impl Model {
     /// # Errors
     /// As for [`open`](Self::open), or if the model has external data.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>, device: &Device) -> Result<Self> {
-        Self::load(bytes.into().into(), None, device)
+        Self::load(bytes.into().into(), External::Absent, device)
     }
 
-    fn load(bytes: Bytes, folder: Option<&Folder>, device: &Device) -> Result<Self> {
-        let proto =
-            ModelProto::decode(bytes.clone()).map_err(|cause| load::undecodable(&bytes, &cause))?;
-        let load::Loaded { mut graph, mut constants, inputs, outputs } =
-            load::model(&proto, folder, device)?;
-        let metadata =
-            proto.metadata_props.into_iter().map(|entry| (entry.key, entry.value)).collect();
-        drop((proto.graph, proto.functions, bytes));
-        optimize(&mut graph, &mut constants, device)?;
+    /// Loads an `.onnx` file without blocking. That file is read whole, and its external data a tensor at a time, from
+    /// the sources in `external` that have the names which it gives.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open), or if a source fails or is missing.
+    pub async fn open_async<S: ByteSource>(
+        file: &S,
+        external: &[S],
+        device: &Device,
+    ) -> Result<Self> {
+        let load = async {
+            ensure!(file.size() <= LARGEST_FILE, Invalid, "an ONNX file is smaller than 2 GiB");
+            let proto = decode(read_range(file, 0, file.size()).await?.into())?;
+            let fetched = Fetched::new(&proto, external, device).await?;
+            let mut model = Self::unoptimized(&proto, External::Fetched(&fetched), device)?;
+            drop((proto, fetched));
+            optimize_async(&mut model.graph, &mut model.constants, device).await?;
+            device.synchronize_async().await?;
+            Ok(model)
+        };
+        load.await.map_err(|error: Error| error.about(file.name()))
+    }
+
+    fn load(bytes: Bytes, external: External<'_>, device: &Device) -> Result<Self> {
+        let mut model = Self::unoptimized(&decode(bytes)?, external, device)?;
+        optimize(&mut model.graph, &mut model.constants, device)?;
+        Ok(model)
+    }
+
+    fn unoptimized(proto: &ModelProto, external: External<'_>, device: &Device) -> Result<Self> {
+        let load::Loaded { graph, constants, inputs, outputs } =
+            load::model(proto, external, device)?;
+        let notes =
+            proto.metadata_props.iter().map(|entry| (entry.key.clone(), entry.value.clone()));
         let (device, generator) = (device.clone(), Generator::new(0));
-        Ok(Self { graph, constants, device, generator, inputs, outputs, metadata })
+        Ok(Self { graph, constants, device, generator, inputs, outputs, metadata: notes.collect() })
     }
 
     /// The same model, whose random ops start from `seed`, not from 0. One with a seed of its own keeps that.
@@ -176,6 +206,10 @@ impl Model {
             list => format!("It takes {list}"),
         }
     }
+}
+
+fn decode(bytes: Bytes) -> Result<ModelProto> {
+    ModelProto::decode(bytes.clone()).map_err(|cause| load::undecodable(&bytes, &cause))
 }
 
 impl fmt::Display for Model {

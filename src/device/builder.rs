@@ -4,6 +4,7 @@ use std::env::{self, VarError};
 use std::path::PathBuf;
 
 use twinsor_core::device::Options;
+use twinsor_core::wait::IS_BROWSER;
 use twinsor_core::{RawDevice, Site, bail};
 use twinsor_twin::{Policy, Twin};
 
@@ -31,6 +32,7 @@ pub struct DeviceBuilder {
     kernels: Option<KernelFamily>,
     memory_limit: Option<usize>,
     poison: Option<bool>,
+    runs_ahead: bool,
     tf32: Option<bool>,
     tuning_folder: Option<PathBuf>,
     carry_on: Option<bool>,
@@ -46,6 +48,7 @@ impl DeviceBuilder {
             kernels: None,
             memory_limit: None,
             poison: None,
+            runs_ahead: false,
             tf32: None,
             tuning_folder: None,
             carry_on: None,
@@ -91,6 +94,13 @@ impl DeviceBuilder {
         Self { poison: Some(poison), ..self }
     }
 
+    /// Whether ops return at once however far the device is behind, as they do in a browser. By default an op
+    /// now and then waits for earlier ones, which bounds the queue. An async program can bound it instead, by
+    /// awaiting its results.
+    pub fn runs_ahead(self, runs_ahead: bool) -> Self {
+        Self { runs_ahead, ..self }
+    }
+
     /// Whether large f32 matrix products may cut their operands to TF32, which has 10 bits of
     /// fraction, where tensor cores make that faster. It is off by default. The variable is
     /// `TWINSOR_TF32`, `0` or `1`.
@@ -122,11 +132,31 @@ impl DeviceBuilder {
         self.open(discovery::find(&self.spec)?)
     }
 
-    /// Opens `first`, or its twin with `second`, whatever the builder's own spec is.
-    pub(super) fn open(&self, (first, second): (Choice, Option<Choice>)) -> Result<Device> {
-        let options = self.options()?;
+    /// [`build`](Self::build), without blocking.
+    ///
+    /// # Errors
+    /// As for [`Device::open`].
+    #[track_caller]
+    pub fn build_async(&self) -> impl Future<Output = Result<Device>> + Send + use<> {
+        let (_call, builder) = (Site::enter("DeviceBuilder::build_async"), self.clone());
+        discovery::unblocked(Site::current(), move || builder.build())
+    }
+
+    /// Opens the first of `choices`, or its twin with the second, whatever the builder's own spec is.
+    pub(super) fn open(&self, choices: (Choice, Option<Choice>)) -> Result<Device> {
+        self.open_with(choices, self.options()?)
+    }
+
+    pub(super) fn open_with(
+        &self,
+        (first, second): (Choice, Option<Choice>),
+        options: Options,
+    ) -> Result<Device> {
         Ok(Device(match second {
             None => RawDevice::new(first.open(&options)?, options),
+            Some(_) if IS_BROWSER => {
+                bail!(Unsupported, "a twin waits for each op, which a browser cannot")
+            }
             Some(second) => Twin::open(
                 [&|options| first.open(options), &|options| second.open(options)],
                 options,
@@ -154,7 +184,7 @@ impl DeviceBuilder {
             setting(self.gpu_profile.clone(), "TWINSOR_GPU_PROFILE", |name| Ok(name.into()))?;
         let tuning_folder =
             self.tuning_folder.clone().or(variable("TWINSOR_TUNING_DIR")?.map(PathBuf::from));
-        #[cfg(feature = "opencl")]
+        #[cfg(all(feature = "opencl", not(target_family = "wasm")))]
         let tuning_folder = {
             gpu_profile.as_deref().map(twinsor_backend_cl::profile_named).transpose()?;
             tuning_folder.or_else(twinsor_backend_cl::usual_tuning_folder)
@@ -166,7 +196,7 @@ impl DeviceBuilder {
             kernels: setting(self.kernels, "TWINSOR_KERNELS", family)?.unwrap_or(default.kernels),
             memory_limit: setting(self.memory_limit, "TWINSOR_MEMORY_LIMIT", byte_count)?,
             poison: setting(self.poison, "TWINSOR_POISON", switch)?.unwrap_or(default.poison),
-            runs_ahead: false,
+            runs_ahead: self.runs_ahead,
             tf32: setting(self.tf32, "TWINSOR_TF32", switch)?.unwrap_or(default.tf32),
         })
     }

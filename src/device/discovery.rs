@@ -3,14 +3,15 @@
 use twinsor_backend_cpu::Cpu;
 use twinsor_core::backend::{Backend, Provider};
 use twinsor_core::device::Options;
-use twinsor_core::{bail, ensure, gate};
+use twinsor_core::wait::{IS_BROWSER, Waiter};
+use twinsor_core::{Site, bail, ensure, gate};
 
 use super::probe;
-use crate::{DeviceInfo, DeviceKind, Platform, Result};
+use crate::{Device, DeviceInfo, DeviceKind, Platform, Result};
 
 /// In order of preference.
 const PROVIDERS: &[&dyn Provider] = &[
-    #[cfg(feature = "opencl")]
+    #[cfg(all(feature = "opencl", not(target_family = "wasm")))]
     &twinsor_backend_cl::OpenCl,
     #[cfg(feature = "wgpu")]
     &twinsor_backend_wgpu::Wgpu,
@@ -50,8 +51,35 @@ pub(super) fn platforms() -> Vec<Platform> {
     PROVIDERS.iter().flat_map(|provider| provider.platforms()).cloned().chain([built_in]).collect()
 }
 
+/// What `open` gives, as a part of the call at `site`. Drivers block as they load, so it runs on a thread. A browser
+/// has none, and is asked beforehand for all that it gives only asynchronously.
+pub(super) async fn unblocked(
+    site: Option<Site>,
+    open: impl FnOnce() -> Result<Device> + Send + 'static,
+) -> Result<Device> {
+    if !IS_BROWSER {
+        return Waiter::default().run(site, open).await;
+    }
+    for provider in PROVIDERS {
+        provider.prepare().await;
+    }
+    let _call = Site::resume(site);
+    open()
+}
+
+/// Refuses to look among the devices of `provider` if it cannot list them.
+fn ensure_usable(provider: &dyn Provider) -> Result<()> {
+    ensure!(
+        provider.is_prepared(),
+        WouldBlock,
+        "a browser opens a device only through `Device::open_async`, `Device::best_async` or \
+         `DeviceBuilder::build_async`"
+    );
+    gate::ensure_not_forked()
+}
+
 pub(super) fn best() -> Result<Choice> {
-    gate::ensure_not_forked()?;
+    PROVIDERS.iter().try_for_each(|&provider| ensure_usable(provider))?;
     let of_kind = |kind| {
         // Vulkan on a CPU is for checking; it is slower than the built-in CPU.
         let wanted = move |_, info: &DeviceInfo| {
@@ -80,6 +108,7 @@ fn find_one(spec: &str) -> Result<Choice> {
     let Some(&provider) = PROVIDERS.iter().find(|provider| provider.name() == backend) else {
         match (backend, which) {
             ("cpu", "" | "0") => return Ok(Choice::BuiltIn),
+            ("opencl", _) if IS_BROWSER => bail!(Device, "a browser has no OpenCL: open `wgpu`"),
             ("opencl" | "wgpu", _) => {
                 bail!(Device, "`{spec}` needs the feature `{backend}`, which this build lacks")
             }
@@ -90,7 +119,7 @@ fn find_one(spec: &str) -> Result<Choice> {
             ),
         }
     };
-    gate::ensure_not_forked()?;
+    ensure_usable(provider)?;
     let wanted = |number, info: &DeviceInfo| match which.parse::<usize>() {
         Ok(asked) if asked < devices(provider).count() => number == asked,
         // A number that is no device's may still be a model's, as in `opencl:4090`.

@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock};
 
 use ref_cast::{RefCastCustom, ref_cast_custom};
 use twinsor_backend_cpu::Cpu;
+use twinsor_core::raw::Reading;
 use twinsor_core::{RawDevice, Site, lock};
 use twinsor_twin::{Summary, Twin};
 
@@ -44,7 +45,7 @@ impl Device {
         }
     }
 
-    /// The device that `spec` names. The same device opened twice is one device.
+    /// The device that `spec` names. The same device opened twice is one device, unless wgpu has lost it.
     ///
     /// | Spec | Device |
     /// |---|---|
@@ -68,6 +69,33 @@ impl Device {
     pub fn open(spec: &str) -> Result<Self> {
         let _call = Site::enter("Device::open");
         Self::shared(discovery::find(spec)?)
+    }
+
+    /// [`best`](Self::best), without blocking.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    #[track_caller]
+    pub fn best_async() -> impl Future<Output = Result<Self>> + Send {
+        let _call = Site::enter("Device::best_async");
+        discovery::unblocked(Site::current(), Self::best)
+    }
+
+    /// [`open`](Self::open), without blocking. In a browser, this is the way to `wgpu`, which is WebGPU there.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    ///
+    /// ```
+    /// # use twinsor::Device;
+    /// # pollster::block_on(async {
+    /// assert_eq!(Device::open_async("cpu").await?, Device::cpu());
+    /// # Ok::<(), twinsor::Error>(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn open_async(spec: &str) -> impl Future<Output = Result<Self>> + Send + use<> {
+        let (_call, spec) = (Site::enter("Device::open_async"), spec.to_owned());
+        discovery::unblocked(Site::current(), move || Self::open(&spec))
     }
 
     /// The host's processor, with no driver. It is always there, and is the reference that the
@@ -150,6 +178,18 @@ impl Device {
         self.0.synchronize()
     }
 
+    /// [`synchronize`](Self::synchronize), without blocking. Afterwards the indices of that work have been
+    /// checked, so [`Tensor::check`](crate::Tensor::check) of its results need not wait.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    #[track_caller]
+    pub fn synchronize_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let _call = Site::enter("Device::synchronize_async");
+        let fence = Reading::awaited::<u8>(&|| self.0.begin_synchronize());
+        async { fence.await.map(drop) }
+    }
+
     /// Gives the memory that the pool keeps for reuse back to the driver.
     #[doc(alias = "empty_cache")]
     pub fn release_idle_memory(&self) {
@@ -175,7 +215,7 @@ impl Device {
     }
 
     /// The settings of a device that no builder made.
-    #[cfg(any(feature = "opencl", feature = "wgpu-31"))]
+    #[cfg(any(all(feature = "opencl", not(target_family = "wasm")), feature = "wgpu-31"))]
     pub(crate) fn default_options() -> Result<twinsor_core::device::Options> {
         builder::defaults()
     }
@@ -185,6 +225,14 @@ impl Device {
 
     pub(crate) fn raw(&self) -> &RawDevice {
         &self.0
+    }
+
+    /// A private device with the same spec and settings, in place of one that is lost.
+    #[cfg(feature = "parity")]
+    pub(crate) async fn reopened(&self) -> Result<Self> {
+        let (spec, options) = (self.info().spec.clone(), self.0.options().clone());
+        let open = move || Self::builder(&spec).open_with(discovery::find(&spec)?, options);
+        discovery::unblocked(None, open).await
     }
 
     /// The process's one device for `choices`.
@@ -197,6 +245,7 @@ impl Device {
             (first, Some(second)) => format!("{}+{}", first.spec(), second.spec()),
         };
         let mut open = lock(&OPEN);
+        open.retain(|device| !device.0.backend().is_lost());
         if let Some(device) = open.iter().find(|device| device.info().spec == spec) {
             return Ok(device.clone());
         }

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use twinsor_core::device::Options;
 use twinsor_core::expr::Binary;
+use twinsor_core::wait::IS_BROWSER;
 use twinsor_core::{RawDevice, RawTensor, ensure, lock};
 
 use super::discovery::Choice;
@@ -19,6 +20,10 @@ static PROBED: Mutex<Vec<(&DeviceInfo, Result<()>)>> = Mutex::new(Vec::new());
 pub(super) fn first_working(choices: impl Iterator<Item = Choice>) -> Result<Option<Choice>> {
     for choice in choices {
         let Choice::Driven { info, .. } = choice else { return Ok(Some(choice)) };
+        // A browser has tried its adapter, and could not wait for a probe.
+        if IS_BROWSER {
+            return Ok(Some(choice));
+        }
         let mut probed = lock(&PROBED);
         let works = match probed.iter().find(|(known, _)| known.spec == info.spec) {
             Some((_, outcome)) => outcome.is_ok(),

@@ -18,7 +18,10 @@ use crate::{DType, Device, IntoShape, Result, Tensor};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-#[cfg_attr(not(any(feature = "opencl", feature = "wgpu-31")), allow(dead_code))]
+#[cfg_attr(
+    not(any(all(feature = "opencl", not(target_family = "wasm")), feature = "wgpu-31")),
+    allow(dead_code)
+)]
 pub struct ForeignLayout {
     shape: Result<Shape>,
     dtype: DType,
@@ -44,7 +47,7 @@ impl ForeignLayout {
         Self { offset, ..self }
     }
 
-    #[cfg(any(feature = "opencl", feature = "wgpu-31"))]
+    #[cfg(any(all(feature = "opencl", not(target_family = "wasm")), feature = "wgpu-31"))]
     pub(super) fn over(
         self,
         buffer: twinsor_core::raw::Adopted,

@@ -5,8 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -16,76 +15,48 @@ use twinsor_core::{ensure, error};
 use super::staging::Staging;
 use crate::{Error, Result};
 
-/// How many of a file's first bytes tell its format. A tar archive's signature comes last.
-const SIGNATURE_BYTES: usize = 512;
-
-/// A file that is open for reading. Any number of threads may read it at once.
-pub(super) struct Opened {
-    pub path: PathBuf,
+/// A file that is open for reading, as it was when it was opened.
+pub(super) struct OnDisk {
     pub file: File,
-    /// Its length when it was opened.
-    pub length: usize,
-    /// Its first bytes: enough to tell its format.
-    pub start: Vec<u8>,
+    pub length: u64,
+    pub staging: Arc<Staging>,
     modified: Option<SystemTime>,
-    staging: Arc<Staging>,
 }
 
-pub(super) fn open(path: &Path) -> Result<Arc<Opened>> {
-    let (shown, unreadable) = (path.display(), |cause| unreadable(path, cause));
-    let kind = fs::metadata(path).map_err(unreadable)?.file_type();
-    ensure!(!kind.is_dir(), Io, "{shown} is a folder: name a file in it, like model.safetensors");
-    ensure!(kind.is_file(), Io, "{shown} is not a regular file");
-    let file = File::open(path).map_err(unreadable)?;
-    let facts = file.metadata().map_err(unreadable)?;
-    let length = usize::try_from(facts.len()).map_err(io::Error::other).map_err(unreadable)?;
-    let (modified, staging) = (facts.modified().ok(), Staging::shared());
-    let mut opened =
-        Opened { path: path.into(), file, length, start: Vec::new(), modified, staging };
-    opened.start = opened.read(0..length.min(SIGNATURE_BYTES))?;
-    ensure!(
-        !opened.start.starts_with(b"version https://git-lfs"),
-        Format,
-        "{shown} is a Git LFS pointer, not the file itself: run `git lfs pull` to fetch it"
-    );
-    Ok(Arc::new(opened))
-}
-
-impl Opened {
-    /// A header, or something else whose size the caller has bounded.
-    pub fn read(&self, range: Range<usize>) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; range.len()];
-        self.fill(&mut bytes, range.start)?;
-        Ok(bytes)
+impl OnDisk {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (shown, unreadable) = (path.display(), |cause| unreadable(path, cause));
+        let kind = fs::metadata(path).map_err(unreadable)?.file_type();
+        ensure!(
+            !kind.is_dir(),
+            Io,
+            "{shown} is a folder: name a file in it, like model.safetensors"
+        );
+        ensure!(kind.is_file(), Io, "{shown} is not a regular file");
+        let file = File::open(path).map_err(unreadable)?;
+        let facts = file.metadata().map_err(unreadable)?;
+        Ok(Self {
+            file,
+            length: facts.len(),
+            staging: Staging::shared(),
+            modified: facts.modified().ok(),
+        })
     }
 
-    /// Lends `work` a copy of any part of the file.
-    pub fn with_bytes<T>(
-        &self,
-        range: Range<usize>,
-        work: impl FnOnce(&mut [u8]) -> Result<T>,
-    ) -> Result<T> {
-        let outcome = self.staging.lend(range.len(), |bytes| {
-            self.fill(bytes, range.start)?;
-            work(bytes)
-        });
-        outcome.map_err(|cause| unreadable(&self.path, cause))?
-    }
-
-    /// Fills `bytes` with the part of the file that begins at `offset`.
-    pub fn fill(&self, bytes: &mut [u8], offset: usize) -> Result<()> {
-        let outcome = read_exact_at(&self.file, bytes, offset as u64);
-        self.require_unchanged()?;
-        outcome.map_err(|cause| unreadable(&self.path, cause))
+    /// Fills `bytes` with the part of the file that begins at `offset`. Errors call it `path`.
+    pub fn fill(&self, path: &Path, bytes: &mut [u8], offset: u64) -> Result<()> {
+        let outcome = read_exact_at(&self.file, bytes, offset);
+        self.require_unchanged(path)?;
+        outcome.map_err(|cause| unreadable(path, cause))
     }
 
     /// Fails if a program has written into the file, so that what was read may not fit its header.
-    pub fn require_unchanged(&self) -> Result<()> {
-        let now = self.file.metadata().map_err(|cause| unreadable(&self.path, cause))?;
-        let (shown, length) = (self.path.display(), self.length as u64);
-        ensure!(now.len() >= length, Format, "{shown} was truncated after it was opened");
+    pub fn require_unchanged(&self, path: &Path) -> Result<()> {
+        let (now, shown) =
+            (self.file.metadata().map_err(|cause| unreadable(path, cause))?, path.display());
+        ensure!(now.len() >= self.length, Format, "{shown} was truncated after it was opened");
         ensure!(
-            now.len() == length && now.modified().ok() == self.modified,
+            now.len() == self.length && now.modified().ok() == self.modified,
             Format,
             "{shown} was modified after it was opened: open it again"
         );
@@ -110,6 +81,11 @@ fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(not(any(unix, windows)))]
+fn read_exact_at(_: &File, _: &mut [u8], _: u64) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
 }
 
 /// Whether `path` still leads to `file`, and not to a replacement or to nothing.

@@ -51,6 +51,9 @@ pub(super) struct Drafts {
 impl Drafts {
     /// A rename is atomic only within one file system, so drafts stand in their target's folder.
     fn beside(target: &Path) -> io::Result<Self> {
+        if twinsor_core::wait::IS_BROWSER {
+            return Err(io::Error::other("a browser has no files"));
+        }
         if fs::metadata(target).is_ok_and(|old| !old.is_file()) {
             return Err(io::Error::other("it exists, and is not a regular file"));
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use twinsor_core::dtype::byte_len;
 use twinsor_core::{RawTensor, bail, error};
 
-use super::disk::Opened;
+use super::contents::{Opened, in_memory};
 use crate::args::check_rank;
 use crate::fft::Complex;
 use crate::{BlockFormat, DType, Device, QuantizedMatrix, Result, Tensor};
@@ -24,7 +24,7 @@ pub struct Entry {
     pub(super) column_major: bool,
     pub(super) container: Container,
     /// Where the elements are in the container, which has been found or claims to be that long.
-    pub(super) bytes: Range<usize>,
+    pub(super) bytes: Range<u64>,
 }
 
 #[derive(Clone)]
@@ -32,6 +32,17 @@ pub(super) enum Container {
     File(Arc<Opened>),
     #[cfg(feature = "numpy")]
     Member(super::npz::Member),
+}
+
+impl Container {
+    /// The file, if the elements stand in it as they are.
+    pub fn file(&self) -> Option<&Arc<Opened>> {
+        match self {
+            Self::File(file) => Some(file),
+            #[cfg(feature = "numpy")]
+            Self::Member(_) => None,
+        }
+    }
 }
 
 impl Entry {
@@ -100,20 +111,18 @@ impl Entry {
 
     /// The matrix of all the rows, if they are quantized.
     pub(super) fn upload_blocks(&self, device: &Device) -> Option<Result<QuantizedMatrix>> {
-        let (Some(format), Container::File(file)) = (self.format, &self.container) else {
-            return None;
-        };
+        let (format, file) = (self.format?, self.container.file()?);
         let (&columns, leading) = self.shape.split_last()?;
         let row = columns / format.block_len() * format.block_bytes();
         let read = |rows: Range<usize>, bytes: &mut [u8]| {
-            file.fill(bytes, self.bytes.start + rows.start * row)
+            file.fill(bytes, self.bytes.start + rows.start as u64 * row as u64)
         };
         Some(QuantizedMatrix::pack([leading.iter().product(), columns], format, device, &read))
     }
 
     /// The tensor, which is [`loadable`](Self::loadable) as `dtype`.
     pub(super) fn upload(&self, dtype: DType, device: &Device) -> Result<Tensor> {
-        device.raw().admit(self.bytes.len())?;
+        device.raw().admit(in_memory(&self.bytes)?)?;
         let upload = |bytes: &mut [u8]| {
             // Kernels rely on a bool being 0 or 1, and a file may hold any byte.
             if dtype == DType::Bool {
@@ -135,7 +144,8 @@ impl Entry {
             Container::File(file) => file.with_bytes(self.bytes.clone(), upload),
             #[cfg(feature = "numpy")]
             Container::Member(member) => {
-                upload(&mut member.extract(self.bytes.end)?[self.bytes.clone()])
+                let whole = in_memory(&(0..self.bytes.end))?;
+                upload(&mut member.extract(whole)?[self.bytes.start as usize..])
             }
         }
     }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use twinsor_core::{Site, ensure, error};
 
-use super::{Entry, MetadataValue, NPY_SIGNATURE, disk, gguf, index, safetensors, shards};
+use super::contents::Opened;
+use super::{Entry, MetadataValue, NPY_SIGNATURE, gguf, index, safetensors, shards};
 use crate::fft::Complex;
 use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 
@@ -18,8 +20,8 @@ use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 pub struct TensorFile {
     pub(super) path: PathBuf,
     pub(super) entries: BTreeMap<String, Entry>,
-    pub(super) metadata: BTreeMap<String, String>,
-    pub(super) typed_metadata: BTreeMap<String, MetadataValue>,
+    pub(super) metadata: Arc<BTreeMap<String, String>>,
+    pub(super) typed_metadata: Arc<BTreeMap<String, MetadataValue>>,
 }
 
 impl TensorFile {
@@ -31,7 +33,8 @@ impl TensorFile {
     ) -> Self {
         let typed =
             metadata.iter().map(|(key, text)| (key.clone(), MetadataValue::Text(text.clone())));
-        Self { path: path.into(), entries, typed_metadata: typed.collect(), metadata }
+        let typed_metadata = Arc::new(typed.collect());
+        Self { path: path.into(), entries, typed_metadata, metadata: metadata.into() }
     }
 
     /// Opens a safetensors, GGUF or `.npz` file, which it tells apart by their contents. A path that ends
@@ -50,7 +53,12 @@ impl TensorFile {
         if index::is_index(path) {
             return shards::open(path);
         }
-        let (file, shown) = (disk::open(path)?, path.display());
+        Self::parse(&Opened::at(path)?)
+    }
+
+    /// Reads the header of a file that is no index.
+    pub(super) fn parse(file: &Arc<Opened>) -> Result<Self> {
+        let (path, shown) = (&file.path, file.path.display());
         ensure!(
             !file.start.starts_with(NPY_SIGNATURE),
             Format,
@@ -59,15 +67,15 @@ impl TensorFile {
         if file.start.starts_with(gguf::SIGNATURE)
             || path.extension().is_some_and(|end| end == "gguf")
         {
-            return gguf::open(&file);
+            return gguf::open(file);
         }
         // The length of a safetensors header can look like the signature of a zip archive.
         let is_zip = [b"PK\x03\x04", b"PK\x05\x06"].iter().any(|zip| file.start.starts_with(*zip))
             && file.start.get(8) != Some(&b'{');
         match is_zip {
-            false => safetensors::read(&file),
+            false => safetensors::read(file),
             #[cfg(feature = "numpy")]
-            true => super::npz::open(&file),
+            true => super::npz::open(file),
             #[cfg(not(feature = "numpy"))]
             true => Err(error!(Format, "{shown} is a zip archive: .npz needs the feature `numpy`")),
         }
@@ -167,7 +175,6 @@ impl TensorFile {
         self.entries.keys().map(|name| Ok((name.clone(), self.load(name, device)?))).collect()
     }
 
-    /// The entry and its dtype, if a tensor can have its dtype and its rank.
     /// The complex numbers of that name: C64 in safetensors, or complex64 or complex128 in NumPy's files. Real ones get
     /// imaginary parts of 0.
     ///
@@ -180,6 +187,7 @@ impl TensorFile {
             .upload_complex(format_args!("`{name}` in {}", self.path.display()), device)
     }
 
+    /// The entry and its dtype, if a tensor can have its dtype and its rank.
     fn loadable(&self, name: &str) -> Result<(&Entry, DType)> {
         let entry = self.entry(name)?;
         Ok((entry, entry.loadable(format_args!("`{name}` in {}", self.path.display()))?))

@@ -8,11 +8,12 @@ use std::path::Path;
 use serde_json::Value;
 use twinsor_core::{bail, ensure, error};
 
-use super::disk::{self, Opened};
+use super::contents::Opened;
+use super::disk;
 use crate::Result;
 
 /// In bytes, as for the header of a safetensors file.
-const LONGEST_INDEX: usize = 100_000_000;
+const LONGEST_INDEX: u64 = 100_000_000;
 
 pub(super) fn is_index(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"))
@@ -44,7 +45,7 @@ pub(super) fn read(index: &Opened) -> Result<BTreeMap<String, Vec<String>>> {
 
 /// The shards that the index at `path` lists.
 pub(super) fn shards(path: &Path) -> Result<Vec<String>> {
-    Ok(read(&*disk::open(path)?)?.into_keys().collect())
+    Ok(read(&*Opened::at(path)?)?.into_keys().collect())
 }
 
 /// Whether `name` is a file's name without any folder.

@@ -5,13 +5,18 @@
 //! garbage. If it is killed, the next to take the lock deletes them.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs;
 use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::lock::Lock;
 use super::{disk, index};
+
+/// A file's name. Serde takes any only on the systems that have files.
+#[cfg(any(unix, windows))]
+type Name = std::ffi::OsString;
+#[cfg(not(any(unix, windows)))]
+type Name = PathBuf;
 
 const SUFFIX: &str = ".twinsor-journal";
 
@@ -29,7 +34,8 @@ pub(super) fn commit(
         (index::shards(index).unwrap_or_default(), index::free_names(index, drafts.len()));
     let new_index = write_index(&new)?;
 
-    let (mut file, entry) = (&journal.file, (index.file_name(), [&old[..], &new].concat()));
+    let (mut file, entry) =
+        (&journal.file, (index.file_name().map(Name::from), [&old[..], &new].concat()));
     file.set_len(0)?;
     file.rewind()?;
     file.write_all(&serde_json::to_vec(&entry)?)?;
@@ -62,9 +68,9 @@ pub(super) fn recover(path: &Path) {
 
 /// A journal that cannot be read is new, or its save was killed before it renamed anything.
 fn replay(journal: &Lock) {
-    let entry = serde_json::from_reader::<_, (OsString, Vec<_>)>(BufReader::new(&journal.file));
+    let entry = serde_json::from_reader::<_, (Name, Vec<_>)>(BufReader::new(&journal.file));
     if let Ok((name, shards)) = entry
-        && index::is_bare(&name)
+        && index::is_bare(name.as_ref())
         && disk::sync_folder_of(&journal.path).is_ok()
     {
         delete_unlisted(&journal.path.with_file_name(name), &shards);

@@ -7,9 +7,29 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+#[cfg(not(target_family = "wasm"))]
 use fs4::FileExt;
 
 use super::disk;
+
+/// A browser opens no file, and so never comes to lock one.
+#[cfg(target_family = "wasm")]
+struct FileExt;
+
+#[cfg(target_family = "wasm")]
+impl FileExt {
+    fn lock(_: &File) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn try_lock(file: &File) -> Result<(), impl Into<io::Error>> {
+        Self::lock(file)
+    }
+
+    fn unlock(file: &File) -> io::Result<()> {
+        Self::lock(file)
+    }
+}
 
 /// An exclusive lock on a file, which is deleted when the lock is dropped.
 pub(super) struct Lock {
@@ -26,7 +46,7 @@ impl Lock {
 
     /// The lock, unless a running save has it, or there is no telling.
     pub fn try_acquire(path: &Path) -> Option<Self> {
-        Self::take(path, |file| Ok(FileExt::try_lock(file)?)).ok()
+        Self::take(path, |file| FileExt::try_lock(file).map_err(Into::into)).ok()
     }
 
     fn take(path: &Path, lock: fn(&File) -> io::Result<()>) -> io::Result<Self> {

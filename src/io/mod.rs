@@ -16,6 +16,7 @@
 //! # Ok::<(), twinsor::Error>(())
 //! ```
 
+mod contents;
 pub(crate) mod disk;
 pub(crate) mod drafts;
 mod entry;
@@ -30,6 +31,7 @@ mod lock;
 mod npy;
 #[cfg(feature = "numpy")]
 mod npz;
+mod pieces;
 mod safetensors;
 mod saved;
 mod shards;
@@ -44,5 +46,6 @@ pub use self::npy::{load_npy, load_npy_complex, save_npy, save_npy_complex};
 pub use self::npz::{save_npz, save_npz_compressed};
 pub use self::safetensors::{save_safetensors, save_safetensors_complex};
 pub use self::shards::save_safetensors_sharded;
+pub use crate::interop::ByteSource;
 
 const NPY_SIGNATURE: &[u8] = b"\x93NUMPY";

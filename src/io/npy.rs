@@ -6,7 +6,8 @@ use std::path::Path;
 use twinsor_core::dtype::byte_len;
 use twinsor_core::{Site, bail, ensure, error};
 
-use super::disk::{self, foreign, truncated};
+use super::contents::Opened;
+use super::disk::{foreign, truncated};
 use super::entry::{Container, Entry};
 use super::literal::{self, Literal, Value};
 use super::{NPY_SIGNATURE, drafts, saved};
@@ -83,9 +84,9 @@ pub fn load_npy_complex(path: impl AsRef<Path>, device: &Device) -> Result<Compl
 }
 
 fn open(path: &Path) -> Result<Entry> {
-    let file = disk::open(path)?;
-    let start = file.read(0..file.length.min(LONGEST_START))?;
-    read_header(&start, file.length as u64, Container::File(file))
+    let file = Opened::at(path)?;
+    let start = file.read(0..file.length.min(LONGEST_START as u64))?;
+    read_header(&start, file.length, Container::File(file))
         .map_err(|fault| error!(Format, "{} {fault}", path.display()))
 }
 
@@ -116,7 +117,7 @@ pub(super) fn read_header(
         }
         _ => {}
     }
-    let bytes = offset..usize::try_from(length).map_err(invalid)?;
+    let bytes = offset as u64..length;
     Ok(Entry {
         shape,
         dtype,

@@ -14,7 +14,8 @@ use twinsor_core::{Site, ensure, error, lock};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::disk::{self, Opened, truncated};
+use super::contents::Opened;
+use super::disk::{self, truncated};
 use super::entry::{Container, Entry};
 use super::npy::{self, Array};
 use super::saved::{self, Named};
@@ -40,7 +41,8 @@ pub(super) struct Member {
 pub(super) fn open(opened: &Arc<Opened>) -> Result<TensorFile> {
     let (path, shown) = (&opened.path, opened.path.display());
     let damaged = |cause| error!(Format, "{shown} is a truncated or damaged zip archive: {cause}");
-    let file = opened.file.try_clone().map_err(|cause| disk::unreadable(path, cause))?;
+    let file =
+        opened.file("a zip archive")?.try_clone().map_err(|cause| disk::unreadable(path, cause))?;
     let zip = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
     ensure!(!zip.has_duplicate_names(), Format, "{shown} holds two members of one name");
     let names = zip.file_names().map(|name| name.map(String::from).map_err(damaged));
@@ -71,7 +73,7 @@ impl Member {
         let (claimed, packed) = (member.size(), member.compressed_size());
         let ratio =
             if member.compression() == CompressionMethod::Stored { 1 } else { GREATEST_RATIO };
-        let most = packed.min(self.archive.file.length as u64).saturating_mul(ratio);
+        let most = packed.min(self.archive.file.length).saturating_mul(ratio);
         if claimed > most {
             return Err(truncated("contents", claimed, most));
         }

@@ -14,7 +14,8 @@ use safetensors::tensor::Metadata;
 use serde_json::{Map, Value, json};
 use twinsor_core::{Site, bail, ensure, error};
 
-use super::disk::{Opened, foreign, packed, truncated};
+use super::contents::Opened;
+use super::disk::{foreign, packed, truncated};
 use super::entry::{Container, Entry};
 use super::saved::{self, Named};
 use super::{TensorFile, drafts};
@@ -51,7 +52,7 @@ pub(super) fn read(file: &Arc<Opened>) -> Result<TensorFile> {
             big_endian: false,
             column_major: false,
             container: Container::File(file.clone()),
-            bytes: data_start + info.data_offsets.0..data_start + info.data_offsets.1,
+            bytes: data_start + info.data_offsets.0 as u64..data_start + info.data_offsets.1 as u64,
         };
         (name, entry)
     });
@@ -60,30 +61,33 @@ pub(super) fn read(file: &Arc<Opened>) -> Result<TensorFile> {
 }
 
 /// The header, and where the elements begin.
-fn read_header(file: &Opened) -> Result<(Metadata, usize)> {
+fn read_header(file: &Opened) -> Result<(Metadata, u64)> {
     let fault = |fault: String| error!(Format, "{} {fault}", file.path.display());
     let Some(&length) = file.start.first_chunk() else {
         return Err(fault(format!("is truncated: it holds only {} bytes", file.length)));
     };
-    let length = usize::try_from(u64::from_le_bytes(length)).unwrap_or(usize::MAX);
-    if length > LONGEST_HEADER || file.start.get(8) != Some(&b'{') && packed(&file.start).is_some()
+    let length = u64::from_le_bytes(length);
+    if length > LONGEST_HEADER as u64
+        || file.start.get(8) != Some(&b'{') && packed(&file.start).is_some()
     {
         return Err(fault(foreign("a safetensors file", &file.start)));
     }
-    let truncated =
-        |part, claimed: usize, held: usize| fault(truncated(part, claimed as u64, held as u64));
+    let truncated = |part, claimed: u64, held: u64| fault(truncated(part, claimed, held));
     let data_start = 8 + length;
     let Some(held) = file.length.checked_sub(data_start) else {
         return Err(truncated("header", length, file.length - 8));
     };
+    if usize::try_from(held).is_err() {
+        return Err(fault("has over 4 GiB, which a 32-bit build reads only as GGUF".into()));
+    }
     let header: Metadata = serde_json::from_slice(&file.read(8..data_start)?)
         .map_err(|cause| fault(format!("has an invalid safetensors header: {cause}")))?;
-    match held.checked_sub(header.data_len()) {
+    match held.checked_sub(header.data_len() as u64) {
         Some(0) => Ok((header, data_start)),
         Some(extra) => {
             Err(fault(format!("has {extra} bytes after the tensors that its header lists")))
         }
-        None => Err(truncated("tensors", header.data_len(), held)),
+        None => Err(truncated("tensors", header.data_len() as u64, held)),
     }
 }
 

@@ -11,7 +11,8 @@ use std::path::Path;
 use serde_json::{Map, json};
 use twinsor_core::{Site, bail, ensure};
 
-use super::disk::{self, Opened};
+use super::contents::Opened;
+use super::disk;
 use super::safetensors::{self, Contents};
 use super::saved::{self, Named};
 use super::{TensorFile, drafts, index, journal};
@@ -22,10 +23,12 @@ const ATTEMPTS: usize = 1000;
 
 pub(super) fn open(path: &Path) -> Result<TensorFile> {
     for _ in 0..ATTEMPTS {
-        let index = disk::open(path)?;
+        let index = Opened::at(path)?;
         let outcome = open_shards(&index);
         // Once the index is replaced, its shards may be gone, or their names those of later ones.
-        if disk::is_at(&index.file, path).map_err(|cause| disk::unreadable(path, cause))? {
+        if disk::is_at(index.file("an index")?, path)
+            .map_err(|cause| disk::unreadable(path, cause))?
+        {
             return outcome;
         }
     }
@@ -35,14 +38,14 @@ pub(super) fn open(path: &Path) -> Result<TensorFile> {
 fn open_shards(index: &Opened) -> Result<TensorFile> {
     let (mut entries, mut metadata, path) = (BTreeMap::new(), BTreeMap::new(), &index.path);
     for (shard, names) in index::read(index)? {
-        let mut file = safetensors::read(&disk::open(&path.with_file_name(&shard))?)?;
+        let mut file = safetensors::read(&Opened::at(&path.with_file_name(&shard))?)?;
         for name in names {
             let Some(entry) = file.entries.remove(&name) else {
                 bail!(Format, "{} puts `{name}` in {shard}, which lacks it", path.display());
             };
             entries.insert(name, entry);
         }
-        metadata.append(&mut file.metadata);
+        metadata.extend(file.metadata().clone());
     }
     Ok(TensorFile::new(path, entries, metadata))
 }

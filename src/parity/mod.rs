@@ -40,4 +40,4 @@ pub use twinsor_twin::{Blame, Disagreement, Summary, Tally};
 #[cfg(feature = "io")]
 pub use self::replay::Replay;
 #[cfg(feature = "parity")]
-pub use self::suite::{Check, Entry, Finding, Progress, Report, Verdict, entries};
+pub use self::suite::{Check, Entry, Finding, Progress, Report, Steps, Verdict, entries};

@@ -92,8 +92,13 @@ impl Tensor {
     #[track_caller]
     pub fn to_scalar<T: Element>(&self) -> Result<T> {
         let _call = self.enter("to_scalar")?;
-        ensure!(self.numel() == 1, Shape, "needs one element, not the shape {:?}", self.shape());
+        self.ensure_single()?;
         Ok(self.to_vec()?[0])
+    }
+
+    pub(super) fn ensure_single(&self) -> Result<()> {
+        ensure!(self.numel() == 1, Shape, "needs one element, not the shape {:?}", self.shape());
+        Ok(())
     }
 
     /// A `result` that holds this tensor's elements, perhaps cast, broadcast or on another device.

@@ -11,6 +11,7 @@
 //! zero gradient does not turn into NaN. Positions are i32, so that no op needs a dtype that its
 //! operands do not have.
 
+mod asynchronous;
 mod attention;
 mod convert;
 mod convolution;

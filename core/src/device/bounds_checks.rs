@@ -23,6 +23,9 @@ use crate::{DType, Error, Layout, Result};
 /// Checks in a round. The word after theirs takes the faults that nobody will ask about.
 pub(crate) const WORDS: usize = u128::BITS as usize;
 
+/// The size of a read whose only purpose is to follow other work.
+pub(crate) const FENCE_BYTES: usize = 4;
+
 /// Once settled, each check that failed.
 type Round = OnceLock<Vec<Failure>>;
 
@@ -188,6 +191,15 @@ impl FaultBuffers {
             self.closed.extend(self.current.take().map(|current| (current, download)));
         }
         Ok(())
+    }
+
+    /// Closes the round in progress, and begins to read [`FENCE_BYTES`] after it. The set has no word, but is settled
+    /// only with the last closed round.
+    pub fn fence(&mut self, backend: &dyn Backend) -> Result<(Box<dyn Download>, CheckSet)> {
+        self.close(backend)?;
+        let last = self.closed.back().map(|(last, _)| (last.round.clone(), 0));
+        let download = backend.begin_read(self.current(backend)?.words.buffer(), 0, FENCE_BYTES)?;
+        Ok((download, CheckSet(last.into_iter().collect())))
     }
 
     /// Settles the closed rounds whose words have arrived.

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex};
 
 pub use self::bounds_checks::Failure;
 use self::bounds_checks::FaultBuffers;
-pub(crate) use self::bounds_checks::{CheckSet, WORDS};
+pub(crate) use self::bounds_checks::{CheckSet, FENCE_BYTES, WORDS};
 pub use self::hook::OpHook;
 pub use self::info::{DeviceInfo, DeviceKind, Platform};
 pub use self::options::{KernelFamily, Options};
@@ -30,6 +30,7 @@ pub use self::storage::Storage;
 use crate::backend::{Backend, Buffer, Call, Download, Memory, dispatch};
 use crate::op::{Op, Operand};
 use crate::raw::Busy;
+use crate::wait::{Waiter, with_blocking};
 use crate::{DType, Error, Result, ensure, lock};
 
 /// The buffers that an op is run with, by slot.
@@ -47,6 +48,7 @@ struct Shared {
     options: Options,
     counters: Counters,
     profiler: Profiler,
+    waiter: Waiter,
     hook: Option<Box<dyn OpHook>>,
 }
 
@@ -63,8 +65,8 @@ impl RawDevice {
         hook: Option<Box<dyn OpHook>>,
     ) -> Self {
         let pool = Mutex::new(Pool::new(backend.info().largest_buffer, options.memory_limit));
-        let (faults, counters, profiler) = Default::default();
-        Self(Arc::new(Shared { pool, faults, backend, options, counters, profiler, hook }))
+        let (faults, counters, profiler, waiter) = Default::default();
+        Self(Arc::new(Shared { pool, faults, backend, options, counters, profiler, waiter, hook }))
     }
 
     /// The backend. Ops go through [`execute`](Self::execute), never straight to it.
@@ -94,6 +96,11 @@ impl RawDevice {
 
     pub(crate) fn counters(&self) -> &Counters {
         &self.0.counters
+    }
+
+    /// What waits for the device on behalf of async calls.
+    pub(crate) fn waiter(&self) -> &Waiter {
+        &self.0.waiter
     }
 
     /// Refuses a dtype that the device lacks.
@@ -166,6 +173,7 @@ impl RawDevice {
         bytes: &mut [u8],
     ) -> Result<()> {
         if !bytes.is_empty() {
+            self.ensure_may_wait()?;
             self.retrying([storage], || self.backend().read(storage.buffer(), offset, bytes))?;
             self.counters().downloaded(bytes.len());
         }
@@ -191,8 +199,20 @@ impl RawDevice {
         Ok(download)
     }
 
+    /// Begins a transfer that is done when all the work so far is. The checks that are returned are settled with
+    /// the last of those before it, and never fail.
+    pub(crate) fn begin_fence(&self) -> Result<(Box<dyn Download>, CheckSet)> {
+        let mut fence = (Box::new(Vec::new()) as _, CheckSet::default());
+        self.retrying([], || lock(&self.0.faults).fence(self.backend()).map(|it| fence = it))?;
+        Ok(fence)
+    }
+
     /// Waits for the outcomes of the open bounds checks, in order, until that `is_enough`.
     pub(crate) fn settle(&self, is_enough: &dyn Fn() -> bool) -> Result<()> {
+        if let Err(refusal) = self.ensure_may_wait() {
+            self.poll_checks()?;
+            return if is_enough() { Ok(()) } else { Err(refusal) };
+        }
         self.retrying([], || lock(&self.0.faults).settle(self.backend(), is_enough))
     }
 
@@ -236,7 +256,8 @@ impl RawDevice {
         };
         match self.hook() {
             None => enqueue(),
-            Some(hook) => hook.watch(op, storages, self.backend(), &enqueue),
+            // A twin waits for each op.
+            Some(hook) => with_blocking(|| hook.watch(op, storages, self.backend(), &enqueue)),
         }
     }
 
@@ -250,7 +271,7 @@ impl RawDevice {
     ) -> Result<()> {
         let mut faults = lock(&self.0.faults);
         let (words, fault, checks) =
-            faults.take_word(self.backend(), storages.len(), error, self.options().runs_ahead)?;
+            faults.take_word(self.backend(), storages.len(), error, self.runs_ahead())?;
         storages.push(words);
         let op = build(fault);
         for output in op.outputs() {

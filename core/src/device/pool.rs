@@ -143,7 +143,7 @@ impl Pool {
         let mut allocated = memory.allocate(size);
         if let Err(Error::OutOfMemory(_)) = allocated {
             self.shrink_to(0);
-            memory.synchronize()?;
+            reclaim(memory)?;
             allocated = memory.allocate(size);
         }
         if let Err(cause @ Error::OutOfMemory(_)) = allocated {
@@ -152,6 +152,11 @@ impl Pool {
         self.usage.allocations += u64::from(allocated.is_ok());
         allocated
     }
+}
+
+/// Waits until the driver has the memory of the buffers that have been released, unless the thread must not.
+pub(super) fn reclaim(memory: &dyn Memory) -> Result<()> {
+    if crate::wait::may_block() { memory.synchronize() } else { memory.flush() }
 }
 
 /// The evidence in an error of the pool's.

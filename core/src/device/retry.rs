@@ -5,7 +5,7 @@
 
 use super::pool::is_final;
 use super::{RawDevice, Storage};
-use crate::{Error, Result, lock};
+use crate::{Error, Result, lock, wait};
 
 impl RawDevice {
     /// Makes the enqueued work start.
@@ -15,7 +15,18 @@ impl RawDevice {
 
     /// Waits for the enqueued work.
     pub fn synchronize(&self) -> Result<()> {
+        self.ensure_may_wait()?;
         self.retrying([], || self.backend().synchronize())
+    }
+
+    /// Refuses a wait for this device on a thread that must not block.
+    pub(crate) fn ensure_may_wait(&self) -> Result<()> {
+        if self.backend().is_asynchronous() { wait::ensure_may_block() } else { Ok(()) }
+    }
+
+    /// Whether the host goes on where it could wait: to pace itself, or for a full round of bounds checks.
+    pub(crate) fn runs_ahead(&self) -> bool {
+        self.options().runs_ahead || !wait::may_block()
     }
 
     /// Drivers that allocate lazily run out of memory at a launch or a transfer. Such `work` on
@@ -43,6 +54,6 @@ impl RawDevice {
     /// Releases the idle buffers, and waits until the driver has their memory back.
     pub(crate) fn make_room(&self) -> Result<()> {
         self.release_idle();
-        self.backend().synchronize()
+        super::pool::reclaim(self.backend())
     }
 }

@@ -1,8 +1,9 @@
 //! The end of the process and its forks, for which the standard library has no hooks.
 
-#![expect(unsafe_code, reason = "the hooks are the C library's")]
+#![allow(unsafe_code, reason = "the hooks are the C library's")]
 
 #[cfg_attr(all(target_os = "linux", target_env = "gnu"), path = "glibc.rs")]
+#[cfg_attr(target_family = "wasm", path = "browser.rs")]
 mod system;
 
 #[cfg(unix)]

@@ -8,12 +8,17 @@ use crate::{Arith, DType, Layout};
 /// Printing a tensor of eight axes makes a map over sixteen.
 const MOST_AXES: usize = 16;
 /// The most elements of a layout, and the largest stride and address.
-const MOST_ELEMENTS: usize = 1 << 36;
+const MOST_ELEMENTS: usize = power_of_two(36);
 /// The most terms in all of an op's sums.
-pub const MOST_TERMS: usize = 1 << 42;
+pub const MOST_TERMS: usize = power_of_two(42);
 /// The most bytes that an op writes, which a file asks for without holding them.
-const LARGEST_OUTPUT: usize = 1 << 32;
+const LARGEST_OUTPUT: usize = power_of_two(32);
 const MOST_OPERANDS: usize = 12;
+
+/// A limit, or on 32 bits one that leaves room for the bytes of so many elements, and for a sum of two.
+const fn power_of_two(exponent: u32) -> usize {
+    1 << if usize::BITS >= 64 { exponent } else { 27 }
+}
 
 /// The outcome of a check. An error says what is wrong.
 pub type Checked = Result<(), String>;

@@ -28,7 +28,11 @@ impl OpenChecks {
         let mut checks = CheckSet::default();
         tensors.iter().try_for_each(|tensor| tensor.add_checks(&mut checks))?;
         let open = tensors.first().filter(|_| !checks.is_empty());
-        Ok(open.map(|tensor| Self { checks, device: tensor.device.clone() }))
+        Ok(open.map(|tensor| Self::new(checks, &tensor.device)))
+    }
+
+    pub(super) fn new(checks: CheckSet, device: &RawDevice) -> Self {
+        Self { checks, device: device.clone() }
     }
 
     /// Whether the host knows the outcome by now. A device's checks settle in the order of their ops.

@@ -155,7 +155,8 @@ impl RawTensor {
         self.shape().contains(&0)
     }
 
-    fn bytes(&self) -> usize {
+    /// The size of the elements, side by side.
+    pub fn bytes(&self) -> usize {
         byte_len(self.dtype, self.layout.numel())
     }
 

@@ -1,9 +1,16 @@
-//! Reading tensors: at once, or as a beginning and a finish with other work between them.
+//! Reading tensors: at once, or as a beginning and a finish with other work between them, which can be awaited.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use bytemuck::Pod;
 
 use super::{OpenChecks, RawTensor};
 use crate::backend::Download;
+use crate::device::FENCE_BYTES;
 use crate::dtype::byte_len;
-use crate::{Element, RawDevice, Result, bail, ensure};
+use crate::wait::{IS_BROWSER, without_blocking};
+use crate::{Element, RawDevice, Result, Site, ensure, error};
 
 /// The elements of a tensor on their way to the host, with the outcome of the bounds checks behind them.
 pub struct Reading {
@@ -24,11 +31,66 @@ impl Reading {
     ///
     /// # Errors
     /// If they depend on an index out of range, or `bytes` does not have their size.
-    pub fn finish(self, bytes: &mut [u8]) -> Result<()> {
+    pub fn finish(mut self, bytes: &mut [u8]) -> Result<()> {
         let (size, room) = (self.bytes, bytes.len());
         ensure!(size == room, Shape, "the elements take {size} bytes, not {room}");
+        if let Err(refusal) = self.device.ensure_may_wait()
+            && !self.is_done()?
+        {
+            return Err(refusal);
+        }
         self.checks.as_ref().map_or(Ok(()), OpenChecks::wait)?;
         self.download.finish(bytes)
+    }
+
+    /// Calls `begin` now, without blocking, and gives the elements that it reads as `T`s once they have arrived.
+    /// Errors name the call that is in progress now.
+    pub fn awaited<T: Pod + Send>(
+        begin: &dyn Fn() -> Result<Self>,
+    ) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
+        Self::arrival(without_blocking(begin), Site::current())
+    }
+
+    async fn arrival<T: Pod + Send>(begun: Result<Self>, site: Option<Site>) -> Result<Vec<T>> {
+        let mut reading = begun?;
+        let is_done = poll_fn(|context| {
+            let _call = Site::resume(site);
+            match reading.is_done() {
+                Ok(false) if IS_BROWSER => {
+                    reading.device.backend().wake_on_progress(context.waker());
+                    Poll::Pending
+                }
+                is_done => Poll::Ready(is_done),
+            }
+        });
+        if is_done.await? {
+            let _call = Site::resume(site);
+            return reading.into_vec();
+        }
+        reading.device.waiter().clone().run(site, || reading.into_vec()).await
+    }
+
+    fn into_vec<T: Pod>(self) -> Result<Vec<T>> {
+        let mut elements = zeroed(self.bytes / size_of::<T>())?;
+        // The checks' transfer is ahead of this one, so no op finds them locked for the length of a wait.
+        self.download.finish(bytemuck::cast_slice_mut(&mut elements))?;
+        self.checks.as_ref().map_or(Ok(()), OpenChecks::wait).map(|()| elements)
+    }
+}
+
+fn zeroed<T: Pod>(count: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| {
+        error!(OutOfMemory, "the host has no room for {} bytes", count * size_of::<T>())
+    })
+}
+
+impl RawDevice {
+    /// Begins a read of nothing that matters, which is done when all the work so far is, and its bounds checks are
+    /// settled.
+    pub fn begin_synchronize(&self) -> Result<Reading> {
+        let (download, checks) = self.begin_fence()?;
+        let checks = Some(OpenChecks::new(checks, self));
+        Ok(Reading { download, bytes: FENCE_BYTES, checks, device: self.clone() })
     }
 }
 
@@ -59,20 +121,31 @@ impl RawTensor {
 
     /// Downloads the elements in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.status()?;
-        let (held, asked) = (self.dtype, T::DTYPE);
-        ensure!(held == asked, DType, "the tensor holds {held}, not {asked}: use `to_dtype` first");
+        self.ensure_holds::<T>()?;
         self.download(self.layout.numel()).map(T::from_stored)
     }
 
+    /// Refuses to be read as another dtype's elements.
+    pub fn ensure_holds<T: Element>(&self) -> Result<()> {
+        self.status()?;
+        let (held, asked) = (self.dtype, T::DTYPE);
+        ensure!(held == asked, DType, "the tensor holds {held}, not {asked}: use `to_dtype` first");
+        Ok(())
+    }
+
+    /// Computes the elements, and begins a read of nothing that matters, which fails if they depend on an index out
+    /// of range.
+    pub fn begin_verify(&self) -> Result<Reading> {
+        let checks = OpenChecks::behind(&[&self.realized()?])?;
+        Ok(Reading { checks, ..self.device.begin_synchronize()? })
+    }
+
     /// Downloads the elements as `count` of `T`, which have exactly their size.
-    fn download<T: bytemuck::Pod>(&self, count: usize) -> Result<Vec<T>> {
+    fn download<T: Pod>(&self, count: usize) -> Result<Vec<T>> {
         // The device refuses an absurd size before the host tries to allocate it.
         let dense = self.contiguous()?;
         dense.storage()?;
-        let Ok(mut elements) = bytemuck::allocation::try_zeroed_vec(count) else {
-            bail!(OutOfMemory, "the host has no room for {} bytes", count * size_of::<T>());
-        };
+        let mut elements = zeroed(count)?;
         dense.read_into(bytemuck::cast_slice_mut(&mut elements))?;
         Ok(elements)
     }

@@ -194,7 +194,7 @@ impl RawTensor {
         let storage = self.storage()?;
         match storage.windows_with_checks() {
             ..=WORDS => Ok(()),
-            _ if self.device.options().runs_ahead => self.device.poll_checks(),
+            _ if self.device.runs_ahead() => self.device.poll_checks(),
             _ => self.device.settle(&|| false),
         }
     }

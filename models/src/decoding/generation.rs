@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 use std::iter::repeat_n;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use twinsor::{DType, Keep, Tensor, no_grad};
+use web_time::Instant;
 
 use super::{Cache, LanguageModel, Sampler};
 use crate::{Error, Result};
@@ -33,6 +34,15 @@ pub struct BatchGeneration<'a> {
     /// The steps in the next round.
     round: usize,
     ready: VecDeque<Vec<u32>>,
+}
+
+/// The steps that are queued together.
+struct Round {
+    start: Instant,
+    /// The steps that were left before it.
+    left: usize,
+    /// The tokens of each step, as they are read.
+    chosen: Vec<Vec<i32>>,
 }
 
 /// The tokens that a repeat penalty falls on.
@@ -100,16 +110,50 @@ impl<'a> BatchGeneration<'a> {
         })
     }
 
-    fn run_round(&mut self) -> Result<()> {
-        let start = Instant::now();
-        let chosen = (0..self.round.min(self.left)).map(|_| no_grad(|| self.step()));
-        for tokens in chosen.collect::<Result<Vec<_>>>()? {
-            let tokens =
-                tokens.to_vec::<i32>()?.into_iter().map(u32::try_from).collect::<Result<_, _>>();
-            let overflow = "the model's values have overflowed f16: run it in bf16 or f32";
-            self.ready.push_back(tokens.map_err(|_| Error::Input(overflow.into()))?);
-            self.left -= 1;
+    /// [`next`](Iterator::next), without blocking. If the future is dropped while it waits, the text ends.
+    pub async fn next_async(&mut self) -> Option<Result<Vec<u32>>> {
+        if self.needs_round() {
+            let mut round = self.begin_round();
+            let read = async {
+                let reads = self.queue(&round)?;
+                for read in reads.iter().map(Tensor::to_vec_async).collect::<Vec<_>>() {
+                    round.chosen.push(read.await?);
+                }
+                self.end_round(round)
+            };
+            if let Err(error) = read.await {
+                return Some(Err(error));
+            }
         }
+        self.ready.pop_front().map(Ok)
+    }
+
+    fn needs_round(&self) -> bool {
+        self.ready.is_empty() && self.left > 0
+    }
+
+    fn run_round(&mut self) -> Result<()> {
+        let mut round = self.begin_round();
+        round.chosen = self.queue(&round)?.iter().map(Tensor::to_vec).collect::<Result<_, _>>()?;
+        self.end_round(round)
+    }
+
+    /// No steps are left until it ends well.
+    fn begin_round(&mut self) -> Round {
+        Round { start: Instant::now(), left: std::mem::take(&mut self.left), chosen: Vec::new() }
+    }
+
+    /// The tokens of each of its steps.
+    fn queue(&mut self, round: &Round) -> Result<Vec<Tensor>> {
+        (0..self.round.min(round.left)).map(|_| no_grad(|| self.step())).collect()
+    }
+
+    fn end_round(&mut self, Round { start, left, chosen }: Round) -> Result<()> {
+        let checked = |tokens: Vec<i32>| tokens.into_iter().map(u32::try_from).collect();
+        let overflow = "the model's values have overflowed f16: run it in bf16 or f32";
+        let ready: Result<_, _> = chosen.into_iter().map(checked).collect();
+        self.ready = ready.map_err(|_| Error::Input(overflow.into()))?;
+        self.left = left - self.ready.len();
         if start.elapsed() < ROUND / 2 {
             self.round *= 2;
         }
@@ -163,11 +207,9 @@ impl Iterator for BatchGeneration<'_> {
     type Item = Result<Vec<u32>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.ready.is_empty()
-            && self.left > 0
+        if self.needs_round()
             && let Err(error) = self.run_round()
         {
-            (self.left, self.ready) = Default::default();
             return Some(Err(error));
         }
         self.ready.pop_front().map(Ok)
@@ -206,6 +248,11 @@ impl<'a> Generation<'a> {
     ) -> Result<Self> {
         cache.truncate(prompt.len().saturating_sub(1));
         BatchGeneration::resume(model, cache, &[prompt], count, sampler).map(Self)
+    }
+
+    /// [`next`](Iterator::next), without blocking. If the future is dropped while it waits, the text ends.
+    pub async fn next_async(&mut self) -> Option<Result<u32>> {
+        Some(self.0.next_async().await?.map(|tokens| tokens[0]))
     }
 
     /// Ends the text. The cache holds the prompt and the tokens that have been given but the last, if any were;

@@ -1,7 +1,7 @@
 //! How llama.cpp names a model's settings and tensors.
 
 use serde_json::{Map, Value, json};
-use twinsor::io::{MetadataValue, TensorFile};
+use twinsor::io::{ByteSource, MetadataValue, TensorFile};
 use twinsor::{DType, Device};
 
 use super::Config;
@@ -122,6 +122,14 @@ impl Config {
             .map_err(|cause| Error::Config(format!("among the keys of `{kind}`, {cause}")))?;
         config.take_tensors(file)?;
         Ok(config)
+    }
+
+    /// The same for a file that was [opened](TensorFile::open_async) from `source`: one setting may be a tensor.
+    ///
+    /// # Errors
+    /// As for [`from_gguf`](Self::from_gguf), or if the source fails.
+    pub async fn from_gguf_async(file: &TensorFile, source: &impl ByteSource) -> Result<Self> {
+        Self::from_gguf(&file.fetch(source, file.contains(DIVISORS).then_some(DIVISORS)).await?)
     }
 
     /// Takes the settings that transformers has no like of, and refuses any that would change the model.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use twinsor::io::ByteSource;
 use twinsor::nn::{Init, Module};
 use twinsor::{Device, Param};
 
 use super::{Config, Llama, gguf};
 use crate::settings::wrong;
+use crate::weights::Uploaded;
 use crate::{Error, Result, Weights};
 
 const TABLE: &str = "model.embed_tokens.weight";
@@ -20,6 +22,13 @@ struct Stored {
     interleaved: Option<usize>,
 }
 
+impl Stored {
+    fn upload(&self, weights: &Weights) -> Result<Uploaded> {
+        let order = |head_dim| gguf::half_split_rows(self.param.shape()[0], head_dim);
+        weights.upload(&self.name, self.interleaved.map(order).as_deref())
+    }
+}
+
 impl Llama {
     /// Loads a model from safetensors or from GGUF. Weights that are quantized stay so.
     ///
@@ -27,21 +36,54 @@ impl Llama {
     /// If a parameter is missing or does not fit the config, the config leaves a stored tensor unused, or the
     /// device lacks the memory.
     pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
-        // Its parameters are never computed, and so need not fit the device as floats.
-        let model = Self::new(config, &Init::new(weights.dtype(), &Device::cpu(), 0))?;
-        let stored = model.find(weights)?;
-        let mut blocks = model.blocks.iter().peekable();
-        for Stored { param, name, interleaved } in &stored {
-            let order =
-                interleaved.map(|head_dim| gguf::half_split_rows(param.shape()[0], head_dim));
-            weights.fill(param, name, order.as_deref())?;
-            // A layer is folded as soon as it is whole, so the next can reuse the memory that this frees.
-            if let Some(block) = blocks.next_if(|block| block.parameters().last() == Some(param)) {
-                block.projections.fold()?;
-            }
+        let model = Self::unfilled(config, weights)?;
+        for stored in model.find(weights)? {
+            model.fill(&stored.param, stored.upload(weights)?)?;
         }
         weights.device().release_idle_memory();
         Ok(model)
+    }
+
+    /// The same for a checkpoint that was [opened](twinsor::io::TensorFile::open_async) from `source`. The host holds
+    /// one tensor at a time, and nothing blocks, but the thread that polls does any quantizing.
+    ///
+    /// # Errors
+    /// As for [`load`](Self::load), or if the source fails.
+    pub async fn load_async(
+        config: &Config,
+        weights: &Weights,
+        source: &impl ByteSource,
+    ) -> Result<Self> {
+        let model = Self::unfilled(config, weights)?;
+        let compared: &[_] = if model.has_two_tables(weights) { &[TABLE, HEAD] } else { &[] };
+        let all = model.find(&weights.fetch(source, compared).await?)?;
+        for stored in all {
+            let uploaded = stored.upload(&weights.fetch(source, &[&stored.name]).await?)?;
+            // This also keeps uploads from piling up, and ends the load once the device has no memory left.
+            weights.device().synchronize_async().await?;
+            model.fill(&stored.param, uploaded)?;
+        }
+        weights.device().release_idle_memory();
+        weights.device().synchronize_async().await?;
+        Ok(model)
+    }
+
+    /// Its parameters are never computed, and so need not fit the device as floats.
+    fn unfilled(config: &Config, weights: &Weights) -> Result<Self> {
+        Self::new(config, &Init::new(weights.dtype(), &Device::cpu(), 0))
+    }
+
+    /// A layer is folded as soon as it is whole, so the next can reuse the memory that this frees.
+    fn fill(&self, param: &Param, value: Uploaded) -> Result<()> {
+        value.fill(param)?;
+        let whole = self.blocks.iter().find(|block| block.parameters().last() == Some(param));
+        Ok(whole.map_or(Ok(()), |block| block.projections.fold())?)
+    }
+
+    /// Whether both of two tied tensors are stored, and so have to be equal.
+    fn has_two_tables(&self, weights: &Weights) -> bool {
+        self.config.tie_word_embeddings
+            && [TABLE, HEAD].iter().all(|it| weights.file().contains(it))
     }
 
     /// Each parameter in order, once all are known to be there in their shapes, and nothing else is.
@@ -71,7 +113,7 @@ impl Llama {
                 (is_gguf && gguf::is_interleaved(file, &name)).then_some(self.config.head_dim);
             stored.push(Stored { param, name, interleaved });
         }
-        if is_tied && unused.remove(HEAD) {
+        if self.has_two_tables(weights) && unused.remove(HEAD) {
             let [table, head] = [TABLE, HEAD].map(|name| file.load(name, &Device::cpu()));
             if !table?.equal(&head?)? {
                 return Err(wrong(

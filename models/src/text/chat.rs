@@ -1,9 +1,11 @@
 //! A conversation that keeps its cache between turns.
 
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Message, Role, Tokenizer};
+use web_time::Instant;
+
+use super::{Detokenizer, Message, Role, Tokenizer};
 use crate::Result;
 use crate::decoding::{Cache, Generation, LanguageModel, Sampler};
 
@@ -85,12 +87,24 @@ impl<'a> Chat<'a> {
         limit: usize,
         show: &mut dyn FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Reply> {
+        let mut turn = self.begin_reply(prompt, limit)?;
+        while let Some(text) = turn.next_text()?
+            && show(&text).is_continue()
+        {}
+        Ok(turn.finish())
+    }
+
+    /// The same as a stream of text, which can be awaited.
+    ///
+    /// # Errors
+    /// As for [`reply`](Self::reply).
+    pub fn begin_reply(&mut self, prompt: &str, limit: usize) -> Result<Turn<'_, 'a>> {
         let start = Instant::now();
         let mut messages = [&self.messages[..], &[Message::new(Role::User, prompt)]].concat();
-        let (mut tokens, forgotten) = self.fitted(&mut messages)?;
-        let (mut generation, cached_tokens) = self.generation(&tokens, limit)?;
-        let mut reply = Reply {
-            end: End::Limit,
+        let (tokens, forgotten) = self.fitted(&mut messages)?;
+        let (generation, cached_tokens) = self.generation(&tokens, limit)?;
+        let reply = Reply {
+            end: End::Stopped,
             forgotten,
             cached_tokens,
             prompt_tokens: tokens.len() - cached_tokens,
@@ -98,34 +112,19 @@ impl<'a> Chat<'a> {
             tokens: 0,
             time: Duration::ZERO,
         };
-
-        let (mut detokenizer, mut content) = (self.tokenizer.detokenizer(), String::new());
-        while reply.end == End::Limit
-            && let Some(token) = generation.next().transpose()?
-        {
-            tokens.push(token);
-            reply.count_token(start.elapsed());
-            if self.tokenizer.is_end(token) {
-                reply.end = End::Finished;
-            } else {
-                let text = detokenizer.push(token)?;
-                content += &text;
-                reply.end = if show(&text).is_break() { End::Stopped } else { End::Limit };
-            }
-        }
-        if reply.end == End::Limit && reply.tokens < limit {
-            reply.end = End::ContextIsFull;
-        }
-        if reply.end != End::Stopped {
-            let rest = detokenizer.rest()?;
-            // It is over whatever the reader says.
-            let _ = show(&rest);
-            content += &rest;
-        }
-        let (cache, sampler) = generation.finish();
-        messages.push(Message::new(Role::Assistant, content));
-        (self.messages, self.sampler, self.cache) = (messages, sampler, Some((cache, tokens)));
-        Ok(reply)
+        let (detokenizer, content) = (self.tokenizer.detokenizer(), String::new());
+        Ok(Turn {
+            chat: self,
+            messages,
+            tokens,
+            generation,
+            detokenizer,
+            content,
+            reply,
+            limit,
+            start,
+            is_sound: true,
+        })
     }
 
     /// The tokens of `messages`, and how many exchanges were dropped from those. Dropping any spoils the cache, so
@@ -158,6 +157,102 @@ impl<'a> Chat<'a> {
         cache.truncate(shared.min(tokens.len().saturating_sub(1)));
         let cached = cache.len();
         Ok((Generation::resume(self.model, cache, tokens, limit, sampler)?, cached))
+    }
+}
+
+/// A reply that is being written. It joins its conversation when it is [finished](Self::finish), and not if it is
+/// dropped.
+///
+/// ```no_run
+/// # async fn ask(chat: &mut twinsor_models::text::Chat<'_>) -> twinsor_models::Result<()> {
+/// let mut turn = chat.begin_reply("Why is the sky blue?", 200)?;
+/// while let Some(text) = turn.next_async().await? {
+///     print!("{text}");
+/// }
+/// println!("\n{} tokens", turn.finish().tokens);
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Turn<'c, 'a> {
+    chat: &'c mut Chat<'a>,
+    /// The conversation up to the reply.
+    messages: Vec<Message>,
+    /// Those of the messages, and of the reply so far.
+    tokens: Vec<u32>,
+    generation: Generation<'a>,
+    detokenizer: Detokenizer<'a>,
+    content: String,
+    /// It counts as stopped until it has ended.
+    reply: Reply,
+    limit: usize,
+    start: Instant,
+    /// Whether each token that was asked for has come, so that the cache can be kept.
+    is_sound: bool,
+}
+
+impl Turn<'_, '_> {
+    /// The text of the next token, which may be empty, until the reply has ended. Nothing blocks. If the future is
+    /// dropped while it waits, the reply is stopped.
+    ///
+    /// # Errors
+    /// If the device fails. Then the reply is stopped too.
+    pub async fn next_async(&mut self) -> Result<Option<String>> {
+        if !self.begin_token() {
+            return Ok(None);
+        }
+        let token = self.generation.next_async().await.transpose()?;
+        self.end_token(token).map(Some)
+    }
+
+    /// The same, with a wait for the device.
+    fn next_text(&mut self) -> Result<Option<String>> {
+        if !self.begin_token() {
+            return Ok(None);
+        }
+        let token = self.generation.next().transpose()?;
+        self.end_token(token).map(Some)
+    }
+
+    /// Whether there may be another.
+    fn begin_token(&mut self) -> bool {
+        self.reply.end == End::Stopped && std::mem::take(&mut self.is_sound)
+    }
+
+    /// The text that `token` completes, or all that was held back if the reply ends here.
+    fn end_token(&mut self, token: Option<u32>) -> Result<String> {
+        if let Some(token) = token {
+            self.tokens.push(token);
+            self.reply.count_token(self.start.elapsed());
+        }
+        let (text, end) = match token {
+            Some(token) if !self.chat.tokenizer.is_end(token) => {
+                (self.detokenizer.push(token)?, End::Stopped)
+            }
+            Some(_) => (self.detokenizer.rest()?, End::Finished),
+            None if self.reply.tokens < self.limit => {
+                (self.detokenizer.rest()?, End::ContextIsFull)
+            }
+            None => (self.detokenizer.rest()?, End::Limit),
+        };
+        self.content += &text;
+        (self.reply.end, self.is_sound) = (end, true);
+        Ok(text)
+    }
+
+    /// What it has taken so far.
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
+    /// Adds the prompt and the text that has been given to the conversation. A reply that has not ended is stopped.
+    pub fn finish(self) -> Reply {
+        let Self { chat, mut messages, tokens, generation, content, reply, is_sound, .. } = self;
+        let (cache, sampler) = generation.finish();
+        messages.push(Message::new(Role::Assistant, content));
+        (chat.messages, chat.sampler, chat.cache) =
+            (messages, sampler, is_sound.then_some((cache, tokens)));
+        reply
     }
 }
 

@@ -1,12 +1,12 @@
 //! The tokenizer that transformers saves.
 
-use std::fs;
-
 use serde_json::Value;
 
 use super::Tokenizer;
 use super::template::Template;
-use crate::{Error, Result, Source, read_config};
+use crate::files::Folder;
+use crate::settings::text_of;
+use crate::{Files, Result, Source};
 
 impl Tokenizer {
     /// Reads `tokenizer.json`. The chat template is `chat_template.jinja`, or else in `tokenizer_config.json`. The
@@ -15,8 +15,20 @@ impl Tokenizer {
     /// # Errors
     /// If `tokenizer.json` is missing, or a file is invalid.
     pub fn from_source(source: &Source) -> Result<Self> {
-        let optional = |name| source.optional_file(name)?.map_or(Ok(Value::Null), read_config);
-        let mut tokenizer = Self::new(read_config(source.file("tokenizer.json")?)?)?;
+        Self::from_folder(Folder::Source(source))
+    }
+
+    /// The same for the contents of those files.
+    ///
+    /// # Errors
+    /// As for [`from_source`](Self::from_source).
+    pub fn from_files(files: &Files) -> Result<Self> {
+        Self::from_folder(Folder::Memory(files))
+    }
+
+    fn from_folder(folder: Folder<'_>) -> Result<Self> {
+        let optional = |name| folder.optional::<Value>(name).map(Option::unwrap_or_default);
+        let mut tokenizer = Self::new(folder.required("tokenizer.json")?)?;
         let settings = optional("tokenizer_config.json")?;
         let name_of = |key: &str| settings[key].as_str().or(settings[key]["content"].as_str());
 
@@ -29,13 +41,8 @@ impl Tokenizer {
                 .extend(ends.iter().filter_map(|token| u32::try_from(token.as_u64()?).ok()));
         }
 
-        let template = match source.optional_file("chat_template.jinja")? {
-            Some(path) => {
-                let text = fs::read_to_string(&path);
-                Some(text.map_err(|cause| {
-                    Error::Config(format!("cannot read {}: {cause}", path.display()))
-                })?)
-            }
+        let template = match folder.file("chat_template.jinja")? {
+            Some(file) => Some(text_of(&file.name, &file.bytes)?.to_owned()),
             None => usual_template(&settings["chat_template"]).map(String::from),
         };
         let names = ["bos_token", "eos_token", "unk_token", "pad_token"];

@@ -26,6 +26,6 @@ mod gguf;
 mod template;
 mod tokenizer;
 
-pub use self::chat::{Chat, End, Reply};
+pub use self::chat::{Chat, End, Reply, Turn};
 pub use self::template::{Message, Role};
 pub use self::tokenizer::{Detokenizer, Tokenizer};

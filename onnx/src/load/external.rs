@@ -4,10 +4,40 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
+use super::Fetched;
 use crate::Result;
 use crate::proto::StringStringEntryProto;
 
-/// Where a model's external data may be.
+/// The `data_location` of a tensor that has external data.
+pub const EXTERNAL: i32 = 1;
+
+/// How a model gets its external data.
+#[derive(Clone, Copy)]
+pub enum External<'a> {
+    Absent,
+    Folder(&'a Folder),
+    Fetched(&'a Fetched),
+}
+
+/// The file and the offset that the `entries` of a tensor of `length` bytes point at.
+pub fn locate(entries: &[StringStringEntryProto], length: usize) -> Result<(&str, u64)> {
+    let entry =
+        |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
+    let number = |key: &str| {
+        let parse = |text: &str| {
+            text.parse::<u64>().map_err(|_| error!(Invalid, "its {key} {text:?} is no number"))
+        };
+        entry(key).map(parse).transpose()
+    };
+    let (location, offset) =
+        (entry("location").unwrap_or_default(), number("offset")?.unwrap_or(0));
+    if let Some(stated) = number("length")?.filter(|&stated| stated != length as u64) {
+        bail!(Invalid, "its shape takes {length} bytes, and its external data has {stated}");
+    }
+    Ok((location, offset))
+}
+
+/// Where a model's external data may be on disk.
 pub struct Folder {
     /// That which the model was named in.
     named: PathBuf,
@@ -27,19 +57,7 @@ impl Folder {
 
     /// The `length` bytes that the `entries` of a tensor point at.
     pub fn read(&self, entries: &[StringStringEntryProto], length: usize) -> Result<Vec<u8>> {
-        let entry =
-            |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
-        let number = |key: &str| {
-            let parse = |text: &str| {
-                text.parse::<u64>().map_err(|_| error!(Invalid, "its {key} {text:?} is no number"))
-            };
-            entry(key).map(parse).transpose()
-        };
-        let (location, offset) =
-            (entry("location").unwrap_or_default(), number("offset")?.unwrap_or(0));
-        if let Some(stated) = number("length")?.filter(|&stated| stated != length as u64) {
-            bail!(Invalid, "its shape takes {length} bytes, and its external data has {stated}");
-        }
+        let (location, offset) = locate(entries, length)?;
         let failed =
             |cause: io::Error| error!(File, "cannot read its external data {location:?}: {cause}");
         let outside =

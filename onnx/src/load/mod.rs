@@ -2,6 +2,7 @@
 
 mod external;
 mod order;
+mod pieces;
 mod support;
 mod tensors;
 
@@ -10,7 +11,8 @@ use std::collections::{HashMap, HashSet};
 use prost::{DecodeError, Message};
 use twinsor::{Device, Generator, Tensor};
 
-pub use self::external::Folder;
+pub use self::external::{External, Folder};
+pub use self::pieces::Fetched;
 pub use self::support::NEWEST;
 use self::support::{Functions, Opsets};
 use self::tensors::Decoder;
@@ -57,7 +59,7 @@ pub fn undecodable(bytes: &[u8], cause: &DecodeError) -> Error {
     error!(Invalid, "this is {what}")
 }
 
-pub fn model(proto: &ModelProto, folder: Option<&Folder>, device: &Device) -> Result<Loaded> {
+pub fn model(proto: &ModelProto, external: External<'_>, device: &Device) -> Result<Loaded> {
     let Some(main) = &proto.graph else { bail!(Invalid, "this is no ONNX model: it has no graph") };
     let functions = Functions::new(proto);
     let opsets = Opsets::new(&proto.opset_import);
@@ -69,7 +71,7 @@ pub fn model(proto: &ModelProto, folder: Option<&Folder>, device: &Device) -> Re
 
     let mut loader = Loader {
         functions: &functions,
-        decoder: Decoder { folder, device },
+        decoder: Decoder { external, device },
         constants: Constants::default(),
         unpacked: HashSet::new(),
         room: MOST_INLINED + proto.encoded_len(),

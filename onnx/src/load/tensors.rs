@@ -6,14 +6,12 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use prost::Message;
 use twinsor::{DType, Device, Element, Tensor, bf16, f16};
 
-use super::Folder;
+use super::external::{EXTERNAL, External};
 use crate::Result;
 use crate::proto::{SparseTensorProto, TensorProto};
 use crate::signature::dtype_of;
 use crate::value::{MOST_KNOWN, Value, held_as, upload};
 
-/// The `data_location` of a tensor that has external data.
-const EXTERNAL: i32 = 1;
 /// The most elements in a sparse tensor, which is made dense.
 const LARGEST_SPARSE: usize = 1 << 28;
 
@@ -24,7 +22,7 @@ const LARGEST_SPARSE: usize = 1 << 28;
 pub fn decode_tensor(bytes: &[u8], device: &Device) -> Result<Tensor> {
     let proto = TensorProto::decode(bytes)
         .map_err(|cause| error!(Invalid, "this is no ONNX tensor: {cause}"))?;
-    Decoder { folder: None, device }.decode(&proto, device)
+    Decoder { external: External::Absent, device }.decode(&proto, device)
 }
 
 /// The bits of the elements of `proto` and the dtype that holds them, if several share a byte.
@@ -42,13 +40,29 @@ pub fn is_packed(proto: &TensorProto) -> bool {
     packing(proto).is_some()
 }
 
+/// The bits of each element of `proto`, and the dtype that holds them.
+fn elements(proto: &TensorProto) -> Result<(usize, DType)> {
+    packing(proto).map_or_else(|| dtype_of(proto.data_type.into()).map(|it| (it.bits(), it)), Ok)
+}
+
+/// The bytes that the elements of `proto` take.
+pub fn stored_length(proto: &TensorProto) -> Result<usize> {
+    let bits = shape_of(&proto.dims)?.1 as u128 * elements(proto)?.0 as u128;
+    Ok(bits.div_ceil(8).try_into().unwrap_or(usize::MAX))
+}
+
 pub struct Decoder<'a> {
-    pub folder: Option<&'a Folder>,
+    pub external: External<'a>,
     pub device: &'a Device,
 }
 
 impl Decoder<'_> {
     pub fn dense(&self, proto: &TensorProto) -> Result<Value> {
+        if let External::Fetched(fetched) = self.external
+            && let Some(value) = fetched.get(proto)
+        {
+            return Ok(value.clone());
+        }
         let is_narrowed = dtype_of(proto.data_type.into())
             .is_ok_and(|dtype| held_as(dtype, self.device) != dtype);
         if is_narrowed || shape_of(&proto.dims)?.1 <= MOST_KNOWN {
@@ -89,11 +103,7 @@ impl Decoder<'_> {
 
     fn decode(&self, proto: &TensorProto, device: &Device) -> Result<Tensor> {
         let (shape, count) = shape_of(&proto.dims)?;
-        let (bits, dtype) = match packing(proto) {
-            Some(packing) => packing,
-            None => dtype_of(proto.data_type.into()).map(|dtype| (dtype.bits(), dtype))?,
-        };
-        let length = count.saturating_mul(bits).div_ceil(8);
+        let ((bits, dtype), length) = (elements(proto)?, stored_length(proto)?);
         let mut bytes = self.bytes(proto, dtype, length)?;
         ensure!(
             bytes.len() == length,
@@ -103,7 +113,7 @@ impl Decoder<'_> {
         );
         if bits < 8 {
             let element = |index: usize| {
-                let high = bytes[index * bits / 8] << (8 - bits - index * bits % 8);
+                let high = bytes[index / (8 / bits)] << (8 - bits - index % (8 / bits) * bits);
                 if dtype.is_signed() {
                     (high.cast_signed() >> (8 - bits)).cast_unsigned()
                 } else {
@@ -154,11 +164,12 @@ impl Decoder<'_> {
     ) -> Result<Cow<'a, [u8]>> {
         let words = || proto.int32_data.iter();
         Ok(match dtype {
-            _ if proto.data_location == EXTERNAL => match self.folder {
-                Some(folder) => folder.read(&proto.external_data, length)?.into(),
-                None => bail!(
+            _ if proto.data_location == EXTERNAL => match self.external {
+                External::Folder(folder) => folder.read(&proto.external_data, length)?.into(),
+                External::Fetched(_) => bail!(Unsupported, "it is sparse, and has external data"),
+                External::Absent => bail!(
                     Unsupported,
-                    "it has external data, which only a model that is opened by its path can read"
+                    "it has external data, so the model must be opened by its path or by `open_async`"
                 ),
             },
             _ if !proto.raw_data.is_empty() => proto.raw_data[..].into(),

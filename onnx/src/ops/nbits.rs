@@ -73,11 +73,11 @@ fn matmul(call: &Call<'_>) -> Result<Tensor> {
     Ok(x.linear(&weights.to_dtype(x.dtype()), bias.as_ref())?)
 }
 
-/// The weights of `node` on `device`, if one of our formats holds them.
+/// The weights of `node` on `device`, from its operands on the host, if one of our formats holds them.
 pub fn pack(
     node: &Node,
-    [levels, scales]: [&Value; 2],
-    zero_points: Option<&Value>,
+    [levels, scales]: [&Tensor; 2],
+    zero_points: Option<&Tensor>,
     device: &Device,
 ) -> Result<Option<QuantizedMatrix>> {
     let (layout, host) = (Layout::of(node)?, &Device::cpu());
@@ -85,11 +85,9 @@ pub fn pack(
     if bits == 2 || !block.is_multiple_of(BLOCK) {
         return Ok(None);
     }
-    let read = |value: &Value| Result::<_>::Ok(value.tensor()?.to_device(host)?);
-    let levels: Vec<u8> = read(levels)?.reshape([rows, blocks, block * bits / 8])?.to_vec()?;
-    let scales: Vec<f32> = read(scales)?.reshape([rows, blocks])?.to_dtype(DType::F32).to_vec()?;
-    let zero_points: Vec<f32> =
-        layout.zero_points(zero_points.map(read).transpose()?, host)?.to_vec()?;
+    let levels: Vec<u8> = levels.reshape([rows, blocks, block * bits / 8])?.to_vec()?;
+    let scales: Vec<f32> = scales.reshape([rows, blocks])?.to_dtype(DType::F32).to_vec()?;
+    let zero_points: Vec<f32> = layout.zero_points(zero_points.cloned(), host)?.to_vec()?;
     let format = match (bits, zero_points.iter().all(|&point| point == (1 << (bits - 1)) as f32)) {
         (4, true) => BlockFormat::Q4_0,
         (4, false) => BlockFormat::Q4_1,

@@ -3,6 +3,7 @@
 
 mod fold;
 mod fusions;
+mod pack;
 mod pattern;
 mod weights;
 
@@ -15,6 +16,22 @@ use crate::graph::{Constants, Graph, Slot};
 
 pub fn optimize(graph: &mut Graph, constants: &mut Constants, device: &Device) -> Result<()> {
     fold::fold(graph, constants, device);
+    pack::pack(graph, constants, device)?;
+    finish(graph, constants, device)
+}
+
+/// The same without blocking.
+pub async fn optimize_async(
+    graph: &mut Graph,
+    constants: &mut Constants,
+    device: &Device,
+) -> Result<()> {
+    fold::fold(graph, constants, device);
+    pack::pack_async(graph, constants, device).await?;
+    finish(graph, constants, device)
+}
+
+fn finish(graph: &mut Graph, constants: &mut Constants, device: &Device) -> Result<()> {
     rewrite(graph, constants, device)?;
     let used: HashSet<Slot> = graph.captures.iter().copied().collect();
     for (slot, constant) in constants.0.iter_mut().enumerate() {

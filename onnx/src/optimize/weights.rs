@@ -1,15 +1,13 @@
 //! Rewrites that make new weights from a model's own.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use twinsor::{Device, Tensor};
 
 use super::Edges;
 use crate::call::{along, widened};
 use crate::graph::{Attribute, Constants, Graph, Node, Slot};
-use crate::ops::{self, nbits};
-use crate::value::Value;
+use crate::ops;
 use crate::{Result, load};
 
 /// Products of one input are joined if there are at least so many, as for queries, keys and values.
@@ -23,7 +21,6 @@ pub fn rewrite(graph: &mut Graph, constants: &mut Constants, device: &Device) ->
     let mut rewriter = Rewriter { nodes, edges, constants, device };
     for index in 0..rewriter.nodes.len() {
         rewriter.fold_batch_norm(index)?;
-        rewriter.pack_weights(index)?;
     }
     graph.nodes = rewriter.join_products()?;
     Ok(())
@@ -103,28 +100,6 @@ impl Rewriter<'_> {
             conv.outputs = vec![Some(output)];
         }
         self.edges.writers.insert(output, before);
-        Ok(())
-    }
-
-    /// Gives a `MatMulNBits` its weights as a quantized matrix, if one of our formats holds them.
-    fn pack_weights(&mut self, index: usize) -> Result<()> {
-        let Some(node) = self.node(index, "com.microsoft.MatMulNBits") else { return Ok(()) };
-        let constant = |place| {
-            node.input_slot(place).map_or(Some(None), |slot| self.constants.get(slot).map(Some))
-        };
-        let (Some(Some(levels)), Some(Some(scales)), Some(zero_points), None) =
-            (constant(1), constant(2), constant(3), node.input_slot(4))
-        else {
-            return Ok(());
-        };
-        let packed =
-            node.label.apply(|| nbits::pack(node, [levels, scales], zero_points, self.device));
-        let Some(matrix) = packed.map_err(|error| error.about(&node.name))? else { return Ok(()) };
-        let slot = self.constants.add(Some(Value::Quantized(Arc::new(matrix))));
-        if let Some(node) = &mut self.nodes[index] {
-            node.inputs.iter_mut().take(4).skip(2).for_each(|input| *input = None);
-            node.inputs[1] = Some(slot);
-        }
         Ok(())
     }
 

@@ -5,7 +5,8 @@
 use twinsor_core::{ensure, error};
 
 use super::MetadataValue;
-use crate::io::disk::{Opened, truncated};
+use crate::io::contents::Opened;
+use crate::io::disk::truncated;
 use crate::{Error, Result};
 
 /// In bytes, as for safetensors. The largest vocabularies take a tenth of it.
@@ -14,7 +15,7 @@ const LONGEST_HEADER: usize = 100_000_000;
 const MOST_ITEMS: usize = 1 << 23;
 const DEEPEST_ARRAY: usize = 8;
 /// The bytes that are read from the file at a time.
-const READ_AHEAD: usize = 1 << 20;
+const READ_AHEAD: usize = 1 << 15;
 
 pub(super) struct Reader<'a> {
     file: &'a Opened,
@@ -36,13 +37,13 @@ impl<'a> Reader<'a> {
 
     /// Refuses a `part` of so many `bytes` that cannot come next.
     fn admit(&self, part: &str, bytes: u128) -> Result<()> {
-        let held = self.file.length - self.position;
-        if bytes > held as u128 {
-            return Err(self.fault(truncated(part, bytes, held as u64)));
+        let held = self.file.length - self.position as u64;
+        if bytes > held.into() {
+            return Err(self.fault(truncated(part, bytes, held)));
         }
         let path = self.file.path.display();
         ensure!(
-            self.position + bytes as usize <= LONGEST_HEADER,
+            self.position as u128 + bytes <= LONGEST_HEADER as u128,
             Format,
             "{path} has a header of more than {LONGEST_HEADER} bytes"
         );
@@ -53,8 +54,8 @@ impl<'a> Reader<'a> {
         self.admit("header's next field", length.into())?;
         let (start, end) = (self.position, self.position + length as usize);
         if end > self.bytes.len() {
-            self.bytes
-                .extend(self.file.read(self.bytes.len()..self.file.length.min(end + READ_AHEAD))?);
+            let ahead = self.file.length.min((end + READ_AHEAD) as u64);
+            self.bytes.extend(self.file.read(self.bytes.len() as u64..ahead)?);
         }
         self.position = end;
         Ok(&self.bytes[start..end])

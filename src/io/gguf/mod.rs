@@ -15,7 +15,8 @@ use twinsor_core::{bail, ensure};
 use self::header::Reader;
 pub use self::value::MetadataValue;
 use super::TensorFile;
-use super::disk::{self, Opened, foreign, truncated};
+use super::contents::Opened;
+use super::disk::{foreign, truncated};
 use super::entry::{Container, Entry};
 use crate::{BlockFormat, DType, Result};
 
@@ -83,6 +84,7 @@ pub(super) fn open(file: &Arc<Opened>) -> Result<TensorFile> {
         None | Some(0 | 1) => return Ok(opened),
         Some(count) => count,
     };
+    file.file(&format!("one of {count} parts"))?;
     let own = number(&opened, "split.no").unwrap_or(0);
     let ending = |part: usize| format!("-{:05}-of-{count:05}.gguf", part.saturating_add(1));
     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
@@ -115,7 +117,7 @@ fn number(file: &TensorFile, key: &str) -> Option<usize> {
 }
 
 fn read_part(path: &Path, part: usize, count: usize) -> Result<TensorFile> {
-    let file = read(&disk::open(path)?)?;
+    let file = read(&Opened::at(path)?)?;
     ensure!(
         [number(&file, "split.no"), number(&file, "split.count")] == [Some(part), Some(count)],
         Format,
@@ -157,13 +159,14 @@ fn read(file: &Arc<Opened>) -> Result<TensorFile> {
     let alignment = alignment.filter(|alignment| alignment.is_power_of_two());
     let alignment =
         alignment.ok_or_else(|| reader.fault("has an alignment that is no power of two"))?;
-    place(&mut entries, reader.position.next_multiple_of(alignment), file.length)
+    place(&mut entries, (reader.position as u64).next_multiple_of(alignment as u64), file.length)
         .map_err(|fault| reader.fault(fault))?;
 
     let texts = typed_metadata
         .iter()
         .filter_map(|(key, value)| Some((key.clone(), value.as_text()?.into())));
-    Ok(TensorFile { path: file.path.clone(), entries, metadata: texts.collect(), typed_metadata })
+    let (metadata, typed_metadata) = (Arc::new(texts.collect()), typed_metadata.into());
+    Ok(TensorFile { path: file.path.clone(), entries, metadata, typed_metadata })
 }
 
 /// Its bytes count from the start of the elements. One of a type that we lack has none.
@@ -175,8 +178,7 @@ fn read_entry(reader: &mut Reader<'_>, name: &str, file: &Arc<Opened>) -> Result
     let mut size = || reader.u64().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     let mut shape = (0..rank).map(|_| size()).collect::<Result<Vec<_>>>()?;
     shape.reverse();
-    let (kind, start) =
-        (Type::of(reader.u32()?), usize::try_from(reader.u64()?).unwrap_or(usize::MAX));
+    let (kind, start) = (Type::of(reader.u32()?), reader.u64()?);
     let (dtype, format, stored_dtype, [len, bytes]) = match kind {
         Type::Plain(dtype) => {
             (Some(dtype), None, dtype.name().to_uppercase(), [1, byte_len(dtype, 1)])
@@ -191,13 +193,14 @@ fn read_entry(reader: &mut Reader<'_>, name: &str, file: &Arc<Opened>) -> Result
         return Err(reader.fault(fault));
     }
     // An axis of 0 must not hide absurd ones.
-    let room = shape.iter().try_fold(bytes.max(1), |room, &size| room.checked_mul(size.max(1)));
-    if room.and_then(|room| room.checked_add(start)).is_none() {
+    let count = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
+    let room = count.and_then(|count| (count as u64).checked_mul(bytes.max(1) as u64));
+    if room.and_then(|room| room.checked_add(start)).is_none() || shape.contains(&usize::MAX) {
         return Err(
             reader.fault(format_args!("gives `{name:.80}` the shape {shape:?} at byte {start}"))
         );
     }
-    let bytes = start..start + shape.iter().product::<usize>() / len * bytes;
+    let bytes = start..start + (shape.iter().product::<usize>() / len) as u64 * bytes as u64;
     let container = Container::File(file.clone());
     Ok(Entry {
         shape,
@@ -212,13 +215,13 @@ fn read_entry(reader: &mut Reader<'_>, name: &str, file: &Arc<Opened>) -> Result
 }
 
 /// Moves the `entries` to where the elements `start`, in a file of that `length`. An error ends a sentence.
-fn place(entries: &mut BTreeMap<String, Entry>, start: usize, length: usize) -> Result<(), String> {
+fn place(entries: &mut BTreeMap<String, Entry>, start: u64, length: u64) -> Result<(), String> {
     let mut in_order: Vec<_> = entries.iter_mut().collect();
     in_order.sort_by_key(|(_, entry)| (entry.bytes.start, entry.bytes.end));
     let claimed = in_order.iter().map(|(_, entry)| entry.bytes.end).max().unwrap_or(0);
     let (held, mut end) = (length.saturating_sub(start), 0);
     if claimed > held {
-        return Err(truncated("tensors", claimed as u64, held as u64));
+        return Err(truncated("tensors", claimed, held));
     }
     for (name, entry) in in_order {
         if entry.bytes.start < end {

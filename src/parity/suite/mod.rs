@@ -13,14 +13,17 @@ mod report;
 mod runner;
 #[cfg(test)]
 mod slopes;
+mod steps;
 
 use std::fmt;
 
+use twinsor_core::wait::may_block;
 use twinsor_core::{Site, ensure};
 
 use self::record::Record;
 pub use self::report::{Finding, Report, Verdict};
-use self::runner::Runner;
+use self::runner::{Reads, Runner};
+pub use self::steps::Steps;
 use crate::{Device, Result};
 
 /// An op in the catalogue.
@@ -73,6 +76,7 @@ pub struct Check<'a> {
     devices: Vec<Device>,
     names: Option<Vec<String>>,
     largest: Option<usize>,
+    planted: Option<String>,
     progress: Box<dyn FnMut(Progress) + 'a>,
 }
 
@@ -80,7 +84,7 @@ impl<'a> Check<'a> {
     /// The whole catalogue on each of `devices`.
     pub fn new(devices: impl IntoIterator<Item = Device>) -> Self {
         let devices = devices.into_iter().collect();
-        Self { devices, names: None, largest: None, progress: Box::new(drop) }
+        Self { devices, names: None, largest: None, planted: None, progress: Box::new(drop) }
     }
 
     /// Only the ops and families of these names, as [`entries`] lists them.
@@ -94,7 +98,13 @@ impl<'a> Check<'a> {
         Self { largest: Some(elements), ..self }
     }
 
-    /// Calls `callback` before each op.
+    /// Spoils the last element of each result that the devices give for the op of this name, to show that the check
+    /// can fail.
+    pub fn planted_fault(self, op: &str) -> Self {
+        Self { planted: Some(op.into()), ..self }
+    }
+
+    /// Has [`run`](Self::run) call `callback` before each op.
     pub fn progress(self, callback: impl FnMut(Progress) + 'a) -> Self {
         Self { progress: Box::new(callback), ..self }
     }
@@ -106,19 +116,30 @@ impl<'a> Check<'a> {
     /// an op without a sample, or the reference fails.
     #[track_caller]
     pub fn run(mut self) -> Result<Report> {
-        let records = self.records()?;
-        let runner = Runner::new(&self.devices);
+        let records = self.records("Check::run")?;
+        ensure!(may_block(), WouldBlock, "a browser runs a check only through `Check::steps`");
+        let runner = Runner::new(&self.devices, Reads::Blocking, self.planted.as_deref());
         let mut findings = Vec::new();
         for (done, (entry, record)) in records.iter().enumerate() {
             (self.progress)(Progress { entry: *entry, done, total: records.len() });
-            findings.extend(runner.run(*entry, record)?);
+            findings.extend(runner.run_now(*entry, record)?);
         }
         Ok(Report { findings })
     }
 
+    /// The same check for a caller that must not block, as in a browser.
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run), before any op.
     #[track_caller]
-    fn records(&self) -> Result<Vec<(Entry, Record)>> {
-        let _call = Site::enter("Check::run");
+    pub fn steps(self) -> Result<Steps> {
+        let records = self.records("Check::steps")?;
+        Ok(Steps { devices: self.devices, records, planted: self.planted, done: 0 })
+    }
+
+    #[track_caller]
+    fn records(&self, caller: &'static str) -> Result<Vec<(Entry, Record)>> {
+        let _call = Site::enter(caller);
         let mut records = catalogue::records();
         if let Some(names) = &self.names {
             let is = |entry: &Entry, name: &str| name == entry.name || name == entry.family;
@@ -137,6 +158,10 @@ impl<'a> Check<'a> {
                     "each sample of {name} has an input of more than {elements} elements"
                 );
             }
+        }
+        if let Some(name) = &self.planted {
+            let runs = records.iter().any(|(entry, _)| entry.name == name);
+            ensure!(runs, Argument, "the check runs no op called `{name}` to plant a fault in");
         }
         ensure!(!records.is_empty(), Argument, "needs at least one op");
         ensure!(!self.devices.is_empty(), Argument, "needs at least one device");

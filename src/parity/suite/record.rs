@@ -75,7 +75,7 @@ impl Record {
     }
 }
 
-type Call<Inputs> = Box<dyn Fn(Inputs) -> Result<Vec<Tensor>>>;
+type Call<Inputs> = Box<dyn Fn(Inputs) -> Result<Vec<Tensor>> + Send + Sync>;
 
 /// One call of an op. Unless it says otherwise, it runs in each of the record's dtypes, and in
 /// every arrangement.

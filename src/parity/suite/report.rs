@@ -54,10 +54,16 @@ pub enum Verdict {
         /// What the device said.
         error: Error,
     },
+    /// A sample must see its data, which [`Steps`](super::Steps) cannot wait for, and no other sample differed.
+    #[non_exhaustive]
+    NotRun {
+        /// The refusal of the wait.
+        error: Error,
+    },
 }
 
 impl Report {
-    /// Whether nothing differs. What is unsupported does not.
+    /// Whether nothing differs. What is unsupported or was not run does not.
     pub fn agrees(&self) -> bool {
         !self.findings.iter().any(|finding| matches!(finding.verdict, Verdict::Differs { .. }))
     }
@@ -71,7 +77,9 @@ impl Verdict {
                 *worst_error = worst_error.max(next);
             }
             (Self::Agrees { .. }, next)
-            | (Self::Unsupported { .. }, next @ Self::Differs { .. }) => *self = next,
+            | (Self::Unsupported { .. } | Self::NotRun { .. }, next @ Self::Differs { .. }) => {
+                *self = next
+            }
             _ => {}
         }
     }
@@ -101,6 +109,9 @@ impl fmt::Display for Verdict {
             Self::Differs { sample, difference } => write!(f, "differs: {sample}: {difference}"),
             Self::Unsupported { error } => {
                 write!(f, "is unsupported: {}", error.details().message())
+            }
+            Self::NotRun { .. } => {
+                f.write_str("was not run: it must see its data, and so wait for the device")
             }
         }
     }

@@ -3,7 +3,12 @@
 //! The reference reads contiguous inputs wherever that gives the same values, so a mistake in the
 //! layout code that all backends share shows too.
 
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
 use twinsor_core::bail;
+use twinsor_core::raw::Reading;
+use twinsor_core::wait::without_blocking;
 
 use super::arrangement::{Arranged, Arrangement};
 use super::compare::compare;
@@ -17,7 +22,17 @@ use twinsor_twin::tolerance::Tolerance;
 /// What a call returned.
 type Answer = Result<Vec<Host>>;
 
+/// How the devices' results are read.
+#[derive(Clone, Copy)]
+pub enum Reads {
+    Blocking,
+    Awaited,
+}
+
 pub struct Runner<'a> {
+    reads: Reads,
+    /// The op whose results are spoiled.
+    planted: Option<&'a str>,
     devices: &'a [Device],
     /// Each device with the reference, then with each later one that has another driven backend.
     pairs: Vec<(usize, Option<usize>)>,
@@ -32,17 +47,25 @@ struct Question {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(devices: &'a [Device]) -> Self {
+    pub fn new(devices: &'a [Device], reads: Reads, planted: Option<&'a str>) -> Self {
         let mut pairs: Vec<_> = (0..devices.len()).map(|device| (device, None)).collect();
         let backend = |device: usize| devices[device].info().backend;
         for first in (0..devices.len()).filter(|&first| backend(first) != "cpu") {
             let is_peer = |&second: &usize| ![backend(first), "cpu"].contains(&backend(second));
             pairs.extend((first..devices.len()).filter(is_peer).map(|peer| (first, Some(peer))));
         }
-        Self { devices, pairs }
+        Self { reads, planted, devices, pairs }
     }
 
-    pub fn run(&self, entry: Entry, record: &Record) -> Result<Vec<Finding>> {
+    /// [`run`](Self::run), whose [blocking](Reads::Blocking) reads leave nothing to await.
+    pub fn run_now(&self, entry: Entry, record: &Record) -> Result<Vec<Finding>> {
+        match pin!(self.run(entry, record)).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(findings) => findings,
+            Poll::Pending => bail!(WouldBlock, "the check's reads have to be awaited"),
+        }
+    }
+
+    pub async fn run(&self, entry: Entry, record: &Record) -> Result<Vec<Finding>> {
         let mut findings = Vec::<Finding>::new();
         for (number, sample) in record.samples.iter().enumerate() {
             self.run_sample(record, sample, number, &mut |dtype, (device, peer), verdict| {
@@ -56,17 +79,18 @@ impl<'a> Runner<'a> {
                     let (device, peer) = (device.clone(), peer.cloned());
                     findings.push(Finding { entry, dtype, device, peer, verdict });
                 }
-            })?;
+            })
+            .await?;
         }
         Ok(findings)
     }
 
-    fn run_sample(
+    async fn run_sample(
         &self,
         record: &Record,
         sample: &Sample,
         number: usize,
-        found: &mut dyn FnMut(DType, (usize, Option<usize>), Verdict),
+        found: &mut (dyn FnMut(DType, (usize, Option<usize>), Verdict) + Send),
     ) -> Result<()> {
         let (dtypes, tolerance) =
             (sample.dtypes(record), sample.tolerance.unwrap_or(record.tolerance));
@@ -79,8 +103,16 @@ impl<'a> Runner<'a> {
             let question = altered.as_ref().unwrap_or(&plain);
             let arrangements = arrangements(sample, arrangement, number);
             let inputs = arranged(&question.inputs, &arrangements);
-            let answers: Vec<_> =
-                self.devices.iter().map(|device| answers(sample, &inputs, device)).collect();
+            let mut answers = Vec::new();
+            for device in self.devices {
+                answers.push(match self.reads {
+                    Reads::Blocking => self::answers(sample, &inputs, device),
+                    Reads::Awaited => awaited_answers(sample, &inputs, device).await,
+                });
+            }
+            if self.planted == Some(record.name) {
+                answers.iter_mut().for_each(|answers| spoil(answers));
+            }
 
             for (i, &dtype) in dtypes.iter().enumerate() {
                 let terms = question.terms.as_ref().and_then(|terms| terms[i].as_deref().ok());
@@ -90,6 +122,10 @@ impl<'a> Runner<'a> {
                         (Err(error @ Error::Unsupported(_)), _)
                         | (_, Err(error @ Error::Unsupported(_))) => {
                             Verdict::Unsupported { error: error.clone() }
+                        }
+                        (Err(error @ Error::WouldBlock(_)), _)
+                        | (_, Err(error @ Error::WouldBlock(_))) => {
+                            Verdict::NotRun { error: error.clone() }
                         }
                         (answer, _) => match judge(answer, expected, tolerance, terms) {
                             Ok(worst_error) => Verdict::Agrees { worst_error },
@@ -178,9 +214,13 @@ fn upload(inputs: &[Arranged], device: &Device) -> Result<Vec<Tensor>> {
     inputs.iter().map(|input| input.upload(device)).collect()
 }
 
-/// The sample's answer to each set of inputs. Elementwise results share kernels across the sets,
-/// since compiling is most of a check's cost.
-fn answers(sample: &Sample, inputs: &[Vec<Arranged>], device: &Device) -> Vec<Answer> {
+/// The sample's results for each set of inputs, and how enqueuing them went. Elementwise results share kernels across
+/// the sets, since compiling is most of a check's cost.
+fn enqueue(
+    sample: &Sample,
+    inputs: &[Vec<Arranged>],
+    device: &Device,
+) -> (Vec<Result<Vec<Tensor>>>, Result<()>) {
     let results: Vec<_> =
         inputs.iter().map(|inputs| (sample.call)(upload(inputs, device)?)).collect();
     let sound = results.iter().flatten().flatten().filter(|result| result.raw().status().is_ok());
@@ -189,12 +229,52 @@ fn answers(sample: &Sample, inputs: &[Vec<Arranged>], device: &Device) -> Vec<An
         Err(Error::Unsupported(_)) => Ok(()),
         shared => shared,
     };
+    (results, shared)
+}
+
+/// The sample's answer to each set of inputs.
+fn answers(sample: &Sample, inputs: &[Vec<Arranged>], device: &Device) -> Vec<Answer> {
+    let (results, shared) = enqueue(sample, inputs, device);
     let download = |results: Result<Vec<Tensor>>| {
         let answer =
             results?.iter().map(|result| Host::download(result.raw())).collect::<Answer>()?;
         shared.clone().map(|()| answer)
     };
     results.into_iter().map(download).collect()
+}
+
+/// The same without blocking. All the transfers begin before the first is awaited, so they take one round trip.
+async fn awaited_answers(
+    sample: &Sample,
+    inputs: &[Vec<Arranged>],
+    device: &Device,
+) -> Vec<Answer> {
+    let (results, shared) = without_blocking(|| enqueue(sample, inputs, device));
+    let begin = |result: Tensor| {
+        let (dtype, shape) = (result.dtype(), result.shape().to_vec());
+        let bytes = Reading::awaited(&|| result.raw().begin_read());
+        async move { Ok(Host { dtype, shape, bytes: bytes.await? }) }
+    };
+    let begun = |results: Result<Vec<_>>| Ok(results?.into_iter().map(begin).collect());
+    let mut answers = Vec::new();
+    for downloads in results.into_iter().map(begun).collect::<Vec<Result<Vec<_>>>>() {
+        let answer = async {
+            let mut answer = Vec::new();
+            for download in downloads? {
+                let host: Result<Host> = download.await;
+                answer.push(host?);
+            }
+            shared.clone().map(|()| answer)
+        };
+        answers.push(answer.await);
+    }
+    answers
+}
+
+/// Flips a high bit in the last element of each result: one of the exponent, in a float.
+fn spoil(answers: &mut [Answer]) {
+    let results = answers.iter_mut().flatten().flatten();
+    results.filter_map(|result| result.bytes.last_mut()).for_each(|byte| *byte ^= 0x40);
 }
 
 /// The worst error of `answer`, or else how it differs.
@@ -244,7 +324,8 @@ mod tests {
             sample!(x = input => if x.device() == &Device::cpu() { right(x) } else { planted(x) });
         let record = op("planted", &[DType::F32], Tolerance::Terms(8), [sample]);
         let devices = [Device::builder("cpu").build().unwrap()];
-        let findings = Runner::new(&devices).run(Entry { name: "planted", family: "" }, &record);
+        let findings = Runner::new(&devices, Reads::Blocking, None)
+            .run_now(Entry { name: "planted", family: "" }, &record);
         findings.unwrap()[0].verdict.to_string()
     }
 

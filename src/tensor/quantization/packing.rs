@@ -88,8 +88,11 @@ impl QuantizedMatrix {
     ) -> Result<Self> {
         let packing = packing(shape, format)?;
         let (packed_row, stored_row) = (packing.planes().end, packing.stored_bytes());
-        device.raw().admit(4 * shape[0] * packed_row)?;
-        let mut words = vec![0; shape[0] * packed_row];
+        let bytes = shape[0].saturating_mul(4 * packed_row);
+        device.raw().admit(bytes)?;
+        let Ok(mut words) = bytemuck::allocation::try_zeroed_vec(bytes / 4) else {
+            bail!(OutOfMemory, "the host has no room for {bytes} bytes");
+        };
         let (site, each) = (Site::current(), BATCH.div_ceil(shape[1].max(1)));
         let batches = words.chunks_mut((each * packed_row).max(1)).enumerate();
         let threads = batches.len().min(thread::available_parallelism().map_or(1, usize::from));

@@ -10,7 +10,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+
+use web_time::Instant;
 
 use super::RawDevice;
 use crate::op::Op;
@@ -125,7 +126,7 @@ impl RawDevice {
         self.0.profiler.is_on.store(false, Relaxed);
         let records = session.take().map(|session| session.records).unwrap_or_default();
         move || {
-            self.backend().synchronize()?;
+            self.synchronize()?;
             records.into_iter().map(Record::timed).collect()
         }
     }

@@ -5,7 +5,7 @@ use crate::{ConvOptions, ConvTransposeOptions, Padding, PatchOptions};
 
 type Convolve<Options> = fn(&Tensor, &Tensor, Option<&Tensor>, Options) -> Result<Tensor>;
 
-fn slid<Options: Copy + std::fmt::Debug + 'static>(
+fn slid<Options: Copy + std::fmt::Debug + Send + Sync + 'static>(
     convolve: Convolve<Options>,
     input: &[usize],
     weight: &[usize],
