@@ -26,6 +26,6 @@ macro_rules! pages {
 mod readme {}
 
 pages!(
-    chat, devices, fft, files, filters, finetuning, guide, kernels, linalg, ops, parity, sparse,
-    training, tuning
+    browser, chat, devices, fft, files, filters, finetuning, guide, kernels, linalg, ops, parity,
+    sparse, training, tuning
 );
