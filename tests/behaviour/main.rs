@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod awaiting;
 mod batches;
 mod derivatives;
 mod empty;

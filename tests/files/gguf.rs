@@ -7,15 +7,15 @@ use twinsor::{DType, Device, Result};
 
 use super::{Folder, refused, values};
 
-const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/files/samples");
-const PARTS: [&str; 2] = ["split-00001-of-00002.gguf", "split-00002-of-00002.gguf"];
+pub const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/files/samples");
+pub const PARTS: [&str; 2] = ["split-00001-of-00002.gguf", "split-00002-of-00002.gguf"];
 
-fn sample(name: &str) -> Vec<u8> {
+pub fn sample(name: &str) -> Vec<u8> {
     fs::read(format!("{SAMPLES}/{name}")).unwrap()
 }
 
 /// A file of version 3 with so many tensors and keys, which `fields` begin to list.
-fn header(counts: [u64; 2], fields: &[&[u8]]) -> Vec<u8> {
+pub fn header(counts: [u64; 2], fields: &[&[u8]]) -> Vec<u8> {
     [
         &b"GGUF\x03\0\0\0"[..],
         &counts[0].to_le_bytes(),
@@ -30,7 +30,7 @@ fn text(text: &str) -> Vec<u8> {
     [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat()
 }
 
-fn tensor(name: &str, sizes: &[u64], kind: u32, offset: u64) -> Vec<u8> {
+pub fn tensor(name: &str, sizes: &[u64], kind: u32, offset: u64) -> Vec<u8> {
     let (rank, sizes) =
         (sizes.len() as u32, Vec::from_iter(sizes.iter().flat_map(|size| size.to_le_bytes())));
     [&text(name)[..], &rank.to_le_bytes(), &sizes, &kind.to_le_bytes(), &offset.to_le_bytes()]

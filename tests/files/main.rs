@@ -4,12 +4,15 @@
 mod common;
 #[path = "../common/process.rs"]
 mod process;
+#[path = "../common/source.rs"]
+mod source;
 
 mod concurrent;
 mod gguf;
 #[cfg(target_os = "linux")]
 mod memory;
 mod numpy;
+mod pieces;
 mod safetensors;
 mod samples;
 

@@ -8,9 +8,10 @@ use twinsor::parity;
 
 /// Methods that run no kernel of their own.
 #[rustfmt::skip]
-const NOT_OPS: [&str; 25] = [
+const NOT_OPS: [&str; 29] = [
     "shape", "size", "rank", "numel", "dtype", "device", "is_contiguous", "realize", "check", "new",
     "from_slice", "to_vec", "to_scalar", "to_device", "upload", "read_into",
+    "check_async", "to_vec_async", "to_scalar_async", "to_device_async",
     "requires_grad", "retain_grad", "detach", "is_tracked", "backward", "with_gradient",
     "backward_using", "grad", "with_vjp",
 ];

@@ -131,15 +131,16 @@ impl Pool {
 
     fn grow(&mut self, size: usize, memory: &dyn Memory) -> Result<Buffer> {
         let (held, limit) = (self.usage.in_use, self.limit);
-        let Some(room) = limit.checked_sub(held + size) else {
+        let Some(room) = held.checked_add(size).and_then(|both| limit.checked_sub(both)) else {
             return Err(refusal(format!(
                 "{size} bytes asked and {held} held pass the memory limit, {limit}"
             )));
         };
         if self.released.remove(&size) {
-            self.regret = (self.regret + size).min(2 * self.usage.peak);
+            self.regret = self.regret.saturating_add(size).min(self.usage.peak.saturating_mul(2));
         }
-        self.release_down_to(room.min((self.usage.peak + self.regret).max(SMALL_RESERVE)));
+        let reserve = self.usage.peak.saturating_add(self.regret).max(SMALL_RESERVE);
+        self.release_down_to(room.min(reserve));
         let mut allocated = memory.allocate(size);
         if let Err(Error::OutOfMemory(_)) = allocated {
             self.shrink_to(0);

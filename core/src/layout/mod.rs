@@ -194,7 +194,8 @@ impl Layout {
 /// # Errors
 /// If they could not be addressed. Axes of size 0 do not excuse the others.
 pub fn element_count(shape: &[usize]) -> Result<usize> {
-    const LIMIT: usize = isize::MAX as usize / 16;
+    // On 32 bits the widest elements' bytes just fit a usize, since a language model's table needs the room.
+    const LIMIT: usize = if usize::BITS < 64 { usize::MAX / 8 } else { isize::MAX as usize / 16 };
     let bound = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
     if bound > LIMIT {
         bail!(Shape, "the shape {shape:?} is too large: a tensor has at most {LIMIT} elements");

@@ -1,6 +1,7 @@
 //! Tiny networks against the answers of transformers and timm. `scripts/make_tiny_*.py` made both.
 
 mod adapters;
+mod awaiting;
 mod bert;
 #[path = "../../../tests/common/mod.rs"]
 mod common;
@@ -8,6 +9,8 @@ mod gpt2;
 mod llama;
 mod pooling;
 mod resnet;
+#[path = "../../../tests/common/source.rs"]
+mod source;
 #[cfg(feature = "text")]
 mod text;
 mod training;

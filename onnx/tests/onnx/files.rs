@@ -1,15 +1,20 @@
 //! Models on disk, with external data, and the ways that a tensor can be stored.
 
 use std::fs;
+use std::future::poll_fn;
 use std::path::Path;
+use std::pin::pin;
 
 use prost::Message;
 use twinsor::Tensor;
+use twinsor_core::wait::without_blocking;
 use twinsor_onnx::{Model, Result, decode_tensor};
 
 use crate::build::{floats, graph, integers};
+use crate::common::targets;
 use crate::proto::{SparseTensorProto, StringStringEntryProto, TensorProto};
-use crate::{assert_fails, device};
+use crate::source::{Remote, awaited};
+use crate::{assert_fails, cases, device};
 
 const DATA: [f32; 3] = [1.0, 2.0, 3.0];
 
@@ -57,6 +62,39 @@ fn external_data_is_read_within_the_models_folder_only() -> Result<()> {
     assert_fails(opened(&folder, "weights"), &["not a file"]);
     assert_fails(Model::from_bytes(pointing_at("weights/all"), &device()), &["opened by its path"]);
     assert_fails(Model::open(&folder, &device()), &["not a file"]);
+    Ok(())
+}
+
+#[test]
+fn external_data_is_read_from_the_source_of_its_name() -> Result<()> {
+    let data = || Remote::new("weights/all", bytemuck::cast_slice(&DATA));
+    let open = |external: &[Remote]| {
+        let file = Remote::new("model.onnx", pointing_at("./weights/all"));
+        output(&awaited(Model::open_async(&file, external, &device()))?)
+    };
+    let sources = [Remote::new("other", [0; 12]), data()];
+    assert_eq!((open(&sources)?, sources[1].take_reads()), (DATA[1..].into(), vec![(4, 8)]));
+    assert_fails(open(&sources[..1]), &["model.onnx", "`y`", "not among the sources"]);
+    assert_fails(open(&[Remote { size: 11, ..data() }]), &["weights/all is truncated"]);
+    assert_fails(open(&[Remote { patience: 0, ..data() }]), &["the network is down"]);
+    Ok(())
+}
+
+#[test]
+fn weights_are_packed_without_a_wait_for_the_device() -> Result<()> {
+    let case = cases::named("nbits-q4_1");
+    let file = Remote::new("model.onnx", case.model());
+    let run = |model: Model| {
+        let names = model.inputs().iter().map(|input| &input.name);
+        let outputs = model.run(names.zip(case.tensors(0, "input")?))?;
+        Result::<_>::Ok(outputs[&model.outputs()[0].name].to_vec::<f32>()?)
+    };
+    for device in targets().iter().map(|target| target.open()) {
+        let mut opening = pin!(Model::open_async(&file, &[], &device));
+        let model =
+            awaited(poll_fn(|context| without_blocking(|| opening.as_mut().poll(context))))?;
+        assert_eq!(run(model)?, run(Model::from_bytes(case.model(), &device)?)?);
+    }
     Ok(())
 }
 

@@ -13,6 +13,8 @@ mod narrow_device;
 mod proto;
 mod refusals;
 mod running;
+#[path = "../../../tests/common/source.rs"]
+mod source;
 
 use twinsor::Device;
 use twinsor_onnx::Result;

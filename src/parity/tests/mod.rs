@@ -8,6 +8,8 @@ mod replay;
 mod rounding;
 mod running;
 mod sparse_product;
+#[cfg(feature = "parity")]
+mod steps;
 
 use twinsor_core::expr::NodeRule;
 use twinsor_core::op::Op;
