@@ -1,16 +1,6 @@
 // Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
 
-typedef struct { uint low, high; } halves_t;
-
-// Written as one product, both halves can come from one instruction.
-INLINE halves_t wide_product(uint a, uint b) {
-#if defined(__EMBEDDED_PROFILE__) && !defined(cles_khr_int64)
-    return (halves_t){a * b, mul_hi(a, b)};
-#else
-    const ulong product = (ulong)a * b;
-    return (halves_t){(uint)product, (uint)(product >> 32)};
-#endif
-}
+#include "lib/wide_product.cl"
 
 // The first word of the output for a counter of four words and a key of two.
 INLINE uint philox(uint a, uint b, uint c, uint d, uint low_key, uint high_key) {

@@ -50,11 +50,30 @@ INLINE V OF(floor_div, T)(V a, V b) {
 
 #if !(CPU_SHAPED && IS_F32)
 INLINE V OF(exp, T)(V x) { return exp(x); }
+INLINE V OF(exp2, T)(V x) { return exp2(x); }
+INLINE V OF(expm1, T)(V x) { return expm1(x); }
+INLINE V OF(log, T)(V x) { return log(x); }
+INLINE V OF(log2, T)(V x) { return log2(x); }
+INLINE V OF(log10, T)(V x) { return log10(x); }
+INLINE V OF(log1p, T)(V x) { return log1p(x); }
+INLINE V OF(sin, T)(V x) { return sin(x); }
+INLINE V OF(cos, T)(V x) { return cos(x); }
+INLINE V OF(tan, T)(V x) { return tan(x); }
+INLINE V OF(asin, T)(V x) { return asin(x); }
+INLINE V OF(acos, T)(V x) { return acos(x); }
+INLINE V OF(atan, T)(V x) { return atan(x); }
+INLINE V OF(sinh, T)(V x) { return sinh(x); }
+INLINE V OF(cosh, T)(V x) { return cosh(x); }
+INLINE V OF(asinh, T)(V x) { return asinh(x); }
+INLINE V OF(acosh, T)(V x) { return acosh(x); }
+INLINE V OF(atanh, T)(V x) { return atanh(x); }
 INLINE V OF(erf, T)(V x) { return erf(x); }
+INLINE V OF(pow, T)(V x, V y) { return pow(x, y); }
+INLINE V OF(atan2, T)(V y, V x) { return atan2(y, x); }
 // Some drivers stop one step short of 1.
 INLINE V OF(tanh, T)(V x) { return fabs(x) > 20 ? copysign((V)1, x) : tanh(x); }
 #else
-#include "lib/branchless.cl"
+#include "lib/branchless/mod.cl"
 #endif
 
 #undef V

@@ -42,10 +42,10 @@ fn unary(function: Unary, arith: DType, x: NodeId) -> String {
         Abs if arith.is_float() => format!("fabs(v{x})"),
         Round => format!("rint(v{x})"),
         IsNan => format!("is_nan_{arith}(v{x})"),
-        Neg | Abs | Not | Exp | Tanh | Erf => format!("{name}_{arith}(v{x})"),
-        Floor | Ceil | Trunc | Sqrt | Rsqrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin
-        | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh => {
-            format!("{name}(v{x})")
+        Floor | Ceil | Trunc | Sqrt | Rsqrt => format!("{name}(v{x})"),
+        Neg | Abs | Not | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin | Cos | Tan
+        | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf => {
+            format!("{name}_{arith}(v{x})")
         }
     }
 }
@@ -54,7 +54,7 @@ fn binary(function: Binary, arith: DType, a: NodeId, b: NodeId) -> String {
     use Binary::*;
     let name = format!("{function:?}").to_lowercase();
     let operator = match function {
-        Pow | Fmod | Atan2 if arith.is_float() => return format!("{name}(v{a}, v{b})"),
+        Fmod if arith.is_float() => return format!("fmod(v{a}, v{b})"),
         FloorDiv => return format!("floor_div_{arith}(v{a}, v{b})"),
         Add | Sub | Mul | Rem | Fmod | Pow | Atan2 | Max | Min | Shl | Shr => {
             return format!("{name}_{arith}(v{a}, v{b})");

@@ -38,7 +38,10 @@ pub fn records() -> Vec<Record> {
         function("floor_divide", NUMBERS, of(FloorDiv), |x, y| x.floor_divide(y)),
         function("rem", NUMBERS, Exact, |x, y| x % y),
         function("fmod", &[F32, F64, I32, U32, I64, I8, I16], Exact, |x, y| x.fmod(y)),
-        function("pow", NUMBERS, of(Pow), |x, y| x.pow(y)),
+        function("pow", NUMBERS, of(Pow), |x, y| x.pow(y)).and([
+            // Large exponents magnify the error of a logarithm.
+            sample!(x = between(0.7, 1.4, [523]), y = between(-240, 240, [523]) => x.pow(y)).once(),
+        ]),
         function("atan2", FLOATS, of(Atan2), |x, y| x.atan2(y)),
         function("maximum", &[F32, F16, F64, I32, U32, I64, U8, Bool], Exact, |x, y| x.maximum(y)),
         function("minimum", &[F32, BF16, F64, I32, U32, I64, I8, Bool], Exact, |x, y| x.minimum(y)),

@@ -18,6 +18,11 @@ pub fn function(
 
 pub fn records() -> Vec<Record> {
     let of = |function| Tolerance::of(NodeRule::Unary(function, 0));
+    // Each size of angle takes other bits of 2 / pi.
+    let circular = |name, tolerance, call: fn(&Tensor) -> Tensor| {
+        let within = |size: f64| sample!(x = between(-size, size, [67]) => call(&x)).once();
+        function(name, FLOATS, tolerance, call).and([1e4, 1e13, 1e22, 1e31, 3e38].map(within))
+    };
     vec![
         function("neg", NUMBERS, Exact, |x| -x)
             .and([sample!(x = mask([3]) => -x).refused("bool has no negative")]),
@@ -38,9 +43,9 @@ pub fn records() -> Vec<Record> {
         function("log2", FLOATS, of(Log2), Tensor::log2),
         function("log10", FLOATS, of(Log10), Tensor::log10),
         function("log1p", FLOATS, of(Log1p), Tensor::log1p),
-        function("sin", FLOATS, of(Sin), Tensor::sin),
-        function("cos", FLOATS, of(Cos), Tensor::cos),
-        function("tan", FLOATS, of(Tan), Tensor::tan),
+        circular("sin", of(Sin), Tensor::sin),
+        circular("cos", of(Cos), Tensor::cos),
+        circular("tan", of(Tan), Tensor::tan),
         function("asin", FLOATS, of(Asin), Tensor::asin),
         function("acos", FLOATS, of(Acos), Tensor::acos),
         function("atan", FLOATS, of(Atan), Tensor::atan),
