@@ -1,11 +1,12 @@
 // One pass of a least-significant-digit radix sort. A work-group takes a tile of one row.
 //
 // The first pass makes its keys from the input, and the others read what the pass before them stored.
-// From the prelude: what lib/sort_rows.cl needs, with KEY_BITS as 32.
+// From the prelude: what lib/sort_rows.cl needs, with KEY_BITS as 32 on a GPU.
 
 #include "lib/sort_rows.cl"
 
-#define DIGITS 256
+#define DIGIT_BITS 8
+#define DIGITS (1 << DIGIT_BITS)
 #define TILE (GROUP * ITEMS)
 
 // It sorts by the bits from `shift` up to `end`. Each row has so many `tiles`.
@@ -30,6 +31,18 @@ INLINE index_t count_address(pass_t pass, tile_t tile, int digit) {
     return (tile.row * DIGITS + digit) * pass.tiles + tile.number;
 }
 
+#if CPU_SHAPED
+// The key of the tile's element `i`.
+INLINE sort_key tile_key(pass_t pass, tile_t tile, int i, __global const STORED(DTYPE) *input, __global const sort_key *old_keys) {
+    return pass.shift == 0 ? key_at(pass.rows, input, tile.address, tile.first + i) : old_keys[tile.row_start + tile.first + i];
+}
+
+INLINE void count_digits(int counts[DIGITS], pass_t pass, tile_t tile, __global const STORED(DTYPE) *input,
+                         __global const sort_key *old_keys) {
+    for (int digit = 0; digit < DIGITS; digit++) counts[digit] = 0;
+    for (int i = 0; i < tile.count; i++) counts[digit_of(pass, tile_key(pass, tile, i, input, old_keys))]++;
+}
+#else
 // Key `i` of a work-item is the tile's element `i * GROUP + ITEM`, so that neighbours read neighbours.
 INLINE void load_keys(sort_key *keys, pass_t pass, tile_t tile, __global const STORED(DTYPE) *input,
                       __global const sort_key *old_keys) {
@@ -42,3 +55,4 @@ INLINE void load_keys(sort_key *keys, pass_t pass, tile_t tile, __global const S
     }
     UNROLL_FOR(i, ITEMS) keys[i] = i * GROUP + ITEM < tile.count ? keys[i] : PADDING_KEY;
 }
+#endif

@@ -1,7 +1,8 @@
 //! Stable sorts. Keys and positions are what moves, and the values keep their bits.
 //!
 //! A merge sort orders tiles in local memory, and merges them in passes that double their width. A radix sort takes a
-//! pass for each byte of the keys, so on a GPU it serves long rows, and keys of few bits.
+//! pass for each byte of the keys, so on a GPU it serves long rows, and keys of few bits. On a CPU, where a merge waits for
+//! each comparison, it serves all but the shortest rows.
 
 use twinsor_core::op::{Fold, Gather, Indexed, Operand, Scan, Slot, Sort};
 use twinsor_core::{DType, Layout};
@@ -17,6 +18,8 @@ const SERIAL_SPAN: usize = 4096;
 const DIGIT_BITS: usize = 8;
 /// In smaller work-groups, a tile has too few elements of each digit.
 const LEAST_RADIX_GROUP: usize = 64;
+/// The elements in a radix sort's tile on a CPU. Its keys and positions stay in the second-level cache.
+const SERIAL_TILE: usize = 1 << 15;
 
 /// Rows to be sorted, along the last axis of `input`. See `lib/sort_rows.cl`.
 #[derive(Clone, Copy)]
@@ -168,6 +171,10 @@ impl Plan {
     /// The tile for a radix sort, unless a merge sort is better.
     fn radix_tile(&self, rows: Rows<'_>) -> Option<RadixTile> {
         let ([count, length], bits) = (rows.shape(), rows.bits());
+        if self.traits.is_cpu() {
+            // Whatever the length, each pass goes through the counts of all digits.
+            return (length > bits.max(16)).then_some(RadixTile { group: 1, items: SERIAL_TILE });
+        }
         // A key, a position and their padding, and a work-item's share of the sums and the offsets.
         let group = |items: usize| self.traits.group(9 * items + 24);
         // Larger tiles write longer runs of each digit, and leave fewer counts.
@@ -187,8 +194,9 @@ impl Plan {
         let ([count, length], RadixTile { group, items }) = (rows.shape(), tile);
         let (tiles, bits) = (length.div_ceil(group * items), rows.bits());
         let width = if tiles == 1 { bits } else { DIGIT_BITS };
-        let passes = bits.div_ceil(width);
-        // With more than two passes, `sorted` holds keys in between. Its elements then have their 32 bits.
+        let is_serial = self.traits.is_cpu();
+        let passes = bits.div_ceil(if is_serial { DIGIT_BITS } else { width });
+        // With more than two passes, `sorted` holds keys in between. Its elements are then as wide as those.
         let [mut new, mut old] = self.alternating(rows, passes, sorted);
 
         let shape = [count << DIGIT_BITS, tiles, 1];
@@ -211,7 +219,8 @@ impl Plan {
                 });
                 self.scan(counts);
             }
-            self.launch("radix_scatter", group, count * tiles * group, |launch| {
+            let scatter = if is_serial { "radix_serial" } else { "radix_scatter" };
+            self.launch(scatter, group, count * tiles * group, |launch| {
                 pass(launch);
                 launch.define("WHOLE_ROWS", tiles == 1).int(end == bits).buffer(old[1]);
                 launch.buffer(counts.as_ref().map_or(old[1], |counts| counts.output.slot));

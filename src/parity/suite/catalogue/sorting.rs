@@ -23,6 +23,7 @@ pub fn records() -> Vec<Record> {
                 // Radix sorts: of several tiles for each row, and of one.
                 sort(spiked([2, 33_001]), 1, Descending).once().only(&[F32, I32]),
                 sort(any([2, 9001]), 1, Ascending).once().only(&[BF16, I8]),
+                sort(any([33_001]), 0, Descending).once().only(&[F64, F16]),
                 sort(any([3, 1001]), 1, Descending).briefly().only(&[F16, U8]),
                 sort(rows(), 2, Ascending).refused("out of range"),
             ]),
