@@ -115,6 +115,9 @@ impl Builder {
             least_rank: 4,
         };
         builder.define("CPU_SHAPED", traits.is_cpu()).define("FAST_FMA", traits.fast_fma);
+        if traits.is_cpu() {
+            builder.define("SIMD_FLOATS", traits.simd_floats());
+        }
         builder
     }
 

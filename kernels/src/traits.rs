@@ -215,6 +215,24 @@ impl Traits {
         if self.is_cpu() { 32 } else { 4 }
     }
 
+    /// The same where the lanes are never combined, as in a map, for elements of so many `bits`. A CPU with wide
+    /// registers then spreads the cost of addressing over more.
+    pub(crate) fn map_lanes(&self, bits: usize) -> usize {
+        match (self.simd_floats(), bits) {
+            (16, ..=8) => 128,
+            (16, _) => 64,
+            _ => self.lanes(),
+        }
+    }
+
+    /// The f32 in a SIMD register.
+    pub(crate) fn simd_floats(&self) -> usize {
+        match self.processor {
+            Processor::Cpu { vector_width } => vector_width.clamp(4, 16).next_power_of_two(),
+            Processor::Gpu => 4,
+        }
+    }
+
     /// The elements in a vector across `length` outputs that are reduced side by side. The next vector is a
     /// whole line away, so on a CPU only a long one gets the prefetcher going.
     pub(crate) fn lanes_across(&self, length: usize) -> usize {

@@ -29,6 +29,9 @@ INLINE void TYPED(store_dense, T)(const E *lanes, __global E *memory, index_t ad
 INLINE void TYPED(load_strided, T)(E *lanes, __global const E *memory, index_t address, index_t stride, int count) {
     if (is_dense(address, stride, count)) {
         TYPED(load_dense, T)(lanes, memory, address);
+    } else if (HAS_MASKS && stride == 1) {
+        const E first = memory[address];
+        FOR_LANES(lane) lanes[lane] = lane < count ? (memory + address)[lane] : first;
     } else {
         const E first = memory[address];
         FOR_LANES(lane) lanes[lane] = first;
@@ -39,6 +42,8 @@ INLINE void TYPED(load_strided, T)(E *lanes, __global const E *memory, index_t a
 INLINE void TYPED(store_strided, T)(const E *lanes, __global E *memory, index_t address, index_t stride, int count) {
     if (is_dense(address, stride, count)) {
         TYPED(store_dense, T)(lanes, memory, address);
+    } else if (HAS_MASKS && stride == 1) {
+        FOR_LANES(lane) if (lane < count) (memory + address)[lane] = lanes[lane];
     } else {
         FOR_FIRST_LANES(lane, count) memory[address + lane * stride] = lanes[lane];
     }

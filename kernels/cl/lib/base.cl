@@ -1,8 +1,8 @@
 // What every kernel stands on: the dtypes, and what OpenCL C has no words for.
 //
 // From the prelude: GROUP, the work-group's size; CPU_SHAPED, whether code should suit a compiler
-// that vectorises loops; FAST_FMA, whether `fma` is one quick instruction; USES_F64; SUBGROUP, the width of
-// the sub-groups that the kernel shuffles in, or 0.
+// that vectorises loops, and if so SIMD_FLOATS, the f32 in a register; FAST_FMA, whether `fma` is one quick
+// instruction; USES_F64; SUBGROUP, the width of the sub-groups that the kernel shuffles in, or 0.
 //
 // A dtype `d` is a token such as `f16`. It stands in memory as STORED(d) and in a variable as
 // VALUE(d); UNPACK and PACK convert between the two, and NARROW brings a computed value into the

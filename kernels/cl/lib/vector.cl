@@ -6,9 +6,11 @@
 // Loops over every lane, over the first `count`, and over a tree in which `lane` takes in
 // `lane + reach` until lane 0 has taken in all.
 #if CPU_SHAPED
-// Left as a loop for the vectoriser, which would not get to see it once it was unrolled.
+// Left as a loop for the vectoriser, which would not get to see it once it was unrolled. Unasked, that would use half
+// of each register of AVX-512, and wait for each step of a long expression before the next.
 #define FOR_LANES(lane) \
-    _Pragma("clang loop unroll(disable) vectorize(assume_safety)") for (int lane = 0; lane < LANES; lane++)
+    _Pragma("clang loop unroll(disable) vectorize(assume_safety) vectorize_width(LESSER(LANES & -LANES, 4 * SIMD_FLOATS))") \
+    for (int lane = 0; lane < LANES; lane++)
 #define FOR_FIRST_LANES(lane, count) \
     _Pragma("clang loop unroll(disable) vectorize(disable)") for (int lane = 0; lane < (count); lane++)
 #define FOR_LANE_PAIRS(lane, reach) \
@@ -19,6 +21,13 @@
 #define FOR_LANE_PAIRS(lane, reach) UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) FOR_FIRST_LANES(lane, reach)
 // The built-in type of a whole vector.
 #define VECTOR(d) JOIN(STORED(d), LANES)
+#endif
+
+// Whether a part of a dense vector moves as fast as a whole one. AVX-512 has masks for elements of any size.
+#if CPU_SHAPED
+#define HAS_MASKS (SIMD_FLOATS == 16)
+#else
+#define HAS_MASKS 0
 #endif
 
 // Whether one instruction can move the vector. That is decided when the kernel runs: the branch costs

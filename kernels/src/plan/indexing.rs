@@ -28,18 +28,23 @@ impl Plan {
             32 => DType::I32,
             _ => DType::I64,
         };
-        self.over_vectors(name, &base.layout.shape, self.traits.lanes(), |launch| {
-            launch
-                .define("ELEMENT", element)
-                .define("INDEX", index.dtype)
-                .define("FLAG", DType::Bool);
-            launch.reaches(base.layout.span().end + (extent - 1) * step.unsigned_abs());
-            launch.operand(base).stride(*step).counts([*extent]).operand(index);
-            launch.buffer(fault.slot).counts([fault.layout.offset]);
-            for operand in others {
-                launch.operand(operand);
-            }
-        });
+        self.over_vectors(
+            name,
+            &base.layout.shape,
+            self.traits.map_lanes(element.bits()),
+            |launch| {
+                launch
+                    .define("ELEMENT", element)
+                    .define("INDEX", index.dtype)
+                    .define("FLAG", DType::Bool);
+                launch.reaches(base.layout.span().end + (extent - 1) * step.unsigned_abs());
+                launch.operand(base).stride(*step).counts([*extent]).operand(index);
+                launch.buffer(fault.slot).counts([fault.layout.offset]);
+                for operand in others {
+                    launch.operand(operand);
+                }
+            },
+        );
     }
 }
 

@@ -1,9 +1,9 @@
 //! Maps.
 
-use twinsor_core::Layout;
 use twinsor_core::expr::NodeRule;
 use twinsor_core::layout::merge_axes;
 use twinsor_core::op::{Input, Map, MapBatch, Operand};
+use twinsor_core::{DType, Layout};
 
 use super::{Plan, in_vectors, single_node};
 use crate::kernel::{Form, Load};
@@ -12,6 +12,9 @@ use crate::work::{self, Work};
 
 /// Below this many elements along either axis, a transposed tile would be mostly empty.
 const TRANSPOSE_FROM: usize = 48;
+
+/// On a CPU, a vector for each row of up to so many elements costs more than a strided pass for each column.
+const SHORT_ROW: usize = 4;
 
 /// A map of so many elements is worth a kernel that knows which inputs are the same all along a row.
 const LARGE: usize = 1 << 22;
@@ -24,6 +27,9 @@ impl Plan {
     pub fn map(&mut self, op: &Map) {
         if let Some(axis) = self.transposed_axis(op) {
             return self.map_transposed(op, axis);
+        }
+        if let Some(axis) = self.longer_axis(op) {
+            return self.map(&swapped(op, axis, op.outputs[0].layout.rank() - 1));
         }
         let lanes = self.lanes_for(std::slice::from_ref(op));
         // Several steps share the work of Philox's key schedule.
@@ -89,8 +95,9 @@ impl Plan {
     /// The lanes of a vector, which on a GPU is 16 bytes of the widest operand up to f32.
     fn lanes_for(&self, maps: &[Map]) -> usize {
         let read = maps.iter().flat_map(|map| &map.values.inputs).map(|input| input.dtype);
-        let mut all = read.chain(maps.iter().flat_map(|map| &map.outputs).map(|it| it.dtype));
-        self.traits.lanes().max(if all.all(|dtype| dtype.bits() <= 16) { 8 } else { 1 })
+        let all = read.chain(maps.iter().flat_map(|map| &map.outputs).map(|it| it.dtype));
+        let bits = all.map(DType::bits).fold(0, usize::max);
+        self.traits.map_lanes(bits).max(if bits <= 16 { 8 } else { 1 })
     }
 
     /// The vectors that a work-item takes.
@@ -142,13 +149,16 @@ impl Plan {
         })
     }
 
+    /// On a CPU, the axis that vectors should lie along, if they would be nearly empty along the last.
+    fn longer_axis(&self, op: &Map) -> Option<usize> {
+        let (&length, others) = op.outputs[0].layout.shape.split_last()?;
+        let axis = others.iter().rposition(|&size| size >= self.traits.lanes());
+        axis.filter(|_| self.traits.is_cpu() && length <= SHORT_ROW)
+    }
+
     fn map_transposed(&mut self, op: &Map, axis: usize) {
         let last = op.outputs[0].layout.rank() - 1;
-        let mut op = op.clone();
-        let read = op.values.inputs.iter_mut().map(|input| &mut input.layout);
-        for layout in read.chain(op.outputs.iter_mut().map(|output| &mut output.layout)) {
-            *layout = layout.transpose(axis, last - 1);
-        }
+        let op = swapped(op, axis, last - 1);
         let shape = &op.outputs[0].layout.shape;
         let (lanes, group) = (self.traits.lanes(), self.traits.group(0));
         let across = group.min(8);
@@ -160,6 +170,16 @@ impl Plan {
             launch.fused(Form::Squares, &op.values, &op.outputs);
         });
     }
+}
+
+/// The same map, with two axes swapped.
+fn swapped(op: &Map, first: usize, second: usize) -> Map {
+    let mut op = op.clone();
+    let read = op.values.inputs.iter_mut().map(|input| &mut input.layout);
+    for layout in read.chain(op.outputs.iter_mut().map(|output| &mut output.layout)) {
+        *layout = layout.transpose(first, second);
+    }
+    op
 }
 
 /// Adds the `grid_t` of `shape`, and gives the number of its vectors.

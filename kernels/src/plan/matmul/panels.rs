@@ -5,17 +5,14 @@ use twinsor_core::op::{Matmul, Operand};
 use twinsor_core::{DType, Layout};
 
 use super::{Epilogue, LONGEST_SUM, Sizes, in_blocks, sum_dtype};
+use crate::Variant;
 use crate::plan::{Plan, in_vectors, viewed};
-use crate::{Processor, Variant};
 
 impl Plan {
     /// The rows and columns whose sums fill the vector registers: there are 16 of those, or 32 where
     /// they hold 16 floats, and three are needed for the operands.
     pub(super) fn panel_widths(&self, sum: DType) -> [usize; 2] {
-        let floats = match self.traits.processor {
-            Processor::Cpu { vector_width } => vector_width.clamp(4, 16).next_power_of_two(),
-            Processor::Gpu => 4,
-        };
+        let floats = self.traits.simd_floats();
         let usual = if floats == 16 { 12 } else { 6 };
         let rows = if let Some(Variant::Panels(rows)) = self.variant { rows } else { usual };
         [rows, 2 * floats * 32 / sum.bits()]
