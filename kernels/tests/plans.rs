@@ -246,6 +246,8 @@ fn a_product_takes_the_kernel_that_suits_it() {
     let large = [4096; 3];
     for (traits, dtype, sizes, kernels, path) in [
         (cpu(8), DType::F32, large, &["pack_panels", "pack_panels", "matmul_panels"][..], None),
+        (cpu(8), DType::F32, [4096, 4096, 1], &["matmul_block_dots"], None),
+        (cpu(16), DType::F32, [4096, 4096, 8], &["map", "matmul_block_dots"], None),
         (gpu(32, 16 << 10, 8), DType::F32, [64, 16, 64], &["matmul_dots"], None),
         (nvidia(9), DType::F32, [1, 768, 2304], &["matmul_dots"], None),
         (nvidia(9), DType::F32, [64, 100_000, 64], &["matmul_tiles", "split_k_sum"], None),

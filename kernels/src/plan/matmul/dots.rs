@@ -105,7 +105,7 @@ impl Plan {
 }
 
 /// The same op, as the product of the transposed operands in the other order.
-fn transposed(op: &Matmul) -> Matmul {
+pub(super) fn transposed(op: &Matmul) -> Matmul {
     let flip = |layout: &Layout| layout.transpose(layout.rank() - 2, layout.rank() - 1);
     let flipped = |operand: &Operand| viewed(operand, flip(&operand.layout));
     let mut epilogue = op.epilogue.clone();

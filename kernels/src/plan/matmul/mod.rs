@@ -1,6 +1,7 @@
 //! Matrix products: plain dot products where memory bounds the work, and otherwise register tiles on a GPU, or
 //! packed panels on a CPU. Any of them may split K.
 
+mod block_dots;
 mod conv;
 mod dots;
 mod epilogue;
@@ -50,7 +51,7 @@ impl Sizes {
 impl Plan {
     /// Adds a matrix product.
     pub fn matmul(&mut self, op: &Matmul) {
-        if self.matmul_thin_tensor_cores(op) {
+        if self.matmul_thin_tensor_cores(op) || self.matmul_block_dots(op) {
             return;
         }
         let Sizes { rows, columns, .. } = Sizes::of(op);

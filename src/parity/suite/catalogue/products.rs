@@ -73,6 +73,11 @@ fn matmul() -> Record {
     let halves = [[128, 64, 128], [136, 72, 264], [127, 65, 129]].into_iter().flat_map(four_ways);
     op("matmul", ALL, Exact, samples)
         .and(SIZES.into_iter().flat_map(four_ways))
+        .and([[1, 130, 67], [7, 130, 67], [3, 8999, 5]].map(|[rows, depth, columns]| {
+            // A few rows and a linear layer's weights.
+            let weights = grid([depth, columns]).pinned(Transposed);
+            product(grid([rows, depth]), weights).once().only(&[F32, F16, BF16, F64, I8])
+        }))
         .and(halves.map(|sample| sample.only(&[F16])))
         .and(four_ways([136, 72, 264]).map(|sample| sample.only(&[BF16])))
 }
