@@ -8,12 +8,11 @@
 // A team reduces `span` of the `steps` vectors that lead to one vector of outputs. If that takes several
 // `splits`, each stores its result in `[splits, outputs]`, for another pass to reduce.
 //
-// From the prelude: what lib/fold.cl needs, and the expression as printer/mod.rs describes it; OUTPUT, a
-// dtype; LOCATES, whether the result is the position of the largest or smallest value; RESUMES, whether
-// input 0 holds an earlier pass's values, and `earlier` their positions. If DENSE, there is one reduced
-// axis, `across` is ACROSS, and every vector is whole and dense, so the loop has no branch.
+// From the prelude: what lib/partials.cl needs, and the expression as printer/mod.rs describes it; RESUMES,
+// whether input 0 holds an earlier pass's values, and `earlier` their positions. If DENSE, there is one
+// reduced axis, `across` is ACROSS, and every vector is whole and dense, so the loop has no branch.
 
-#include "lib/fold.cl"
+#include "lib/partials.cl"
 #include "lib/exchange.cl"
 
 typedef struct {
@@ -23,30 +22,6 @@ typedef struct {
     team_t team;
     fused_args_t fused;
 } args_t;
-
-// What each lane has gathered. A position stays 0 until some value beats the identity: if none does,
-// the first one wins.
-typedef struct { value_t values[LANES]; int positions[LANES]; } partials_t;
-
-INLINE int beats(value_t a, value_t b) { return !(FOLD == FOLD_MAX ? a <= b : a >= b) & !OF(is_nan, DTYPE)(b); }
-
-// Takes in a value that stands after all those so far.
-INLINE void extend(partials_t *partials, int lane, value_t value, int position) {
-    const value_t own = partials->values[lane];
-    const int wins = beats(value, own);
-    partials->values[lane] = !LOCATES ? combine(own, value) : wins ? value : own;
-    // By arithmetic, since a choice would become a masked store, which CPUs do slowly.
-    if (LOCATES) partials->positions[lane] = max(partials->positions[lane], position & -wins);
-}
-
-// Takes in a value that stands anywhere.
-INLINE void merge(partials_t *partials, int lane, value_t value, int position) {
-    const value_t own = partials->values[lane];
-    const int own_position = partials->positions[lane];
-    const int wins = beats(value, own) | (!beats(own, value) & (position < own_position));
-    partials->values[lane] = !LOCATES ? combine(own, value) : wins ? value : own;
-    if (LOCATES) partials->positions[lane] = wins ? position : own_position;
-}
 
 INLINE int is_across(const args_t *args) { return DENSE ? ACROSS : args->across; }
 INLINE int first_kept(const args_t *args) { return DENSE ? 1 : args->first_kept; }
@@ -107,10 +82,7 @@ KERNEL reduce(const args_t args, __global STORED(OUTPUT) *output, __global value
     const int across = is_across(&args);
 
     partials_t partials;
-    FOR_LANES(lane) {
-        partials.values[lane] = identity();
-        partials.positions[lane] = 0;
-    }
+    clear(&partials);
     const index_t end = split < args.splits ? LESSER(args.steps, (index_t)(split + 1) * args.span) : 0;
     index_t step = split * args.span + member_of(team);
 #if DENSE && !CPU_SHAPED
@@ -138,18 +110,10 @@ KERNEL reduce(const args_t args, __global STORED(OUTPUT) *output, __global value
 #endif
 
     if (split >= args.splits || member_of(team) != 0) return;
+    const results_t results = {output, split_values, split_positions};
     const index_t column = across ? target % vectors_per_line(&args) * LANES : 0;
     const index_t first = across ? target / vectors_per_line(&args) * args.length + column : target;
     FOR_FIRST_LANES(lane, across ? LESSER(args.length - column, LANES) : 1) {
-        if (args.splits > 1) {
-            split_values[split * args.outputs + first + lane] = partials.values[lane];
-            if (LOCATES) split_positions[split * args.outputs + first + lane] = partials.positions[lane];
-        } else {
-#if LOCATES
-            output[first + lane] = partials.positions[lane];
-#else
-            output[first + lane] = PACK(OUTPUT, partials.values[lane]);
-#endif
-        }
+        store_lane(&partials, lane, results, args.splits > 1, split * args.outputs, first + lane);
     }
 }

@@ -28,11 +28,26 @@ fn across_lanes(values: fn(Vec<usize>) -> Input, reduce: Reduce) -> impl Iterato
     lanes().map(move |(shape, axis)| sample!(x = values(shape) => reduce(&x, &[axis]); axis).edge())
 }
 
+/// Samples of `reduce` that are large enough for the kernels of dense lines: short lines, several for each output, and
+/// narrow and wide ones side by side. None is a whole number of vectors.
+fn dense_lines(values: fn(Vec<usize>) -> Input, reduce: Reduce) -> [Sample; 6] {
+    let lines: [(&[usize], &[i32]); 6] = [
+        (&[26_215, 5], &[1]),
+        (&[5501, 24], &[1]),
+        (&[131, 3, 335], &[0, 2]),
+        (&[26_215, 5], &[0]),
+        (&[3, 301, 147], &[1]),
+        (&[35, 4099], &[0]),
+    ];
+    lines.map(|(shape, axes)| sample!(x = values(shape.into()) => reduce(&x, axes); axes).once())
+}
+
 /// The record of a reduction that picks an element.
 fn extreme(name: &'static str, dtypes: &'static [DType], reduce: Reduce) -> Record {
     let long = |values: Input| sample!(x = values => reduce(&x, &[1])).edge();
     let negative = between(-9, -1, [5, 67]);
-    op(name, dtypes, Exact, across_axes(spiked, reduce)).and(across_lanes(growing, reduce)).and([
+    let lanes = across_lanes(growing, reduce).chain(dense_lines(spiked, reduce));
+    op(name, dtypes, Exact, across_axes(spiked, reduce)).and(lanes).and([
         sample!(x = any([45, 3]) => reduce(&x, &[1])).briefly(),
         // Neither 0 nor any other finite value will do as the identity.
         sample!(x = negative => reduce(&x, &[1])).briefly(),
@@ -56,14 +71,17 @@ pub fn records() -> Vec<Record> {
         }; axis)
     };
     vec![
-        op("sum", ALL, Exact, across_axes(spiked, sum)).and(across_lanes(grid, sum)).and([
-            sample!(x = grid([67, 37]) => x.sum(0)).briefly().only(&[F16, U8, F64]),
-            sample!(x = grid([70_001]) => x.sum(0)).briefly().only(&[F16, I64]),
-            sample!(x = grid([3, 0]) => x.sum(1)).once(),
-            rounded([5, 67], 1),
-            rounded([1, 300_001], 1),
-            rounded([50_001, 3], 0),
-        ]),
+        op("sum", ALL, Exact, across_axes(spiked, sum))
+            .and(across_lanes(grid, sum))
+            .and(dense_lines(grid, sum))
+            .and([
+                sample!(x = grid([67, 37]) => x.sum(0)).briefly().only(&[F16, U8, F64]),
+                sample!(x = grid([70_001]) => x.sum(0)).briefly().only(&[F16, I64]),
+                sample!(x = grid([3, 0]) => x.sum(1)).once(),
+                rounded([5, 67], 1),
+                rounded([1, 300_001], 1),
+                rounded([50_001, 3], 0),
+            ]),
         op("prod", &[F32, F64, I32, I64], Exact, across_axes(factors, prod))
             .and(across_lanes(factors, prod)),
         op("mean", &[F32, F16, I32], Ulps(3), across_axes(grid, mean)),
@@ -74,6 +92,8 @@ pub fn records() -> Vec<Record> {
         op("prologue", &[F32], Exact, [prologue([5, 67], 1), prologue([67, 33], 0)]).and([
             prologue([3, 20_001], 1).edge(),
             prologue([20_001, 3], 0).edge(),
+            prologue([2003, 67], 1).once(),
+            sample!(x = grid([2003, 67]), y = grid([2003, 1]) => (x * y).sum(0)).once(),
             sample!(x = grid([5, 67]) => x.abs().argmin(1)).edge(),
         ]),
         composed("max", Exact, sample!(x = spiked([9, 67]) => x.max(1))),
