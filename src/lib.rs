@@ -62,6 +62,7 @@ pub mod parity;
 mod profile;
 mod real;
 pub mod sparse;
+mod stable_sort;
 mod tensor;
 #[cfg(all(feature = "opencl", not(target_family = "wasm")))]
 mod tuner;

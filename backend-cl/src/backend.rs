@@ -18,7 +18,7 @@ use crate::command::LaunchCommand;
 use crate::context::Context;
 use crate::download::Downloads;
 use crate::handle::{Handle, Status, or_lost};
-use crate::planner::{Planner, Step};
+use crate::planner::{Planner, Prepared, Step};
 use crate::program::Program;
 use crate::queue::{Grid, Queue};
 use crate::staging::Staging;
@@ -74,8 +74,9 @@ impl ClBackend {
     /// Runs `work`, which calls the driver, inside the [`gate`].
     pub(crate) fn in_driver<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let _inside = gate::enter()?;
-        work()
-            .map_err(|error| or_lost(error, || matches!(self.queue.drain(), Err(Error::Driver(_)))))
+        work().map_err(|error| {
+            or_lost(error, &|| matches!(self.queue.drain(), Err(Error::Driver(_))))
+        })
     }
 
     /// As [`in_driver`](Self::in_driver), once the driver has every launch so far.
@@ -105,9 +106,17 @@ impl ClBackend {
         op: &T,
         call: &Call<'_>,
     ) -> Result<Outcome> {
+        self.run_prepared(&|| self.planner.prepared(plan, op, call.counters()), call)
+    }
+
+    fn run_prepared(
+        &self,
+        prepared: &dyn Fn() -> Result<Arc<Prepared>>,
+        call: &Call<'_>,
+    ) -> Result<Outcome> {
         // Passing the gate again costs next to nothing while this is held.
         let mut inside = Some(gate::enter()?);
-        let planned = self.in_driver(|| self.planner.prepared(plan, op, call.counters()))?;
+        let planned = self.in_driver(prepared)?;
         if planned.steps.is_empty() {
             return Ok(Outcome::Declined);
         }

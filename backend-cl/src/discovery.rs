@@ -36,7 +36,7 @@ impl Found {
         }
         let fresh = Context::new(self.device, self.info.clone()).map(Arc::new).and_then(working);
         // A device that has never been opened is not lost, but may be full.
-        let opened = fresh.map_err(|error| or_lost(error, || known.is_some()))?;
+        let opened = fresh.map_err(|error| or_lost(error, &|| known.is_some()))?;
         *known = Some(opened.1.clone());
         Ok(opened)
     }

@@ -84,22 +84,23 @@ pub trait Status<T> {
 
 impl<T> Status<T> for Result<T, cl_int> {
     fn or_failed_to(self, what: impl Display) -> Result<T> {
-        self.map_err(|code| {
-            let text = format!("OpenCL could not {what}: {} ({code})", error_text(code));
-            match code {
-                codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY => {
-                    error!(OutOfMemory, "{text}")
-                }
-                codes::CL_OUT_OF_RESOURCES => Error::OutOfMemory(details_with(
-                    text,
-                    Site::current(),
-                    Box::new(OutOfResources),
-                )),
-                // Drivers give these for everything once they have reset the device.
-                codes::CL_INVALID_COMMAND_QUEUE | codes::CL_DEVICE_NOT_AVAILABLE => lost(&text),
-                _ => error!(Driver, "{text}"),
-            }
-        })
+        self.map_err(|code| failure(code, &what))
+    }
+}
+
+#[cold]
+fn failure(code: cl_int, what: &dyn Display) -> Error {
+    let text = format!("OpenCL could not {what}: {} ({code})", error_text(code));
+    match code {
+        codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY => {
+            error!(OutOfMemory, "{text}")
+        }
+        codes::CL_OUT_OF_RESOURCES => {
+            Error::OutOfMemory(details_with(text, Site::current(), Box::new(OutOfResources)))
+        }
+        // Drivers give these for everything once they have reset the device.
+        codes::CL_INVALID_COMMAND_QUEUE | codes::CL_DEVICE_NOT_AVAILABLE => lost(&text),
+        _ => error!(Driver, "{text}"),
     }
 }
 
@@ -108,7 +109,7 @@ impl<T> Status<T> for Result<T, cl_int> {
 struct OutOfResources;
 
 /// `error`, unless it may tell of a lost device and `is_lost` finds that it does.
-pub fn or_lost(error: Error, is_lost: impl FnOnce() -> bool) -> Error {
+pub fn or_lost(error: Error, is_lost: &dyn Fn() -> bool) -> Error {
     match evidence::<OutOfResources>(&error).is_some() && is_lost() {
         true => lost(error.details().message()),
         false => error,

@@ -397,7 +397,7 @@ impl Queue {
         // SAFETY: the read waits, so `byte` outlives it.
         let mut read = || unsafe { self.read(&self.probe, 0, &raw mut byte, 1, true) }.map(drop);
         match read() {
-            Err(Error::OutOfMemory(_)) => read().map_err(|error| or_lost(error, || true)),
+            Err(Error::OutOfMemory(_)) => read().map_err(|error| or_lost(error, &|| true)),
             outcome => outcome,
         }
     }

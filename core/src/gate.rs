@@ -65,7 +65,6 @@ thread_local! {
 pub struct Inside(PhantomData<*const ()>);
 
 impl Drop for Inside {
-    #[inline]
     fn drop(&mut self) {
         if DEPTH.replace(DEPTH.get() - 1) == 1 {
             SHARD.with(|shard| shard.fetch_sub(1, Release));
@@ -74,7 +73,6 @@ impl Drop for Inside {
 }
 
 /// Passes the gate, unless it is closed. A thread that is inside always passes again.
-#[inline]
 pub fn try_enter() -> Option<Inside> {
     if DEPTH.replace(DEPTH.get() + 1) > 0 {
         return Some(Inside(PhantomData));
@@ -88,7 +86,6 @@ pub fn try_enter() -> Option<Inside> {
 ///
 /// # Errors
 /// In a forked child.
-#[inline]
 pub fn enter() -> Result<Inside> {
     try_enter().map_or_else(refuse, Ok)
 }

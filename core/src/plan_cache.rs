@@ -55,24 +55,25 @@ impl<P> PlanCache<P> {
         settings: impl Hash,
         plan: impl FnOnce() -> Result<(P, usize)>,
     ) -> Result<Arc<P>> {
-        let key = {
-            let Table { plans, key, .. } = &mut *lock(&self.0);
-            key.0.clear();
-            (TypeId::of::<T>(), op, settings).hash(key);
-            if let Some(plan) = plans.get(&key.0) {
-                return Ok(plan.clone());
-            }
-            key.0.clone()
-        };
-        let (plan, launches) = plan()?;
-        let plan = Arc::new(plan);
-        self.keep(key, &plan, launches.max(1));
-        Ok(plan)
+        let describe = |key: &mut Key| (TypeId::of::<T>(), op, &settings).hash(key);
+        match self.find(&describe) {
+            Ok(known) => Ok(known),
+            Err(key) => plan().map(|(plan, launches)| self.keep(key, plan, launches.max(1))),
+        }
     }
 
-    fn keep(&self, key: Vec<u8>, plan: &Arc<P>, launches: usize) {
+    /// The plan under the key that `describe` writes, or else that key.
+    fn find(&self, describe: &dyn Fn(&mut Key)) -> Result<Arc<P>, Vec<u8>> {
+        let Table { plans, key, .. } = &mut *lock(&self.0);
+        key.0.clear();
+        describe(key);
+        plans.get(&key.0).cloned().ok_or_else(|| key.0.clone())
+    }
+
+    fn keep(&self, key: Vec<u8>, plan: P, launches: usize) -> Arc<P> {
+        let plan = Arc::new(plan);
         if launches > MOST_LAUNCHES {
-            return;
+            return plan;
         }
         let mut table = lock(&self.0);
         let is_full = table.launches + launches > MOST_LAUNCHES;
@@ -82,6 +83,7 @@ impl<P> PlanCache<P> {
         // A driver may take a while to release a kernel.
         drop(table);
         drop(forgotten);
+        plan
     }
 }
 

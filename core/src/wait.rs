@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::thread;
 
-use crate::{Result, Site, ensure, error, lock};
+use crate::{Result, Site, ensure, error, lock, with_local};
 
 /// Whether this build is for a browser, which has no threads, files or exit.
 pub const IS_BROWSER: bool = cfg!(target_family = "wasm");
@@ -41,25 +41,12 @@ pub fn ensure_may_block() -> Result<()> {
 
 /// Runs `work` as a browser would: a wait for a device is an error.
 pub fn without_blocking<T>(work: impl FnOnce() -> T) -> T {
-    with_permission(false, work)
+    with_local(&MAY_BLOCK, false, work)
 }
 
 /// Lets `work` block wherever the system can, even within [`without_blocking`].
 pub fn with_blocking<T>(work: impl FnOnce() -> T) -> T {
-    with_permission(true, work)
-}
-
-fn with_permission<T>(may_block: bool, work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            MAY_BLOCK.set(self.0);
-        }
-    }
-
-    let _outer = Restore(MAY_BLOCK.replace(may_block));
-    work()
+    with_local(&MAY_BLOCK, true, work)
 }
 
 type Job = Box<dyn FnOnce() + Send>;

@@ -122,7 +122,13 @@ impl Builder {
     }
 
     pub fn define(&mut self, name: &'static str, value: impl Into<Define>) -> &mut Self {
-        self.kernel.defines.push((name, value.into()));
+        self.add_define(name, value.into())
+    }
+
+    // Planners call this, `buffer` and `indices` hundreds of times, and inlining them would only slow their build down.
+    #[inline(never)]
+    fn add_define(&mut self, name: &'static str, value: Define) -> &mut Self {
+        self.kernel.defines.push((name, value));
         self
     }
 
@@ -137,6 +143,7 @@ impl Builder {
         self
     }
 
+    #[inline(never)]
     pub fn buffer(&mut self, slot: Slot) -> &mut Self {
         self.buffers.push(slot);
         self
@@ -171,7 +178,7 @@ impl Builder {
 
     /// An `index_t` for each of `counts`.
     pub fn counts<const N: usize>(&mut self, counts: [usize; N]) -> &mut Self {
-        counts.into_iter().fold(self, |builder, count| builder.stride(count as isize))
+        self.indices(&counts.map(|count| count as isize))
     }
 
     /// An `index_t`.
@@ -180,6 +187,7 @@ impl Builder {
     }
 
     /// An `index_t` for each of `fields`.
+    #[inline(never)]
     pub fn indices(&mut self, fields: &[isize]) -> &mut Self {
         let largest = fields.iter().fold(0, |largest, field| field.unsigned_abs().max(largest));
         self.indices.extend_from_slice(fields);

@@ -11,6 +11,7 @@ use twinsor_core::{Site, bail, ensure, lock};
 use super::gradients::check_alike;
 use super::{Node, Update, is_replaying, taped};
 use crate::deep_copy::clone_cell;
+use crate::stable_sort::StableSort;
 use crate::{DType, Device, QuantizedMatrix, Result, Tensor};
 
 /// A cell that holds a tensor: a weight, or a running statistic.
@@ -152,12 +153,12 @@ impl Param {
         // cells in one order.
         let cells: Vec<_> = updates.iter().flat_map(|update| update.cells.clone()).collect();
         let mut by_address: Vec<_> = cells.iter().enumerate().collect();
-        by_address.sort_unstable_by_key(|(_, param)| Arc::as_ptr(&param.cell));
+        by_address.stable_sort_by_key(|(_, param)| Arc::as_ptr(&param.cell));
         if let Some(pair) = by_address.windows(2).find(|pair| pair[0].1 == pair[1].1) {
             bail!(Argument, "{:?} would get two new values at once", pair[0].1);
         }
         let mut states: Vec<_> = by_address.iter().map(|(at, it)| (*at, lock(&it.cell))).collect();
-        states.sort_unstable_by_key(|(position, _)| *position);
+        states.stable_sort_by_key(|(position, _)| *position);
 
         let mut targets = states.iter_mut().map(|(_, state)| state.value.raw_mut());
         let mut replacements = Vec::with_capacity(updates.len());

@@ -28,24 +28,35 @@ impl Tensor {
 
     /// This result of an op on `inputs`, with the `edges` that lead back to them if those are wanted.
     pub(crate) fn recorded<'a, E: IntoIterator<Item = Option<Edge>>>(
-        mut self,
+        self,
         inputs: impl IntoIterator<Item = &'a Self> + Clone,
         edges: impl FnOnce(&Self) -> E,
     ) -> Self {
+        let (result, takes_node) =
+            self.screened(&|visit| inputs.clone().into_iter().for_each(visit));
+        if !takes_node {
+            return result;
+        }
+        let edges = present(&mut edges(&result).into_iter());
+        result.with_edges(edges)
+    }
+
+    /// This result, failed if anomalies are being detected and it has one, and whether it takes a node.
+    fn screened<'a>(mut self, each_input: &dyn Fn(&mut dyn FnMut(&'a Self))) -> (Self, bool) {
         if Modes::current().detects_nan {
-            self = anomaly::screened(self, &Vec::from_iter(inputs.clone()));
+            let mut inputs = Vec::new();
+            each_input(&mut |input| inputs.push(input));
+            self = anomaly::screened(self, &inputs);
             if self.raw().status().is_err() {
-                return self;
+                return (self, false);
             }
         }
+        let mut takes_node = false;
         // The only integers with a node are quantized values, whose barrier outlasts a view of them.
-        let passes_on =
-            |x: &Self| x.records() && (self.dtype().is_float() || x.dtype() == self.dtype());
-        if !inputs.into_iter().any(passes_on) {
-            return self;
-        }
-        let edges = edges(&self).into_iter().flatten().collect();
-        self.with_edges(edges)
+        each_input(&mut |x| {
+            takes_node |= x.records() && (self.dtype().is_float() || x.dtype() == self.dtype())
+        });
+        (self, takes_node)
     }
 
     pub(super) fn with_edges(self, mut edges: Vec<Edge>) -> Self {
@@ -64,4 +75,8 @@ impl Tensor {
             *self = self.detach().at(Node::barrier(self, why));
         }
     }
+}
+
+fn present(edges: &mut dyn Iterator<Item = Option<Edge>>) -> Vec<Edge> {
+    edges.flatten().collect()
 }

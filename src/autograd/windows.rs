@@ -12,6 +12,7 @@ use twinsor_core::{Layout, Shape};
 
 use super::backward::{added, added_in_place};
 use super::graph::Node;
+use crate::stable_sort::StableSort;
 use crate::{Keep, Result, Tensor};
 
 /// Windows that overlap are added tap by tap up to this many taps, and else by a scatter.
@@ -85,7 +86,7 @@ fn without_repeats(positions: &Layout, gradient: &Tensor) -> Result<(Layout, Ten
 /// The gradient of a view that shows each element once, with its elements in the input's order.
 fn in_order(positions: &Layout, gradient: &Tensor) -> Result<Tensor> {
     let mut axes: Shape = (0..positions.rank()).collect();
-    axes.sort_by_key(|&axis| Reverse(positions.strides[axis].unsigned_abs()));
+    axes.stable_sort_by_key(|&axis| Reverse(positions.strides[axis].unsigned_abs()));
     gradient.viewed(&|layout| {
         let reversed = axes.iter().filter(|&&axis| positions.strides[axis] < 0);
         Ok(reversed.fold(layout.clone(), |layout, &axis| layout.flip(axis)).permute(&axes))
@@ -95,7 +96,7 @@ fn in_order(positions: &Layout, gradient: &Tensor) -> Result<Tensor> {
 /// Short axes at one index of which no two positions are the same.
 fn overlapping_axes(positions: &Layout) -> Shape {
     let mut longest_first: Shape = (0..positions.rank()).collect();
-    longest_first.sort_by_key(|&axis| Reverse(positions.shape[axis]));
+    longest_first.stable_sort_by_key(|&axis| Reverse(positions.shape[axis]));
     let (mut free, mut fixed) = (Shape::new(), Shape::new());
     for &axis in &longest_first {
         free.push(axis);

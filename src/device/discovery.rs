@@ -7,6 +7,7 @@ use twinsor_core::wait::{IS_BROWSER, Waiter};
 use twinsor_core::{Site, bail, ensure, gate};
 
 use super::probe;
+use crate::stable_sort::StableSort;
 use crate::{Device, DeviceInfo, DeviceKind, Platform, Result};
 
 /// In order of preference.
@@ -155,6 +156,6 @@ fn ranked(
 ) -> Vec<Choice> {
     let mut found: Vec<_> =
         devices(provider).enumerate().filter(|&(number, info)| wanted(number, info)).collect();
-    found.sort_by_key(|(_, info)| KINDS.iter().position(|&kind| kind == info.kind));
+    found.stable_sort_by_key(|(_, info)| KINDS.iter().position(|&kind| kind == info.kind));
     found.into_iter().map(|(number, info)| Choice::Driven { provider, number, info }).collect()
 }

@@ -20,6 +20,7 @@ use super::entry::{Container, Entry};
 use super::saved::{self, Named};
 use super::{TensorFile, drafts};
 use crate::fft::Complex;
+use crate::stable_sort::StableSort;
 use crate::{DType, Result, Tensor};
 
 const DTYPES: [(DType, Dtype); 12] = [
@@ -150,7 +151,8 @@ pub(super) struct Contents<'a> {
 impl<'a> Contents<'a> {
     pub fn new(mut tensors: Vec<Named<'a>>, metadata: &BTreeMap<String, String>) -> Result<Self> {
         // With the widest elements first, every tensor is aligned for readers that need it.
-        tensors.sort_by_key(|&(name, tensor)| (std::cmp::Reverse(tensor.dtype().bits()), name));
+        tensors
+            .stable_sort_by_key(|&(name, tensor)| (std::cmp::Reverse(tensor.dtype().bits()), name));
         Ok(Self { header: write_header(&tensors, metadata, false)?, tensors })
     }
 

@@ -8,6 +8,7 @@ use super::complex::{constant_vectors, moving_as};
 use super::schur::{Schur, Square};
 use crate::fft::Complex;
 use crate::real::{download, upload};
+use crate::stable_sort::StableSort;
 use crate::{Result, Tensor};
 
 /// The eigenvalues of general matrices, and their vectors as columns of norm 1. The host computes them, in f64, in a
@@ -68,7 +69,7 @@ fn decompose(batch: &Batch, a: &Tensor, with_vectors: bool) -> Result<[Complex; 
             bail!(Numerical, "the eigenvalues of {} did not converge", batch.name(position));
         };
         let mut found = Vec::from_iter(schur.values().into_iter().enumerate());
-        found.sort_by(|(_, a), (_, b)| a.re.total_cmp(&b.re).then(a.im.total_cmp(&b.im)));
+        found.stable_sort_by(|(_, a), (_, b)| a.re.total_cmp(&b.re).then(a.im.total_cmp(&b.im)));
         values.extend(found.iter().map(|(_, value)| value * unit));
         vectors.extend(
             found.iter().filter(|_| with_vectors).flat_map(|&(at, value)| schur.vector(at, value)),

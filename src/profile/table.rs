@@ -8,6 +8,7 @@ use std::time::Duration;
 use twinsor_core::device::profile::Record;
 
 use super::Profile;
+use crate::stable_sort::StableSort;
 
 /// One row of a [`Profile`]: a kernel, over all its calls for the same ops under the same labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -65,7 +66,7 @@ pub(super) fn rows(records: &[Record]) -> Vec<KernelTime> {
     }
     let named = |((kernel, ops, labels), row)| KernelTime { kernel, ops, labels, ..row };
     let mut rows: Vec<_> = rows.into_iter().map(named).collect();
-    rows.sort_by_key(|row| Reverse(row.time));
+    rows.stable_sort_by_key(|row| Reverse(row.time));
     rows
 }
 

@@ -8,6 +8,7 @@ use twinsor_core::{Site, error};
 
 use super::Profile;
 use crate::Result;
+use crate::stable_sort::StableSort;
 
 impl Profile {
     /// Writes each launch to a JSON file in the Trace Event format, which Perfetto and Chrome's
@@ -26,7 +27,7 @@ impl Profile {
         let mut launches: Vec<_> = (self.records.iter())
             .flat_map(|record| record.launches.iter().map(move |launch| (record, launch)))
             .collect();
-        launches.sort_by_key(|(_, (_, times))| times.start);
+        launches.stable_sort_by_key(|(_, (_, times))| times.start);
         let origin = launches.first().map_or(0, |(_, (_, times))| times.start);
         let microseconds = |nanoseconds: u64| nanoseconds as f64 / 1e3;
 

@@ -31,6 +31,7 @@ mod sorting;
 mod spatial;
 mod write;
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use twinsor_core::{RawTensor, Scope, Site};
@@ -75,12 +76,36 @@ use crate::{Axis, DType, Device, Result};
 /// assert!(error.to_string().starts_with("add: the shapes [2] and [3] do not broadcast"));
 /// # Ok::<(), twinsor::Error>(())
 /// ```
-#[derive(Clone)]
 #[must_use]
 pub struct Tensor {
-    raw: RawTensor,
+    raw: ManuallyDrop<RawTensor>,
     /// Where the tensor stands in the graph of gradients, if it is tracked.
-    node: Option<Arc<Node>>,
+    node: ManuallyDrop<Option<Arc<Node>>>,
+}
+
+// Every `?` and every temporary clones or drops tensors. If that were inlined, or could unwind, it would be a third of
+// the code that this crate and its users compile. So each is one call.
+impl Clone for Tensor {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self { raw: self.raw.clone(), node: self.node.clone() }
+    }
+}
+
+impl Drop for Tensor {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        #[expect(unsafe_code, reason = "the compiler's own drop glue cannot be kept out of line")]
+        extern "C" fn release(tensor: &mut Tensor) {
+            // SAFETY: the tensor is being dropped, so neither field is used again.
+            unsafe {
+                ManuallyDrop::drop(&mut tensor.raw);
+                ManuallyDrop::drop(&mut tensor.node);
+            }
+        }
+        release(self);
+    }
 }
 
 impl Tensor {
@@ -144,7 +169,7 @@ impl Tensor {
     #[track_caller]
     pub fn realize_all(tensors: &[&Self]) -> Result<()> {
         let _call = Site::enter("realize_all");
-        RawTensor::realize_all(&tensors.iter().map(|tensor| &tensor.raw).collect::<Vec<_>>())
+        RawTensor::realize_all(&tensors.iter().map(|tensor| tensor.raw()).collect::<Vec<_>>())
     }
 
     /// The error that reading the tensor would give, if any. This realizes it, and waits for the
@@ -159,12 +184,13 @@ impl Tensor {
     }
 
     pub(crate) fn from_raw(raw: RawTensor) -> Self {
-        Self { raw, node: None }
+        Self { raw: ManuallyDrop::new(raw), node: ManuallyDrop::new(None) }
     }
 
     /// The same value, tracked as `node`.
-    pub(crate) fn at(self, node: Arc<Node>) -> Self {
-        Self { node: Some(node), ..self }
+    pub(crate) fn at(mut self, node: Arc<Node>) -> Self {
+        *self.node = Some(node);
+        self
     }
 
     pub(crate) fn node(&self) -> Option<&Arc<Node>> {
@@ -176,7 +202,7 @@ impl Tensor {
     }
 
     pub(crate) fn into_raw(self) -> RawTensor {
-        self.raw
+        self.raw().clone()
     }
 
     /// The value, for a write. The caller says what becomes of the gradient.
@@ -186,6 +212,7 @@ impl Tensor {
 
     /// Begins the op named `op`. A failed tensor gives its own error before any that its stand-in
     /// shape could cause.
+    #[inline(never)]
     #[track_caller]
     pub(crate) fn enter(&self, op: &'static str) -> Result<Scope> {
         let scope = Site::enter(op);

@@ -90,7 +90,7 @@ impl Tensor {
         self.raw.assign(&|layout| sliced(layout, slices), value.arg())?;
         let is_barrier = self.node().is_some_and(|node| node.is_barrier());
         if is_barrier && sliced(self.raw.layout(), slices)?.numel() == self.numel() {
-            self.node = None;
+            *self.node = None;
         }
         if self.records() || value.tensor().is_some_and(Self::records) {
             let inputs = value.tensor().into_iter().chain([&*self]);
@@ -124,11 +124,11 @@ impl Tensor {
             *self = combined(self)?.to_dtype(self.dtype()).broadcast_to(self.shape())?;
             return Ok(());
         }
-        let barrier = operands().find(|operand| operand.records()).and_then(|x| x.node.clone());
+        let barrier = operands().find(|operand| operand.records()).and_then(|x| x.node().cloned());
         let whole = |layout: &Layout| Ok(layout.clone());
-        self.raw.update(&whole, &|old| Ok(combined(&Self::from_raw(old.clone()))?.raw))?;
+        self.raw.update(&whole, &|old| Ok(combined(&Self::from_raw(old.clone()))?.into_raw()))?;
         self.end_tracking(UNRECORDED);
-        self.node = barrier.or(self.node.take());
+        *self.node = barrier.or(self.node.take());
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use twinsor_backend_cl::{ClBackend, Recorded};
 use twinsor_core::{RawDevice, Site, error};
 
 use self::trial::Trial;
+use crate::stable_sort::StableSort;
 use crate::{Device, Error, Result};
 
 impl Device {
@@ -87,7 +88,7 @@ impl Tuner {
         let mut classes = backend.tuning().end_recording();
         classes.retain(|recorded| self.again || !backend.tuning().has(&recorded.class));
         // The others may be composed of products and reductions.
-        classes.sort_by_key(|recorded| {
+        classes.stable_sort_by_key(|recorded| {
             !["matmul", "reduce"].iter().any(|op| recorded.class.starts_with(op))
         });
         let options = twinsor_core::device::Options { poison: false, ..options.clone() };

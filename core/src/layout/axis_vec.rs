@@ -48,7 +48,7 @@ impl<T: Copy + Default> AxisVec<T> {
     }
 
     /// A copy of `items`.
-    #[inline]
+    #[inline(never)]
     pub fn from_slice(items: &[T]) -> Self {
         Self::from_fn(items.len(), |axis| items[axis])
     }
@@ -71,6 +71,14 @@ impl<T: Copy + Default> AxisVec<T> {
                 items[usize::from(*len)] = item;
                 *len += 1;
             }
+            _ => self.push_on_heap(item),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_on_heap(&mut self, item: T) {
+        match &mut self.0 {
             Held::Inline(_, items) => self.0 = Held::Heap([&items[..], &[item]].concat()),
             Held::Heap(items) => items.push(item),
         }
@@ -189,6 +197,7 @@ impl<T: PartialEq> PartialEq for AxisVec<T> {
 impl<T: Eq> Eq for AxisVec<T> {}
 
 impl<T: Hash> Hash for AxisVec<T> {
+    #[inline(never)]
     fn hash<H: Hasher>(&self, state: &mut H) {
         self[..].hash(state);
     }

@@ -23,7 +23,7 @@ pub type Shape = AxisVec<usize>;
 pub type Strides = AxisVec<isize>;
 
 /// Element `[i, j, ..]` stands at the address `offset + i * strides[0] + j * strides[1] + ..`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Layout {
     /// The size of each axis.
@@ -32,6 +32,14 @@ pub struct Layout {
     pub strides: Strides,
     /// The address of the first element.
     pub offset: usize,
+}
+
+/// A derived one would be inlined into the clone of every operand and tensor, which slows builds down.
+impl Clone for Layout {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self { shape: self.shape.clone(), strides: self.strides.clone(), offset: self.offset }
+    }
 }
 
 impl Layout {

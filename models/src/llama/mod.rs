@@ -84,8 +84,9 @@ impl Llama {
     ///
     /// # Errors
     /// If the device lacks the memory for one layer's.
-    pub fn fold(&self) -> Result<()> {
-        Ok(self.blocks.iter().try_for_each(|block| block.projections.fold())?)
+    pub fn fold(self) -> Result<Self> {
+        self.blocks.iter().try_for_each(|block| block.projections.fold())?;
+        Ok(self)
     }
 
     /// The most tokens in a sequence.

@@ -18,6 +18,7 @@ use super::TensorFile;
 use super::contents::Opened;
 use super::disk::{foreign, truncated};
 use super::entry::{Container, Entry};
+use crate::stable_sort::StableSort;
 use crate::{BlockFormat, DType, Result};
 
 pub(super) const SIGNATURE: &[u8] = b"GGUF";
@@ -217,7 +218,7 @@ fn read_entry(reader: &mut Reader<'_>, name: &str, file: &Arc<Opened>) -> Result
 /// Moves the `entries` to where the elements `start`, in a file of that `length`. An error ends a sentence.
 fn place(entries: &mut BTreeMap<String, Entry>, start: u64, length: u64) -> Result<(), String> {
     let mut in_order: Vec<_> = entries.iter_mut().collect();
-    in_order.sort_by_key(|(_, entry)| (entry.bytes.start, entry.bytes.end));
+    in_order.stable_sort_by_key(|(_, entry)| (entry.bytes.start, entry.bytes.end));
     let claimed = in_order.iter().map(|(_, entry)| entry.bytes.end).max().unwrap_or(0);
     let (held, mut end) = (length.saturating_sub(start), 0);
     if claimed > held {

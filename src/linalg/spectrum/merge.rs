@@ -7,6 +7,7 @@
 use super::secular::{Root, Secular};
 use super::threads::Threads;
 use crate::Result;
+use crate::stable_sort::StableSort;
 
 /// Beside a largest element near 1, this counts as 0.
 const NEGLIGIBLE: f64 = 2.0 * f64::EPSILON;
@@ -65,7 +66,7 @@ impl Merge {
         let size = diagonal.len();
         let element = |line: usize| diagonal.get(line).copied().unwrap_or(0.0);
         let mut order: Vec<_> = (0..z.len()).filter(|&line| Some(line) != middle).collect();
-        order.sort_by(|&a, &b| element(a).total_cmp(&element(b)));
+        order.stable_sort_by(|&a, &b| element(a).total_cmp(&element(b)));
         let reach = if middle.is_some() { 1.0 } else { dot(&z, &z).sqrt() };
 
         let (mut lines, mut rotations, mut found) =
@@ -108,7 +109,7 @@ impl Merge {
             )
         }));
 
-        found.sort_by(|a, b| a.0.total_cmp(&b.0));
+        found.stable_sort_by(|a, b| a.0.total_cmp(&b.0));
         let (values, mut sources): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         sources.extend((size..z.len()).map(Source::Deflated));
         Ok(Self { values, sources, secular, lines, rotations, middle })

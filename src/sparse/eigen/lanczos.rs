@@ -15,6 +15,7 @@ use crate::real::{download, epsilon, upload};
 use crate::sparse::krylov::Krylov;
 use crate::sparse::measure::{norm, read};
 use crate::sparse::{Operator, Reason};
+use crate::stable_sort::StableSort;
 use crate::{Result, Tensor};
 
 /// The residual that rounding may leave after many restarts, in units of `ε · ‖A‖`.
@@ -166,7 +167,7 @@ impl Lanczos<'_, '_> {
                 return self.give_up(None, best, Reason::Breakdown);
             };
             let mut pairs = symmetric_eigenpairs(&self.projection);
-            pairs.sort_by(|a, b| which.rank(a.value).total_cmp(&which.rank(b.value)));
+            pairs.stable_sort_by(|a, b| which.rank(a.value).total_cmp(&which.rank(b.value)));
             let sizes = pairs.iter().map(|pair| pair.value.abs());
             self.scale.largest = sizes.fold(self.scale.largest, f64::max);
             let (wanted, scale) = (&pairs[..count], &self.scale);
@@ -293,7 +294,7 @@ impl Lanczos<'_, '_> {
             worst = std::cmp::max_by(worst, residual, f64::total_cmp);
             pairs.push((value, vector));
         }
-        pairs.sort_by(|a, b| self.which.rank(a.0).total_cmp(&self.which.rank(b.0)));
+        pairs.stable_sort_by(|a, b| self.which.rank(a.0).total_cmp(&self.which.rank(b.0)));
         let (values, rows): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let values = upload(&values, &[values.len()], vectors.dtype(), vectors.device())?;
         self.problem.pairs(values, &Tensor::stack(&rows, 0)?, worst)

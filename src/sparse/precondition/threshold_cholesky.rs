@@ -14,6 +14,7 @@ use super::constant::{Constant, operators};
 use super::dissection;
 use crate::sparse::Csr;
 use crate::sparse::host::{HostCsr, largest};
+use crate::stable_sort::StableSort;
 use crate::{Result, Tensor};
 
 /// The matrices whose product is the inverse of the factor. Fewer have more entries.
@@ -108,7 +109,7 @@ impl Ordered {
             lower().flat_map(|([row, column], _)| [([row, column], 1.0), ([column, row], 1.0)]);
         let depths = dissection::depths(&HostCsr::assemble([count; 2], both.collect())?);
         let (mut unknowns, mut places) = (Vec::from_iter(0..count), vec![0; count]);
-        unknowns.sort_by_key(|&unknown| Reverse(depths[unknown]));
+        unknowns.stable_sort_by_key(|&unknown| Reverse(depths[unknown]));
         unknowns.iter().enumerate().for_each(|(place, &unknown)| places[unknown] = place);
 
         let levels = depths.iter().max().map_or(1, |deepest| deepest + 1);

@@ -14,6 +14,7 @@ use twinsor_core::raw::Indices;
 use super::require_rows;
 use crate::sparse::Csr;
 use crate::sparse::host::{HostCsr, sum_duplicates};
+use crate::stable_sort::StableSort;
 use crate::{Result, Tensor, s};
 
 /// Substitution may leave a stage with so many times the entries that its rows had,
@@ -127,6 +128,6 @@ fn by_level(matrix: &HostCsr, half: Half) -> Vec<i32> {
         let after = dependencies(matrix, half, row).map(|(column, _)| levels[column] + 1);
         levels[row] = after.max().unwrap_or(0u32);
     }
-    order.sort_by_key(|&row| levels[row as usize]);
+    order.stable_sort_by_key(|&row| levels[row as usize]);
     order
 }

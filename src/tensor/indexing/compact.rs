@@ -114,7 +114,7 @@ impl Tensor {
         }
         let (slots, positions) = (seen - 1, mask.coordinates(0)?);
         found
-            .raw
+            .into_raw()
             .place(0, &slots.raw, &positions.raw, &mask.raw, Indices::Trusted)
             .map(Self::from_raw)
     }

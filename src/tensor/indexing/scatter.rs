@@ -238,7 +238,7 @@ impl Tensor {
         fold: Option<Fold>,
         indices: Indices,
     ) -> Result<Self> {
-        let result = self.raw.clone().scatter(axis, &index.raw, &values.raw, fold, indices)?;
+        let result = self.raw().clone().scatter(axis, &index.raw, &values.raw, fold, indices)?;
         Ok(Self::from_raw(result).recorded([self, values], |result| {
             gradient::scatter([self, values], (axis, index, indices), fold, result)
         }))

@@ -5,6 +5,7 @@ use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, bail, ensure};
 
 use super::taps::{Taps, cubic, within};
+use crate::stable_sort::StableSort;
 use crate::tensor::spatial::shapes::positions_fit;
 use crate::{DType, Keep, PerAxis, Result, Tensor};
 
@@ -132,7 +133,7 @@ impl Tensor {
         let by_size = options.antialias || matches!(mode, Linear | Bilinear | Trilinear);
         stretches.retain(|s| s.count != s.size || (s.step != 1.0 && !by_size));
         // What shrinks most goes first, and leaves the least for the others to read.
-        stretches.sort_by(|a, b| b.step.total_cmp(&a.step));
+        stretches.stable_sort_by(|a, b| b.step.total_cmp(&a.step));
 
         if let Nearest | NearestExact = mode {
             return stretches.iter().try_fold(self.clone(), |x, stretch| {

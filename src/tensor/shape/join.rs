@@ -61,7 +61,7 @@ impl Tensor {
                 "the shapes {shape:?} and {other:?} differ along an axis other than {axis}"
             );
         }
-        let rest: Vec<_> = rest.iter().map(|tensor| &tensor.raw).collect();
+        let rest: Vec<_> = rest.iter().map(|tensor| tensor.raw()).collect();
         let whole = Self::from_raw(RawTensor::concatenate(&first.raw, &rest, axis, dtype)?);
         Ok(whole.recorded(parts.iter().copied(), |_| gradient::joined(&parts, axis)))
     }

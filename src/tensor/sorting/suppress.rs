@@ -6,6 +6,7 @@
 use twinsor_core::dtype::{floating, widened};
 use twinsor_core::ensure;
 
+use crate::stable_sort::StableSort;
 use crate::{DType, Device, Keep, Order, Result, Tensor};
 
 /// The boxes in a block, whose square is the bits that are read at a time.
@@ -96,7 +97,7 @@ impl Tensor {
         let group = |rank: &i32| groups[*rank as usize];
         let at = |ranks: &[i32]| Self::from_slice(ranks, ranks.len(), self.device());
         let mut queue = Vec::from_iter(0..count as i32);
-        queue.sort_by_key(group);
+        queue.stable_sort_by_key(group);
 
         // Those of the latest group begin at `current`.
         let (mut kept, mut current, mut rest) = (Vec::new(), 0, &queue[..]);

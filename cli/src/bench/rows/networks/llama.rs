@@ -133,7 +133,7 @@ fn seeded(
         }
     }
     drop(made);
-    model.fold()?;
+    let model = model.fold()?;
     super::realize(&model)?;
     device.release_idle_memory();
     Ok(model)
