@@ -138,6 +138,9 @@ fn cast(value: &str, from: DType, to: DType) -> String {
         DType::Bool => format!("i32(!is_zero_{from}({value}))"),
         // naga would extend the sign.
         DType::I64 if from == DType::U32 => format!("i64(u64({value}))"),
+        _ if from == DType::U32 && Arith::of(to).dtype() == DType::F32 => {
+            format!("to_f32_u32({value})")
+        }
         _ if from.is_float() && to.is_integer() => format!("to_{to}_{from}({value})"),
         _ => format!("{}({value})", Arith::of(to).dtype()),
     }

@@ -104,6 +104,11 @@ fn decode_f16_by_bits(word: u32) -> f32 {
     return bitcast<f32>(select(normal, subnormal, magnitude < 0x400u) | ((word & 0x8000u) << 16u));
 }
 
+// SwiftShader rounds twice from 2^31 on. Half of such a value is an i32, and with a sticky bit it rounds the same way.
+fn to_f32_u32(x: u32) -> f32 {
+    return select(f32(i32(x)), 2.0 * f32(i32((x >> 1u) | (x & 1u))), x >= 0x80000000u);
+}
+
 // `order` gives a signed integer that compares as the value sorts.
 fn order_i32(x: i32) -> i32 {
     return x;
