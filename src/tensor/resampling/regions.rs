@@ -1,7 +1,7 @@
 //! Boxes cut out of a batch of images, and resampled to one size.
 
 use twinsor_core::dtype::{floating, widened};
-use twinsor_core::{bail, ensure};
+use twinsor_core::{bail, ensure, wait};
 
 use super::taps::{Taps, within};
 use crate::tensor::spatial::shapes::{boxes_per_chunk, positions_fit};
@@ -17,7 +17,8 @@ options! {
         /// What the boxes are multiplied by to count this tensor's pixels. The default is 1.
         spatial_scale(f64): f64 = 1.0;
         /// The samples along each side of a bin. The default, 0, is the bin's size in pixels, rounded
-        /// up. That waits for the device, to learn the size of the largest bin.
+        /// up. That waits for the device, to learn the size of the largest bin. A browser cannot,
+        /// and is much slower at it on large images.
         sampling_ratio(usize): usize = 0;
         /// Whether the boxes count from the image's outer edge, rather than from the centre of its
         /// first pixel, and may be smaller than a pixel. The default is no.
@@ -177,7 +178,11 @@ impl Regions {
         let sides = [Bins::new(0, self, options)?, Bins::new(1, self, options)?];
         Tensor::realize_all(&sides.each_ref().map(|it| [&it.starts, &it.length]).concat())?;
         let ratio = options.sampling_ratio;
-        let spans = if ratio == 0 { Bins::widest(&sides)? } else { [ratio.saturating_mul(2); 2] };
+        let spans = match ratio {
+            0 if wait::may_block() => Bins::widest(&sides)?,
+            0 => self.sizes,
+            _ => [ratio.saturating_mul(2); 2],
+        };
         self.in_chunks(&[self.counts[0], spans[0], self.counts[1], spans[1]], &|cut| {
             let taps = |side: usize| {
                 let Bins { starts, length, size } = &sides[side];
