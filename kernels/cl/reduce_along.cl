@@ -35,7 +35,7 @@ KERNEL reduce_along(const args_t args, __global STORED(OUTPUT) *output, __global
         partials_t partials;
         clear(&partials);
         take_steps(&partials, &args, &operands, kept, split * args.span, LESSER((split + 1) * args.span, args.steps));
-        UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) UNROLL_FOR(lane, reach) {
+        FOR_LANE_PAIRS(lane, reach) {
             merge(&partials, lane, partials.values[lane + reach], partials.positions[lane + reach]);
         }
         store_lane(&partials, 0, results, args.splits > 1, split * args.outputs, target);

@@ -14,7 +14,8 @@
 #define FOR_FIRST_LANES(lane, count) \
     _Pragma("clang loop unroll(disable) vectorize(disable)") for (int lane = 0; lane < (count); lane++)
 #define FOR_LANE_PAIRS(lane, reach) \
-    _Pragma("clang loop unroll(disable)") for (int reach = LANES / 2; reach > 0; reach /= 2) FOR_FIRST_LANES(lane, reach)
+    UNROLL for (int reach = LANES / 2; reach > 0; reach /= 2) \
+        _Pragma("clang loop unroll(disable) vectorize(assume_safety)") for (int lane = 0; lane < reach; lane++)
 #else
 #define FOR_LANES(lane) UNROLL_FOR(lane, LANES)
 #define FOR_FIRST_LANES(lane, count) UNROLL_FOR(lane, LANES) if (lane < (count))
