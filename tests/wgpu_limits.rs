@@ -333,6 +333,23 @@ fn convolutions() {
     });
 }
 
+/// A device that is soon busy gives each invocation several filters of a small group.
+#[test]
+fn convolutions_with_few_filters() {
+    let padded = ConvGeometry { padding: 1, ..ConvGeometry::PLAIN };
+    let pose = |target: &mut Target| (target.invocations, target.thin_product) = (1, 4);
+    agree_as(&[("small", pose)], 0.0, |device| {
+        let mut results = Vec::new();
+        for (dtype, filters) in [(F32, 2), (F32, 3), (F32, 13), (F16, 4)] {
+            let image = below(3, &[2, 3, 5, 3, 7, 9], dtype, device)?;
+            let weight = below(3, &[3, filters, 5, 2, 3, 2], dtype, device)?;
+            let bias = below(9, &[filters, 1, 1, 1], dtype, device)?;
+            results.push(image.conv(&weight, [padded; 3], [4, 7, 10], dtype)?.with(Add, &bias)?);
+        }
+        Ok(results)
+    });
+}
+
 /// Few results with long sums, as the gradient of a weight has, in each kind of tile.
 #[test]
 fn convolutions_with_split_k() {

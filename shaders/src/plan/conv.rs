@@ -38,6 +38,8 @@ const PACK_WEIGHTS: Kernel = kernel!("pack_weights": "pack_weights" "window");
 
 /// The most terms of a direct convolution, whose sums are never split.
 const MOST_DIRECT_K: usize = 2048;
+/// The most filters of a group that leave so much of a tile empty that the direct convolution is quicker.
+const FEW_FILTERS: usize = 16;
 
 const GEOMETRIES: [[&str; 6]; 3] = [
     ["stride_0", "dilation_0", "padding_0", "input_dilation_0", "places_0", "pitch_0"],
@@ -58,6 +60,8 @@ struct Method {
     /// With the zeros that fill blocks and K tiles.
     k: usize,
     k_per_split: usize,
+    /// The filters that an invocation of a direct convolution takes.
+    filters: usize,
 }
 
 /// The `[batches, rows, columns]` of the product for results of `[groups, images, filters, positions]`.
@@ -65,27 +69,34 @@ fn product_shape(shape: &[usize]) -> [usize; 3] {
     [shape[0], shape[2], shape[1] * shape[3].next_multiple_of(4)]
 }
 
+/// The invocations of a direct convolution with results of that shape, if each takes so many `filters`.
+fn direct_invocations(shape: &[usize], filters: usize) -> usize {
+    shape[0] * shape[1] * shape[2].div_ceil(filters) * shape[3].div_ceil(4)
+}
+
 impl Method {
     /// For results of `shape`. There is none for few results with long sums, which are better reduced.
     fn choose(op: &Conv, shape: &[usize], target: &Target) -> Option<Self> {
         let (dtype, product) = (op.input.dtype, product_shape(shape));
         let mut tiles = Tiles::choose(&product, dtype, target);
-        if tiles == Tiles::None {
-            let (k, constants) = (op.terms(), Constants::new());
-            let (kernel, is_cooperative, matrices) = (DIRECT, false, None);
-            let direct = Self {
-                kernel,
-                constants,
-                tiles,
-                is_cooperative,
-                matrices,
+        let is_cooperative = is_cooperative([op.weight.dtype, dtype], target);
+        let is_busy = |filters| direct_invocations(shape, filters) >= target.invocations / 8;
+        let has_few_filters = shape[2] <= FEW_FILTERS && !is_cooperative && is_busy(1);
+        if tiles == Tiles::None || has_few_filters && op.terms() <= MOST_DIRECT_K {
+            let suits = |&filters: &usize| filters < 2 * shape[2] && is_busy(filters);
+            let (k, filters) = (op.terms(), [8, 4, 2].into_iter().find(suits).unwrap_or(1));
+            return (k <= MOST_DIRECT_K).then(|| Self {
+                kernel: DIRECT,
+                constants: smallvec![("FILTERS", filters)],
+                tiles: Tiles::None,
+                is_cooperative: false,
+                matrices: None,
                 block: 1,
                 k,
                 k_per_split: k,
-            };
-            return (k <= MOST_DIRECT_K).then_some(direct);
+                filters,
+            });
         }
-        let is_cooperative = is_cooperative([op.weight.dtype, dtype], target);
         let (block, channels) = (if is_cooperative { 8 } else { 4 }, op.weight.layout.shape[2]);
         let k =
             (op.terms() / channels * channels.next_multiple_of(block)).next_multiple_of(4 * block);
@@ -118,7 +129,17 @@ impl Method {
             ("WHOLE_BLOCKS", channels.is_multiple_of(block).into()),
             ("FETCH_STEP", constants[0].1 / tiles.size()[1]),
         ]);
-        Some(Self { kernel, constants, tiles, is_cooperative, matrices, block, k, k_per_split })
+        Some(Self {
+            kernel,
+            constants,
+            tiles,
+            is_cooperative,
+            matrices,
+            block,
+            k,
+            k_per_split,
+            filters: 1,
+        })
     }
 }
 
@@ -182,9 +203,7 @@ pub fn conv(op: &Conv, target: &Target) -> Result<Option<Plan>> {
                 views.iter_mut().for_each(|view| view.layout = view.layout.select(axis, 0));
             }
             let groups = match tiles {
-                Tiles::None => {
-                    (own[..3].iter().product::<usize>() * own[3].div_ceil(4)).div_ceil(GROUP)
-                }
+                Tiles::None => direct_invocations(own, method.filters).div_ceil(GROUP),
                 _ => splits * tiles.groups(&product_shape(own)),
             };
             let sizes =
@@ -266,7 +285,8 @@ impl Method {
         let rows = weights.layout.select(4, 0).insert(4, self.k, 1);
         let is_transposed = self.tiles != Tiles::None && !self.is_cooperative;
         let layout = if is_transposed { rows.transpose(3, 4) } else { rows };
-        *weights = as_bound(View { layout, reach: 0, ..weights.clone() });
+        let matrix = View { layout, reach: 0, ..weights.clone() };
+        *weights = if self.tiles == Tiles::None { matrix.by_elements() } else { as_bound(matrix) };
 
         if let Some(View { layout: whole, .. }) = &self.matrices {
             let firsts = images.layout.select(4, 0).select(3, 0);

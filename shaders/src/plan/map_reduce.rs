@@ -26,7 +26,11 @@ pub fn takes_whole_rows(rows: Rows, target: &Target) -> bool {
         true => (rows.count, rows.length.div_ceil(4)),
         false => (rows.count.div_ceil(4), rows.length),
     };
-    Sharing::new(tasks, terms, frame.teams(tasks), MOST_STEPS, target).splits == 1
+    let Sharing { team, splits, .. } =
+        Sharing::new(tasks, terms, frame.teams(tasks), MOST_STEPS, target);
+    // Then each compute unit has about a group.
+    let is_spread = rows.are_innermost && tasks >= target.invocations / 16 / team;
+    splits == 1 || is_spread && terms <= team * MOST_STEPS / 2
 }
 
 /// Plans a [`MapReduce`], unless one row is too large to bind, or takes several passes and is too

@@ -29,6 +29,25 @@ pub fn scan(op: &Scan, target: &Target) -> Result<Plan> {
     Planner::run(target, |planner| planner.scan(op.fold, [input, restarts, output]))
 }
 
+/// Each step of a whole group waits for memory and for many barriers, so a device with room takes more splits than it would
+/// for a reduction.
+fn share(lanes: usize, vectors: usize, teams: [usize; 2], target: &Target) -> Sharing {
+    /// So many steps take as long as the two more launches that splits need.
+    const FEW_STEPS: usize = 8;
+    let sharing = Sharing::new(lanes, vectors, teams, MOST_STEPS, target);
+    let room = target.invocations / GROUP / lanes;
+    let steps = vectors.div_ceil(GROUP * room.max(1)).max(2);
+    let pays = if sharing.splits > 1 {
+        steps < sharing.steps
+    } else {
+        FEW_STEPS + 4 * steps < sharing.steps
+    };
+    if sharing.team < GROUP || !pays {
+        return sharing;
+    }
+    Sharing { team: GROUP, steps, splits: vectors.div_ceil(GROUP * steps) }
+}
+
 impl Planner<'_> {
     /// `views` are the input, the restarts and the output, as `[outer, inner, length]`.
     pub(super) fn scan(&mut self, fold: Fold, views: [View; 3]) -> Result<()> {
@@ -42,7 +61,7 @@ impl Planner<'_> {
         // Lanes that lie side by side are read together best by an invocation each.
         let teams = if shape[1] >= 16 { [1, 1] } else { [8, GROUP] };
         let vectors = tiling.tile[2].div_ceil(4);
-        let sharing = Sharing::new(tiling.elements(0..2), vectors, teams, MOST_STEPS, self.target);
+        let sharing = share(tiling.elements(0..2), vectors, teams, self.target);
         let splits = sharing.splits * tiling.count(2..3);
 
         let mut pass = |planner: &mut Self, output: &View, of_splits: [View; 3]| {

@@ -31,8 +31,9 @@ pub fn scatter_reduce(op: &ScatterReduce, target: &Target) -> Result<Option<Plan
     let (rows, elements) = (shape.len() - 2, shape.iter().product::<usize>());
     let [extent, entries, count] = op.lengths();
     let binds = |view: &View| view.span().len() <= view.capacity(target);
-    let scratch_bytes = (4 * op.distinct_lines().numel()).max(8 * elements.div_ceil(FAN - 1));
-    let has_room = scratch_bytes <= target.binding_bytes;
+    // The sorted lines take a word for each entry, and the folds of chunks at most two for each.
+    let scratch_words = op.distinct_lines().numel().max(2 * elements.div_ceil(FAN - 1));
+    let has_room = scratch_words <= target.binding_bytes / 4;
     let is_short = elements <= (target.launch_work / 8).min(1 << 30) && extent <= i32::MAX as usize;
     if !(has_room && is_short && views.iter().all(binds)) {
         return Ok(None);

@@ -39,7 +39,7 @@ pub(super) fn factor(op: &Factor, target: &Target) -> Result<Option<Plan>> {
         _ => return Ok(None),
     };
     let starts = Vec::from_iter(views.iter().map(|view| view.starts(1, &[batch])));
-    let (mut tiling, cost) = (Tiling::new(&[batch]), 4 * each * rows * rows);
+    let (mut tiling, cost) = (Tiling::new(&[batch]), each.saturating_mul(4 * rows * rows));
     tiling.bind(&starts, 0..1, target);
     tiling.limit_work(0..1, cost, target);
     if !tiling.binds(&starts, target) || cost > target.launch_work {
