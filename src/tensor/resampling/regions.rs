@@ -215,7 +215,7 @@ impl Regions {
         let shape = [channels, images.numel(), self.counts[0], self.counts[1]];
         if shape.contains(&0) || self.pixels.numel() == 0 {
             // There is nothing to read, but the result still depends on both.
-            return (self.pixels.sum(..)? + images.laid_along(1, 4)? * 0).broadcast_to(shape);
+            return (self.pixels.sum(..)? + images.laid_along(1, 4)?.lt(0)).broadcast_to(shape);
         }
         // Both come to `[row taps, column taps, boxes, rows, columns]`.
         let spread = |x: &Tensor, taps: &Taps, side: usize| {
