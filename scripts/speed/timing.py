@@ -8,6 +8,8 @@ from .work import Call
 
 MOST_BATCHES = 11
 FEWEST_BATCHES = 3
+CLOCK_RISE = 1.0
+last_timed = time.perf_counter()
 
 
 class Method(NamedTuple):
@@ -24,6 +26,7 @@ QUICK = Method(0.06, 0.004, 0.15)
 
 def median_ms(call: Call, synchronize: Callable[[], None], method: Method = THOROUGH) -> float:
     """Milliseconds per call, in the median batch."""
+    global last_timed
 
     def batch(calls: int) -> float:
         start = time.perf_counter()
@@ -38,7 +41,8 @@ def median_ms(call: Call, synchronize: Callable[[], None], method: Method = THOR
     while batch(calls) < method.shortest_batch:
         calls *= 2
     warming = time.perf_counter()
-    while time.perf_counter() - warming < method.warm_up:
+    warm_up = max(min(warming - last_timed, CLOCK_RISE), method.warm_up)
+    while time.perf_counter() - warming < warm_up:
         batch(calls)
     start = time.perf_counter()
     batches: list[float] = []
@@ -46,4 +50,5 @@ def median_ms(call: Call, synchronize: Callable[[], None], method: Method = THOR
         len(batches) < MOST_BATCHES and time.perf_counter() - start < method.patience
     ):
         batches.append(batch(calls))
+    last_timed = time.perf_counter()
     return sorted(batches)[len(batches) // 2] / calls * 1e3

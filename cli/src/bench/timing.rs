@@ -3,6 +3,7 @@
 //! A batch is a run of calls and one wait for the device. Each result is dropped before the next
 //! call, as in a loop that reuses its memory.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use twinsor::{Device, Profile, Tensor};
@@ -13,10 +14,18 @@ const MOST_BATCHES: usize = 11;
 /// A slow row stops early, once it has this many batches and has used up its patience.
 const FEWEST_BATCHES: usize = 3;
 
+/// A GPU that has stood idle, as it does for a check or a compile, needs up to this long to raise its clock. So a row
+/// warms up for as long as has passed since the last was timed, within this limit.
+const CLOCK_RISE: Duration = Duration::from_secs(1);
+
+thread_local! {
+    static LAST_TIMED: Cell<Instant> = Cell::new(Instant::now());
+}
+
 /// How long a row is timed for.
 #[derive(Clone, Copy)]
 pub struct Method {
-    /// A GPU that has stood idle, as it does while the last row is checked, needs time to raise its clock.
+    /// At the least. See [`CLOCK_RISE`].
     warm_up: Duration,
     /// Batches double in length until one takes this long.
     shortest_batch: Duration,
@@ -79,13 +88,14 @@ impl Method {
             Ok(start.elapsed())
         };
         device.synchronize()?;
-        let first = batch(1)?;
+        let (last_timed, first) = (LAST_TIMED.get(), batch(1)?);
         let mut calls = 1;
         while batch(calls)? < self.shortest_batch {
             calls *= 2;
         }
+        let warm_up = last_timed.elapsed().min(CLOCK_RISE).max(self.warm_up);
         let warming = Instant::now();
-        while warming.elapsed() < self.warm_up {
+        while warming.elapsed() < warm_up {
             batch(calls)?;
         }
         let (start, mut batches) = (Instant::now(), Vec::new());
@@ -94,6 +104,7 @@ impl Method {
         {
             batches.push(batch(calls)?);
         }
+        LAST_TIMED.set(Instant::now());
         batches.sort_unstable();
         let median = batches[batches.len() / 2].as_secs_f64() / f64::from(calls);
 

@@ -61,6 +61,7 @@ pub(super) fn gradients() -> Vec<Sample> {
     let in_f16 = [
         backward([4, 2, 135, 200, 64, 64], Some(TopLeft), mask([0])),
         backward([2, 2, 70, 67, 72, 128], Some(BottomRight), mask([2, 70, 67])),
+        backward([2, 1, 70, 131, 200, 136], Some(BottomRight), mask([0])),
         dropping([4, 2, 135, 200, 64, 64]),
     ];
     let in_f16 = in_f16.map(|sample| sample.only(&[F16]).within(Near(4096)));
