@@ -4,7 +4,8 @@
     scripts/compare_browser.py target/release/twinsor
 
 SmolLM2 in Q8_0 must give that native build's greedy replies, and MiniLM the embeddings of
-transformers within 1e-4. It downloads both, and needs what `scripts/test-browser` builds and installs.
+transformers within 1e-4. It downloads both.
+Run `scripts/test-browser` first, which builds the page.
 """
 
 import argparse

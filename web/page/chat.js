@@ -72,8 +72,7 @@ export function setUpChat(device) {
   };
   stop.onclick = () => replying?.abort();
   clear.onclick = () =>
-    whenIdle(async () => {
-      if (engine?.isOpen) await engine.call("clear", null);
+    whenIdle(() => {
       emptyLog();
       field.focus();
     });
@@ -121,6 +120,7 @@ async function send(prompt) {
     note.textContent = "Load a model first.";
     return;
   }
+  const isFirst = !log.firstChild;
   const [text, figures] = [make("p", { dir: "auto" }), make("small", {})];
   const reply = make("div", { className: "reply", ariaBusy: "true" }, text, figures);
   const turn = [make("p", { className: "prompt", dir: "auto" }, prompt), reply];
@@ -134,6 +134,7 @@ async function send(prompt) {
   signal.onabort = () => (note.textContent = "Stopping after this token…");
   const input = {
     prompt,
+    isFirst,
     system: find("chat-system", HTMLInputElement).value.trim(),
     temperature: find("chat-temperature", HTMLInputElement).valueAsNumber,
     limit: find("chat-limit", HTMLInputElement).valueAsNumber,

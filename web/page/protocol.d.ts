@@ -54,11 +54,10 @@ export interface Calls {
     output: { bytes: number; hasTemplate: boolean };
   };
   reply: {
-    input: { prompt: string; system: string; temperature: number; limit: number };
+    input: { prompt: string; isFirst: boolean; system: string; temperature: number; limit: number };
     event: { text: string; figures: Figures };
     output: Reply;
   };
-  clear: { input: null; event: never; output: void };
   loadEmbedder: { input: Model; event: never; output: void };
   embed: { input: string[]; event: never; output: { vector: number[]; isCut: boolean }[] };
   check: {

@@ -25,9 +25,10 @@ const handlers = {
     conversation = await Conversation.load(device, checkpoint, files, bits, listener);
     return conversation.about();
   },
-  reply: ({ prompt, system, temperature, limit }) =>
-    conversation.reply(prompt, system, temperature, limit, listener),
-  clear: async () => conversation.clear(),
+  reply({ prompt, isFirst, system, temperature, limit }) {
+    if (isFirst) conversation.clear();
+    return conversation.reply(prompt, system, temperature, limit, listener);
+  },
   async loadEmbedder({ device, checkpoint, files }) {
     embedder = await Embedder.load(device, checkpoint, files);
   },

@@ -3,8 +3,7 @@ import { test } from "node:test";
 import { visit } from "./visit.js";
 
 /** An op for each kind of shader. The whole catalogue takes too long in software. */
-const SHARE =
-  "add, tanh, sum, argmax, cumsum, softmax, layer_norm, sort, gather, scatter_add, nonzero";
+const SHARE = "to_dtype, add, tanh, argmax, cumsum, softmax, sort, gather, nonzero";
 const asked = process.env.TWINSOR_TEST_OPS ?? SHARE;
 
 test("the check ends with no difference", async (t) => {

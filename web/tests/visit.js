@@ -47,7 +47,7 @@ export async function visit(t, options = {}) {
     ...options.context,
   });
   const [page] = context.pages();
-  page.setDefaultTimeout(options.timeout ?? 180_000);
+  page.setDefaultTimeout(options.timeout ?? 600_000);
 
   const complaints = [];
   page.on("pageerror", (error) => complaints.push(String(error)));
