@@ -26,7 +26,7 @@ pub(super) struct Product {
     state: Mutex<State>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a product is already behind an `Arc`")]
+#[allow(clippy::large_enum_variant, reason = "a product is already behind an `Arc`")]
 enum State {
     Waiting(Operands),
     Stored(Arc<Storage>),
