@@ -237,7 +237,7 @@ fn tensor_cores_are_used() -> Result<()> {
         });
         takes(
             "#define TENSOR_CORES 16",
-            [&[32, 8, 56, 56], &[128, 8, 3, 3]],
+            [&[32, 4, 56, 56], &[128, 4, 3, 3]],
             dtype,
             |x, weight| x.conv2d(weight, None, ConvOptions::default()),
         );
