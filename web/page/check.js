@@ -56,7 +56,8 @@ async function check(gpu, signal) {
   await engine.guard(signal, () =>
     engine.call("check", { only, faulty }, (event) => {
       if (event.kind === "plan") {
-        plan = event;
+        // The floats come first, so that a narrow screen shows them.
+        plan = { ...event, dtypes: event.dtypes.toReversed() };
         startTable(plan);
       } else if (event.kind === "begin") {
         total = event.total;

@@ -26,7 +26,7 @@ test("a planted fault and an op that is not run show in the table and the report
     /^A difference in 1 op\. 3 ops: 1 agreed, 1 not run/,
   );
   const { abs, tanh, nonzero } = await tab.table();
-  assert.deepEqual([abs.f32, tanh.f32, nonzero.f32], ["0", "DIFFERS", "not run"]);
+  assert.deepEqual([abs.f32, tanh.f32, nonzero.bool], ["0", "DIFFERS", "not run"]);
   await tab.sees("#check-differences > li", /^tanh in f32 differs/);
 
   await tab.page.click("#check-copy");
