@@ -121,13 +121,12 @@ impl Conversation {
     }
 }
 
-/// Draws among the 40 likeliest tokens. With top-p and min-p too, the draw is one fused reduction
-/// that SwiftShader does not compile within minutes.
+/// Draws as `twinsor chat` does by default.
 fn sampler(temperature: f64) -> twinsor_models::Result<Sampler> {
     if temperature == 0.0 {
         return Ok(Sampler::greedy());
     }
-    Sampler::top_k(40, temperature, js_sys::Math::random().to_bits())
+    Sampler::top_k(40, temperature, js_sys::Math::random().to_bits())?.top_p(0.95)?.min_p(0.05)
 }
 
 fn figures(reply: &Reply) -> Value {

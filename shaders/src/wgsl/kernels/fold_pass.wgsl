@@ -12,7 +12,7 @@ fn fold_pass_STAGE(walk: ptr<function, Walk>) {
         @unroll for (var i = 0u; i < BATCH; i++) {
             let term = term_of(walk, first, i);
             @unroll for (var lane = 0u; lane < 4u; lane++) {
-                let counts = term.is_inside && lane < term.count;
+                let counts = term.is_inside & (lane < term.count);
                 let terms = terms_STAGE(walk.inputs[i], lane, walk.rows[lane % ROWS], counts);
                 partials[lane] = merge_STAGE(partials[lane], terms);
             }

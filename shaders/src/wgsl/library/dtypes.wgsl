@@ -153,12 +153,12 @@ fn div_f32(a: f32, b: f32) -> f32 {
     }
     // The residual of a dividend this small, or the reciprocal of a divisor this large, would be
     // flushed to zero.
-    let raised = select(1.0, 0x1p32, abs(a) < 0x1p-90 && abs(b) < 0x1p90);
+    let raised = select(1.0, 0x1p32, (abs(a) < 0x1p-90) & (abs(b) < 0x1p90));
     let scale = select(raised, 0.25, abs(b) > 0x1p126);
     let dividend = opaque_f32(a * scale);
     let divisor = opaque_f32(b * scale);
     let refined = quotient_f32(dividend, divisor);
-    let usable = is_finite_f32(refined) && !is_zero_f32(refined);
+    let usable = is_finite_f32(refined) & !is_zero_f32(refined);
     return select(dividend * (1.0 / divisor), refined, usable);
 }
 

@@ -2,6 +2,9 @@
 //
 // WGSL lets a driver assume that no value is NaN or infinite and ignore the sign of zero, so those
 // are made and tested as bits.
+//
+// What an expression may repeat many times joins conditions with `&` and `|`. Each `&&` is a branch,
+// and SwiftShader takes minutes to compile a loop with a few dozen of those in a row.
 
 fn infinity_REAL() -> REAL {
     return bitcast<REAL>(INFINITE_REAL + BITS(args.zero));
@@ -91,7 +94,7 @@ fn ceil_REAL(x: REAL) -> REAL {
 fn round_REAL(x: REAL) -> REAL {
     let below = floor(abs(x));
     let rest = opaque_REAL(abs(x) - below);
-    let up = rest > 0.5 || (rest == 0.5 && floor(0.5 * below) != 0.5 * below);
+    let up = (rest > 0.5) | ((rest == 0.5) & (floor(0.5 * below) != 0.5 * below));
     return odd_REAL(select(below, below + 1.0, up), x);
 }
 
@@ -120,7 +123,7 @@ fn min_REAL(a: REAL, b: REAL) -> REAL {
 }
 
 fn eq_REAL(a: REAL, b: REAL) -> bool {
-    return order_REAL(a) == order_REAL(b) && !is_nan_REAL(b);
+    return (order_REAL(a) == order_REAL(b)) & !is_nan_REAL(b);
 }
 
 fn ne_REAL(a: REAL, b: REAL) -> bool {
@@ -128,11 +131,11 @@ fn ne_REAL(a: REAL, b: REAL) -> bool {
 }
 
 fn lt_REAL(a: REAL, b: REAL) -> bool {
-    return order_REAL(a) < order_REAL(b) && !is_nan_REAL(b);
+    return (order_REAL(a) < order_REAL(b)) & !is_nan_REAL(b);
 }
 
 fn le_REAL(a: REAL, b: REAL) -> bool {
-    return order_REAL(a) <= order_REAL(b) && !is_nan_REAL(b);
+    return (order_REAL(a) <= order_REAL(b)) & !is_nan_REAL(b);
 }
 
 // Casts truncate, saturate and take NaN to 0. WGSL's own stop at the last integer that REAL holds.
