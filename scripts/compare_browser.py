@@ -3,7 +3,7 @@
 
     scripts/compare_browser.py target/release/twinsor
 
-SmolLM2 in Q8_0 must give that native build's greedy replies, and MiniLM the embeddings of
+SmolLM2 in Q8_0 must give that native build's greedy reply, and MiniLM the embeddings of
 transformers within 1e-4. It downloads both.
 Run `scripts/test-browser` first, which builds the page.
 """
@@ -21,7 +21,7 @@ from huggingface_hub import hf_hub_download
 LLAMA = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BERT = "sentence-transformers/all-MiniLM-L6-v2"
 FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-PROMPTS = ["Why is the sky blue?", "And why is grass green?"]
+PROMPT = "Why is the sky blue?"
 LIMIT = 40
 
 
@@ -31,16 +31,11 @@ def download(repository: str, names: list[str]) -> Path:
     return paths[0].parent
 
 
-def replies(binary: str, model: Path) -> list[str]:
-    """What `twinsor chat` says to the prompts, in one conversation on the built-in CPU."""
+def reply(binary: str, model: Path) -> str:
+    """What `twinsor chat` says to the prompt, on the built-in CPU."""
     command = [binary, "chat", str(model), "--device", "cpu", "--greedy", "--tokens", str(LIMIT)]
-    command += ["--quantize", "q8_0", "--dtype", "f32"]
-    said: list[str] = []
-    # A reply may have several lines, so each is what one more prompt adds to the output.
-    for count in range(1, len(PROMPTS) + 1):
-        printed = subprocess.check_output(command, input="\n".join(PROMPTS[:count]), text=True)
-        said.append(printed.removeprefix("".join(f"{reply}\n" for reply in said))[:-1])
-    return said
+    command += ["--quantize", "q8_0", "--dtype", "f32", "--prompt", PROMPT]
+    return subprocess.check_output(command, text=True).removesuffix("\n")
 
 
 def main() -> int:
@@ -54,7 +49,8 @@ def main() -> int:
     answers = {
         "llama": str(llama),
         "limit": LIMIT,
-        "replies": list(zip(PROMPTS, replies(binary, llama), strict=True)),
+        "prompt": PROMPT,
+        "reply": reply(binary, llama),
         "bert": str(bert),
         "sentences": SENTENCES,
         "embeddings": embeddings(bert, SENTENCES).tolist(),

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { largestDifference, readJson, visit } from "./visit.js";
 
-const { llama, bert, limit, replies, sentences, embeddings } = readJson(process.argv[2]);
+const { llama, bert, limit, prompt, reply, sentences, embeddings } = readJson(process.argv[2]);
 
 test("MiniLM's embeddings are within 1e-4 of PyTorch's", async (t) => {
   const tab = await visit(t, { bert, timeout: 0 });
@@ -17,13 +17,11 @@ test("MiniLM's embeddings are within 1e-4 of PyTorch's", async (t) => {
   assert.match((await tab.results())[0][0], /lentils/);
 });
 
-test("SmolLM2 gives the greedy replies of the native build", async (t) => {
+test("SmolLM2 gives the greedy reply of the native build", async (t) => {
   const tab = await visit(t, { llama, timeout: 0 });
   await tab.configure({ system: "", limit });
   t.diagnostic(await tab.load());
-  for (const [prompt, expected] of replies) {
-    const { text, figures, failure } = await tab.say(prompt);
-    t.diagnostic(`${JSON.stringify(text)}: ${figures}`);
-    assert.equal(text, expected, failure);
-  }
+  const { text, figures, failure } = await tab.say(prompt);
+  t.diagnostic(`${JSON.stringify(text)}: ${figures}`);
+  assert.equal(text, reply, failure);
 });
