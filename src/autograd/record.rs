@@ -4,6 +4,8 @@ use super::mode::{Modes, is_recording};
 use super::{Edge, Node, anomaly};
 use crate::Tensor;
 
+type Visit<'v, 'a> = &'v mut dyn FnMut(&'a Tensor);
+
 impl Tensor {
     /// This result of an op that has no gradient rule, for the reason `why`. If it depends on a leaf
     /// through `inputs`, a backward pass that reaches it fails.
@@ -42,7 +44,7 @@ impl Tensor {
     }
 
     /// This result, failed if anomalies are being detected and it has one, and whether it takes a node.
-    fn screened<'a>(mut self, each_input: &dyn Fn(&mut dyn FnMut(&'a Self))) -> (Self, bool) {
+    fn screened<'a>(mut self, each_input: &dyn Fn(Visit<'_, 'a>)) -> (Self, bool) {
         if Modes::current().detects_nan {
             let mut inputs = Vec::new();
             each_input(&mut |input| inputs.push(input));
