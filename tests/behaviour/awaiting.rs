@@ -122,16 +122,16 @@ impl Wake for Bell {
     }
 }
 
-/// Whether a read of `count` products is still pending after its first poll, and after more reads have begun.
-fn outlasts_its_polls(count: usize, device: &Device) -> Result<bool> {
-    let ones = Tensor::full([128, 128], 1.0 / 128.0, DType::F32, device)?;
+/// Whether a read of a few products of that `side` is still pending after its first poll, and after more reads have begun.
+fn outlasts_its_polls(side: usize, device: &Device) -> Result<bool> {
+    let ones = Tensor::full([side; 2], 1.0 / side as f64, DType::F32, device)?;
     ones.realize()?;
     let (table, index) = (Tensor::new([5, 6], device)?, Tensor::new([1], device)?);
     let (sender, bell) = mpsc::channel();
     let waker = Arc::new(Bell(sender)).into();
     let context = &mut Context::from_waker(&waker);
 
-    let product = (0..count).try_fold(ones.clone(), |x, _| x.matmul(&ones))?;
+    let product = (0..4).try_fold(ones.clone(), |x, _| x.matmul(&ones))?;
     let mut sum = pin!(product.sum(..)?.to_scalar_async::<f32>());
     if sum.as_mut().poll(context).is_ready() {
         return Ok(false);
@@ -143,13 +143,14 @@ fn outlasts_its_polls(count: usize, device: &Device) -> Result<bool> {
     let is_pending = sum.as_mut().poll(context).is_pending();
     if is_pending {
         bell.recv().unwrap();
-        assert!(matches!(sum.poll(context), Poll::Ready(Ok(128.0))) && bell.try_recv().is_err());
+        let is_right = matches!(sum.poll(context), Poll::Ready(Ok(sum)) if sum == side as f32);
+        assert!(is_right && bell.try_recv().is_err());
     }
     assert_eq!((awaited(later)?, awaited(all)?), (vec![6], ()));
     Ok(is_pending)
 }
 
-/// The work grows until the device takes longer than the host, which a poll that waits would never show.
+/// The device's work grows, and the host's does not, until the device takes longer, which a poll that waits would never show.
 #[test]
 fn a_poll_does_not_wait_for_a_busy_device_and_is_woken_once() -> Result<()> {
     for target in targets().iter().filter(|target| target.spec != "cpu") {
@@ -158,7 +159,7 @@ fn a_poll_does_not_wait_for_a_busy_device_and_is_woken_once() -> Result<()> {
             // A GPU keeps up with the host on products that a CPU finishes in good time.
             continue;
         }
-        let mut outcomes = (1..=6).map(|step| outlasts_its_polls(1 << (2 * step), &device));
+        let mut outcomes = (6..=11).map(|power| outlasts_its_polls(1 << power, &device));
         assert!(outcomes.any(|outcome| outcome.unwrap()), "{target}");
     }
     Ok(())

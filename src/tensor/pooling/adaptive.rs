@@ -84,7 +84,9 @@ impl Tensor {
         let mut sums = self.to_dtype(dtype).checked()?;
         for (axis, bins) in bins.iter_mut().enumerate() {
             divisor = &divisor * bins.lengths(self)?.laid_along(axis, axes)?;
-            if let Some([places, ends]) = bins.places()?.filter(|_| sums.numel() > 0) {
+            if let Some([places, ends]) =
+                bins.places()?.filter(|_| sums.numel() > 0 && bins.count > 0)
+            {
                 let axis = self.rank() - axes + axis;
                 let index = places.lt(ends).if_else(&places, -1).t()?;
                 let shape =
