@@ -18,9 +18,9 @@ pub fn function(
 
 pub fn records() -> Vec<Record> {
     let of = |function| Tolerance::of(NodeRule::Unary(function, 0));
-    // Each size of angle takes other bits of 2 / pi.
+    // Each size of angle takes other bits of 2 / pi. These are edges of the kernels, where finite differences say nothing.
     let circular = |name, tolerance, call: fn(&Tensor) -> Tensor| {
-        let within = |size: f64| sample!(x = between(-size, size, [67]) => call(&x)).once();
+        let within = |size: f64| sample!(x = between(-size, size, [6007]) => call(&x)).once();
         function(name, FLOATS, tolerance, call).and([1e4, 1e13, 1e22, 1e31, 3e38].map(within))
     };
     vec![
