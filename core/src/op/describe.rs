@@ -53,7 +53,7 @@ macro_rules! operands {
                 &mut self,
             ) -> $crate::op::Operands<&mut $crate::op::Operand, &mut $crate::op::Fused> {
                 let $op $fields = self;
-                $crate::op::Operands::new(|$list| $listed)
+                $crate::op::Operands::new(move |$list| $listed)
             }
         }
     };
