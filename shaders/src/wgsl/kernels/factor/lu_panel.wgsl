@@ -22,7 +22,7 @@ var<workgroup> candidates: array<Candidate, GROUP + FAN>;
 
 // The larger, or the earlier of equal ones.
 fn better(a: Candidate, b: Candidate) -> Candidate {
-    let wins = b.size > a.size || (b.size == a.size && b.row < a.row);
+    let wins = (b.size > a.size) | ((b.size == a.size) & (b.row < a.row));
     return Candidate(select(a.size, b.size, wins), select(a.row, b.row, wins));
 }
 
@@ -79,7 +79,7 @@ fn sweep(matrix: u32, step: u32, item: u32) -> Candidate {
         @unroll for (var i = 0u; i < 4u; i++) {
             let row = 4u * vector + i;
             let size = select(abs(values[i]), infinity_VALUE(), is_nan_VALUE(values[i]));
-            best = better(best, Candidate(select(VALUE(-2), size, row >= step && row < args.rows), row));
+            best = better(best, Candidate(select(VALUE(-2), size, (row >= step) & (row < args.rows)), row));
         }
     }
     return best;
@@ -116,10 +116,8 @@ fn run(matrix: u32, item: u32) {
         let chosen = best_of_fan(GROUP, 1u).row;
         if item == owner_of(chosen) {
             hand_over(matrix, chosen, 1u);
-            @unroll for (var column = 0u; column < PANEL; column++) {
-                if column < args.columns {
-                    store_work(vec3(matrix, chosen, column), traded[0][column]);
-                }
+            for (var column = 0u; column < args.columns; column++) {
+                store_work(vec3(matrix, chosen, column), traded[0][column]);
             }
         }
         if item == GROUP - 1u {
@@ -132,7 +130,7 @@ fn run(matrix: u32, item: u32) {
         if item < args.columns {
             var value = traded[1][item];
             @unroll for (var k = 0u; k < PANEL; k++) {
-                value = select(value, less_product(value, traded[1][k], upper[k][item]), k < step && item > step);
+                value = select(value, less_product(value, traded[1][k], upper[k][item]), (k < step) & (item > step));
             }
             upper[step][item] = value;
             store_output(vec3(matrix, step, item), value);
