@@ -114,6 +114,18 @@ fn a_wait_that_a_browser_refuses_names_its_async_form_and_costs_nothing() {
     });
 }
 
+#[test]
+fn an_empty_batch_is_indexed_without_a_wait() {
+    on_each_device(|device| {
+        let (batch, index) =
+            (Tensor::zeros([0, 5], DType::F32, device)?, Tensor::new([4, 0], device)?);
+        let picked = without_blocking(|| batch.index_select(1, &index))?;
+        let added = without_blocking(|| batch.index_add(1, &index, &picked))?;
+        assert_eq!((picked.shape(), added.shape()), (&[0, 2][..], &[0, 5][..]));
+        Ok(())
+    });
+}
+
 struct Bell(mpsc::Sender<()>);
 
 impl Wake for Bell {

@@ -8,6 +8,7 @@ use super::weighted_gather::merge_around;
 use super::{RawTensor, countable};
 use crate::layout::merge_axes;
 use crate::op::{Fold, Gather, Indexed, Op, Operand, Scatter, ScatterReduce};
+use crate::wait::may_block;
 use crate::{DType, Error, Result, Shape, ensure, error};
 
 /// Where indices come from.
@@ -153,12 +154,16 @@ impl RawTensor {
     }
 
     /// Waits to learn whether every one of `index` is in range along `axis`. This is for an op whose
-    /// result is empty: no kernel would look at them, and no memory could carry the outcome.
+    /// result is empty: no kernel would look at them, and no memory could carry the outcome. They pick
+    /// nothing, so a thread that may not block goes on without knowing.
     pub fn check_indices(&self, axis: usize, index: &Self, indices: Indices) -> Result<()> {
         if indices == Indices::Trusted || index.is_empty() {
             return Ok(());
         }
         let (fault, flat) = (self.index_fault(axis, index, indices)?, [index.layout.numel()]);
+        if !may_block() {
+            return Ok(());
+        }
         let lane = Self::full(false.into(), &[], DType::Bool, &self.device)?;
         let picked = Self::allocate(&flat, DType::Bool, &self.device)?;
         let gather = |source, [output]: [Operand; 1]| Op::Gather(Gather { source, output });
