@@ -72,6 +72,7 @@ pub fn ifftshift<S: Signal>(spectrum: &S, axes: impl Axes) -> Result<S> {
 
 fn rolled_by_half(part: &Tensor, axes: &AxisList, direction: isize) -> Result<Tensor> {
     let part = part.clone().checked()?;
-    let roll = |x: Tensor, &axis: &usize| x.roll(direction * (x.shape()[axis] / 2) as isize, axis);
-    axes.resolve(part.shape())?.iter().try_fold(part, roll)
+    let axes = axes.resolve(part.shape())?;
+    let halves = axes.iter().map(|&axis| direction * (part.shape()[axis] / 2) as isize);
+    part.roll(Vec::from_iter(halves), &axes[..])
 }

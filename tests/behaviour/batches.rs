@@ -163,3 +163,18 @@ fn a_step_changes_no_value_that_was_taken_before_it() {
         Ok(())
     });
 }
+
+#[test]
+fn a_roll_along_several_axes_is_one_launch() {
+    on_each_device(|device| {
+        let x = counting(&[2, 3], device)?;
+        let roll = |x: &Tensor| x.roll([1, 4, -2], [0, 1, 1]);
+        assert_eq!(launches(device, || roll(&x)?.realize())?, 1);
+        assert_eq!(integers(&roll(&x)?)?, [4, 5, 3, 1, 2, 0]);
+
+        let zeros = Tensor::zeros([2, 3], DType::F32, device)?.requires_grad();
+        let gradients = (roll(&zeros)? * &x).sum(..)?.backward()?;
+        assert_eq!(gradients.get(&zeros).unwrap().to_vec::<f32>()?, [5.0, 3.0, 4.0, 2.0, 0.0, 1.0]);
+        Ok(())
+    });
+}

@@ -23,21 +23,48 @@ impl RawTensor {
         let mut shape = Shape::from_slice(first.shape());
         shape[axis] = parts().fold(0, |size, part| part.shape()[axis].saturating_add(size));
         let result = Self::allocate(&shape, dtype, &first.device)?;
-        let (mut start, mut batch, device) = (0, Batch::default(), &first.device);
-        for part in parts().filter(|part| !part.is_empty()) {
-            let window = result.view(result.layout.narrow(axis, start, part.shape()[axis]));
-            start += part.shape()[axis];
-            let (part, window) = part.in_own_shape(window);
+        let mut end = 0;
+        result.fill(&mut parts().map(|part| {
+            let (start, length) = (end, part.shape()[axis]);
+            end += length;
+            (part.clone(), result.layout.narrow(axis, start, length))
+        }))?;
+        Ok(result)
+    }
+
+    /// The elements moved on along each axis by its one of `shifts`, which are less than the sizes. Those that fall off
+    /// one end come in at the other.
+    pub fn roll(&self, shifts: &[usize]) -> Result<Self> {
+        let result = Self::allocate(self.shape(), self.dtype, &self.device)?;
+        let mut blocks = vec![(self.layout.clone(), result.layout.clone())];
+        for (axis, &shift) in shifts.iter().enumerate().filter(|(_, shift)| **shift > 0) {
+            let stays = self.shape()[axis] - shift;
+            let cut = |(from, to): &(Layout, Layout)| {
+                [
+                    (from.narrow(axis, stays, shift), to.narrow(axis, 0, shift)),
+                    (from.narrow(axis, 0, stays), to.narrow(axis, shift, stays)),
+                ]
+            };
+            blocks = blocks.iter().flat_map(cut).collect();
+        }
+        result.fill(&mut blocks.into_iter().map(|(from, to)| (self.view(from), to)))?;
+        Ok(result)
+    }
+
+    /// Stores each of `parts` in its window of this new tensor, in few launches.
+    fn fill(&self, parts: &mut dyn Iterator<Item = (Self, Layout)>) -> Result<()> {
+        let (mut batch, device) = (Batch::default(), &self.device);
+        for (part, window) in parts.filter(|(part, _)| !part.is_empty()) {
+            let (part, window) = part.in_own_shape(self.view(window));
             let mut lazy = LazyExpr::default();
-            let root = lazy.include(&part.cast(dtype)?, Products::Run)?;
+            let root = lazy.include(&part.cast(self.dtype)?, Products::Run)?;
             let (map, bindings) = lazy.as_map(&[root], &[window])?;
             while !batch.takes(&map, &bindings, device) {
                 batch.launch(device)?;
-                result.settle_many_windows()?;
+                self.settle_many_windows()?;
             }
         }
-        batch.launch(device)?;
-        Ok(result)
+        batch.launch(device)
     }
 
     /// This tensor and a `target` of its shape. If it is a reshaped pending value, both get the shape that it

@@ -32,6 +32,12 @@ pub fn joined(parts: &[&Tensor], axis: usize) -> EdgeList {
     parts.iter().map(edge).collect()
 }
 
+/// There is a shift for each axis.
+pub fn roll(x: &Tensor, shifts: &[usize]) -> Edges<1> {
+    let back = Vec::from_iter(shifts.iter().map(|&shift| -(shift as isize)));
+    [Edge::to(x, move |dy| dy.roll(&back[..], Vec::from_iter(0..back.len())))]
+}
+
 /// `old` stands for the tensor before the write, and `value` is absent if it was a number.
 pub fn assignment(old: &Tensor, slices: &[Slice], value: Option<&Tensor>) -> Edges<2> {
     let picked = slices.to_vec();

@@ -3,6 +3,7 @@
 use twinsor_core::raw::Indices;
 use twinsor_core::{Shape, bail, ensure};
 
+use super::gradient;
 use crate::args::{AxisList, Value};
 use crate::{Axes, Axis, DType, IntoShape, Operand, Result, Scalar, Shifts, Side, Tensor};
 
@@ -99,16 +100,17 @@ impl Tensor {
             Argument,
             "{shifts:?} are not a shift each for {axes:?}"
         );
-        shifts.iter().zip(axes).try_fold(self.clone(), |x, (shift, &axis)| {
-            let axis = x.row_axis(axis)?;
-            let length = x.row_length(axis);
-            match shift.checked_rem_euclid(length as isize).unwrap_or(0) as usize {
-                0 => Ok(x),
-                shift => {
-                    let stays = length - shift;
-                    Self::cat(&[x.narrow(axis, stays, shift)?, x.narrow(axis, 0, stays)?], axis)
-                }
-            }
-        })
+        let x = self.with_an_axis()?;
+        let mut totals = vec![0; x.rank()];
+        for (shift, &axis) in shifts.iter().zip(axes) {
+            let axis = self.row_axis(axis)?;
+            let length = x.shape()[axis].max(1);
+            totals[axis] = (totals[axis] + shift.rem_euclid(length as isize) as usize) % length;
+        }
+        if totals.iter().all(|&total| total == 0) {
+            return Ok(self.clone());
+        }
+        let rolled = Self::from_raw(self.raw.roll(&totals)?);
+        Ok(rolled.recorded([self], |_| gradient::roll(self, &totals)))
     }
 }
