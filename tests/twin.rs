@@ -2,7 +2,7 @@
 
 mod common;
 
-use twinsor::{Device, Error, KernelFamily, Order, Result, Tensor, s};
+use twinsor::{Device, Error, Order, Result, Tensor, s};
 
 #[test]
 fn a_twin_is_opened_like_any_device() -> Result<()> {
@@ -38,7 +38,7 @@ fn program(device: &Device) -> Result<Vec<f32>> {
 
 #[test]
 fn drivers_agree_and_the_program_sees_the_first_alone() -> Result<()> {
-    let targets = common::targets().iter().filter(|target| target.kernels == KernelFamily::Auto);
+    let targets = common::targets().iter();
     let specs: Vec<_> = targets.filter_map(|target| target.spec.split('+').next()).collect();
     for (first, second) in specs.iter().zip(specs.iter().cycle().skip(1)) {
         let twin = Device::builder(&format!("{first}+{second}")).build()?;

@@ -1,13 +1,13 @@
 //! A device with neither i64 nor f64, as most phones and browsers have.
 
-use twinsor::{Device, KernelFamily, Result};
+use twinsor::{Device, Result};
 
 use crate::common::targets;
 
-/// Runs `test` on each device with its own family of kernels. With the feature `wgpu-31`, it runs on
-/// each of wgpu's again, without 64-bit types.
+/// Runs `test` on each device. With the feature `wgpu-31`, it runs on each of wgpu's
+/// again, without 64-bit types.
 pub fn on_each_device_and_without_64_bits(test: impl Fn(&Device) -> Result<()>) {
-    for target in targets().iter().filter(|target| target.kernels == KernelFamily::Auto) {
+    for target in targets() {
         println!("on {target}");
         let device = target.open();
         test(&device).unwrap();

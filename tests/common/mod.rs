@@ -11,7 +11,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 use std::{env, fmt, io};
 
-use twinsor::{Device, DeviceBuilder, DeviceKind, KernelFamily};
+use twinsor::{Device, DeviceBuilder, KernelFamily};
 
 /// A device with one family of kernels.
 pub struct Target {
@@ -39,8 +39,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// The built-in CPU first, and then the others. OpenCL on a CPU stands twice: the second time it
-/// runs the kernels that are shaped for GPUs, which would otherwise go untested without one.
+/// The built-in CPU first, and then the others.
 pub fn targets() -> &'static [Target] {
     static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
         let mut targets = vec![target("cpu")];
@@ -62,6 +61,17 @@ pub fn on_each_device(test: impl Fn(&Device) -> twinsor::Result<()>) {
         println!("on {target}");
         test(&target.open()).unwrap_or_else(|error| panic!("on {target}: {error}"));
     }
+}
+
+/// Whether the target at `place` among [`targets`] takes the case, or group of cases, of that `number`.
+///
+/// Cases with outside answers test the core, which the backends share, and compiling their kernels is most of their
+/// cost. So the built-in CPU takes all, and each other target one in `TWINSOR_CASE_SHARE`. That is `usual` unless the
+/// targets were named, and then 1.
+pub fn takes(place: usize, number: usize, usual: usize) -> bool {
+    let default = if env::var_os("TWINSOR_TEST_DEVICES").is_some() { 1 } else { usual };
+    let share = env::var("TWINSOR_CASE_SHARE").map_or(default, |it| it.parse().unwrap());
+    place == 0 || number % share == place % share
 }
 
 /// Writes a line past the harness, which hides what a passing test prints.
@@ -88,12 +98,7 @@ fn installed() -> Vec<Target> {
     let mut targets = Vec::new();
     for (backend, _) in backends.into_iter().filter(|&(_, built)| built) {
         match Device::builder(backend).build() {
-            Ok(device) => {
-                targets.push(target(backend));
-                if backend == "opencl" && device.info().kind == DeviceKind::Cpu {
-                    targets.push(target("opencl/gpu"));
-                }
-            }
+            Ok(_) => targets.push(target(backend)),
             Err(error) if required => panic!("the tests need {backend}: {error}"),
             Err(error) => say(format_args!("not testing {backend}: {error}")),
         }

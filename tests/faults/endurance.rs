@@ -12,9 +12,7 @@ fn alone(test: impl FnOnce(&Device) -> Result<()>) -> Result<()> {
     match role() {
         Some(spec) => test(&target(&spec).builder().poison(false).build()?),
         None => {
-            // The shape of the kernels makes no difference here.
-            let own = targets().iter().filter(|target| target.to_string() == target.spec);
-            own.for_each(|target| print!("{}", run(&mut again(&target.spec))));
+            targets().iter().for_each(|target| print!("{}", run(&mut again(&target.to_string()))));
             Ok(())
         }
     }

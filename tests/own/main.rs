@@ -18,7 +18,7 @@ mod wgpu_31;
 
 use std::fmt::Debug;
 
-use twinsor::{Device, Kernel, KernelFamily, Result};
+use twinsor::{Device, Kernel, Result};
 
 /// `y = factor * x + y + bias`, where the bias may be absent.
 fn axpy() -> Kernel {
@@ -44,10 +44,9 @@ fn axpy() -> Kernel {
         )
 }
 
-/// Runs `test` on each device whose backend is among `backends`. The family of the built-in kernels
-/// matters to none of these tests.
+/// Runs `test` on each device whose backend is among `backends`.
 fn on(backends: &[&str], test: impl Fn(&Device) -> Result<()>) {
-    for target in common::targets().iter().filter(|target| target.kernels == KernelFamily::Auto) {
+    for target in common::targets() {
         let device = target.open();
         if backends.contains(&device.info().backend) {
             println!("on {target}");

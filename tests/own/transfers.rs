@@ -56,7 +56,7 @@ fn slices_must_match_the_tensor() -> twinsor::Result<()> {
 #[test]
 fn large_odd_windows_survive_both_mapping_and_staging() -> twinsor::Result<()> {
     let bytes: Vec<u8> = (0..9_000_003u32).map(|i| (i % 251) as u8).collect();
-    for target in targets().iter().filter(|target| target.kernels == KernelFamily::Auto) {
+    for target in targets() {
         for family in [KernelFamily::Auto, KernelFamily::Gpu] {
             let device = target.builder().kernels(family).build()?;
             let mut x = Tensor::from_slice(&vec![0u8; bytes.len()], [bytes.len()], &device)?;

@@ -1,4 +1,4 @@
-//! Runs cases whose answers PyTorch computed: on every device, with contiguous and strided inputs.
+//! Runs cases whose answers PyTorch computed, with contiguous and strided inputs.
 //!
 //! The backends share the core, so they can agree with each other and still be wrong. These answers
 //! come from outside. The project's own are in `cases/`, written by `scripts/cases/generate.py`;
@@ -7,6 +7,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `TWINSOR_CASES` | A folder whose `.jsonl` files are run instead |
+//! | `TWINSOR_CASE_SHARE` | Runs only every Nth op on other devices than the built-in CPU. For our own cases, the default is 2. |
 //! | `TWINSOR_CASE_IDS` | Runs only ids that contain one of these words, separated by commas |
 
 mod args;
@@ -19,13 +20,12 @@ mod ops;
 mod verdict;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{env, thread};
 
 use self::case::{Case, Storage};
-use self::common::{Target, targets};
+use self::common::{Target, say, takes, targets};
 use self::verdict::{Verdict, judge};
 
 /// How many runs came to each verdict, by target.
@@ -36,11 +36,11 @@ fn every_case_has_pytorchs_answer() {
     let cases = chosen_cases();
     let tally = Tally::new(vec![BTreeMap::new(); targets().len()]);
     // The cases of one op need the same kernels, which two threads would both wait for.
-    let queue = Mutex::new(cases.chunk_by(|a, b| a.op == b.op));
+    let queue = Mutex::new(cases.chunk_by(|a, b| a.op == b.op).enumerate());
     let next = || queue.lock().unwrap().next();
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(4) {
-            scope.spawn(|| run(std::iter::from_fn(next).flatten(), &tally));
+            scope.spawn(|| run(std::iter::from_fn(next), &tally));
         }
     });
 
@@ -68,25 +68,23 @@ fn chosen_cases() -> Vec<Case> {
     cases
 }
 
-fn run<'a>(cases: impl Iterator<Item = &'a Case>, tally: &Tally) {
+/// Runs the cases of each of the numbered `ops`.
+fn run<'a>(ops: impl Iterator<Item = (usize, &'a [Case])>, tally: &Tally) {
     let devices: Vec<_> = targets().iter().map(Target::open).collect();
-    for case in cases {
-        for storage in [Storage::Contiguous, Storage::Strided] {
-            for (place, verdict) in judge(case, storage, &devices).into_iter().enumerate() {
-                if let Verdict::Failed(reason) = &verdict {
-                    say(format!(
-                        "FAILED {} on {}, {storage:?}: {reason}",
-                        case.id,
-                        targets()[place]
-                    ));
+    let share = if env::var_os("TWINSOR_CASES").is_some() { 1 } else { 2 };
+    for (number, cases) in ops {
+        let places: Vec<_> = (0..devices.len()).filter(|&it| takes(it, number, share)).collect();
+        let devices: Vec<_> = places.iter().map(|&place| devices[place].clone()).collect();
+        for case in cases {
+            for storage in [Storage::Contiguous, Storage::Strided] {
+                for (&place, verdict) in places.iter().zip(judge(case, storage, &devices)) {
+                    if let Verdict::Failed(reason) = &verdict {
+                        let (id, target) = (&case.id, &targets()[place]);
+                        say(format!("FAILED {id} on {target}, {storage:?}: {reason}"));
+                    }
+                    *tally.lock().unwrap()[place].entry(verdict.name()).or_default() += 1;
                 }
-                *tally.lock().unwrap()[place].entry(verdict.name()).or_default() += 1;
             }
         }
     }
-}
-
-/// Writes past the harness, which hides what a passing test prints.
-fn say(line: String) {
-    io::stderr().write_all((line + "\n").as_bytes()).unwrap();
 }

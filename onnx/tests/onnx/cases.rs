@@ -5,7 +5,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `TWINSOR_ONNX_CASES=DIR` | Runs those in that folder instead |
-//! | `TWINSOR_ONNX_SHARE=N` | Runs only every Nth on other devices than the built-in CPU. For our own, the default is 4. |
+//! | `TWINSOR_CASE_SHARE=N` | Runs only every Nth on other devices than the built-in CPU. For our own, the default is 4. |
 //! | `TWINSOR_CASE_IDS=conv,pad` | Runs only those whose names contain one of these |
 
 use std::collections::BTreeMap;
@@ -13,10 +13,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use twinsor::{DType, Device, KernelFamily, Tensor};
+use twinsor::{DType, Device, Tensor};
 use twinsor_onnx::{Model, Result, decode_tensor};
 
-use crate::common::{say, targets};
+use crate::common::{say, takes, targets};
 
 /// ONNX's cases whose answers contradict its specification and ONNX Runtime. They must differ, and cases of our
 /// own check those ops.
@@ -163,17 +163,13 @@ fn every_case_has_its_answer() {
         cases.retain(|case| ids.split(',').any(|id| case.name.contains(id)));
     }
     assert!(!cases.is_empty(), "there is no case");
-    let share = env::var("TWINSOR_ONNX_SHARE")
-        .map_or(if folder.is_some() { 1 } else { 4 }, |it| it.parse().unwrap());
-    let is_named = env::var_os("TWINSOR_TEST_DEVICES").is_some();
+    let share = if folder.is_some() { 1 } else { 4 };
 
     let mut failures = 0;
-    // Each device takes another share.
-    for (number, target) in
-        targets().iter().filter(|it| is_named || it.kernels == KernelFamily::Auto).enumerate()
-    {
-        let (device, step, mut passed) = (target.open(), if number == 0 { 1 } else { share }, 0);
-        for case in cases.iter().skip(number % step).step_by(step) {
+    for (place, target) in targets().iter().enumerate() {
+        let own = cases.iter().enumerate().filter(|&(number, _)| takes(place, number, share));
+        let (device, own, mut passed) = (target.open(), Vec::from_iter(own), 0);
+        for (_, case) in &own {
             let outcome = match (case.mismatch(&device), CONTRADICTORY.contains(&&*case.name)) {
                 (Ok(None), false) => Ok(true),
                 (Ok(Some(_)), true) => Ok(false),
@@ -196,10 +192,7 @@ fn every_case_has_its_answer() {
                 }
             }
         }
-        say(format_args!(
-            "{target}: {passed} of {} cases pass",
-            cases.iter().skip(number % step).step_by(step).len()
-        ));
+        say(format_args!("{target}: {passed} of {} cases pass", own.len()));
     }
     assert_eq!(failures, 0);
 }
