@@ -188,7 +188,7 @@ fn read_entry(reader: &mut Reader<'_>, name: &str, file: &Arc<Opened>) -> Result
         Type::Other(name) => (None, None, name, [1, 0]),
     };
     if !shape.last().unwrap_or(&1).is_multiple_of(len) {
-        let fault = format_args!(
+        let fault = format!(
             "has `{name:.80}` as {stored_dtype} {shape:?}, whose rows are not whole blocks"
         );
         return Err(reader.fault(fault));
